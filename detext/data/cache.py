@@ -19,7 +19,8 @@ from typing import Any
 import google_crc32c
 
 from detext import storage
-from detext.version import FORMAT_VERSION, VERSION
+from detext.migrations import FORMAT_VERSION
+from detext.version import VERSION
 
 _FACTS = "facts.json"
 _ENTRY, _UNFINISHED = "entry-", "unfinished-"

@@ -24,7 +24,7 @@ from detext.data.roles import role_flags
 from detext.data.schema import UNREAD_QUERY, Schema
 from detext.data.shards import ShardWriter
 from detext.errors import DetextError
-from detext.version import FORMAT_VERSION
+from detext.migrations import stamped
 
 FLAGS, MANIFEST = "_flags", "_manifest.json"
 SPLITS = ("train", "dev", "test")
@@ -90,7 +90,7 @@ def _publish(staging: str, output_dir: str, args: DetextArg, counts: dict[str, i
             with open(file.path, "rb") as source, storage.writing(written[-1]) as target:
                 shutil.copyfileobj(source, target)
             os.remove(file.path)
-        manifest = {"format_version": FORMAT_VERSION, "records": counts}
+        manifest = stamped({"records": counts})
         storage.write_bytes(storage.join(output_dir, MANIFEST), json.dumps(manifest).encode())
     except BaseException:
         for path in written:

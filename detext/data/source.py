@@ -100,6 +100,6 @@ def _cache_key(data: Input, schema: Schema) -> str:
     files = data.files + data.side_files()
     settings = {name: getattr(data.args, name) for name in [*flags_of(InputArgs), "first_feature"]}
     paths = [file.path for file in files]  # They show in messages, and Spark keeps columns in them.
-    return (
-        cache.key_of(cache.digest(files), paths, dataclasses.asdict(schema), settings) if data.files else ""
-    )
+    counted = list(Census(schema).counts())  # An entry holds these, so other names make another entry.
+    recipe = [paths, dataclasses.asdict(schema), settings, counted]
+    return cache.key_of(cache.digest(files), *recipe) if data.files else ""

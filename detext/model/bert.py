@@ -48,6 +48,9 @@ class LayerNorm(Layer):
         self.bias = weight(np.zeros(shape.width))
         self._epsilon = shape.epsilon
 
+    def named_weights(self) -> dict[str, Any]:
+        return {"scale": self.scale, "bias": self.bias}
+
     def call(self, values: tf.Tensor, *, is_training: bool) -> tf.Tensor:
         if is_training:
             return _standardized(values, self._epsilon) * self.scale.value + self.bias.value
@@ -96,6 +99,18 @@ class Block(Layer):
         self.contract = _dense(rng, shape.inner_width, shape.width)
         self.output_norm = LayerNorm(shape)
 
+    def named_weights(self) -> dict[str, Any]:
+        return {
+            "query": self.query,
+            "key": self.key,
+            "value": self.value,
+            "mix": self.mix,
+            "attention_norm": self.attention_norm,
+            "expand": self.expand,
+            "contract": self.contract,
+            "output_norm": self.output_norm,
+        }
+
     def call(self, states: tf.Tensor, *, grid: Grid, first_only: bool, dropout: Dropout) -> tf.Tensor:
         """[T, D] → [T, D] or, for each text's first token only, [n, D]."""
         shape, inputs = self._shape, tf.cast(states, self._compute)
@@ -134,6 +149,17 @@ class Bert(Layer):
         self.blocks = [Block(shape, compute, rng) for _ in range(shape.layers)]
         self.pooler = _dense(rng, shape.width, shape.width) if shape.pooling in ("tanh", "relu") else None
         self.ranking_head = _dense(rng, shape.width, 1) if shape.has_ranking_head else None
+
+    def named_weights(self) -> dict[str, Any]:
+        return {
+            "words": self.words,
+            "positions": self.positions,
+            "sides": self.sides,
+            "norm": self.norm,
+            "blocks": self.blocks,
+            "pooler": self.pooler,
+            "ranking_head": self.ranking_head,
+        }
 
     def call(self, fields: list[Packed], *, first: int = 0, dropout: Dropout) -> list[Encoded]:
         """Token ids of each field → its pooled vectors [n, width] and its last layer's token vectors."""

@@ -22,6 +22,9 @@ class Cnn(Layer):
         self.filters = [[Dense(kernel) for kernel in kernels] for _ in range(fields)]
         self.width = len(self._windows) * args.num_filters
 
+    def named_weights(self) -> dict[str, Any]:
+        return {"words": self.words, "filters": self.filters}
+
     def call(self, fields: list[Packed], *, first: int = 0, dropout: Dropout) -> list[Encoded]:
         """Token ids of each field from `first` on → its vectors [n, width], and its word embeddings."""
         return [self._encode(*pair) for pair in zip(fields, list(self.filters)[first:], strict=False)]

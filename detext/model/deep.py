@@ -65,6 +65,8 @@ class Deep(Layer):
         self._is_cross = args.bert_mode == "cross"
         self.encoder: Any = _encoder(blueprint, precision, parts, rng) if schema.text else None
         width = self.encoder.width if self.encoder else args.num_units_for_id_ftr
+        self.ids: Any = None
+        self.id_projection: Any = None
         if ids:
             rows = normal(rng, (len(ids), args.num_units_for_id_ftr), EMBEDDING_DEVIATION)
             self.ids = Table(rows, parts, args.we_trainable_for_id_ftr)
@@ -84,6 +86,15 @@ class Deep(Layer):
         self._reads_tokens = any(name in ON_TOKENS for name in self._interactions)
         meeting = sum(INTERACTIONS[name].width(shape) for name in self._interactions)
         self.width = width * self._is_cross + (meeting or (shape.asking + shape.docs) * width)
+
+    def named_weights(self) -> dict[str, Any]:
+        return {
+            "encoder": self.encoder,
+            "ids": self.ids,
+            "id_projection": self.id_projection,
+            "doc_projection": self.doc_projection,
+            "user_projection": self.user_projection,
+        }
 
     @property
     def has_prior(self) -> bool:

@@ -53,9 +53,18 @@ class Dropout:
 
 
 class Layer(keras.layers.Layer):
+    """A Keras layer that is built on construction, and that names its weights itself."""
+
     def __init__(self) -> None:
         super().__init__(dtype="float32", autocast=False)
         self.built = True
+
+    def named_weights(self) -> dict[str, Any]:
+        """Maps a stored name to each weight, sublayer or list of them; None stands for an absent one.
+
+        The names and their order are part of the stored format. Only what is named is trained and saved.
+        """
+        raise NotImplementedError
 
 
 def weight(value: np.ndarray) -> keras.Variable:
@@ -79,6 +88,9 @@ class Dense(Layer):
         super().__init__()
         self.kernel = weight(kernel)
         self.bias = weight(np.zeros(kernel.shape[1]))
+
+    def named_weights(self) -> dict[str, Any]:
+        return {"kernel": self.kernel, "bias": self.bias}
 
     def call(self, values: tf.Tensor, *, scale: float = 1.0, may_fuse: bool = False) -> tf.Tensor:
         """In the type of `values`. Scaling the weights is cheaper than scaling the result.

@@ -1,5 +1,7 @@
 """The LSTM, on packed tokens: each time step runs only for the texts that are still going."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
@@ -22,6 +24,9 @@ class Lstm(Layer):
             [Recurrence(self.width, units, args.forget_bias, rng) for _ in range(directions)]
             for _ in range(args.num_layers)
         ]
+
+    def named_weights(self) -> dict[str, Any]:
+        return {"words": self.words, "stack": self.stack}
 
     def call(self, fields: list[Packed], *, first: int = 0, dropout: Dropout) -> list[Encoded]:
         """Token ids of each field → its vectors [n, width]; token vectors are the top layer's states."""
@@ -59,6 +64,9 @@ class Recurrence(Layer):
         self.from_input = Dense(glorot(rng, inputs, 4 * units))
         self.from_input.bias.assign(np.repeat([0, forget_bias, 0, 0], units).astype(np.float32))
         self.from_state = weight(glorot(rng, units, 4 * units))
+
+    def named_weights(self) -> dict[str, Any]:
+        return {"from_input": self.from_input, "from_state": self.from_state}
 
     def call(self, projected: tf.Tensor, active: tf.Tensor) -> tf.Tensor:
         """`from_input` of the tokens [T, 4 × units] → their states [T, units].

@@ -1,5 +1,7 @@
 """How often each position is examined, learned from clicks beside the model."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
@@ -15,6 +17,9 @@ class PositionBias(Layer):
         self._log_ranks = np.log(np.arange(1, last - self._first + 2, dtype=np.float32))
         self.slope = weight(np.zeros(1))
         self.offsets = weight(np.zeros(len(self._log_ranks)))
+
+    def named_weights(self) -> dict[str, Any]:
+        return {"slope": self.slope, "offsets": self.offsets}
 
     def chances(self) -> tf.Tensor:
         """The chance at each position from 0, relative to the first that occurs."""

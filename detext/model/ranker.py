@@ -1,6 +1,7 @@
 """The whole model. A document's score depends on its query, its user and its own features only."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -29,6 +30,9 @@ class Head(Layer):
         self.hidden = [Dense(kernel) for kernel in hidden]
         self.last = Dense(last * initial_scale)
         self.shortcut = weight(np.zeros((direct, widths[-1]))) if direct else None
+
+    def named_weights(self) -> dict[str, Any]:
+        return {"hidden": self.hidden, "last": self.last, "shortcut": self.shortcut}
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
         """[N, widths[0]] → [N, widths[-1]]"""
@@ -65,6 +69,16 @@ class Ranker(Layer):
         # Only the loss reads it, so it is no part of any score.
         self.position_bias = PositionBias(blueprint.positions) if blueprint.positions else None
         self._propensities = blueprint.propensities and np.array(blueprint.propensities, np.float32)
+
+    def named_weights(self) -> dict[str, Any]:
+        return {
+            "deep": self.deep,
+            "dense": self.dense,
+            "sparse": self.sparse,
+            "shallow": self.shallow,
+            "heads": self.heads,
+            "position_bias": self.position_bias,
+        }
 
     def call(self, features: Features, *, dropout: Dropout) -> tf.Tensor:
         """→ scores, or a classifier's logits, [N, outputs]."""

@@ -1,10 +1,11 @@
-"""A model's weights under stable names, which checkpoints and exports store.
+"""Reads and sets a model's weights by the names that checkpoints and exports store.
 
-tf.train.Checkpoint silently skips Keras layers that sit in lists, so the names come from our own walk.
-They are attribute paths: renaming a layer's attribute changes the stored format.
+A name is the path through each layer's `named_weights`, as in heads/0/last/kernel. tf.train.Checkpoint
+is no alternative: it names weights by attributes, and silently skips Keras layers that sit in lists.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import keras
 import numpy as np
@@ -24,18 +25,14 @@ def variables_of(model: Layer) -> Variables:
     return {name.lstrip("/"): parts for name, parts in _walk(model, "")}
 
 
-def _walk(node: object, path: str) -> Iterator[tuple[str, list[tf.Variable]]]:
+def _walk(node: Any, path: str) -> Iterator[tuple[str, list[tf.Variable]]]:
     if isinstance(node, Table):
         yield path, list(node.parts)
     elif isinstance(node, keras.Variable):
         yield path, [node.value]
-    elif isinstance(node, Layer):
-        for name, child in vars(node).items():
-            if not name.startswith("_"):
-                yield from _walk(child, f"{path}/{name}")
-    elif isinstance(node, Sequence) and not isinstance(node, str):
-        for index, child in enumerate(node):
-            yield from _walk(child, f"{path}/{index}")
+    elif node is not None:
+        for name, child in node.named_weights().items() if isinstance(node, Layer) else enumerate(node):
+            yield from _walk(child, f"{path}/{name}")
 
 
 def read(variables: Variables) -> Weights:

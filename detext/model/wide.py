@@ -1,5 +1,7 @@
 """Dense and sparse features."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
@@ -23,6 +25,9 @@ class DenseFeatures(Layer):
         self.slope = weight(np.ones(len(scale.means))) if rescale else None
         self.shift = weight(np.zeros(len(scale.means))) if rescale else None
         self.width = len(scale.means) + len(scale.often_missing)
+
+    def named_weights(self) -> dict[str, Any]:
+        return {"slope": self.slope, "shift": self.shift}
 
     def call(self, wide: Wide) -> tf.Tensor:
         """→ [N, width]"""
@@ -58,6 +63,9 @@ class SparseFeatures(Layer):
         return cls(
             {name: Table(np.zeros((size, outputs), np.float32), parts) for name, size in sizes.items()}
         )
+
+    def named_weights(self) -> dict[str, Any]:
+        return {"tables": self.tables}
 
     def call(self, wide: Wide) -> tf.Tensor:
         """→ [N, width]"""

@@ -79,7 +79,7 @@ class Comparison:
             "metric": self.evidence.metric,
             "lists": len(self.counted),
             "verdict": self.verdict(),
-            "baselines": {name: vars(test) | {"verdict": test.verdict} for name, test in self.tests.items()},
+            "baselines": {name: _stored(test) for name, test in self.tests.items()},
         }
 
     def slices(self) -> dict[str, list[Slice]]:
@@ -198,6 +198,21 @@ def with_rivals(evidence: Evidence, rivals: dict[str, Evidence]) -> Evidence:
     scores = {f"run {name}": rival.scores[MODEL] for name, rival in rivals.items()}
     preferred = next(iter(scores), evidence.preferred)
     return dataclasses.replace(evidence, scores=scores | evidence.scores, preferred=preferred)
+
+
+def _stored(test: Paired) -> dict[str, Any]:
+    """Returns a baseline's entry in metrics.json."""
+    return {
+        "model": test.model,
+        "baseline": test.baseline,
+        "difference": test.difference,
+        "interval": test.interval,
+        "p_value": test.p_value,
+        "wins": test.wins,
+        "ties": test.ties,
+        "losses": test.losses,
+        "verdict": test.verdict,
+    }
 
 
 def _natural(name: str) -> tuple[float, str]:

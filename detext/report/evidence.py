@@ -10,7 +10,7 @@ import numpy as np
 
 from detext.args.groups import RANKING
 from detext.errors import DetextError
-from detext.version import FORMAT_VERSION
+from detext.migrations import stamped, upgrade
 
 MODEL = "model"
 
@@ -55,15 +55,60 @@ class Evidence:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     def to_bytes(self) -> bytes:
-        content = json.dumps({"format_version": FORMAT_VERSION, **vars(self)}, separators=(",", ":"))
+        """Returns the content of evidence.json.gz."""
+        stored = {
+            "run": self.run,
+            "task": self.task,
+            "split": self.split,
+            "metric": self.metric,
+            "total": self.total,
+            "titles": self.titles,
+            "sizes": self.sizes,
+            "documents": self.documents,
+            "labels": self.labels,
+            "scores": self.scores,
+            "signals": self.signals,
+            "slices": self.slices,
+            "class_names": self.class_names,
+            "preferred": self.preferred,
+            "importance": self.importance,
+            "importance_lists": self.importance_lists,
+            "curves": self.curves,
+            "examination": self.examination,
+            "data": self.data,
+            "results": self.results,
+            "command": self.command,
+        }
+        content = json.dumps(stamped(stored), separators=(",", ":"))
         return gzip.compress(content.encode(), compresslevel=3, mtime=0)
 
     @classmethod
     def from_bytes(cls, content: bytes, origin: str) -> "Evidence":
+        """Reads the content of evidence.json.gz. `origin` names the file in errors."""
         try:
-            stored = json.loads(gzip.decompress(content))
-            if stored.pop("format_version") > FORMAT_VERSION:
-                raise DetextError(f"{origin} was written by a later release of DeText. Upgrade to read it.")
-            return cls(**stored)
-        except (ValueError, KeyError, TypeError, AttributeError, OSError, EOFError, zlib.error) as error:
+            stored = upgrade("evidence", json.loads(gzip.decompress(content)), origin)
+            return cls(
+                run=stored["run"],
+                task=stored["task"],
+                split=stored["split"],
+                metric=stored["metric"],
+                total=stored["total"],
+                titles=stored["titles"],
+                sizes=stored["sizes"],
+                documents=stored["documents"],
+                labels=stored["labels"],
+                scores=stored["scores"],
+                signals=stored["signals"],
+                slices=stored["slices"],
+                class_names=stored["class_names"],
+                preferred=stored["preferred"],
+                importance=stored["importance"],
+                importance_lists=stored["importance_lists"],
+                curves=stored["curves"],
+                examination=stored["examination"],
+                data=stored["data"],
+                results=stored["results"],
+                command=stored["command"],
+            )
+        except (ValueError, KeyError, TypeError, OSError, EOFError, zlib.error) as error:
             raise DetextError(f"{origin} is damaged. Remove it, and detext report measures again.") from error

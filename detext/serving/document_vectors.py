@@ -18,8 +18,8 @@ from detext.data.input import Input
 from detext.data.record import Record
 from detext.data.schema import Schema
 from detext.errors import DetextError, brief
+from detext.migrations import stamped, upgrade
 from detext.serving.scorer import Scorer, finite, output_spec
-from detext.version import FORMAT_VERSION
 
 Document = tuple[bytes, ...]  # Its text and id columns.
 
@@ -32,7 +32,7 @@ def embed(scorer: Scorer, data: Input, path: str) -> int:
     """Writes each distinct document's key, columns and vectors, and returns their number."""
     _check_splittable(scorer)
     columns, specs = _columns(scorer.schema), output_spec(scorer.encode_documents)
-    tag = {"format_version": FORMAT_VERSION, "model": scorer.identity()}
+    tag = stamped({"model": scorer.identity()})
     fields = [(name, pa.string()) for name in (_key_column(scorer.schema), *columns)] + [
         (key, pa.list_(pa.float32())) for key in specs
     ]
@@ -181,9 +181,7 @@ def _read(path: str, model: str) -> pa.Table:
     with storage.open_seekable(path) as stream:
         try:
             file = pq.ParquetFile(stream)
-            tag = json.loads(file.schema_arrow.metadata[_TAG])
-            if tag["format_version"] > FORMAT_VERSION:
-                raise DetextError(f"{path} was written by a later release of DeText. Upgrade to read it.")
+            tag = upgrade("vectors", json.loads(file.schema_arrow.metadata[_TAG]), path)
             if tag["model"] != model:
                 raise DetextError(f"{path} holds another model's vectors. Run detext embed with this model.")
             return file.read()

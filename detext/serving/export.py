@@ -1,13 +1,14 @@
 """The `export` folder: a SavedModel that takes raw strings, with DeText 3.x's inputs and outputs."""
 
 import os
-from collections.abc import Iterable
+import re
 
 import tensorflow as tf
 
 from detext import storage
 from detext.errors import DetextError
-from detext.model.blueprint import Blueprint
+from detext.migrations import upgrade
+from detext.model import model_json
 from detext.model.weights import Weights
 from detext.serving import warmup
 from detext.serving.endpoints import Endpoints
@@ -15,6 +16,7 @@ from detext.serving.scorer import Scorer
 from detext.serving.signature import as_signature, legal_names
 
 _BLUEPRINT = "assets.extra/model.json"
+_WEIGHT_KEY = re.compile(r"weights/([^/]+)/\.ATTRIBUTES/VARIABLE_VALUE")
 
 
 def export(scorer: Scorer, path: str, step: int) -> None:
@@ -33,7 +35,7 @@ def export(scorer: Scorer, path: str, step: int) -> None:
             tf.saved_model.save(root, folder, signatures, options)
         except tf.errors.OpError as error:
             raise OSError(error.message) from error
-        storage.write_bytes(os.path.join(folder, _BLUEPRINT), scorer.blueprint.to_json())
+        storage.write_bytes(os.path.join(folder, _BLUEPRINT), model_json.encode(scorer.blueprint))
         storage.write_bytes(os.path.join(folder, warmup.FILE), warmup.requests(signatures, scorer.schema))
 
 
@@ -47,17 +49,18 @@ def load_scorer(model_dir: str, precision: str = "float32") -> Scorer:
             "Finish the run, with --resume_training." if unfinished else "Name the out_dir of a finished run."
         )
         raise DetextError(f"{model_dir} holds no export of this DeText. {remedy}")
-    with storage.fetch(path) as (folder, _):
-        blueprint = Blueprint.from_json(storage.read_bytes(os.path.join(folder, _BLUEPRINT)), path)
+    with storage.fetch(path) as (folder, manifest):
+        blueprint = model_json.decode(storage.read_bytes(os.path.join(folder, _BLUEPRINT)), path)
         scorer = Scorer(blueprint, precision)
         try:
-            scorer.load(_stored_weights(folder, scorer.variables))
+            scorer.load(upgrade("weights", _stored_weights(folder), path, manifest["format_version"]))
         except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
             raise DetextError(f"The weights in {path} are damaged. Copy it again, or train anew.") from error
     return scorer
 
 
-def _stored_weights(folder: str, names: Iterable[str]) -> Weights:
+def _stored_weights(folder: str) -> Weights:
+    """Reads the weights from the SavedModel's checkpoint, under the names that `export` gave them."""
     stored = tf.train.load_checkpoint(os.path.join(folder, "variables", "variables"))
-    keys = {name: f"weights/{name.replace('/', '-')}/.ATTRIBUTES/VARIABLE_VALUE" for name in names}
-    return {name: stored.get_tensor(key) for name, key in keys.items() if stored.has_tensor(key)}
+    keys = filter(None, map(_WEIGHT_KEY.fullmatch, stored.get_variable_to_shape_map()))
+    return {key[1].replace("-", "/"): stored.get_tensor(key[0]) for key in keys}

@@ -1,7 +1,6 @@
 """A model on one device, ready for inference. Evaluation, prediction and the export all score with it."""
 
 import functools
-import hashlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,6 +14,7 @@ from detext.errors import DetextError
 from detext.model import weights
 from detext.model.blueprint import Blueprint
 from detext.model.deep import Vectors
+from detext.model.fingerprint import fingerprint
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
 from detext.objectives.clicks import Examination
@@ -62,13 +62,7 @@ class Scorer:
 
     def identity(self) -> str:
         """A hash of all that its scores depend on."""
-        hashed = hashlib.sha256(
-            repr(self.blueprint.vocabularies).encode() + repr(self.blueprint.dense_scale).encode()
-        )
-        hashed.update(b"%d" % self.blueprint.args.max_len)
-        for values in weights.read(self.variables).values():
-            hashed.update(values.data)
-        return hashed.hexdigest()
+        return fingerprint(self.blueprint, weights.read(self.variables).values())
 
     @property
     def why_unsplittable(self) -> str:

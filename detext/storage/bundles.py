@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from detext.errors import DetextError
+from detext.migrations import stamped, upgrade
 from detext.storage import files
 from detext.storage.store import PARTIAL
 from detext.storage.urls import is_remote
-from detext.version import FORMAT_VERSION
 
 MANIFEST = "manifest.json"
 _SPARE = ".spare"
@@ -76,13 +76,10 @@ def _read_manifest(path: str) -> dict[str, Any]:
     if not files.exists(location):
         raise DamagedBundle(f"{path} is unfinished or damaged: it has no {MANIFEST}.")
     try:
-        manifest = json.loads(files.read_bytes(location))
-        newer = manifest["format_version"] > FORMAT_VERSION
+        manifest = upgrade("manifest", json.loads(files.read_bytes(location)), path)
         outside = [name for name in manifest["files"] if name.startswith("/") or ".." in name.split("/")]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedBundle(f"{path} is damaged: its {MANIFEST} cannot be read.") from error
-    if newer:
-        raise DetextError(f"{path} was written by a later release of DeText. Upgrade DeText to read it.")
     if outside:
         raise DamagedBundle(f"{path} is damaged: its {MANIFEST} names a file outside it.")
     return manifest
@@ -102,7 +99,7 @@ def _write_manifest(folder: str, facts: dict[str, Any]) -> None:
         checksums[os.path.relpath(file.path, folder)] = _checksum(file.path)
         with open(file.path, "rb") as stream:
             os.fsync(stream.fileno())
-    manifest = {"format_version": FORMAT_VERSION, **facts, "files": checksums}
+    manifest = stamped({**facts, "files": checksums})
     files.write_bytes(files.join(folder, MANIFEST), json.dumps(manifest, indent=1).encode())
 
 

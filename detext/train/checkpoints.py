@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from detext import storage
 from detext.console import log
+from detext.migrations import upgrade
 
 if TYPE_CHECKING:
     from detext.model.weights import Weights
@@ -43,9 +44,8 @@ class Snapshots:
         import safetensors.numpy
 
         with storage.fetch(self._path(step)) as (folder, facts):
-            return Snapshot(
-                step, safetensors.numpy.load(storage.read_bytes(os.path.join(folder, WEIGHTS))), facts
-            )
+            weights = safetensors.numpy.load(storage.read_bytes(os.path.join(folder, WEIGHTS)))
+        return Snapshot(step, upgrade("weights", weights, self._path(step), facts["format_version"]), facts)
 
     def newest(self) -> Snapshot | None:
         """The newest snapshot that is whole."""

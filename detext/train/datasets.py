@@ -30,7 +30,8 @@ class Datasets:
         return self.test or self.dev
 
     def by_name(self) -> dict[str, Source]:
-        return {name: source for name, source in vars(self).items() if source}
+        splits = {"train": self.train, "dev": self.dev, "test": self.test}
+        return {name: source for name, source in splits.items() if source}
 
 
 def open_datasets(

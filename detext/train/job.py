@@ -15,9 +15,10 @@ from detext.data import names
 from detext.data.input import Input
 from detext.data.roles import find_roles, report_roles
 from detext.errors import DetextError
-from detext.model import weights
+from detext.model import model_json, weights
 from detext.model.blueprint import Blueprint
 from detext.model.design import design
+from detext.model.stored_flags import encode_flags
 from detext.serving.scorer import Scorer
 from detext.train.checkpoints import Snapshot
 from detext.train.datasets import Datasets, chooses_by_agreement, open_datasets
@@ -96,10 +97,10 @@ def begin(job: Job, plan: Plan, run: RunDirectory, command: str, is_shared: bool
         "steps_per_stats": plan.steps_per_stats,
     }
     run.write_hparams(
-        vars(job.args) | planned | {"class_names": job.scorer.schema.class_names, "command": command}
+        encode_flags(job.args) | planned | {"class_names": job.scorer.schema.class_names, "command": command}
     )
     job.teacher.save(run)
-    storage.write_bytes(run.blueprint, job.scorer.blueprint.to_json())
+    storage.write_bytes(run.blueprint, model_json.encode(job.scorer.blueprint))
     if not job.is_resumed and (is_shared or not plan.steps):
         run.checkpoints.save(job.start)
 
@@ -131,7 +132,7 @@ def _with_pmetric(args: DetextArg, data: Datasets) -> DetextArg:
 
 
 def _stored_blueprint(run: RunDirectory) -> Blueprint:
-    return Blueprint.from_json(storage.read_bytes(run.blueprint), run.blueprint)
+    return model_json.decode(storage.read_bytes(run.blueprint), run.blueprint)
 
 
 def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:

@@ -10,9 +10,10 @@ from typing import Any
 
 from detext import storage
 from detext.errors import DetextError
+from detext.migrations import stamped
 from detext.runtime import yarn_application
 from detext.train.checkpoints import Snapshots
-from detext.version import FORMAT_VERSION, VERSION
+from detext.version import VERSION
 
 SIGNALS = ".detext"
 METRICS, REPORT, EVIDENCE = "metrics.json", "report.html", "evidence.json.gz"
@@ -101,7 +102,7 @@ class RunDirectory:
             **libraries,
         }
         job = {"yarn_application": yarn_application()} if yarn_application() else {}
-        self.write_json("hparams", {"format_version": FORMAT_VERSION, "versions": versions, **job, **flags})
+        self.write_json("hparams", stamped({"versions": versions, **job, **flags}))
 
     def is_from_this_application(self) -> bool:
         """Whether an earlier attempt of this YARN application began the run. Its work must not be cleared."""

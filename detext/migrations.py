@@ -1,0 +1,41 @@
+"""The one place where what an earlier release stored is brought up to date.
+
+Every reader of a stored file passes its content through `upgrade`, and then reads only the current
+format. docs/architecture.md says how to change a format.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from detext.errors import DetextError
+
+FORMAT_VERSION = 1
+
+Kind = Literal["model", "weights", "manifest", "evidence", "vectors"]
+Content = dict[str, Any]
+
+# (kind, version) → a function that turns content of that version into the next version's.
+MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {}
+
+# A flag that format 1 did not have → the value that makes a model stored without it behave as it did.
+# That is often not the flag's default.
+ADDED_FLAGS: dict[str, Any] = {}
+
+
+def stamped(content: Content) -> Content:
+    """Returns `content` with the current format version as its first field."""
+    return {"format_version": FORMAT_VERSION, **content}
+
+
+def upgrade(kind: Kind, content: Content, origin: str, version: int | None = None) -> Content:
+    """Returns `content` in the current format, and refuses content from a later release.
+
+    `origin` names the file in the error. `version` is for content without a stamp, such as weights.
+    """
+    version = content["format_version"] if version is None else version
+    if version > FORMAT_VERSION:
+        raise DetextError(f"{origin} was written by a later release of DeText. Upgrade to read it.")
+    for earlier in range(version, FORMAT_VERSION):
+        if migrate := MIGRATIONS.get((kind, earlier)):
+            content = migrate(content)
+    return content

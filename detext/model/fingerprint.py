@@ -1,0 +1,34 @@
+"""The hash by which stored document vectors and cached teacher scores name their model."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from detext.model.blueprint import Blueprint
+
+# The hashed text is part of format 1. Any change to it makes models refuse their own stored vectors.
+_VOCABULARIES = (
+    "Vocabularies(tokens={!r}, wordpiece={}, ids={!r}, "
+    "corpus=Corpus(documents={!r}, frequencies={!r}, mean_lengths={!r}))"
+)
+_WORDPIECE = (
+    "WordPieceOptions(lower_case={lower_case!r}, strip_accents={strip_accents!r}, "
+    "split_chinese={split_chinese!r}, start={start!r}, end={end!r}, unknown={unknown!r}, "
+    "other_special={other_special!r})"
+)
+_DENSE_SCALE = "DenseScale(knees={!r}, means={!r}, deviations={!r}, often_missing={!r})"
+
+
+def fingerprint(blueprint: Blueprint, weights: Iterable[np.ndarray]) -> str:
+    """Returns a SHA-256 of the vocabularies, the dense scale, max_len and the weights in stored order."""
+    known, corpus, scale = blueprint.vocabularies, blueprint.vocabularies.corpus, blueprint.dense_scale
+    tokenizer = known.wordpiece and _WORDPIECE.format(**vars(known.wordpiece))
+    vocabularies = _VOCABULARIES.format(
+        known.tokens, tokenizer, known.ids, corpus.documents, corpus.frequencies, corpus.mean_lengths
+    )
+    dense = scale and _DENSE_SCALE.format(scale.knees, scale.means, scale.deviations, scale.often_missing)
+    hashed = hashlib.sha256(f"{vocabularies}{dense}{blueprint.args.max_len}".encode())
+    for values in weights:
+        hashed.update(values.data)
+    return hashed.hexdigest()
