@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.common import list_metric, public_data, read_lists, report
 from detext import DetextArg, load_model, run_detext
 from detext.console import log
-from detext.data.plain_words import plain_words
 from detext.runtime import own_process
+from detext.text.plain_words import plain_words
 
 Lists = list[dict[str, Any]]
 
@@ -85,7 +85,7 @@ def ours(train: Any, dev: Any, final: Lists, seed: int, **flags: Any) -> tuple[f
             DetextArg(train_file=train, dev_file=dev, out_dir=folder, random_seed=seed, report=False, **flags)
         )
         model = load_model(folder)
-        examination = model._engine.scorer.examination()
+        examination = model._predictor.backend.examination
         curve = examination.curve[1:].tolist() if examination and examination.curve is not None else []
         return ndcg(final, np.array([row["score"] for row in model.predict(final)])), curve
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detext.objectives.metrics import Judged, Tally
+from detext.objectives.metrics import MetricAccumulator, ScoredBatch
 
 ROOT = Path(__file__).parent.parent
 DETEXT = (sys.executable, "-m", "detext")
@@ -76,9 +76,9 @@ def write_lists(path: Path, lists: Iterable[Mapping[str, Any]]) -> Path:
 def list_metric(name: str, lists: Sequence[Mapping[str, Any]], scores: np.ndarray) -> float:
     """Of anybody's `scores` [N] for the documents of `lists`."""
     owners = np.repeat(np.arange(len(lists)), [len(one["label"]) for one in lists])
-    tally = Tally("ranking", [name])
-    tally.add(Judged(scores[:, None], np.concatenate([one["label"] for one in lists]), owners, {}))
-    return float(tally.result().metrics[name])
+    accumulator = MetricAccumulator("ranking", [name])
+    accumulator.add(ScoredBatch(scores[:, None], np.concatenate([one["label"] for one in lists]), owners, {}))
+    return float(accumulator.result().metrics[name])
 
 
 def report(results: Mapping[str, Any], json_file: str | None) -> None:

@@ -176,11 +176,11 @@ def ratios(sides: dict[str, Figures]) -> Figures:
 
 def shares_of_peak(sides: dict[str, Figures], bert: Bert) -> dict[str, Any]:
     """The plain formulas' products a second, over the machine's. Training counts as three times forward."""
-    from detext.data.wordpiece import WordPieceTokenizer
-    from detext.model.hub import HubModel
+    from detext.pipeline.tokenizers.subwords import build_tokenizer
+    from detext.pretrained.hub import HubModel
 
     peak = json.loads(subprocess.check_output([sys.executable, ROOT / "benchmarks/with_ours.py"]))
-    pieces = WordPieceTokenizer(*HubModel(CROSS.split()[-1], "bert_hub_url").tokenizer())
+    pieces = build_tokenizer(*HubModel(CROSS.split()[-1], "bert_hub_url").tokenizer())
 
     def per_pair(lists: list[dict[str, Any]], is_cross: bool) -> float:
         queries = [one["query"] for one in lists for _ in range(len(one["label"]) if is_cross else 1)]

@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from detext.args import DetextArg
     from detext.errors import DetextError
     from detext.run_detext import run_detext
-    from detext.serving import load_model
+    from detext.trained_model import load_model
 
 __all__ = ["DetextArg", "DetextError", "__version__", "load_model", "run_detext"]
 
-_HOMES = {"DetextArg": "detext.args", "DetextError": "detext.errors", "load_model": "detext.serving"}
+_HOMES = {"DetextArg": "detext.args", "DetextError": "detext.errors", "load_model": "detext.trained_model"}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,8 +13,8 @@ from detext.args.flag import flags_of
 from detext.cli.commands import COMMANDS
 from detext.cli.main import main
 from detext.objectives.metrics import Evaluation
-from detext.serving.model import Model
 from detext.train.result import RunResult
+from detext.trained_model import Model
 from test.support import ROOT, read_jsonl
 
 FIXTURES = ROOT / "test/fixtures"

@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from data_samples.generate import generate
 from detext import DetextError, load_model
-from detext.data import pipeline
+from detext.pipeline import tf_data
 from detext.train import meter
 from detext.train.result import read_result
 from detext.train.run_directory import RunDirectory
@@ -131,9 +131,9 @@ def test_a_loss_that_is_not_finite_exports_nothing(tmp_path):
 
 
 def test_a_trace_of_some_steps_and_a_word_on_slow_input(tmp_path, monkeypatch, logged):
-    iterate = pipeline.iterate
+    iterate = tf_data.iterate
     monkeypatch.setattr(
-        pipeline, "iterate", lambda *given: (time.sleep(0.1) or one for one in iterate(*given))
+        tf_data, "iterate", lambda *given: (time.sleep(0.1) or one for one in iterate(*given))
     )
     monkeypatch.setattr(meter, "_SECONDS_TO_TELL", 0)
     train(tmp_path, profile_steps=[2, 3], emb_sim_func="inner")

@@ -1,4 +1,4 @@
-"""Typed arguments and their validation. Nothing here imports TensorFlow."""
+"""Typed arguments and their validation. Nothing here imports TensorFlow or NumPy."""
 
 from detext.args.detext_arg import DetextArg
 

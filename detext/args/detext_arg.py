@@ -5,8 +5,9 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from detext.args import groups, legacy
+from detext.args import legacy
 from detext.args.argv import parse_argv, refuse_unknown, to_argv
+from detext.args.composites import AllArgs
 from detext.args.flag import flags_of
 from detext.args.rules import check_together
 from detext.console import log
@@ -21,22 +22,8 @@ class _TakesLegacyNames(type):
         return super().__call__(**given)
 
 
-# Bases are listed last to first, which is how dataclasses order their fields.
 @dataclasses.dataclass(kw_only=True)
-class DetextArg(
-    groups.ClusterArgs,
-    groups.ScheduleArgs,
-    groups.OptimizerArgs,
-    groups.TeachingArgs,
-    groups.ObjectiveArgs,
-    groups.ScorerArgs,
-    groups.EncoderArgs,
-    groups.VocabularyArgs,
-    groups.ColumnArgs,
-    groups.InputArgs,
-    groups.RunArgs,
-    metaclass=_TakesLegacyNames,
-):
+class DetextArg(AllArgs, metaclass=_TakesLegacyNames):
     """The flags of `detext-train`, as keyword arguments. Only `train_file` and `out_dir` are required.
 
     A flag whose default depends on the data or on other flags is None here. The run's `hparams`
@@ -63,10 +50,3 @@ class DetextArg(
     def command(self) -> str:
         """The shell command of this run."""
         return shlex.join(["detext-train", *to_argv(self)])
-
-    @property
-    def has_teacher(self) -> bool:
-        return bool(self.teacher or self.teacher_score_column_name)
-
-    def replace(self, **changes: Any) -> "DetextArg":
-        return dataclasses.replace(self, **changes)

@@ -6,11 +6,13 @@ import math
 import os
 import typing
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from absl import flags
 
 from detext.errors import DetextError, brief, suggest
+
+Group = TypeVar("Group")
 
 
 def flag(default: Any, help: str, **limits: Any) -> Any:
@@ -157,3 +159,9 @@ class Checked:
     def is_given(self, name: str) -> bool:
         """Whether the flag differs from its default."""
         return bool(getattr(self, name) != flags_of(type(self))[name].default)
+
+
+def narrow(args: Any, group: type[Group], **others: Any) -> Group:
+    """Returns a component's own dataclass. Each field comes from `others` or else, by name, from `args`."""
+    names = (field.name for field in dataclasses.fields(group))  # type: ignore[arg-type]
+    return group(**{name: others[name] if name in others else getattr(args, name) for name in names})

@@ -1,33 +1,16 @@
-"""Every training flag, in the groups that --help shows. A component takes only the group it needs."""
+"""Every training flag, in the groups that --help shows. A group's docstring is its title there."""
 
 from dataclasses import dataclass
 
 from detext.args.flag import Checked, flag, required
+from detext.registry import ENCODERS, FORMATS, INTERACTIONS, RANKING_LOSSES, TEACHER_LOSSES
 
 RANKING = "ranking"
 MULTICLASS = "classification"
 BINARY = "binary_classification"
 MULTILABEL = "multilabel_classification"
 
-INTERACTIONS = ("inner", "hadamard", "concat", "diff", "lexical", "maxsim", "knrm")
-INPUT_FORMATS = (
-    *(
-        "csv",
-        "tsv",
-        "parquet",
-        "jsonl",
-        "json",
-        "xlsx",
-        "svmlight",
-        "tfrecord",
-        "elwc",
-        "triples",
-        "qrels",
-        "run",
-    ),
-)
 PRECISIONS = ("float32", "bfloat16", "auto")
-RANKING_LOSSES = ("softmax", "pairwise", "pointwise", "hinge", "lambdarank", "approx_ndcg", "listmle")
 
 
 @dataclass(kw_only=True)
@@ -48,7 +31,7 @@ class RunArgs(Checked):
 class InputArgs(Checked):
     """Reading"""
 
-    input_format: str = flag(None, "Default: recognised by content.", choices=INPUT_FORMATS)
+    input_format: str = flag(None, "Default: recognised by content.", choices=sorted(FORMATS))
     encoding: str = flag("", "Of text files, such as cp1251. Default: UTF-8, or what a byte-order mark says.")
     label_map: list[str] = flag([], "The numbers of named grades, as in Exact=2 Partial=1 Irrelevant=0.")
     max_bad_rows: int = flag(0, "Rows of each input that may be left out as bad. They are reported.", low=0)
@@ -120,7 +103,7 @@ class VocabularyArgs(Checked):
 class EncoderArgs(Checked):
     """Text encoder"""
 
-    ftr_ext: str = flag("cnn", "The text encoder.", choices=("cnn", "lstm", "bert"))
+    ftr_ext: str = flag("cnn", "The text encoder.", choices=[*ENCODERS])
     filter_window_sizes: list[int] = flag([1, 2, 3], "CNN: window sizes, in words.", low=1)
     num_filters: int = flag(100, "CNN: filters for each window size.", low=1)
     num_layers: int = flag(1, "LSTM: layers.", low=1)
@@ -143,7 +126,9 @@ class ScorerArgs(Checked):
     """From vectors to scores"""
 
     emb_sim_func: list[str] = flag(
-        None, "How query and user fields meet document fields. Default: by encoder.", choices=INTERACTIONS
+        None,
+        "How query and user fields meet document fields. Default: by encoder.",
+        choices=[*INTERACTIONS, "lexical"],
     )
     add_doc_projection: bool = flag(False, "Merge the document's fields into one vector.")
     add_user_projection: bool = flag(False, "Merge the user's fields into one vector.")
@@ -160,7 +145,7 @@ class ScorerArgs(Checked):
 class ObjectiveArgs(Checked):
     """Loss and metrics"""
 
-    ltr_loss_fn: str = flag("softmax", "The ranking loss.", choices=RANKING_LOSSES)
+    ltr_loss_fn: str = flag("softmax", "The ranking loss.", choices=[*RANKING_LOSSES])
     task_weights: list[float] = flag([], "The weight of each of task_ids in the loss. Default: equal.", low=0)
     l1: float = flag(0.0, "Strength of the L1 penalty.", low=0)
     l2: float = flag(0.0, "Strength of the L2 penalty.", low=0)
@@ -181,7 +166,7 @@ class TeachingArgs(Checked):
         0.02, "Propensities are raised to this, to bound a click's weight.", low=1e-6
     )
     teacher: str = flag("", "A run's out_dir, or a Hugging Face cross-encoder, whose scores are learned.")
-    teacher_loss: str = flag("kl", "How scores follow the teacher's.", choices=("kl", "margin_mse"))
+    teacher_loss: str = flag("kl", "How scores follow the teacher's.", choices=[*TEACHER_LOSSES])
     teacher_weight: float = flag(0.9, "The teacher's share of the loss; the labels have the rest.", low=0)
     teacher_temperature: float = flag(2.0, "Divides the teacher's scores. Higher is softer.", low=1e-3)
     use_teacher_embeddings: bool = flag(False, "Start from the teacher's tokenizer and word embeddings.")

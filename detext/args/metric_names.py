@@ -4,15 +4,14 @@ import re
 
 from detext.args.groups import BINARY, MULTICLASS, MULTILABEL, RANKING
 from detext.errors import DetextError, suggest
+from detext.registry import CLASS_METRICS, RANKING_METRICS
 
 AGREEMENT = "teacher_agreement"
-_WITH_CUTOFF = ("ndcg", "traditional_ndcg", "map", "mrr", "precision", "recall", "li_mrr")
-_OF_CLASSIFIERS = ("accuracy", "auc", "precision", "recall", "f1", "macro_f1")
 METRICS = {
-    RANKING: (*_WITH_CUTOFF, "auc", AGREEMENT),
-    MULTICLASS: (*_OF_CLASSIFIERS, "confusion_matrix"),
-    BINARY: (*_OF_CLASSIFIERS, "confusion_matrix"),
-    MULTILABEL: _OF_CLASSIFIERS,
+    RANKING: (*RANKING_METRICS, "auc", AGREEMENT),
+    MULTICLASS: (*CLASS_METRICS,),
+    BINARY: (*CLASS_METRICS,),
+    MULTILABEL: tuple(name for name in CLASS_METRICS if name != "confusion_matrix"),
 }
 
 # The first is the default pmetric.
@@ -37,7 +36,7 @@ def check_metric(metric: str, task: str | None, flag: str) -> None:
     if name not in known:
         scope = f" for {task}" if task else ""
         raise DetextError(f"--{flag} takes {', '.join(known)}{scope}; not {metric!r}.{suggest(name, known)}")
-    if at and (name not in _WITH_CUTOFF or task not in (None, RANKING)):
+    if at and (name not in RANKING_METRICS or task not in (None, RANKING)):
         raise DetextError(f"--{flag}: {name} takes no cut-off here. Remove @{cutoff}.")
     if at and not re.fullmatch(r"[1-9][0-9]{0,8}", cutoff):
         raise DetextError(f"--{flag}: the cut-off in {metric!r} must be 1 or more, as in {name}@10.")

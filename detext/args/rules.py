@@ -1,52 +1,25 @@
 """Checks that span several flags: those that contradict each other, and those left without effect."""
 
-import codecs
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from detext.args.composites import AllArgs
 from detext.args.groups import RANKING
-from detext.args.label_map import parse_label_map
 from detext.args.metric_names import check_metric
 from detext.console import log
 from detext.errors import DetextError
 
-if TYPE_CHECKING:
-    from detext.args import DetextArg
 
-_SIZES_OF = {
-    "nums_dense_ftrs": "dense_ftrs_column_names",
-    "nums_sparse_ftrs": "sparse_ftrs_column_names",
-    "nums_shallow_tower_sparse_ftrs": "shallow_tower_sparse_ftrs_column_names",
-}
-
-
-def check_together(args: "DetextArg") -> None:
+def check_together(args: AllArgs) -> None:
     for metric in args.all_metrics or []:
         check_metric(metric, args.task_type, "all_metrics")
     if args.pmetric is not None:
         check_metric(args.pmetric, args.task_type, "pmetric")
-    for sizes_flag, names_flag in _SIZES_OF.items():
-        sizes, names = getattr(args, sizes_flag), getattr(args, names_flag)
-        if sizes and names is not None and len(sizes) != len(names):
-            raise DetextError(
-                f"--{sizes_flag} has {len(sizes)} values for the columns {names}. Give one each."
-            )
-    parse_label_map(args.label_map)
-    check_encoding(args.encoding)
     for broken, message in _contradictions(args):
         if broken:
             raise DetextError(message)
 
 
-def check_encoding(encoding: str) -> None:
-    try:
-        "".encode(encoding or "utf-8").decode(encoding or "utf-8")
-        codecs.lookup(encoding or "utf-8")
-    except (LookupError, ValueError):
-        raise DetextError(f"--encoding {encoding} is unknown. Try cp1252, cp1251 or shift_jis.") from None
-
-
-def _contradictions(args: "DetextArg") -> Iterator[tuple[object, str]]:
+def _contradictions(args: AllArgs) -> Iterator[tuple[object, str]]:
     bert = args.ftr_ext == "bert"
     yield args.pmetric == "confusion_matrix", "--pmetric must be one number. Put the matrix in --all_metrics."
     yield args.max_list_size == 1, "--max_list_size must be 2 or more, or 0 for whole lists."
@@ -101,7 +74,7 @@ def _contradictions(args: "DetextArg") -> Iterator[tuple[object, str]]:
     )
 
 
-def warn_of_idle_flags(given: "DetextArg", resolved: "DetextArg") -> None:
+def warn_of_idle_flags(given: AllArgs, resolved: AllArgs) -> None:
     """Names each flag that was given and cannot matter. DeText's commands often carry some."""
     warned = set()
     for idle, reason, names in _idle_flags(resolved):
@@ -111,7 +84,7 @@ def warn_of_idle_flags(given: "DetextArg", resolved: "DetextArg") -> None:
             warned.update(found)
 
 
-def _idle_flags(args: "DetextArg") -> Iterator[tuple[object, str, str]]:
+def _idle_flags(args: AllArgs) -> Iterator[tuple[object, str, str]]:
     words = "num_units we_file we_trainable"
     cnn = "filter_window_sizes num_filters"
     lstm = "num_layers bidirectional forget_bias rnn_dropout"

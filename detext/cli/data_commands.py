@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from detext import storage
-from detext.args import DetextArg
+from detext.args.composites import NetworkArgs
 from detext.args.defaults import with_defaults
 from detext.cli.arguments import ConvertArgs, InspectArgs
 from detext.console import log, print_table
@@ -15,9 +15,9 @@ from detext.runtime import using_tensorflow
 
 def convert(args: ConvertArgs) -> None:
     """Write any input as sharded DeText TFRecords, whole or split by query."""
-    from detext.data import conversion
-    from detext.data.input import Input
-    from detext.data.roles import find_roles, report_roles
+    from detext.ingest import conversion
+    from detext.ingest.inputs.input import Input
+    from detext.ingest.roles import find_roles, report_roles
 
     if args.split and (len(args.split) not in (2, 3) or not args.split[0]):
         raise DetextError("--split takes the shares of train, dev and perhaps test, as in 0.8 0.1 0.1.")
@@ -25,7 +25,9 @@ def convert(args: ConvertArgs) -> None:
     resolved, schema, unused = find_roles(data)
     report_roles(schema, unused)
     folder = storage.admit(args.output_dir)
-    counts = conversion.convert(data.read_as(resolved), schema, folder, args.split, args.shard_mb)
+    counts = conversion.convert(
+        data.read_as(resolved), schema, folder, args.split, args.shard_mb, args.random_seed
+    )
     words = ["detext-train", "@" + storage.join(folder, conversion.FLAGS)]
     for name, count in counts.items():
         path = storage.join(folder, name) if name else folder
@@ -36,10 +38,10 @@ def convert(args: ConvertArgs) -> None:
 
 def inspect(args: InspectArgs) -> None:
     """Describe a data set, warn of leaks, and print the command that trains on it."""
-    from detext.data.input import Input
-    from detext.data.inspection import Profile, shared_queries
-    from detext.data.lists import read_records
-    from detext.data.roles import described_roles, find_roles
+    from detext.ingest.inputs.input import Input
+    from detext.ingest.inspection import Profile, shared_queries
+    from detext.ingest.lists.assembly import read_records
+    from detext.ingest.roles import described_roles, find_roles
 
     given = args.as_training()
     data = Input.of(args.input_file, "input_file", given)
@@ -47,7 +49,7 @@ def inspect(args: InspectArgs) -> None:
     inputs = [data.read_as(resolved)]
     inputs += [Input.of(getattr(args, f), f, resolved) for f in ("dev_file", "test_file") if getattr(args, f)]
     profiles = [(one.origin, Profile.of(read_records(one, schema), schema)) for one in inputs]
-    lengths, room = _token_counter(with_defaults(resolved, 1))
+    lengths, room = _token_counter(with_defaults(given.replace(**vars(resolved)), 1))
 
     print_table(["task", schema.task], list(described_roles(schema, unused).items()), "left")
     for origin, profile in profiles:
@@ -62,16 +64,17 @@ def inspect(args: InspectArgs) -> None:
     print(f"To train:\n  {given.command()}")
 
 
-def _token_counter(args: DetextArg) -> tuple[Callable[[list[bytes]], Any], int]:
-    """A function from texts to their lengths, and how many tokens of each the model would read."""
-    with using_tensorflow():
-        from detext.data.featurizer import markers
-        from detext.data.wordpiece import WordPieceTokenizer
-        from detext.data.words import split_words
-        from detext.model.hub import HubModel
+def _token_counter(args: NetworkArgs) -> tuple[Callable[[list[bytes]], Any], int]:
+    """Returns a function from texts to their lengths, and how many tokens of each the model would read.
 
-    pieces = args.bert_hub_url and WordPieceTokenizer(
-        *HubModel(args.bert_hub_url, "bert_hub_url").tokenizer()
-    )
+    This is the only use of TensorFlow in these commands: the counts come from the model's own tokenizer.
+    """
+    with using_tensorflow():
+        from detext.pipeline.tokenizers.subwords import build_tokenizer
+        from detext.pipeline.tokenizers.words import split_words
+        from detext.pretrained.hub import HubModel
+        from detext.spec.model_spec import markers
+
+    pieces = args.bert_hub_url and build_tokenizer(*HubModel(args.bert_hub_url, "bert_hub_url").tokenizer())
     split = pieces or (lambda texts: split_words(texts, normalize=True))
     return lambda texts: split(texts).row_lengths().numpy(), args.max_len - 2 * markers(args)

@@ -1,33 +1,28 @@
 """The commands that train or use a model, and what they print."""
 
 import contextlib
-import itertools
 import json
 import os
-import statistics
-import time
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from detext import storage
 from detext.args import DetextArg
+from detext.args.flag import narrow
 from detext.args.groups import InputArgs
+from detext.args.metric_names import DEFAULT_METRICS
 from detext.cli.arguments import EmbedArgs, EvaluateArgs, PredictArgs, ReportArgs
 from detext.console import log, print_table
 from detext.errors import DetextError
-from detext.run_detext import run_detext
+from detext.inference.prediction_files import writer_for
 from detext.runtime import using_tensorflow
-from detext.serving import load_engine
-from detext.serving.predictions import writer_for
+from detext.train.run import run_detext
 from detext.train.run_directory import REPORT
 
 if TYPE_CHECKING:
-    from detext.data.input import Input
+    from detext.inference.predictor import Predictor
+    from detext.ingest.inputs.input import Input
     from detext.objectives.metrics import Evaluation
-    from detext.serving.model import Engine
-
-_USUAL_TOPS = [5, 10, 20, 50]
-_LISTS_TIMED = 50
 
 
 def train(args: DetextArg) -> None:
@@ -48,11 +43,13 @@ def evaluate(args: EvaluateArgs) -> None:
         raise DetextError(
             "--output_file takes one ranking's metrics, and two passes give several. Remove it."
         )
-    with _engine(args) as (engine, data):
-        if engine.first:
-            return _evaluate_passes(engine, data, args)
-        evaluator = engine.evaluator(args.all_metrics, args.trec_eval)
-        _write_lists(evaluator.each_list(engine.scored(engine.records(data, labelled=True))), args)
+    with _predictor(args) as (predictor, data):
+        from detext.evaluation.stream import evaluator_for
+
+        if predictor.first:
+            return _evaluate_passes(predictor, data, args)
+        evaluator = evaluator_for(predictor, args.all_metrics, args.trec_eval)
+        _write_lists(evaluator.each_list(predictor.scored(predictor.records(data, labelled=True))), args)
     return _print_evaluation(evaluator.result(), args)
 
 
@@ -61,10 +58,12 @@ def predict(args: PredictArgs) -> None:
     write = writer_for(args.output_file)
     if len(args.rerank_top) > 1:
         raise DetextError("--rerank_top takes one number here. detext evaluate compares several.")
-    with _engine(args) as (engine, data):
-        from detext.serving.streams import predictions
+    with _predictor(args) as (predictor, data):
+        from detext.inference.predictions import predictions
 
-        count = write(predictions(engine.scored(engine.records(data, labelled=False)), engine.schema))
+        count = write(
+            predictions(predictor.scored(predictor.records(data, labelled=False)), predictor.schema)
+        )
     log.info(f"Wrote {count:,} predictions to {args.output_file}")
 
 
@@ -72,10 +71,15 @@ def embed(args: EmbedArgs) -> None:
     """Encode documents ahead of time, so that ranking them needs to encode only the query."""
     if not args.output_file.lower().endswith(".parquet"):
         raise DetextError(f"--output_file {args.output_file} must end in .parquet.")
-    with _engine(args) as (engine, data):
-        from detext.serving import document_vectors
+    _check_output(args)
+    with using_tensorflow(args.verbose):
+        from detext.inference import document_vectors
+        from detext.inference.loading import BackendConfig, load_split_backend
+        from detext.inference.model_input import model_input
 
-        count = document_vectors.embed(engine.scorer, data, storage.admit(args.output_file))
+        backend = load_split_backend(args.model_dir, narrow(args, BackendConfig))
+        data = model_input(args.input_file, backend.spec.args, args.given_of(InputArgs))
+        count = document_vectors.embed(backend, data, storage.admit(args.output_file))
     log.info(f"Wrote the vectors of {count:,} documents to {args.output_file}")
 
 
@@ -83,7 +87,7 @@ def report(args: ReportArgs) -> None:
     """Rebuild a run's report, or compare the first run with the others."""
     from detext.report import page
     from detext.report.comparison import compare, with_rivals
-    from detext.train.reporting import evidence_of
+    from detext.train.stored_evidence import evidence_of
 
     runs = [storage.admit(folder) for folder in args.run_dirs]
     path = storage.admit(args.output_file) or (
@@ -97,16 +101,18 @@ def report(args: ReportArgs) -> None:
 
 
 @contextlib.contextmanager
-def _engine(args: Any) -> Iterator[tuple["Engine", "Input"]]:
-    """The model and the input that the flags name. A wrong path does not wait for the model."""
-    vectors, first = (getattr(args, name, "") for name in ("document_vectors_file", "first_pass_model_dir"))
-    tops = getattr(args, "rerank_top", [])
-    if tops and not first:
+def _predictor(args: EvaluateArgs | PredictArgs) -> Iterator[tuple["Predictor", "Input"]]:
+    """Yields the model and the input that the flags name. Paths are checked before the slow imports."""
+    vectors, first = args.document_vectors_file, args.first_pass_model_dir
+    if args.rerank_top and not first:
         raise DetextError("--rerank_top needs --first_pass_model_dir, the model that picks the documents.")
     _check_output(args, vectors)
     with using_tensorflow(args.verbose):
-        engine = load_engine(args.model_dir, vectors, first, (*tops, 10)[0], args.precision)
-        yield engine, engine.input(args.input_file, args.given_of(InputArgs))
+        from detext.inference.loading import BackendConfig, load_predictor
+
+        top = (*args.rerank_top, 10)[0]
+        predictor = load_predictor(args.model_dir, vectors, first, top, narrow(args, BackendConfig))
+        yield predictor, predictor.input(args.input_file, args.given_of(InputArgs))
 
 
 def _check_output(args: Any, *others: str) -> None:
@@ -117,14 +123,18 @@ def _check_output(args: Any, *others: str) -> None:
 
 
 def _evaluate_run(args: EvaluateArgs) -> "Evaluation":
-    from detext.serving.evaluation import run_evaluator
+    from detext.evaluation.stream import StreamEvaluator
+    from detext.evaluation.trec_run import read_run
 
     if not args.run_file or args.first_pass_model_dir or args.document_vectors_file:
         raise DetextError(
             "--model_dir is required, unless --input_file is qrels for the scores in --run_file."
         )
     _check_output(args)
-    evaluator, stream = run_evaluator(args.as_training(), args.trec_eval)
+    training = args.as_training()
+    schema, stream = read_run(args.input_file, training)
+    metrics = training.all_metrics or DEFAULT_METRICS[schema.task]
+    evaluator = StreamEvaluator(schema, metrics, None, args.trec_eval)
     _write_lists(evaluator.each_list(stream), args)
     return evaluator.result()
 
@@ -135,23 +145,10 @@ def _write_lists(rows: Iterator[dict[str, Any]], args: EvaluateArgs) -> None:
     )
 
 
-def _evaluate_passes(engine: "Engine", data: "Input", args: EvaluateArgs) -> None:
-    """Quality on all the data, and the time for one list on the first few."""
-    from detext.serving.model import Engine
+def _evaluate_passes(predictor: "Predictor", data: "Input", args: EvaluateArgs) -> None:
+    from detext.evaluation.passes import compare_passes
 
-    assert engine.first
-    rankers = {"first pass alone": engine.first}
-    rankers |= {
-        f"top {k}": Engine(engine.scorer, first=engine.first, top=k) for k in args.rerank_top or _USUAL_TOPS
-    }
-    rankers["second pass alone"] = Engine(engine.scorer)
-    timed = list(itertools.islice(engine.records(data, labelled=True), _LISTS_TIMED))
-    results = {}
-    for name, ranker in rankers.items():
-        evaluator = engine.evaluator(args.all_metrics, args.trec_eval)
-        metrics = evaluator.result(ranker.scored(engine.records(data, labelled=True))).metrics
-        times = [_milliseconds(ranker.scored([record])) for record in timed]
-        results[name] = metrics | {"median_ms": statistics.median(times), "slowest_ms": max(times)}
+    results, timed = compare_passes(predictor, data, args.rerank_top, args.all_metrics, args.trec_eval)
     if args.json:
         return print(json.dumps(results))
     columns = list(results["first pass alone"])
@@ -160,13 +157,7 @@ def _evaluate_passes(engine: "Engine", data: "Input", args: EvaluateArgs) -> Non
         for name, found in results.items()
     ]
     print_table(["reranked", *columns], rows)
-    return log.info(f"Times are for one list at a time, over the first {len(timed)}.")
-
-
-def _milliseconds(work: Iterator[Any]) -> float:
-    start = time.perf_counter()
-    list(work)
-    return (time.perf_counter() - start) * 1000
+    return log.info(f"Times are for one list at a time, over the first {timed}.")
 
 
 def _print_evaluation(evaluation: "Evaluation", args: EvaluateArgs) -> None:

@@ -5,7 +5,7 @@ import faulthandler
 import sys
 from collections.abc import Iterator
 
-from detext.args import DetextArg
+from detext.args.groups import ClusterArgs
 from detext.cluster import devices
 from detext.cluster.layout import EVALUATOR, HOROVOD, MULTI_WORKER, PARAMETER_SERVER
 from detext.cluster.parameter_server import ParameterServers, start_server
@@ -17,10 +17,10 @@ from detext.console import log
 _servers: list[object] = []  # TensorFlow cannot stop a server, so it stays until the process ends.
 
 
-def connect(args: DetextArg, team: Team) -> Replicas:
+def connect(args: ClusterArgs, team: Team, has_small_ops: bool) -> Replicas:
     """Must come before TensorFlow runs its first op."""
     layout = team.layout
-    choice = devices.configure(args, layout)
+    choice = devices.configure(args, layout, has_small_ops)
     asked = "as asked; " if args.distribution_strategy == choice.strategy or args.use_horovod else ""
     place = "" if team.is_alone else f" This is {layout.me}."
     log.info(f"Strategy: {choice.strategy} ({asked}{layout.reason}; {len(choice.gpus)} GPUs in use).{place}")

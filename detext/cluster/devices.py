@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from detext.args import DetextArg
 from detext.args.groups import ClusterArgs
 from detext.cluster.layout import HOROVOD, MULTI_WORKER, ONE_MACHINE, Layout
 from detext.console import log
@@ -63,8 +62,11 @@ def _all_reduce(asked: str | None, strategy: str, gpus: int) -> str | None:
     return asked
 
 
-def configure(args: DetextArg, layout: Layout) -> Choice:
-    """Must come before TensorFlow runs its first op, which fixes the devices and threads."""
+def configure(args: ClusterArgs, layout: Layout, has_small_ops: bool) -> Choice:
+    """Sets TensorFlow's devices and threads. It must come before the first op, which fixes them.
+
+    Small ops already run side by side, so with `has_small_ops` each gets at most half the cores.
+    """
     visible = tf.config.get_visible_devices("GPU")
     choice = choose(args, layout, len(visible))
     if len(choice.gpus) < len(visible):
@@ -77,19 +79,13 @@ def configure(args: DetextArg, layout: Layout) -> Choice:
     with contextlib.suppress(RuntimeError, ValueError):  # The caller started TensorFlow, and has decided.
         for index in choice.gpus:
             tf.config.experimental.set_memory_growth(visible[index], True)
-        if threads := _threads(max(layout.on_host, 2 if owns_process() and _has_small_ops(args) else 1)):
+        if threads := _threads(max(layout.on_host, 2 if owns_process() and has_small_ops else 1)):
             tf.config.threading.set_intra_op_parallelism_threads(threads)
             if layout.on_host > 1:
                 log.info(
                     f"{layout.on_host} tasks share this host, so each computes on {threads} of its cores."
                 )
     return choice
-
-
-def _has_small_ops(args: DetextArg) -> bool:
-    """Such ops already run side by side, and lose more by being split over every core than they gain."""
-    is_narrow = not args.we_file and (args.num_units or 0) <= 128
-    return not args.teacher and (args.ftr_ext == "cnn" or (args.ftr_ext == "lstm" and is_narrow))
 
 
 def _threads(tasks_on_host: int) -> int:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from types import TracebackType
 from typing import Any, TypeVar
 
-from detext.cluster.board import Board, Card
+from detext.cluster.heartbeats import Heartbeat, HeartbeatFolder
 from detext.cluster.layout import EVALUATOR, Layout, Task
 from detext.console import log
 from detext.errors import DetextError, PeerError
@@ -26,14 +26,14 @@ _LONGEST_GRACE = 5.0
 
 
 class Team:
-    def __init__(self, layout: Layout, board: Board, timeout: float) -> None:
-        self.layout, self._board = layout, board
+    def __init__(self, layout: Layout, folder: HeartbeatFolder, timeout: float) -> None:
+        self.layout, self._folder = layout, folder
         self.is_alone = len(layout.tasks) == 1 and not layout.addresses
         self._patience, self._grace = timeout * _PATIENCE, min(timeout * _GRACE, _LONGEST_GRACE)
-        self._interval = 0.0 if self.is_alone else min(board.interval, timeout / 40)
-        self._card = Card()
+        self._interval = 0.0 if self.is_alone else min(folder.interval, timeout / 40)
+        self._own = Heartbeat()
         self._expected = set(layout.tasks[1:] if layout.is_chief else [layout.chief])
-        self._cards: dict[Task, Card] = {}  # Of the tasks known to belong to this run.
+        self._peers: dict[Task, Heartbeat] = {}  # Of the tasks known to belong to this run.
         self._heard_at = dict.fromkeys(self._expected, time.monotonic())
         self._waiting_for: str | None = None
         self._stuck_since: float | None = None  # Set while the wait should end soon.
@@ -45,7 +45,7 @@ class Team:
 
     def __enter__(self) -> "Team":
         if not self.is_alone:
-            self._board.post(self.layout.title(self.layout.me), self._card)
+            self._folder.post(self.layout.title(self.layout.me), self._own)
             self._thread.start()
         return self
 
@@ -63,20 +63,20 @@ class Team:
     def note(self, **facts: Any) -> None:
         """Tells the chief or, from the chief, everyone."""
         with self._changed:
-            self._card.notes = self._card.notes | facts
+            self._own.notes = self._own.notes | facts
         if not self.is_alone:
             self._post()  # Now, since what the caller does next may starve the thread.
 
     def heard(self, task: Task, fact: str) -> Any:
         """What `task` has noted, or None."""
-        card = self._cards.get(task)
-        return card.notes.get(fact) if card else None
+        heartbeat = self._peers.get(task)
+        return heartbeat.notes.get(fact) if heartbeat else None
 
     def anyone_noted(self, fact: str) -> Any:
-        return next(filter(None, (self.heard(task, fact) for task in list(self._cards))), None)
+        return next(filter(None, (self.heard(task, fact) for task in list(self._peers))), None)
 
     def has_joined(self, task: Task) -> bool:
-        return task in self._cards
+        return task in self._peers
 
     def assemble(self) -> None:
         """Returns once every task is running and has loaded its libraries."""
@@ -89,13 +89,13 @@ class Team:
             self.note(loaded=True)
             self.wait_for("every task to start", lambda: self.heard(self.layout.chief, "assembled"))
 
-    def disband(self) -> None:
+    def finish(self) -> None:
         """The chief says that the run is complete, and the tasks end together."""
         if self.layout.is_chief:
             self.note(complete=True)
             self.wait_for(
                 "the other tasks to end",
-                lambda: all(card.exit_status == 0 for card in list(self._cards.values())),
+                lambda: all(heartbeat.exit_status == 0 for heartbeat in list(self._peers.values())),
             )
         else:
             self.wait_for("the chief to finish", lambda: self.heard(self.layout.chief, "complete"))
@@ -121,7 +121,7 @@ class Team:
             if len(self.layout.tasks) == 1 or not _is_lost_contact(error):
                 raise
             pause = min(self._grace, 8 * self._interval)
-            time.sleep(pause)  # A peer's last words, or its silence, say more.
+            time.sleep(pause)  # A peer's error message, or its silence, say more.
             silent = ", ".join(sorted(map(str, self._silent_since(time.monotonic() - pause / 2))))
             problem = f"lost contact with {silent or 'another task'} ({type(error).__name__})"
             raise self._failure or self._error(problem) from error
@@ -156,40 +156,46 @@ class Team:
         layout, now = self.layout, time.monotonic()
         # An evaluator that the chief was not told of is welcome too.
         watched = self._expected | {EVALUATOR} if layout.is_chief else self._expected
-        cards = {task: card for task in watched if (card := self._board.read(layout.title(task)))}
+        heartbeats = {
+            task: heartbeat for task in watched if (heartbeat := self._folder.read(layout.title(task)))
+        }
         with self._changed:
-            for task, card in cards.items():
-                known = self._cards.get(task)
-                if self._card.token in card.quotes and (
-                    not known or (known.token, True) == (card.token, card.beat > known.beat)
+            for task, heartbeat in heartbeats.items():
+                known = self._peers.get(task)
+                if self._own.token in heartbeat.acknowledged and (
+                    not known or (known.token, True) == (heartbeat.token, heartbeat.count > known.count)
                 ):
-                    self._cards[task], self._heard_at[task] = card, now
+                    self._peers[task], self._heard_at[task] = heartbeat, now
             is_explained = self._has_reason_to_wait(now)
             if is_explained and self._stuck_since:
                 self._stuck_since = now
-            self._card.is_busy = self._stuck_since is None or (layout.is_chief and is_explained)
-            self._card.quotes = [self._cards.get(task, card).token for task, card in cards.items()]
+            self._own.is_busy = self._stuck_since is None or (layout.is_chief and is_explained)
+            self._own.acknowledged = [
+                self._peers.get(task, heartbeat).token for task, heartbeat in heartbeats.items()
+            ]
             self._failure = self._diagnose(now)
             self._changed.notify_all()
         self._post()
 
     def _has_reason_to_wait(self, now: float) -> bool:
         """A trainer is busy; or a task has fallen quiet, and an error for its silence will name it."""
-        is_busy = any(card.is_busy for task, card in self._cards.items() if task in self.layout.trainers)
+        is_busy = any(
+            heartbeat.is_busy for task, heartbeat in self._peers.items() if task in self.layout.trainers
+        )
         return is_busy or bool(self._silent_since(now - self._patience / 2))
 
     def _silent_since(self, moment: float) -> list[Task]:
         """Apart from those that ended well."""
-        ended = {task for task, card in list(self._cards.items()) if card.exit_status == 0}
+        ended = {task for task, heartbeat in list(self._peers.items()) if heartbeat.exit_status == 0}
         return [task for task, at in list(self._heard_at.items()) if at < moment and task not in ended]
 
     def _diagnose(self, now: float) -> PeerError | None:
-        for task, card in self._cards.items():
-            if card.exit_status:
-                return PeerError(f"{task} ended the run: {card.last_words}", card.exit_status)
+        for task, heartbeat in self._peers.items():
+            if heartbeat.exit_status:
+                return PeerError(f"{task} ended the run: {heartbeat.error_message}", heartbeat.exit_status)
         if silent := self._silent_since(now - self._patience):
             task = silent[0]
-            fate = "has died or stalled" if task in self._cards else "never started, or has another out_dir"
+            fate = "has died or stalled" if task in self._peers else "never started, or has another out_dir"
             return self._error(f"heard nothing from {task} for {now - self._heard_at[task]:.0f} s. It {fate}")
         stuck_since = self._stuck_since
         if stuck_since and now - stuck_since > self._patience:
@@ -203,14 +209,14 @@ class Team:
             "See the other tasks' logs, and --cluster_timeout."
         )
 
-    def _leave(self, status: int, last_words: str) -> None:
-        self._card.exit_status, self._card.last_words = status, last_words if status else ""
+    def _leave(self, status: int, error_message: str) -> None:
+        self._own.exit_status, self._own.error_message = status, error_message if status else ""
         self._post()
 
     def _post(self) -> None:
         with self._posting, contextlib.suppress(DetextError):  # A lasting error is silence to the others.
-            self._card.beat += 1
-            self._board.post(self.layout.title(self.layout.me), self._card)
+            self._own.count += 1
+            self._folder.post(self.layout.title(self.layout.me), self._own)
 
 
 def _is_lost_contact(error: Exception) -> bool:

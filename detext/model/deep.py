@@ -4,19 +4,22 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from detext.data.batch import PAIR, PAIR_SIDES, Fields, Packed
-from detext.data.featurizer import markers
-from detext.data.words import UNKNOWN_WORD_ROWS
-from detext.model.bert import Bert
-from detext.model.blueprint import Blueprint
-from detext.model.cnn import Cnn
-from detext.model.interactions import INTERACTIONS, ON_TOKENS, Shape, Sides
-from detext.model.layers import Dense, Dropout, Encoded, Layer, Rng, Table, glorot, normal, unit_length
-from detext.model.lstm import Lstm
-from detext.model.precision import compute_type
-
-WORD_ENCODERS = {"cnn": Cnn, "lstm": Lstm}
-EMBEDDING_DEVIATION = 0.1
+from detext.model.encoders.encoder import Encoded, Encoder, EncoderConfig
+from detext.model.interactions import Shape, Sides
+from detext.model.layers import (
+    EMBEDDING_DEVIATION,
+    Dense,
+    Dropout,
+    Layer,
+    Rng,
+    Table,
+    glorot,
+    normal,
+    unit_length,
+)
+from detext.pipeline.batch import PAIR, PAIR_SIDES, Fields, Packed
+from detext.registry import ENCODERS, INTERACTIONS
+from detext.spec.model_spec import ModelSpec, markers
 
 # Turns a pretrained cosine into a logit. It is sentence-transformers' usual scale.
 _COSINE_SCALE = 20.0
@@ -29,7 +32,7 @@ Vectors = dict[str, tf.Tensor]
 
 class DeepOutput(NamedTuple):
     features: list[tf.Tensor]  # Each [N, ...], `width` in all.
-    prior: tf.Tensor | None  # [N, 1]: the pretrained model's own score.
+    pretrained_score: tf.Tensor | None  # [N, 1]: the pretrained model's own score.
 
 
 class _Group(NamedTuple):
@@ -56,14 +59,14 @@ class _Group(NamedTuple):
 
 
 class Deep(Layer):
-    """`encode` reads each side alone, so documents can be encoded ahead of time. `meet` does the rest."""
+    """`encode` reads each side alone, so documents can be encoded ahead of time. `interact` does the rest."""
 
-    def __init__(self, blueprint: Blueprint, precision: str, parts: int, rng: Rng) -> None:
+    def __init__(self, spec: ModelSpec, precision: str, parts: int, rng: Rng) -> None:
         super().__init__()
-        args, schema, ids = blueprint.args, blueprint.schema, blueprint.vocabularies.ids
+        args, schema, ids = spec.network, spec.schema, spec.vocabularies.ids
         self._args, self._schema = args, schema
         self._is_cross = args.bert_mode == "cross"
-        self.encoder: Any = _encoder(blueprint, precision, parts, rng) if schema.text else None
+        self.encoder: Any = _encoder(spec, precision, parts, rng) if schema.text else None
         width = self.encoder.width if self.encoder else args.num_units_for_id_ftr
         self.ids: Any = None
         self.id_projection: Any = None
@@ -83,9 +86,9 @@ class Deep(Layer):
         )
         names = [name for name in args.emb_sim_func if name in INTERACTIONS]
         self._interactions = tuple(names) if shape.asking and shape.docs else ()
-        self._reads_tokens = any(name in ON_TOKENS for name in self._interactions)
-        meeting = sum(INTERACTIONS[name].width(shape) for name in self._interactions)
-        self.width = width * self._is_cross + (meeting or (shape.asking + shape.docs) * width)
+        self._reads_tokens = any(INTERACTIONS[name].on_tokens for name in self._interactions)
+        interacting = sum(INTERACTIONS[name].width(shape) for name in self._interactions)
+        self.width = width * self._is_cross + (interacting or (shape.asking + shape.docs) * width)
 
     def named_weights(self) -> dict[str, Any]:
         return {
@@ -97,7 +100,7 @@ class Deep(Layer):
         }
 
     @property
-    def has_prior(self) -> bool:
+    def has_pretrained_score(self) -> bool:
         """Whether the pretrained model can score a document by itself."""
         schema = self._schema
         if not (self._args.bert_hub_url and schema.ranks and schema.list_text and schema.doc_text):
@@ -120,13 +123,13 @@ class Deep(Layer):
                 vectors[key] = _padded(texts[name].tokens, markers(self._args), fields.places[name])
         return vectors
 
-    def meet(self, vectors: Vectors, lists: tf.Tensor, dropout: Dropout) -> DeepOutput:
-        features = self._interact(vectors, lists, dropout)
+    def interact(self, vectors: Vectors, lists: tf.Tensor, dropout: Dropout) -> DeepOutput:
+        features = self._features(vectors, lists, dropout)
         if self._is_cross:
-            prior = self.encoder.ranking_head(vectors[PAIR]) if self.has_prior else None
-            return DeepOutput([dropout(vectors[PAIR], self._args.dropout), *features], prior)
+            score = self.encoder.ranking_head(vectors[PAIR]) if self.has_pretrained_score else None
+            return DeepOutput([dropout(vectors[PAIR], self._args.dropout), *features], score)
         return DeepOutput(
-            features, self._mean_cosine(vectors, lists) * _COSINE_SCALE if self.has_prior else None
+            features, self._mean_cosine(vectors, lists) * _COSINE_SCALE if self.has_pretrained_score else None
         )
 
     def _groups(self) -> tuple[_Group, _Group, _Group]:
@@ -152,7 +155,7 @@ class Deep(Layer):
         encoded = self.encoder([fields.tokens[name] for name in names], first=first, dropout=dropout)
         return dict(zip(names, encoded, strict=True))
 
-    def _interact(self, vectors: Vectors, lists: tf.Tensor, dropout: Dropout) -> list[tf.Tensor]:
+    def _features(self, vectors: Vectors, lists: tf.Tensor, dropout: Dropout) -> list[tf.Tensor]:
         """The interactions of the two sides or, with only one side, its vectors. Each is [N, ...]."""
         user, query, doc = self._groups()
 
@@ -195,13 +198,16 @@ class Deep(Layer):
         )
 
 
-def _encoder(blueprint: Blueprint, precision: str, parts: int, rng: Rng) -> Layer:
-    args, vocabularies = blueprint.args, blueprint.vocabularies
-    if blueprint.bert:
-        return Bert(blueprint.bert, args.use_bert_dropout, compute_type(precision), parts, rng)
-    size = len(vocabularies.tokens) + (0 if vocabularies.wordpiece else UNKNOWN_WORD_ROWS)
-    words = Table(normal(rng, (size, args.num_units), EMBEDDING_DEVIATION), parts, args.we_trainable)
-    return WORD_ENCODERS[args.ftr_ext](args, words, len(blueprint.schema.text), rng)
+def _encoder(spec: ModelSpec, precision: str, parts: int, rng: Rng) -> Encoder:
+    config = EncoderConfig(
+        args=spec.network,
+        token_rows=spec.vocabularies.token_rows,
+        fields=len(spec.schema.text),
+        transformer=spec.transformer,
+        precision=precision,
+        table_parts=parts,
+    )
+    return ENCODERS[spec.network.ftr_ext](config, rng)
 
 
 def _projection(fields: int, width: int, rng: Rng) -> Dense | None:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from detext.data.batch import Packed
 from detext.model.layers import unit_length
+from detext.pipeline.batch import Packed
 
 # K-NRM's kernels: one for exact matches, then ten for soft ones.
 _KERNEL_MEANS = (1.0, 0.9, 0.7, 0.5, 0.3, 0.1, -0.1, -0.3, -0.5, -0.7, -0.9)
@@ -34,10 +34,21 @@ class Shape(NamedTuple):
 
 
 class Interaction(NamedTuple):
+    """A function from the two sides to features [N, width], with what the model must know beforehand."""
+
     compute: Callable[[Sides], tf.Tensor]
     width: Callable[[Shape], int]
+    on_tokens: bool  # Whether it reads the vectors of tokens, which are kept only if something does.
 
 
+def interaction(
+    width: Callable[[Shape], int], on_tokens: bool = False
+) -> Callable[[Callable[[Sides], tf.Tensor]], Interaction]:
+    """Makes the decorated function an `Interaction`, for `registry.INTERACTIONS`."""
+    return lambda compute: Interaction(compute, width, on_tokens)
+
+
+@interaction(width=lambda shape: shape.asking * shape.docs)
 def inner(sides: Sides) -> tf.Tensor:
     """The cosine of every pair."""
     return flatten(
@@ -45,18 +56,22 @@ def inner(sides: Sides) -> tf.Tensor:
     )
 
 
+@interaction(width=lambda shape: shape.asking * shape.docs * shape.width)
 def hadamard(sides: Sides) -> tf.Tensor:
     return flatten(tf.multiply(*_paired(sides.asking, sides.docs)))
 
 
+@interaction(width=lambda shape: shape.asking * shape.docs * shape.width)
 def diff(sides: Sides) -> tf.Tensor:
     return flatten(tf.subtract(*_paired(sides.asking, sides.docs)))
 
 
+@interaction(width=lambda shape: (shape.asking + shape.docs) * shape.width)
 def concat(sides: Sides) -> tf.Tensor:
     return flatten(tf.concat([sides.docs, sides.asking], 1))
 
 
+@interaction(width=lambda shape: shape.text_pairs, on_tokens=True)
 def maxsim(sides: Sides) -> tf.Tensor:
     """Late interaction: each asking token's best cosine in the document, averaged."""
 
@@ -67,6 +82,7 @@ def maxsim(sides: Sides) -> tf.Tensor:
     return _over_token_pairs(sides, best)
 
 
+@interaction(width=lambda shape: shape.text_pairs * len(_KERNEL_MEANS), on_tokens=True)
 def knrm(sides: Sides) -> tf.Tensor:
     """Kernel pooling: for each asking token, the log of a soft count of matches at each level, averaged."""
 
@@ -109,15 +125,3 @@ def _leading(starts: tf.Tensor, lengths: tf.Tensor) -> Packed:
 
 def flatten(values: tf.Tensor) -> tf.Tensor:
     return tf.reshape(values, [-1, values.shape[1:].num_elements()])
-
-
-# `lexical` is not here: it has no weights, so the featurizer computes it.
-INTERACTIONS = {
-    "inner": Interaction(inner, lambda shape: shape.asking * shape.docs),
-    "hadamard": Interaction(hadamard, lambda shape: shape.asking * shape.docs * shape.width),
-    "diff": Interaction(diff, lambda shape: shape.asking * shape.docs * shape.width),
-    "concat": Interaction(concat, lambda shape: (shape.asking + shape.docs) * shape.width),
-    "maxsim": Interaction(maxsim, lambda shape: shape.text_pairs),
-    "knrm": Interaction(knrm, lambda shape: shape.text_pairs * len(_KERNEL_MEANS)),
-}
-ON_TOKENS = ("maxsim", "knrm")

@@ -4,30 +4,15 @@ Layers get their sizes and a seeded generator when they are made, so every proce
 weights and no global random state is touched.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from detext.data.batch import Packed
-
 Rng = np.random.Generator
 
-
-class Encoded(NamedTuple):
-    """One field of n texts."""
-
-    vectors: tf.Tensor  # [n, D]
-    tokens: Packed  # A vector for each token.
-
-    def split_like(self, fields: list[Packed]) -> "list[Encoded]":
-        """Undoes Packed.concat(fields)."""
-        vectors = tf.split(self.vectors, tf.stack([field.nrows for field in fields]), num=len(fields))
-        tokens = tf.split(
-            self.tokens.values, tf.stack([tf.size(field.rows) for field in fields]), num=len(fields)
-        )
-        return [Encoded(v, field.with_values(t)) for v, t, field in zip(vectors, tokens, fields, strict=True)]
+EMBEDDING_DEVIATION = 0.1  # Of the initial word and id embeddings.
 
 
 class Dropout:

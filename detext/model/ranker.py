@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detext.data.batch import Features, Fields, Targets, Wide
-from detext.data.featurizer import uses_lexical, uses_vectors
-from detext.data.lexical import SIGNALS
-from detext.data.schema import POSITION, PROPENSITY
-from detext.model.blueprint import Blueprint
 from detext.model.deep import Deep, Vectors
 from detext.model.layers import Dense, Dropout, Layer, Rng, glorot, weight
 from detext.model.position_bias import PositionBias
 from detext.model.wide import DenseFeatures, SparseFeatures
+from detext.pipeline.batch import Features, Fields, Targets, Wide
+from detext.pipeline.lexical import SIGNALS
+from detext.spec.model_spec import ModelSpec, uses_lexical, uses_vectors
+from detext.spec.schema import POSITION, PROPENSITY
 
 
 class Head(Layer):
@@ -45,13 +44,14 @@ class Head(Layer):
 
 
 class Ranker(Layer):
-    """`parts` is how many parameter servers a large table may be spread over."""
+    """The network of every task. It turns a batch's features into scores, or a classifier's logits."""
 
-    def __init__(self, blueprint: Blueprint, precision: str = "float32", parts: int = 1) -> None:
+    def __init__(self, spec: ModelSpec, precision: str = "float32", parts: int = 1) -> None:
+        """`parts` is how many parameter servers a large table may be spread over."""
         super().__init__()
-        args, schema, scale = blueprint.args, blueprint.schema, blueprint.dense_scale
-        rng = np.random.default_rng(args.random_seed)
-        self.deep = Deep(blueprint, precision, parts, rng) if uses_vectors(args, schema) else None
+        args, schema, scale = spec.network, spec.schema, spec.dense_scale
+        rng = np.random.default_rng(spec.args.random_seed)
+        self.deep = Deep(spec, precision, parts, rng) if uses_vectors(args, schema) else None
         self.dense = DenseFeatures(scale, args.rescale_dense_ftrs) if scale else None
         self.sparse = SparseFeatures.embedded(schema.sparse, args, parts, rng) if schema.sparse else None
         self.shallow = (
@@ -63,12 +63,12 @@ class Ranker(Layer):
         width = direct + sum(part.width for part in (self.deep, self.sparse) if part)
         widths = [width, *filter(None, args.num_hidden), schema.outputs]
         # Beside a pretrained score the heads start silent, so training starts from the pretrained ranking.
-        initial_scale = 0.0 if self.deep and self.deep.has_prior else 0.1 if schema.ranks else 1.0
+        initial_scale = 0.0 if self.deep and self.deep.has_pretrained_score else 0.1 if schema.ranks else 1.0
         self._task_ids = tuple(schema.task_ids) if schema.task_id else ()
         self.heads = [Head(widths, direct, initial_scale, rng) for _ in self._task_ids or [None] if width]
         # Only the loss reads it, so it is no part of any score.
-        self.position_bias = PositionBias(blueprint.positions) if blueprint.positions else None
-        self._propensities = blueprint.propensities and np.array(blueprint.propensities, np.float32)
+        self.position_bias = PositionBias(spec.positions) if spec.positions else None
+        self._propensities = spec.propensities and np.array(spec.propensities, np.float32)
 
     def named_weights(self) -> dict[str, Any]:
         return {
@@ -88,14 +88,26 @@ class Ranker(Layer):
         return self.deep.encode(fields, dropout) if self.deep else {}
 
     def score(self, vectors: Vectors, lexical: tf.Tensor, wide: Wide, dropout: Dropout) -> tf.Tensor:
-        deep, prior = self.deep.meet(vectors, wide.lists, dropout) if self.deep else ([], None)
-        numbers = [part(wide) for part in (self.dense, self.sparse) if part]
-        terms = [] if prior is None else [prior]
+        """Returns the sum of the score's parts, [N, outputs]."""
+        return tf.add_n(list(self.score_parts(vectors, lexical, wide, dropout).values()))
+
+    def score_parts(
+        self, vectors: Vectors, lexical: tf.Tensor, wide: Wide, dropout: Dropout
+    ) -> dict[str, tf.Tensor]:
+        """Returns the terms of the score that this model has, by name, each [N, outputs].
+
+        - "pretrained" is a pretrained model's own score: a cross-encoder's, or a scaled cosine.
+        - "head" is the network on the lexical signals, the dense and sparse features and the interactions.
+        - "shallow_tower" is the linear model on its own sparse features.
+        """
+        deep, pretrained = self.deep.interact(vectors, wide.lists, dropout) if self.deep else ([], None)
+        numbers = [layer(wide) for layer in (self.dense, self.sparse) if layer]
+        parts = {} if pretrained is None else {"pretrained": pretrained}
         if self.heads:
-            terms.append(self._apply_heads(tf.concat([lexical, *numbers, *deep], 1), wide))
+            parts["head"] = self._apply_heads(tf.concat([lexical, *numbers, *deep], 1), wide)
         if self.shallow:
-            terms.append(self.shallow(wide))
-        return tf.add_n(terms)
+            parts["shallow_tower"] = self.shallow(wide)
+        return parts
 
     def examination(self) -> tf.Tensor | None:
         """The chance of being examined at each position from 0, learned or given."""

@@ -13,12 +13,10 @@ import tensorflow as tf
 
 from detext.errors import DetextError
 from detext.model.layers import Layer, Table
+from detext.spec.weights import ID_TABLE, WORD_TABLE, Weights
 
-Weights = dict[str, np.ndarray]
 # A name's variables: one, or the parts of a table in row order.
 Variables = dict[str, list[tf.Variable]]
-
-WORD_TABLE, ID_TABLE, ENCODER = "deep/encoder/words", "deep/ids", "deep/encoder/"
 
 
 def variables_of(model: Layer) -> Variables:

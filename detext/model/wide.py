@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from detext.args.groups import ScorerArgs
-from detext.data.batch import Sparse, Wide
-from detext.data.dense_scale import DenseScale
 from detext.model.layers import Layer, Rng, Table, normal, weight
+from detext.pipeline.batch import Sparse, Wide
+from detext.spec.dense_scale import DenseScale
 
 _FARTHEST = 1e4  # Deviations. No training value is this far out, and beyond it products could overflow.
 

@@ -1,6 +1,5 @@
 """Metrics of classifiers, with scikit-learn's conventions. Each takes the whole data set."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -82,8 +81,3 @@ def roc_area(scores: np.ndarray, is_positive: np.ndarray) -> float:
 
 def _as_two_classes(binary: Decisions) -> Decisions:
     return Decisions(MULTICLASS, np.hstack([np.zeros_like(binary.evidence), binary.evidence]), binary.truth)
-
-
-CLASS_METRICS: dict[str, Callable[[Decisions], Any]] = {
-    metric.__name__: metric for metric in (accuracy, precision, recall, f1, macro_f1, auc, confusion_matrix)
-}

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detext.data.schema import POSITION, PROPENSITY
-from detext.objectives.ranking_metrics import Ranking
+from detext.objectives.ranking_metrics import Ranking, RankingMetric
+from detext.spec.schema import POSITION, PROPENSITY
 
 
 class Examination(NamedTuple):
@@ -28,19 +28,14 @@ class Examination(NamedTuple):
         return np.nan_to_num(1 / np.maximum(chances.astype(np.float64), self.lowest), nan=1.0)
 
 
-def click_metric(name: str, cutoff: int | None, ranking: Ranking, weights: np.ndarray) -> np.ndarray:
+def click_metric(
+    metric: RankingMetric, cutoff: int | None, ranking: Ranking, weights: np.ndarray
+) -> np.ndarray:
     """For each list, the weighted mean over its clicks of the metric with that click as the only one.
 
     Normalising within a list, as nDCG does, would cancel the weight of a list's only click.
     """
-    if "ndcg" in name:
-        worth = 1 / np.log2(1 + ranking.ranks)
-    elif name == "recall":
-        worth = np.ones(len(ranking.ranks))
-    elif name == "precision":
-        worth = 1 / ranking.sums(np.ones(len(ranking.ranks)), cutoff)[ranking.lists]
-    else:
-        worth = 1 / ranking.ranks
+    worth = metric.single_hit(ranking, cutoff)
     clicks = ranking.labels * weights[ranking.order]
     found, total = ranking.sums(ranking.expected(clicks) * worth, cutoff), ranking.sums(clicks)
     return np.divide(found, total, out=np.full(len(total), np.nan), where=total > 0)

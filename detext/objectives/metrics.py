@@ -9,17 +9,17 @@ import numpy as np
 
 from detext.args.groups import RANKING
 from detext.args.metric_names import AGREEMENT, split_metric
-from detext.data.labels import PADDING
-from detext.data.schema import TEACHER_SCORE
 from detext.errors import DetextError
-from detext.objectives.class_metrics import CLASS_METRICS, Decisions, roc_area
+from detext.objectives.class_metrics import Decisions, roc_area
 from detext.objectives.clicks import Examination, click_metric
-from detext.objectives.ranking_metrics import RANKING_METRICS, Ranking, agreement
+from detext.objectives.ranking_metrics import Ranking, agreement
+from detext.registry import CLASS_METRICS, RANKING_METRICS
+from detext.spec.schema import PADDING, TEACHER_SCORE
 
 Arrays = dict[str, np.ndarray]
 
 
-class Judged(NamedTuple):
+class ScoredBatch(NamedTuple):
     """N documents, or examples, with what the model and the data say of them."""
 
     outputs: np.ndarray  # [N, outputs]
@@ -28,7 +28,7 @@ class Judged(NamedTuple):
     signals: Arrays  # [N] each, by role: positions, propensities and a teacher's scores.
 
     @classmethod
-    def concat(cls, parts: "Sequence[Judged]") -> "Judged":
+    def concat(cls, parts: "Sequence[ScoredBatch]") -> "ScoredBatch":
         firsts = np.cumsum([0, *(part.lists[-1] + 1 for part in parts[:-1])])
         return cls(
             np.concatenate([part.outputs for part in parts]),
@@ -49,7 +49,7 @@ class Evaluation:
         return "  ".join(figures)
 
 
-class Tally:
+class MetricAccumulator:
     def __init__(
         self,
         task: str,
@@ -62,7 +62,7 @@ class Tally:
         self._examination, self._counts_every_list = examination, counts_every_list
         self._chunks: dict[str, list[np.ndarray]] = defaultdict(list)
 
-    def add(self, batch: Judged) -> Arrays:
+    def add(self, batch: ScoredBatch) -> Arrays:
         """Returns the value of each ranking metric for each list; NaN for one that it leaves out."""
         if self._task != RANKING:
             self._keep(outputs=batch.outputs, labels=batch.labels)
@@ -87,7 +87,7 @@ class Tally:
         return values
 
     def result(self, gather: Callable[[Arrays], list[Arrays]] | None = None) -> Evaluation:
-        """`gather` exchanges arrays with the processes that tallied the rest of the data."""
+        """`gather` exchanges arrays with the processes that hold the rest of the data."""
         own = {key: np.concatenate(chunks) for key, chunks in self._chunks.items()}
         shares = [share for share in (gather(own) if gather else [own]) if share]
         if not shares:
@@ -116,13 +116,19 @@ class Tally:
         if name == AGREEMENT:
             return agreement(ranking, signals.get(TEACHER_SCORE))
         if weights is not None:
-            return click_metric(name, cutoff, ranking, weights)
-        values = RANKING_METRICS[name](ranking, cutoff)
+            return click_metric(RANKING_METRICS[name], cutoff, ranking, weights)
+        values = RANKING_METRICS[name].compute(ranking, cutoff)
         return np.nan_to_num(values) if self._counts_every_list else values
 
     def _keep(self, **arrays: np.ndarray) -> None:
         for key, values in arrays.items():
             self._chunks[key].append(values)
+
+
+def is_graded(metric: str) -> bool:
+    """Whether a metric, such as "ndcg@10", also counts labels between 0 and 1."""
+    name, _ = split_metric(metric)
+    return name in RANKING_METRICS and RANKING_METRICS[name].is_graded
 
 
 def _ranking_value(name: str, arrays: Arrays) -> float:

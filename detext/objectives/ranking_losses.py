@@ -53,28 +53,65 @@ class Loss(NamedTuple):
     count: tf.Tensor
 
 
+class RankingLoss(NamedTuple):
+    """A loss function, with what the rest of training must know about it."""
+
+    compute: Callable[[Lists], Loss]
+    # Returns what each document adds to the loss's count, [N]. None if the loss counts lists.
+    terms: Callable[[Lists], tf.Tensor] | None
+    # Whether it judges each score alone. Any other loss ignores a shift of a list's scores, and learns
+    # nothing from a list without a positive.
+    is_pointwise: bool
+
+    def terms_in_each_list(self, batch: Lists) -> tf.Tensor:
+        """Returns what each list adds to the count, [B], or 1 if that is nothing."""
+        return tf.maximum(batch.sums(self.terms(batch)), 1.0) if self.terms else tf.ones_like(batch.weights)
+
+
+def ranking_loss(
+    terms: Callable[[Lists], tf.Tensor] | None = None, is_pointwise: bool = False
+) -> Callable[[Callable[[Lists], Loss]], RankingLoss]:
+    """Makes the decorated function a `RankingLoss`, for `registry.RANKING_LOSSES`."""
+    return lambda compute: RankingLoss(compute, terms, is_pointwise)
+
+
+def _positives(batch: Lists) -> tf.Tensor:
+    return tf.cast(batch.labels > 0, tf.float32)
+
+
+def _pairs_won(batch: Lists) -> tf.Tensor:
+    """Returns how many lower labels each document's list has, [N], in the order of falling labels."""
+    ordered = tf.gather(batch.labels, _descending(batch, batch.labels))
+    return tf.cast(batch.bounds()[1] - _tie_bounds(batch, ordered)[1], tf.float32)
+
+
+@ranking_loss(terms=_positives)
 def softmax(batch: Lists) -> Loss:
     """Σ w·y·(logsumexp(s) − s), over the documents with y > 0."""
     surprise = -batch.log_shares(batch.scores)
     return Loss(tf.reduce_sum(batch.doc_weights() * batch.labels * surprise), _count(batch.labels > 0))
 
 
+@ranking_loss(is_pointwise=True)
 def pointwise(batch: Lists) -> Loss:
     """Σ w·(sigmoid cross-entropy with the target min(y, 1)), over the lists."""
     losses = tf.nn.sigmoid_cross_entropy_with_logits(tf.minimum(batch.labels, 1.0), batch.scores)
     return Loss(tf.reduce_sum(batch.doc_weights() * losses), _count(batch.weights >= 0))
 
 
+@ranking_loss(terms=_pairs_won)
 def pairwise(batch: Lists) -> Loss:
     """Σ w·log(1 + exp(sⱼ − sᵢ)), over the pairs with yᵢ > yⱼ."""
     return _over_pairs(batch, tf.nn.softplus)
 
 
+@ranking_loss(terms=_pairs_won)
 def hinge(batch: Lists) -> Loss:
     """Σ w·max(0, 1 + sⱼ − sᵢ), over the pairs with yᵢ > yⱼ."""
     return _over_pairs(batch, lambda lead: tf.nn.relu(1 + lead))
 
 
+@ranking_loss()
 def lambdarank(batch: Lists) -> Loss:
     """Each `pairwise` term times the change in nDCG if its two swapped, over the lists that have a pair."""
     better, worse = _ordered_pairs(batch)
@@ -83,6 +120,7 @@ def lambdarank(batch: Lists) -> Loss:
     return Loss(tf.reduce_sum(tf.gather(batch.doc_weights(), better) * terms), _with_pairs(batch))
 
 
+@ranking_loss()
 def approx_ndcg(batch: Lists) -> Loss:
     """Σ w·(1 − nDCG), with the rank 1 + Σⱼ sigmoid((sⱼ − sᵢ) / 0.1), over the lists that have a y > 0."""
     starts, ends = batch.bounds()
@@ -95,6 +133,7 @@ def approx_ndcg(batch: Lists) -> Loss:
     return Loss(tf.reduce_sum(tf.where(has_positive, batch.weights * (1 - ndcg), 0.0)), _count(has_positive))
 
 
+@ranking_loss()
 def listmle(batch: Lists) -> Loss:
     """Σᵢ w·log(1 + Σⱼ exp(sⱼ − sᵢ)) for yⱼ < yᵢ, over the lists that have such a pair.
 
@@ -108,23 +147,6 @@ def listmle(batch: Lists) -> Loss:
     rest = tf.math.unsorted_segment_sum(tf.exp(leads - tf.gather(top, better)), better, docs)
     terms = top + tf.math.log(tf.exp(-top) + rest)
     return Loss(tf.reduce_sum(batch.doc_weights() * terms), _with_pairs(batch))
-
-
-RANKING_LOSSES: dict[str, Callable[[Lists], Loss]] = {
-    loss.__name__: loss for loss in (softmax, pairwise, pointwise, hinge, lambdarank, approx_ndcg, listmle)
-}
-
-
-def terms_in_each_list(loss: str, batch: Lists) -> tf.Tensor:
-    """[B]: what each list adds to the count of that loss, or 1 if that is nothing."""
-    if loss == "softmax":
-        terms = tf.cast(batch.labels > 0, tf.float32)
-    elif loss in ("pairwise", "hinge"):
-        ordered = tf.gather(batch.labels, _descending(batch, batch.labels))
-        terms = tf.cast(batch.bounds()[1] - _tie_bounds(batch, ordered)[1], tf.float32)
-    else:
-        return tf.ones_like(batch.weights)
-    return tf.maximum(batch.sums(terms), 1.0)
 
 
 def _count(condition: tf.Tensor) -> tf.Tensor:

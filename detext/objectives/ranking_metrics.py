@@ -6,6 +6,7 @@ One whose score is −∞ was not retrieved: it counts only towards the best pos
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,27 +48,66 @@ class Ranking:
         return np.where(self.sums(self.relevant) > 0, values, np.nan)
 
 
+Function = Callable[[Ranking, int | None], np.ndarray]
+
+
+class RankingMetric(NamedTuple):
+    """A function from a ranking and a cut-off to a value for each list, with what else its users need."""
+
+    compute: Function
+    # Returns for each rank, [N], what the metric would be if the list's only relevant document were there.
+    # Metrics on clicks are built from this.
+    single_hit: Function
+    is_graded: bool  # Whether labels between 0 and 1 count too.
+
+
+def ranking_metric(single_hit: Function, is_graded: bool = False) -> Callable[[Function], RankingMetric]:
+    """Makes the decorated function a `RankingMetric`, for `registry.RANKING_METRICS`."""
+    return lambda compute: RankingMetric(compute, single_hit, is_graded)
+
+
+def _discounts(ranking: Ranking, cutoff: int | None) -> np.ndarray:
+    return 1 / np.log2(1 + ranking.ranks)
+
+
+def _reciprocal_ranks(ranking: Ranking, cutoff: int | None) -> np.ndarray:
+    return 1 / ranking.ranks
+
+
+def _ones(ranking: Ranking, cutoff: int | None) -> np.ndarray:
+    return np.ones(len(ranking.ranks))
+
+
+def _shares_of_top(ranking: Ranking, cutoff: int | None) -> np.ndarray:
+    return 1 / ranking.sums(_ones(ranking, cutoff), cutoff)[ranking.lists]
+
+
+@ranking_metric(single_hit=_discounts, is_graded=True)
 def ndcg(ranking: Ranking, cutoff: int | None) -> np.ndarray:
     """Gain 2^y − 1, here scaled by 2^−max(y) so that no label overflows."""
     top = _ideal(ranking, ranking.labels)[ranking.starts]
     return _ndcg(ranking, np.exp2(ranking.labels - top) - np.exp2(-top), cutoff)
 
 
+@ranking_metric(single_hit=_discounts, is_graded=True)
 def traditional_ndcg(ranking: Ranking, cutoff: int | None) -> np.ndarray:
     """Gain y."""
     return _ndcg(ranking, ranking.labels, cutoff)
 
 
+@ranking_metric(single_hit=_shares_of_top)
 def precision(ranking: Ranking, cutoff: int | None) -> np.ndarray:
     """Relevant documents in the top k, over min(k, the list's length)."""
     found = ranking.sums(ranking.expected(ranking.relevant), cutoff)
     return ranking.where_relevant(_ratio(found, ranking.sums(np.ones(len(ranking.lists)), cutoff)))
 
 
+@ranking_metric(single_hit=_ones)
 def recall(ranking: Ranking, cutoff: int | None) -> np.ndarray:
     return _ratio(ranking.sums(ranking.expected(ranking.relevant), cutoff), ranking.sums(ranking.relevant))
 
 
+@ranking_metric(single_hit=_reciprocal_ranks)
 def average_precision(ranking: Ranking, cutoff: int | None) -> np.ndarray:
     """The precision at each relevant document in the top k, over all the list's relevant documents."""
     tied = ranking.tie_sums(ranking.relevant)
@@ -78,6 +118,7 @@ def average_precision(ranking: Ranking, cutoff: int | None) -> np.ndarray:
     return _ratio(found, ranking.sums(ranking.relevant))
 
 
+@ranking_metric(single_hit=_reciprocal_ranks)
 def mrr(ranking: Ranking, cutoff: int | None) -> np.ndarray:
     """1 / the rank of the first relevant document; 0 below the top k."""
     size, place = ranking.tie_sizes, ranking.tie_places
@@ -94,6 +135,7 @@ def mrr(ranking: Ranking, cutoff: int | None) -> np.ndarray:
     return ranking.where_relevant(ranking.sums(is_first / ranking.ranks, cutoff))
 
 
+@ranking_metric(single_hit=_reciprocal_ranks, is_graded=True)
 def li_mrr(ranking: Ranking, cutoff: int | None) -> np.ndarray:
     """The largest y / rank in the top k."""
     values = np.full(ranking.count, np.nan)
@@ -134,17 +176,6 @@ def agreement(ranking: Ranking, teacher: np.ndarray | None) -> np.ndarray:
     return _ndcg(ranking, np.exp(scores - _ideal(ranking, scores)[ranking.starts]), None)
 
 
-RANKING_METRICS: dict[str, Callable[[Ranking, int | None], np.ndarray]] = {
-    "ndcg": ndcg,
-    "traditional_ndcg": traditional_ndcg,
-    "map": average_precision,
-    "mrr": mrr,
-    "precision": precision,
-    "recall": recall,
-    "li_mrr": li_mrr,
-}
-
-
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)
 
@@ -154,6 +185,6 @@ def _ideal(ranking: Ranking, values: np.ndarray) -> np.ndarray:
 
 
 def _ndcg(ranking: Ranking, gains: np.ndarray, cutoff: int | None) -> np.ndarray:
-    discounts = 1 / np.log2(1 + ranking.ranks)
+    discounts = _discounts(ranking, cutoff)
     ideal = ranking.sums(_ideal(ranking, gains) * discounts, cutoff)
     return _ratio(ranking.sums(ranking.expected(gains) * discounts, cutoff), ideal)

@@ -16,6 +16,3 @@ def margin_mse(batch: Lists, teacher: tf.Tensor) -> tf.Tensor:
     gaps, sizes = batch.scores - teacher, batch.sums(tf.ones_like(teacher))
     centred = gaps - batch.spread(tf.math.divide_no_nan(batch.sums(gaps), sizes))
     return 2 * batch.sums(tf.square(centred)) / tf.maximum(sizes - 1, 1.0)
-
-
-TEACHER_LOSSES = {loss.__name__: loss for loss in (kl, margin_mse)}

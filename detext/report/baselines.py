@@ -1,18 +1,16 @@
 """What a model has to beat, on the same lists."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from detext.data.plain_words import plain_words
-from detext.data.record import Record
-from detext.data.schema import Schema
+from detext.ingest.records.record import Record
+from detext.spec.schema import Schema
+from detext.text.bm25 import bm25
 
 RANDOM, FILE_ORDER, BM25, COMMONEST = "random", "file order", "BM25", "commonest class"
 
-_K1, _B = 1.2, 0.75
 _LAST = -3e38  # For a document that the existing ranker did not score.
 
 
@@ -35,25 +33,6 @@ def of_ranker(records: Sequence[Record], schema: Schema) -> dict[str, np.ndarray
 
 def column_title(column: str) -> str:
     return f"column {column}"
-
-
-def bm25(queries: list[bytes], lists: list[list[bytes]]) -> np.ndarray:
-    """[N], with the statistics of these documents. BM25 libraries score a whole corpus for each query."""
-    counts = {text: Counter(plain_words(text)) for texts in lists for text in texts}
-    frequencies = Counter(word for words in counts.values() for word in words)
-    mean_length = max(sum(words.total() for words in counts.values()) / len(counts), 1e-9)
-    scores = []
-    for query, texts in zip(queries, lists, strict=True):
-        weights = {
-            word: math.log(1 + (len(counts) - frequencies[word] + 0.5) / (frequencies[word] + 0.5))
-            for word in plain_words(query)
-        }
-        for words in map(counts.__getitem__, texts):
-            saturation = _K1 * (1 - _B + _B * words.total() / mean_length)
-            scores.append(
-                sum(idf * words[w] / (words[w] + saturation) for w, idf in weights.items() if w in words)
-            )
-    return np.array(scores, float)
 
 
 def of_classifier(labels: list[list[int]]) -> dict[str, list[list[int]]]:

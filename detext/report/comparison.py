@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detext.args.metric_names import AGREEMENT
-from detext.data.schema import PROPENSITY
 from detext.errors import DetextError
 from detext.objectives.clicks import Examination
-from detext.objectives.metrics import Judged, Tally
+from detext.objectives.metrics import MetricAccumulator, ScoredBatch
 from detext.report.evidence import MODEL, Evidence
 from detext.report.statistics import Paired, margin, paired
+from detext.spec.schema import PROPENSITY
 
 _EXAMPLES, _DOCUMENTS_SHOWN, _SLICES_SHOWN, _PAIRS_SHOWN = 8, 5, 12, 15
 
@@ -148,7 +148,7 @@ class Comparison:
         return Slice(name, len(lists), float(model.mean()), float(baseline.mean()), margin(model - baseline))
 
     def _ranking(self, index: int, system: str) -> list[Shown]:
-        """Its top, and where the best document went if that is lower. Ties fall by lot."""
+        """Its top, and where the best document went if that is lower. Ties are ordered at random."""
         evidence = self.evidence
         start = sum(evidence.sizes[:index])
         docs = np.random.default_rng(index).permutation(evidence.sizes[index]) + start
@@ -177,10 +177,12 @@ def list_values(evidence: Evidence, scores: Any) -> np.ndarray:
         return np.array(
             [truth == choice for truth, choice in zip(evidence.labels, scores, strict=True)], float
         )
-    tally = Tally(evidence.task, [evidence.metric], Examination(None, 0.0))
+    accumulator = MetricAccumulator(evidence.task, [evidence.metric], Examination(None, 0.0))
     signals = {role: np.array(values) for role, values in evidence.signals.items()}
-    tally.add(Judged(np.array(scores, float)[:, None], np.array(evidence.labels), evidence.lists, signals))
-    return tally.contributions(evidence.metric)
+    accumulator.add(
+        ScoredBatch(np.array(scores, float)[:, None], np.array(evidence.labels), evidence.lists, signals)
+    )
+    return accumulator.contributions(evidence.metric)
 
 
 def with_rivals(evidence: Evidence, rivals: dict[str, Evidence]) -> Evidence:

@@ -8,14 +8,14 @@ import numpy as np
 
 from detext.args.groups import MULTILABEL
 from detext.args.metric_names import AGREEMENT, DEFAULT_METRICS
-from detext.data.labels import PADDING
-from detext.data.plain_words import plain_words
-from detext.data.record import Record
-from detext.data.schema import PROPENSITY, TEACHER_SCORE, UNREAD_QUERY, Schema
+from detext.inference.predictions import Scored, chosen_classes, keys_of
+from detext.ingest.records.record import Record
+from detext.objectives.clicks import Examination
 from detext.report import baselines
 from detext.report.evidence import MODEL, Evidence
-from detext.serving.scorer import Scorer
-from detext.serving.streams import Scored, chosen_classes, keys_of
+from detext.spec.model_spec import ModelSpec
+from detext.spec.schema import PADDING, PROPENSITY, TEACHER_SCORE, UNREAD_QUERY, Schema
+from detext.text.plain_words import plain_words
 
 _TEXT_CHARACTERS = 160
 _QUARTERS = (0.25, 0.5, 0.75)
@@ -34,8 +34,16 @@ def without_padding(sample: Sequence[Scored], schema: Schema) -> list[Scored]:
     ]
 
 
-def collect(sample: Sequence[Scored], scorer: Scorer, run: str, split: str, total: int) -> Evidence:
-    schema, records = scorer.schema, [one.record for one in sample]
+def collect(
+    sample: Sequence[Scored],
+    spec: ModelSpec,
+    examination: Examination | None,
+    run: str,
+    split: str,
+    total: int,
+) -> Evidence:
+    """Returns the evidence of a model's scores on a `sample` of the `total` lists, beside the baselines'."""
+    schema, records = spec.schema, [one.record for one in sample]
     outputs = np.concatenate([one.outputs for one in sample])
     labels = _labels(records, schema)
     others: dict[str, Any] = (
@@ -47,18 +55,18 @@ def collect(sample: Sequence[Scored], scorer: Scorer, run: str, split: str, tota
         run=run,
         task=schema.task,
         split=split,
-        metric=_metric(scorer, labels),
+        metric=_metric(spec, labels),
         total=total,
         titles=[_title(record, index, schema) for index, record in enumerate(records)],
         sizes=[record.size for record in records],
         documents=[text for record in records for text in _documents(record, schema)] if schema.ranks else [],
         labels=labels,
         scores={MODEL: answers(outputs, schema), **others},
-        signals=_signals(records, scorer),
+        signals=_signals(records, schema, examination),
         slices=_slices(records, schema),
         class_names=[] if schema.ranks else schema.class_names or list(map(str, range(schema.num_classes))),
         preferred=schema.baseline and baselines.column_title(schema.baseline),
-        examination=_examination(scorer),
+        examination=_curve(examination, spec.positions),
     )
 
 
@@ -88,9 +96,9 @@ def _labels(records: list[Record], schema: Schema) -> list[Any]:
     ]
 
 
-def _metric(scorer: Scorer, labels: list[Any]) -> str:
+def _metric(spec: ModelSpec, labels: list[Any]) -> str:
     """One that each list has a value of, and that judges by labels wherever there are some."""
-    schema, chosen = scorer.schema, scorer.blueprint.args.pmetric
+    schema, chosen = spec.schema, spec.args.pmetric
     if not schema.ranks:
         return "accuracy"
     return (
@@ -100,19 +108,20 @@ def _metric(scorer: Scorer, labels: list[Any]) -> str:
     )
 
 
-def _signals(records: list[Record], scorer: Scorer) -> dict[str, list[float]]:
-    roles = scorer.schema.signal_roles
+def _signals(
+    records: list[Record], schema: Schema, examination: Examination | None
+) -> dict[str, list[float]]:
+    roles = schema.signal_roles
     found = {
         role: np.concatenate([record.columns[name] for record in records]) for role, name in roles.items()
     }
-    examination = scorer.examination()
     weights = examination and examination.weights(found)
     kept = {} if weights is None else {PROPENSITY: (1 / weights).tolist()}
     return kept | ({TEACHER_SCORE: found[TEACHER_SCORE].tolist()} if TEACHER_SCORE in found else {})
 
 
-def _examination(scorer: Scorer) -> list[list[float]]:
-    examination, positions = scorer.examination(), scorer.blueprint.positions
+def _curve(examination: Examination | None, positions: list[int] | None) -> list[list[float]]:
+    """Returns [position, chance] for each position whose bias was learned."""
     if not (examination and positions and examination.curve is not None):
         return []
     return [

@@ -3,10 +3,10 @@
 import jinja2
 
 from detext.console import printable
-from detext.data.schema import PROPENSITY
 from detext.report import charts, statistics
 from detext.report.comparison import Comparison
 from detext.report.evidence import Evidence
+from detext.spec.schema import PROPENSITY
 from detext.version import VERSION
 
 _MOST_IMPORTANCES = 25

@@ -1,1 +1,1 @@
-"""A training run: its plan, step, loop, optimizer, checkpoints, directory and judge."""
+"""A training run: its preparation, plan, step, loop, checkpoints, evaluator and actions."""

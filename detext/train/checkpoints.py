@@ -1,4 +1,4 @@
-"""Numbered snapshots of weights in `checkpoints/`: step-N to resume from, and best-N to export."""
+"""Numbered checkpoints in `checkpoints/`: step-N to resume from, and best-N to export."""
 
 import os
 import re
@@ -10,18 +10,18 @@ from detext.console import log
 from detext.migrations import upgrade
 
 if TYPE_CHECKING:
-    from detext.model.weights import Weights
+    from detext.spec.weights import Weights
 
 WEIGHTS = "weights.safetensors"
 
 
-class Snapshot(NamedTuple):
+class Checkpoint(NamedTuple):
     step: int
     weights: "Weights"
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
 
 
-class Snapshots:
+class CheckpointManager:
     def __init__(self, folder: str, kind: str, keep: int) -> None:
         """`keep` is how many stay; 0 keeps all."""
         self._folder, self._kind, self._keep = folder, kind, keep
@@ -33,22 +33,24 @@ class Snapshots:
         is_remote = storage.is_remote(self._folder)
         return [step for step in steps if not is_remote or storage.is_bundle(self._path(step))]
 
-    def save(self, snapshot: Snapshot) -> None:
+    def save(self, checkpoint: Checkpoint) -> None:
         import safetensors.numpy  # With NumPy it is too slow for --help.
 
-        with storage.publish(self._path(snapshot.step), snapshot.facts) as folder:
-            Path(folder, WEIGHTS).write_bytes(safetensors.numpy.save(snapshot.weights))
-        self._tidy(snapshot.step)
+        with storage.publish(self._path(checkpoint.step), checkpoint.metadata) as folder:
+            Path(folder, WEIGHTS).write_bytes(safetensors.numpy.save(checkpoint.weights))
+        self._tidy(checkpoint.step)
 
-    def load(self, step: int) -> Snapshot:
+    def load(self, step: int) -> Checkpoint:
         import safetensors.numpy
 
-        with storage.fetch(self._path(step)) as (folder, facts):
+        with storage.fetch(self._path(step)) as (folder, metadata):
             weights = safetensors.numpy.load(storage.read_bytes(os.path.join(folder, WEIGHTS)))
-        return Snapshot(step, upgrade("weights", weights, self._path(step), facts["format_version"]), facts)
+        return Checkpoint(
+            step, upgrade("weights", weights, self._path(step), metadata["format_version"]), metadata
+        )
 
-    def newest(self) -> Snapshot | None:
-        """The newest snapshot that is whole."""
+    def newest(self) -> Checkpoint | None:
+        """The newest checkpoint that is whole."""
         for step in reversed(self.steps()):
             try:
                 return self.load(step)

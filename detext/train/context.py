@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from detext.cluster.replicas import Replicas
 from detext.cluster.signals import Signals
 from detext.cluster.team import Team
-from detext.train.journal import Journal
 from detext.train.run_directory import RunDirectory
+from detext.train.run_log import RunLog
 
 
 @dataclass(frozen=True)
 class Context:
     run: RunDirectory
-    journal: Journal
+    run_log: RunLog
     team: Team
     replicas: Replicas
     signals: Signals

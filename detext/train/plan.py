@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from detext.args import DetextArg
-from detext.args.defaults import default_epochs
-
 _LONGEST_WARMUP = 1000
 
 
@@ -16,6 +13,22 @@ class Position(NamedTuple):
 
     step: int = 0
     lists: int = 0  # Read so far, by all trainers together.
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanConfig:
+    """The flags that decide a run's length and its intervals. One that was not given is None."""
+
+    num_epochs: float
+    default_epochs: int  # Counts if neither num_epochs nor num_train_steps is given.
+    num_train_steps: int
+    train_batch_size: int
+    gradient_accumulation_steps: int
+    num_eval_rounds: int
+    steps_per_eval: int
+    steps_per_stats: int
+    use_lr_schedule: bool
+    num_warmup_steps: int
 
 
 @dataclass(frozen=True)
@@ -50,29 +63,31 @@ class Plan:
         return step % self.steps_per_eval == 0 or step == self.steps
 
 
-def make_plan(args: DetextArg, lists: int, replicas: int, start: Position, ranks: int = 0) -> Plan:
+def make_plan(config: PlanConfig, lists: int, replicas: int, start: Position, ranks: int = 0) -> Plan:
     """Under Horovod, step counts that were given as flags are divided by its `ranks`."""
 
     def divided(steps: int) -> int:
         return max(1, steps // max(ranks, 1)) if steps else 0
 
-    lists_per_step = args.train_batch_size * args.gradient_accumulation_steps * replicas
-    epochs = args.num_epochs or (default_epochs(args, lists) if args.num_train_steps is None else 0)
+    lists_per_step = config.train_batch_size * config.gradient_accumulation_steps * replicas
+    epochs = config.num_epochs or (config.default_epochs if config.num_train_steps is None else 0)
     # Fraction(str()) keeps 0.1 epochs of 320 lists at exactly 32.
     steps = (
-        math.ceil(Fraction(str(epochs)) * lists / lists_per_step) if epochs else divided(args.num_train_steps)
+        math.ceil(Fraction(str(epochs)) * lists / lists_per_step)
+        if epochs
+        else divided(config.num_train_steps)
     )
     lead = start.lists // lists_per_step - start.step if epochs or ranks else 0
     usual_warmup = min(steps // 10, _LONGEST_WARMUP)
-    rounds = args.num_eval_rounds or (0 if args.steps_per_eval else 1)
-    steps_per_eval = max(1, steps // rounds) if rounds else divided(args.steps_per_eval)
+    rounds = config.num_eval_rounds or (0 if config.steps_per_eval else 1)
+    steps_per_eval = max(1, steps // rounds) if rounds else divided(config.steps_per_eval)
     return Plan(
         steps=max(start.step, steps - lead),
-        warmup_steps=usual_warmup if args.num_warmup_steps is None else divided(args.num_warmup_steps),
+        warmup_steps=usual_warmup if config.num_warmup_steps is None else divided(config.num_warmup_steps),
         steps_per_eval=steps_per_eval,
-        steps_per_stats=min(divided(args.steps_per_stats), steps_per_eval),
+        steps_per_stats=min(divided(config.steps_per_stats), steps_per_eval),
         lists_per_step=lists_per_step,
         epochs=epochs,
-        is_scheduled=args.use_lr_schedule,
+        is_scheduled=config.use_lr_schedule,
         lead=lead,
     )

@@ -12,7 +12,7 @@ from detext import storage
 from detext.errors import DetextError
 from detext.migrations import stamped
 from detext.runtime import yarn_application
-from detext.train.checkpoints import Snapshots
+from detext.train.checkpoints import CheckpointManager
 from detext.version import VERSION
 
 SIGNALS = ".detext"
@@ -32,7 +32,7 @@ _OUR_FILES = re.compile(
     re.VERBOSE,
 )
 _RESULTS = (METRICS, REPORT, EVIDENCE)
-# In the order of their removal. Once the blueprint is gone, no run can be resumed from the rest.
+# In the order of their removal. Once model.json is gone, no run can be resumed from the rest.
 _CLEARED = (
     *_RESULTS,
     *("checkpoints/model.json", "checkpoints", "summaries", "logging.txt", "eval_log.txt"),
@@ -46,9 +46,9 @@ class RunDirectory:
     def __init__(self, path: str, keep_checkpoints: int = 0) -> None:
         self.path = path
         self.export = self.join("export")
-        self.blueprint = self.join("checkpoints", "model.json")
-        self.checkpoints = Snapshots(self.join("checkpoints"), "step", keep_checkpoints)
-        self.best = Snapshots(self.join("checkpoints"), "best", keep=1)
+        self.model_json = self.join("checkpoints", "model.json")
+        self.checkpoints = CheckpointManager(self.join("checkpoints"), "step", keep_checkpoints)
+        self.best = CheckpointManager(self.join("checkpoints"), "best", keep=1)
 
     def join(self, *names: str) -> str:
         return storage.join(self.path, *names)

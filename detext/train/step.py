@@ -6,24 +6,40 @@ same step as one with a batch of R·B, however the documents fall among them.
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from detext.args import DetextArg
+from detext.args.groups import OptimizerArgs
 from detext.cluster.replicas import Parts, Replicas
-from detext.data.batch import Batch
 from detext.model import weights
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
-from detext.objectives.losses import batch_loss
+from detext.objectives.losses import LossConfig, batch_loss
+from detext.pipeline.batch import Batch
+from detext.spec.weights import ENCODER
 from detext.train.optimizer import Gradient, Optimizer
 
 _TOTALS = "totals"
 # Adam moves every weight at one pace, so a head's few shortcut weights would trail its thousands of others.
 # The position bias has far to go too: its logarithm falls by 2 or 3 over a page.
-_HASTE = {"shortcut": 10, "position_bias/slope": 30, "position_bias/offsets": 3}
+_RATE_FACTORS = {"shortcut": 10, "position_bias/slope": 30, "position_bias/offsets": 3}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepConfig:
+    """The flags that decide one optimizer step."""
+
+    loss: LossConfig
+    optimizer: OptimizerArgs
+    l1: float
+    l2: float
+    has_transformer: bool  # Its weights train at lr_bert.
+    gradient_accumulation_steps: int
+    random_seed: int
+    run_eagerly: bool
 
 
 class Outcome(NamedTuple):
@@ -37,13 +53,15 @@ class Outcome(NamedTuple):
 
 
 class Step:
-    def __init__(self, args: DetextArg, model: Ranker, replicas: Replicas, batch_spec: Batch) -> None:
-        self._args, self._model, self._replicas = args, model, replicas
+    def __init__(self, config: StepConfig, model: Ranker, replicas: Replicas, batch_spec: Batch) -> None:
+        self._config, self._model, self._replicas = config, model, replicas
         self.variables = weights.variables_of(model)
-        self.optimizer = Optimizer(args, self.variables, _peak_rates(args, self.variables), args.l1, args.l2)
-        self.batches = replicas.local * args.gradient_accumulation_steps
+        self.optimizer = Optimizer(
+            config.optimizer, self.variables, _peak_rates(config, self.variables), config.l1, config.l2
+        )
+        self.batches = replicas.local * config.gradient_accumulation_steps
         signature = [[batch_spec] * self.batches, tf.TensorSpec([5], tf.float64)]
-        self._run = self._step if args.run_eagerly else tf.function(self._step, signature, autograph=False)
+        self._run = self._step if config.run_eagerly else tf.function(self._step, signature, autograph=False)
 
     def submit(
         self, batches: list[Batch], step: int, rate_factor: float, stop: Sequence[bool]
@@ -57,7 +75,7 @@ class Step:
 
     def _step(self, batches: Sequence[Batch], control: tf.Tensor) -> tf.Tensor:
         step, rate_factor, stop = control[0], control[1], control[2:]
-        each = self._args.gradient_accumulation_steps
+        each = self._config.gradient_accumulation_steps
         compute = functools.partial(
             self._accumulate, step=tf.cast(step, tf.int64), stop=tf.cast(stop, tf.float32)
         )
@@ -76,7 +94,7 @@ class Step:
 
         def parts_of(batch: Batch, index: tf.Tensor | int) -> Parts:
             stream = tf.cast(replica * len(batches) + index, tf.int64)
-            return self._parts(batch, tf.stack([self._args.random_seed, step + stream * 2**40]), stop)
+            return self._parts(batch, tf.stack([self._config.random_seed, step + stream * 2**40]), stop)
 
         def add_next(index: tf.Tensor, so_far: Parts) -> tuple[tf.Tensor, Parts]:
             new = parts_of(
@@ -99,7 +117,7 @@ class Step:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(variables)
             outputs = self._model(batch.features, dropout=Dropout(seed))
-            loss = batch_loss(self._args, outputs, batch, self._model.chances_of(batch.targets))
+            loss = batch_loss(self._config.loss, outputs, batch, self._model.chances_of(batch.targets))
         parts = Parts({_TOTALS: tf.concat([[loss.total, loss.count], stop], 0)}, {})
         for key, gradient in enumerate(tape.gradient(loss.total, variables)):
             if isinstance(gradient, tf.IndexedSlices):
@@ -123,17 +141,18 @@ def _gradients(parts: Parts) -> dict[int, Gradient]:
     return dict(sorted(gradients.items()))
 
 
-def _peak_rates(args: DetextArg, variables: weights.Variables) -> dict[str, float]:
+def _peak_rates(config: StepConfig, variables: weights.Variables) -> dict[str, float]:
     """The rate of each variable that trains."""
-    # Such a loss ignores a shift of all scores. Adam would blow the bias's rounding noise up into steps.
-    ignores_shift = args.task_type == "ranking" and args.ltr_loss_fn != "pointwise"
+    # A loss that compares documents ignores a shift of all scores, so a last bias has no gradient.
+    # Adam would blow its rounding noise up into steps.
+    ignores_shift, args = config.loss.compares_documents, config.optimizer
     rates = {}
     for name, parts in variables.items():
-        in_bert = args.ftr_ext == "bert" and name.startswith(weights.ENCODER)
+        in_bert = config.has_transformer and name.startswith(ENCODER)
         is_idle = ignores_shift and name.endswith(("last/bias", "ranking_head/bias"))
         if parts[0].trainable and not is_idle and (args.lr_bert or not in_bert):
-            haste = next(
-                (by for end, by in _HASTE.items() if name.endswith(end) and args.optimizer != "sgd"), 1
+            factor = next(
+                (by for end, by in _RATE_FACTORS.items() if name.endswith(end) and args.optimizer != "sgd"), 1
             )
-            rates[name] = args.lr_bert if in_bert else args.learning_rate * haste
+            rates[name] = args.lr_bert if in_bert else args.learning_rate * factor
     return rates

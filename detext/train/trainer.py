@@ -7,44 +7,46 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
-import tensorflow as tf
 
+from detext.args.flag import narrow
+from detext.args.groups import OptimizerArgs
 from detext.cluster.layout import EVALUATOR
 from detext.console import SHOWN_BY_BAR, log, progress_bar
-from detext.data import pipeline
-from detext.data.batch import Batch
-from detext.data.selection import BatchNegatives, shortened
 from detext.errors import DetextError, Interrupted
 from detext.model import weights
 from detext.model.ranker import Ranker
-from detext.objectives.losses import without_idle_lists
-from detext.train.checkpoints import Snapshot
+from detext.objectives.losses import LossConfig
+from detext.pipeline import tf_data
+from detext.pipeline.batch import Batch
+from detext.spec.weights import Weights
+from detext.train.batches import BatchConfig, training_batches
+from detext.train.checkpoints import Checkpoint
 from detext.train.context import Context
-from detext.train.job import Job
-from detext.train.judge import Judge
 from detext.train.meter import Meter
+from detext.train.model_selection import ModelSelection
 from detext.train.plan import Plan, Position
+from detext.train.preparation.job import Job
 from detext.train.profiler import Profiler
-from detext.train.step import Outcome, Step
+from detext.train.step import Outcome, Step, StepConfig
 
 _INPUT_BOUND = 0.3
 
 
 class Trainer:
-    def __init__(self, job: Job, plan: Plan, context: Context, judge: Judge | None) -> None:
-        """Without a `judge`, an evaluator follows the checkpoints."""
-        self._job, self._plan, self._judge = job, plan, judge
+    def __init__(self, job: Job, plan: Plan, context: Context, selection: ModelSelection | None) -> None:
+        """Without a `selection`, an evaluator task follows the checkpoints."""
+        self._job, self._plan, self._selection = job, plan, selection
         self._context, self._team, self._replicas = context, context.team, context.replicas
         with self._team.in_step_with_others("the model to be built", can_be_slow=True):
             with self._replicas.scope():
-                model = Ranker(job.scorer.blueprint, job.args.precision, self._replicas.table_parts)
-            self._step = Step(job.args, model, self._replicas, job.scorer.batch_spec)
+                model = Ranker(job.scorer.spec, job.args.precision, self._replicas.table_parts)
+            self._step = Step(_step_config(job), model, self._replicas, job.scorer.batch_spec)
             self._restore(job.start.weights)
         for name, parts in self._step.variables.items():
             if len(parts) > 1:
                 log.info(f"The table {name} is split over {len(parts)} servers.")
         self.position = job.position
-        self.meter = Meter(job.start.facts.get("lists_per_second", 0.0))
+        self.meter = Meter(job.start.metadata.get("lists_per_second", 0.0))
         self._signal = 0  # Agreed on by all trainers, like the next.
         self._is_out_of_patience = False
         self._has_blamed_input = False
@@ -53,7 +55,7 @@ class Trainer:
         plan, batches = self._plan, self._batches()
         first = self.position.step
         if not plan.steps or (first and plan.evaluates_after(first)):
-            self._submit_to_judge()  # The run may have ended between a checkpoint and its evaluation.
+            self._evaluate()  # The run may have ended between a checkpoint and its evaluation.
         traced = self._job.args.profile_steps if self._replicas.rank == 0 else []
         with (
             self._context.signals.held(),
@@ -72,7 +74,7 @@ class Trainer:
                 if self._signal:
                     raise Interrupted(self._signal, step)
                 if is_due:
-                    self._submit_to_judge()
+                    self._evaluate()
                 show(step, self.meter.note(self._job.scorer.schema.unit))
         if self.position.step < plan.steps:
             args = self._job.args
@@ -81,25 +83,10 @@ class Trainer:
             )
 
     def _batches(self) -> Iterator[Batch]:
-        args, source, replicas = self._job.args, self._job.data.training, self._replicas
-        share = pipeline.Share(replicas.rank, replicas.trainers, self._step.batches)
-        records = pipeline.training_batches(
-            source, args.random_seed, self.position.lists, args.train_batch_size, share
-        )
-        scorer, schema = self._job.scorer, self._job.scorer.schema
-        negatives = BatchNegatives(source, schema) if args.in_batch_negatives else None
-
-        def decode(number: tf.Tensor, batch: tf.Tensor) -> Batch:
-            inputs, targets = scorer.parse(without_idle_lists(batch, args))
-            if args.max_list_size and schema.ranks:
-                seed = tf.stack([number, args.random_seed + (replicas.rank << 32)])
-                inputs, targets = shortened(inputs, targets, schema, args.max_list_size, seed)
-            if negatives:
-                inputs, targets = negatives(inputs, targets)
-            return Batch(scorer.featurize(inputs), targets)
-
-        numbered = records.enumerate(self.position.step * self._step.batches)
-        return pipeline.iterate(pipeline.decoded(numbered, source, decode), source)
+        job, replicas = self._job, self._replicas
+        share = tf_data.Share(replicas.rank, replicas.trainers, self._step.batches)
+        config = narrow(job.args, BatchConfig, loss=narrow(job.args, LossConfig))
+        return training_batches(config, job.data.training, job.scorer, self.position, share)
 
     def _advance(self, batches: Iterator[Batch]) -> None:
         (step, lists), team = self.position, self._team
@@ -145,7 +132,7 @@ class Trainer:
                 "More cores, a nearer store or shorter texts would help, and a faster device would not."
             )
         rate = self._job.args.learning_rate * self._plan.rate_factor(step - 1)
-        self._context.journal.scalars("train", step, {**self.meter.close_window(), "learning_rate": rate})
+        self._context.run_log.scalars("train", step, {**self.meter.close_window(), "learning_rate": rate})
 
     def _save(self) -> None:
         self._drain()
@@ -154,25 +141,25 @@ class Trainer:
                 state = weights.read(self._step.variables | self._step.optimizer.state())
                 if not all(np.isfinite(values).all() for values in state.values()):
                     raise self._diverged()
-                facts = {"lists": self.position.lists, "lists_per_second": self.meter.overall_rate}
+                metadata = {"lists": self.position.lists, "lists_per_second": self.meter.overall_rate}
                 with self._team.finishing_first():
-                    self._context.run.checkpoints.save(Snapshot(self.position.step, state, facts))
+                    self._context.run.checkpoints.save(Checkpoint(self.position.step, state, metadata))
             self._replicas.gather({})  # No trainer goes on, or leaves, before the state is safe.
 
-    def _submit_to_judge(self) -> None:
+    def _evaluate(self) -> None:
         """The step is saved by now, so a signal need not wait for the evaluation."""
-        step, judge = self.position.step, self._judge
-        if judge is None:
+        step, selection = self.position.step, self._selection
+        if selection is None:
             self._team.note(saved=step)
             return
         with self.meter.paused(), self._context.signals.held(False):
-            if judge.best is None or judge.best.step < step:
+            if selection.best is None or selection.best.step < step:
                 with self._team.in_step_with_others("the weights", can_be_slow=True):
                     current = weights.read(self._step.variables)
-                judge.consider(step, current)
-        self._is_out_of_patience = judge.is_out_of_patience(step)
+                selection.consider(step, current)
+        self._is_out_of_patience = selection.is_out_of_patience(step)
 
-    def _restore(self, state: weights.Weights) -> None:
+    def _restore(self, state: Weights) -> None:
         weights.assign(self._step.variables, state)
         # A new run has no optimizer state yet, and nor has a weight that was frozen until now.
         weights.assign(
@@ -184,3 +171,9 @@ class Trainer:
             f"The loss stopped being finite near step {self.position.step + 1:,}, and nothing was saved from "
             "that state. Lower --learning_rate, or check the labels, weights and features for huge values."
         )
+
+
+def _step_config(job: Job) -> StepConfig:
+    args = job.args
+    loss, optimizer = narrow(args, LossConfig), narrow(args, OptimizerArgs)
+    return narrow(args, StepConfig, loss=loss, optimizer=optimizer, has_transformer=args.ftr_ext == "bert")

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from detext import DetextArg, load_model
 from detext.cli.main import main
-from test.data.formats.tables import FLAGS, LISTS, delimited, plain
-from test.data.reading import records_of, source_of
+from test.ingest.formats.tables import FLAGS, LISTS, delimited, plain
+from test.ingest.reading import records_of, source_of
 from test.support import SAMPLES, public_data, read_jsonl, train, write_jsonl
 
 

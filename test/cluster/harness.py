@@ -51,7 +51,7 @@ def metrics_of(out_dir):
 
 def assert_same_state(first, second, tolerance):
     first, second = newest(first), newest(second)
-    assert (first.step, first.facts["lists"]) == (second.step, second.facts["lists"])
+    assert (first.step, first.metadata["lists"]) == (second.step, second.metadata["lists"])
     assert first.weights.keys() == second.weights.keys()
     for name, values in first.weights.items():
         np.testing.assert_allclose(values, second.weights[name], atol=tolerance, rtol=0, err_msg=name)

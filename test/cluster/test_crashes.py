@@ -24,7 +24,7 @@ def test_20_kills_give_the_weights_of_an_undisturbed_run(tmp_path):
     undisturbed, run = tmp_path / "undisturbed", tmp_path / "run"
     train(undisturbed, **BASE | LONG)
     processes = multiprocessing.get_context("forkserver")  # Imports TensorFlow once, not 21 times.
-    processes.set_forkserver_preload(["tensorflow", "tensorflow_text", "detext.train.duties"])
+    processes.set_forkserver_preload(["tensorflow", "tensorflow_text", "detext.train.roles"])
     rng, steps = random.Random(0), RunDirectory(str(run)).checkpoints.steps
 
     def kill_when(moment, delay):

@@ -78,10 +78,10 @@ def test_sigterm_saves_and_a_stale_marker_or_a_slow_chief_misleads_nobody(tasks,
     tasks.processes["worker-0"].terminate()
     tasks.assert_all_end_with(128 + signal.SIGTERM)
     stopped = newest(run)
-    assert stopped.step >= 5 and stopped.facts["lists"] == 16 * stopped.step
+    assert stopped.step >= 5 and stopped.metadata["lists"] == 16 * stopped.step
 
     # One machine goes on where two stopped: 10 more batches of 8 complete these epochs.
-    epochs = (stopped.facts["lists"] + 79) / 150
+    epochs = (stopped.metadata["lists"] + 79) / 150
     assert (
         train(run, **BASE, num_epochs=epochs, num_train_steps=None, resume_training=True).steps
         == stopped.step + 10
@@ -114,10 +114,10 @@ def test_sigterm_to_a_server_makes_the_chief_save(tasks, tmp_path):
 MEMBER = """
 import os, signal, sys, time
 from detext.args.groups import ClusterArgs
-from detext.cluster.board import Board
+from detext.cluster.heartbeats import HeartbeatFolder
 from detext.cluster.layout import find_layout
 from detext.cluster.team import Team
-with Team(find_layout(ClusterArgs()), Board(sys.argv[1]), timeout=3) as team:
+with Team(find_layout(ClusterArgs()), HeartbeatFolder(sys.argv[1]), timeout=3) as team:
     team.assemble()
     if sys.argv[2] == "dying":
         os._exit(9)

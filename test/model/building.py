@@ -3,15 +3,16 @@
 import numpy as np
 import tensorflow as tf
 
-from detext.data.batch import PAIR
-from detext.data.formats.row import Row
-from detext.data.parsing import parse
-from detext.data.records import RecordReader
+from detext.ingest.formats.row import Row
+from detext.ingest.records.reader import RecordReader
 from detext.model import weights
-from detext.model.design import design
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
-from test.data.reading import roles_of, source_of
+from detext.pipeline.batch import PAIR
+from detext.pipeline.featurizer import Featurizer
+from detext.pipeline.parsing import parse
+from detext.train.preparation.new_model import new_model
+from test.ingest.reading import args_of, roles_of, source_of
 from test.support import write_jsonl
 
 
@@ -20,14 +21,15 @@ class Built:
 
     def __init__(self, folder, rows, **flags):
         path = write_jsonl(folder / "rows.jsonl", rows)
-        args, schema, _ = roles_of(path, **flags)
-        self.blueprint, initial = design(args, schema, source_of(path, folder, **flags))
-        self.model, self.featurizer = Ranker(self.blueprint), self.blueprint.featurizer()
+        roles, schema, _ = roles_of(path, **flags)
+        args = args_of(path, **flags).replace(**vars(roles))
+        self.spec, initial = new_model(args, schema, source_of(path, folder, **flags))
+        self.model, self.featurizer = Ranker(self.spec), Featurizer(self.spec)
         self.variables = weights.variables_of(self.model)
         weights.overlay(self.variables, initial)
 
     def features(self, rows):
-        schema = self.blueprint.schema
+        schema = self.spec.schema
         records = [RecordReader(schema, labelled=False).read(Row(row, "test")).serialize() for row in rows]
         return self.featurizer(parse(tf.constant(records), schema)[0])
 

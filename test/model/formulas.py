@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from detext.data.batch import Packed
 from detext.model import weights
+from detext.pipeline.batch import Packed
 
 
 def packed(rows, dtype=tf.int32):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from detext import DetextError
+from detext.export.saved_model import load_scorer
 from detext.model import weights
-from detext.model.hub import HubModel
-from detext.serving.export import load_scorer
+from detext.pretrained.hub import HubModel
 from test.model.building import Built, all_pairs
 from test.support import train, write_jsonl
 
@@ -39,14 +39,14 @@ def table(model, name=weights.WORD_TABLE):
 @pytest.mark.parametrize("name", WRITERS)
 def test_with_a_given_vocabulary(name, folder):
     built = Built(folder, ROWS, we_file=folder / name, vocab_file=folder / "vocab.txt")
-    assert built.blueprint.args.num_units == 4
+    assert built.spec.args.num_units == 4
     np.testing.assert_array_equal(table(built)[:3], VECTORS)
     assert table(built)[3:].std() == pytest.approx(VECTORS.std(), rel=0.05)
 
 
 def test_a_built_vocabulary_gains_the_files_words(folder):
     built = Built(folder, ROWS, we_file=folder / "glove.txt")
-    tokens = built.blueprint.vocabularies.tokens
+    tokens = built.spec.vocabularies.tokens
     assert set(tokens) == {*TOKENS, "blue", "rug", "[CLS]", "[SEP]"}
     np.testing.assert_array_equal(table(built)[[tokens.index(token) for token in TOKENS]], VECTORS)
     assert np.isfinite(table(built)).all()
@@ -54,7 +54,7 @@ def test_a_built_vocabulary_gains_the_files_words(folder):
 
 def test_a_limited_vocabulary_keeps_the_commonest_words(tmp_path):
     rows = all_pairs(["red lamp", "red lamp shade", "red rug"])
-    tokens = Built(tmp_path, rows, max_vocab_size=2).blueprint.vocabularies.tokens
+    tokens = Built(tmp_path, rows, max_vocab_size=2).spec.vocabularies.tokens
     assert set(tokens) == {"red", "lamp", "[CLS]", "[SEP]"}
 
 
@@ -64,7 +64,7 @@ def test_a_hugging_face_model_brings_its_word_pieces(tmp_path):
     expected = HubModel(name, "we_file").tensor("embeddings.word_embeddings.weight")
     np.testing.assert_array_equal(table(built), expected)
     ids = built.tokens(all_pairs(["Lampshades"]))["query"].values.numpy()[2:-2]
-    assert [built.blueprint.vocabularies.tokens[index] for index in ids] == ["lamps", "##had", "##es"]
+    assert [built.spec.vocabularies.tokens[index] for index in ids] == ["lamps", "##had", "##es"]
     assert np.ptp(built.scores(ROWS)) > 0
 
 

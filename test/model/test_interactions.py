@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from detext.args import groups
 from detext.model.deep import _padded
-from detext.model.interactions import INTERACTIONS, Shape, Sides
+from detext.model.interactions import Shape, Sides
+from detext.registry import INTERACTIONS
 from test.model.formulas import assert_same, packed
 
 LISTS = [0, 0, 1, 1]
@@ -43,7 +43,8 @@ def variable(*shape):
 
 
 def test_every_interaction_has_a_formula_here():
-    assert {*ON_VECTORS, *ON_TOKENS} == INTERACTIONS.keys() == set(groups.INTERACTIONS) - {"lexical"}
+    assert {*ON_VECTORS, *ON_TOKENS} == INTERACTIONS.keys()
+    assert {name for name, one in INTERACTIONS.items() if one.on_tokens} == {*ON_TOKENS}
 
 
 @pytest.mark.parametrize("name", ON_VECTORS)

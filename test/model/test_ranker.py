@@ -8,12 +8,12 @@ import pytest
 import tensorflow as tf
 
 from detext import DetextError
-from detext.data.batch import Wide
-from detext.data.dense_scale import DenseScale
 from detext.model import weights
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
 from detext.model.wide import DenseFeatures
+from detext.pipeline.batch import Wide
+from detext.spec.dense_scale import DenseScale
 from test.model.building import Built
 from test.model.formulas import assert_same, shaken
 
@@ -70,9 +70,9 @@ MEANS, DEVIATIONS = [1.0, 6.0], [2.0, 0.0]
 
 class Plain:
     def __init__(self, built):
-        self.args, self.ids = built.blueprint.args, built.blueprint.vocabularies.ids
+        self.args, self.ids = built.spec.args, built.spec.vocabularies.ids
         self.weights = {name: parts[0] for name, parts in built.variables.items()}
-        tokens, names = built.tokens(ROWS), built.blueprint.schema.text
+        tokens, names = built.tokens(ROWS), built.spec.schema.text
         encoded = built.model.deep.encoder([tokens[name] for name in names], dropout=Dropout())
         self.texts = {name: field.vectors for name, field in zip(names, encoded, strict=True)}
 
@@ -180,14 +180,14 @@ def test_dense_features_tame_heavy_tails_and_mark_missing_values():
     ],
 )
 def test_every_variable_has_a_name(flags, tmp_path):
-    blueprint, created = Built(tmp_path, ROWS, **FLAGS, **flags).blueprint, []
+    spec, created = Built(tmp_path, ROWS, **FLAGS, **flags).spec, []
 
     def note(create, **options):
         created.append(create(**options))
         return created[-1]
 
     with tf.variable_creator_scope(note):
-        model = Ranker(blueprint)
+        model = Ranker(spec)
     named = [part for parts in weights.variables_of(model).values() for part in parts]
     assert sorted(map(id, named)) == sorted(map(id, created))
 

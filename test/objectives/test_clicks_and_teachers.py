@@ -7,19 +7,20 @@ import scipy.special
 import tensorflow as tf
 
 from detext import DetextArg
-from detext.args.groups import RANKING_LOSSES
-from detext.data.batch import Batch, Features, Targets, Wide
-from detext.data.schema import POSITION, PROPENSITY, TEACHER_SCORE
+from detext.args.flag import narrow
 from detext.objectives.clicks import Examination
-from detext.objectives.losses import batch_loss
-from detext.objectives.metrics import Judged, Tally
+from detext.objectives.losses import LossConfig, batch_loss
+from detext.objectives.metrics import MetricAccumulator, ScoredBatch
+from detext.pipeline.batch import Batch, Features, Targets, Wide
+from detext.registry import RANKING_LOSSES
+from detext.spec.schema import POSITION, PROPENSITY, TEACHER_SCORE
 
 SCORES, TEACHER, OWNERS = [0.5, -1.0, 2.0, 0.3, 0.1, 7.0], [4.0, 1.0, -2.0, 0.0, 3.0, 1.0], [0, 0, 0, 1, 1, 2]
 LISTS = [slice(0, 3), slice(3, 5), slice(5, 6)]
 
 
 def loss_of(labels, chances=None, signals=None, part=slice(None), scores=SCORES, **flags):
-    args = DetextArg(train_file="-", out_dir="-", task_type="ranking", **flags)
+    args = narrow(DetextArg(train_file="-", out_dir="-", task_type="ranking", **flags), LossConfig)
     owners = np.int32(OWNERS[part]) - OWNERS[part][0]
     given = {role: tf.constant(values[part]) for role, values in (signals or {}).items()}
     targets = Targets(tf.constant(labels[part], tf.float32), tf.ones(owners[-1] + 1), given)
@@ -71,17 +72,17 @@ def test_labels_and_teacher_are_mixed_list_by_list(name, plain, label_loss):
 
 
 def measured(name, scores, labels, owners, signals, curve=None):
-    tally = Tally("ranking", [name], Examination(curve, 0.05))
-    tally.add(
-        Judged(
+    accumulator = MetricAccumulator("ranking", [name], Examination(curve, 0.05))
+    accumulator.add(
+        ScoredBatch(
             np.float32(scores)[:, None],
             np.float32(labels),
             np.array(owners),
             {r: np.float32(v) for r, v in signals.items()},
         )
     )
-    assert np.nanmean(tally.contributions(name)) == pytest.approx(tally.result().metrics[name])
-    return tally.result().metrics[name]
+    assert np.nanmean(accumulator.contributions(name)) == pytest.approx(accumulator.result().metrics[name])
+    return accumulator.result().metrics[name]
 
 
 def test_corrected_metrics_weight_each_click():

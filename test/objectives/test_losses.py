@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from detext import DetextArg
-from detext.args import groups
+from detext.args.flag import narrow
 from detext.args.groups import BINARY, MULTICLASS, MULTILABEL
-from detext.data.batch import Batch, Features, Targets, Wide
-from detext.objectives.losses import batch_loss, classification_loss, without_idle_lists
-from detext.objectives.ranking_losses import RANKING_LOSSES, Lists
+from detext.objectives.losses import LossConfig, batch_loss, classification_loss, without_idle_lists
+from detext.objectives.ranking_losses import Lists
+from detext.pipeline.batch import Batch, Features, Targets, Wide
+from detext.registry import RANKING_LOSSES
 
 every_loss = pytest.mark.parametrize("name", RANKING_LOSSES)
 every_classifier = pytest.mark.parametrize("task", [MULTICLASS, BINARY, MULTILABEL])
@@ -94,7 +95,9 @@ def compiled(name):
     """As in training: one graph for batches of every size."""
 
     def loss(batch):
-        return with_gradient(lambda scores: RANKING_LOSSES[name](batch._replace(scores=scores)), batch.scores)
+        return with_gradient(
+            lambda scores: RANKING_LOSSES[name].compute(batch._replace(scores=scores)), batch.scores
+        )
 
     specs = [tf.TensorSpec([None], kind) for kind in (tf.float32, tf.float32, tf.int32, tf.float32)]
     return tf.function(lambda *parts: loss(Lists(*parts)), specs, autograph=False)
@@ -105,9 +108,8 @@ def run(name, lists, weights=None):
 
 
 def arguments(**flags):
-    return DetextArg(
-        **{"train_file": "t", "out_dir": "o", "task_type": "ranking", "label_column_name": "label", **flags}
-    )
+    usual = {"train_file": "t", "out_dir": "o", "task_type": "ranking", "label_column_name": "label"}
+    return narrow(DetextArg(**usual | flags), LossConfig)
 
 
 def run_batch(args, lists, weights=None, tasks=None):
@@ -119,7 +121,7 @@ def run_batch(args, lists, weights=None, tasks=None):
 
 
 def test_every_choice_of_the_flag_has_a_loss_and_an_oracle():
-    assert set(groups.RANKING_LOSSES) == set(RANKING_LOSSES) == set(ORACLES)
+    assert set(RANKING_LOSSES) == set(ORACLES)
 
 
 documents = st.tuples(st.sampled_from([-2.0, -0.25, 0.0, 0.125, 1.5]), st.sampled_from([0, 0, 0.5, 1, 2, 4]))

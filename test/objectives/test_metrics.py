@@ -11,21 +11,20 @@ from sklearn import metrics as sklearn
 from detext import DetextError
 from detext.args.groups import BINARY, MULTICLASS, MULTILABEL, RANKING
 from detext.args.metric_names import DEFAULT_METRICS, METRICS
-from detext.objectives.class_metrics import CLASS_METRICS
-from detext.objectives.metrics import Judged, Tally
-from detext.objectives.ranking_metrics import RANKING_METRICS
+from detext.objectives.metrics import MetricAccumulator, ScoredBatch
+from detext.registry import CLASS_METRICS, RANKING_METRICS
 
 ALL = [*RANKING_METRICS, *(f"{name}@2" for name in RANKING_METRICS), "auc"]
 
 
 def tally(lists, names, batch_size=1000):
     """Each list is (scores, labels)."""
-    found = Tally(RANKING, names)
+    found = MetricAccumulator(RANKING, names)
     for start in range(0, len(lists), batch_size):
         scores, labels = zip(*lists[start : start + batch_size], strict=True)
         owners = np.repeat(np.arange(len(scores), dtype=np.int32), list(map(len, scores)))
         found.add(
-            Judged(
+            ScoredBatch(
                 np.float32(np.concatenate(scores))[:, None], np.float32(np.concatenate(labels)), owners, {}
             )
         )
@@ -167,7 +166,7 @@ def test_shares_of_several_processes_give_the_whole():
 
 def test_no_records_is_an_error():
     with pytest.raises(DetextError, match="no records"):
-        Tally(RANKING, ["map"]).result()
+        MetricAccumulator(RANKING, ["map"]).result()
 
 
 def test_ranking_auc_pools_all_documents():
@@ -177,9 +176,9 @@ def test_ranking_auc_pools_all_documents():
 
 
 def classify(task, logits, labels, names=None):
-    found = Tally(task, names or list(METRICS[task]))
+    found = MetricAccumulator(task, names or list(METRICS[task]))
     for rows in np.array_split(np.arange(len(labels)), 3):
-        found.add(Judged(np.float32(logits)[rows], np.float32(labels)[rows], np.arange(len(rows)), {}))
+        found.add(ScoredBatch(np.float32(logits)[rows], np.float32(labels)[rows], np.arange(len(rows)), {}))
     return found.result().metrics
 
 

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from detext.cli.main import main
 from detext.report import page as pages
-from detext.train import reporting
+from detext.train import evaluator
 from test.support import missing, train, write_jsonl
 
 pytestmark = pytest.mark.xdist_group("page")
@@ -119,7 +119,7 @@ def test_report_rebuilds_the_page_and_a_run_gains_nothing_on_its_copy(run, tmp_p
 
 def test_a_large_set_is_sampled_and_a_failure_loses_no_model(run, tmp_path, monkeypatch, logged, capsys):
     flags = flags_in(tmp_path) | {"num_train_steps": 2, "num_eval_rounds": 1, "test_batch_size": 10}
-    monkeypatch.setattr(reporting, "_MOST_DOCUMENTS", 200)
+    monkeypatch.setattr(evaluator, "_MOST_SAMPLED_DOCUMENTS", 200)
     with monkeypatch.context() as patch:
         patch.setattr(pages, "render", lambda *_: 1 / 0)
         result = train(tmp_path / "run", report=True, **flags)

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from detext.report.baselines import bm25
 from detext.report.statistics import paired
+from detext.text.bm25 import bm25
 
 
 def systems(lists, lead):

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from detext import DetextError, storage
-from detext.data import pipeline, sampling
 from detext.errors import redact
-from test.data import reading
+from detext.ingest.inputs import sampling
+from detext.pipeline import tf_data
+from test.ingest import reading
 from test.storage.relay import Relay
 from test.support import write_tfrecord
 
@@ -140,7 +141,7 @@ def test_shards_stream_through_a_bounded_cache_in_the_local_order(s3, relay, tmp
         return reading.source_of(path, cache)
 
     def epoch(source):
-        return list(pipeline.shuffled(source, seed=1, epoch=0).as_numpy_iterator())
+        return list(tf_data.shuffled(source, seed=1, epoch=0).as_numpy_iterator())
 
     remote = source_of(f"{s3}/train")
     assert not remote.is_exact and not list(cache.iterdir())
@@ -152,7 +153,7 @@ def test_shards_stream_through_a_bounded_cache_in_the_local_order(s3, relay, tmp
 
     storage.remove(f"{s3}/train")
     with pytest.raises(DetextError, match=rf"Cannot read {s3}/train/part-\d: No such file"):
-        list(pipeline.iterate(pipeline.in_order(remote), remote))
+        list(tf_data.iterate(tf_data.in_order(remote), remote))
 
 
 def test_a_missing_client_names_its_extra(monkeypatch):

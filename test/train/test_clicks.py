@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from detext import DetextError, load_model
-from detext.data import click_log
+from detext.ingest.propensities import read_propensities
+from detext.pipeline.positions import positions_in
 from detext.report.comparison import compare
-from detext.train.reporting import evidence_of
-from test.data.reading import refusal, source_of
+from detext.train.stored_evidence import evidence_of
+from test.ingest.reading import refusal, source_of
 from test.support import train
 
 
@@ -78,7 +79,7 @@ def test_known_propensities_in_a_column_or_a_file(flags, tmp_path):
 @pytest.mark.parametrize(("noise", "warns"), [(0, True), (1, False)])
 def test_a_log_in_which_nothing_moves_gets_a_warning(tmp_path, logged, noise, warns):
     source = source_of(list(impressions(90, noise)), tmp_path, position_column_name="rank")
-    assert click_log.positions_in(source, source.census.schema) == [1, 5]
+    assert positions_in(source, source.census.schema) == [1, 5]
     assert any("may not separate position from relevance" in line for line in logged) == warns
 
 
@@ -100,7 +101,7 @@ def test_every_training_row_needs_its_position(tmp_path):
 )
 def test_ways_to_write_propensities(tmp_path, text):
     (tmp_path / "a").write_text(text)
-    assert click_log.read_propensities(str(tmp_path / "a")) == [1, 1, 0.5]
+    assert read_propensities(str(tmp_path / "a")) == [1, 1, 0.5]
 
 
 @pytest.mark.parametrize(
@@ -109,4 +110,4 @@ def test_ways_to_write_propensities(tmp_path, text):
 )
 def test_bad_propensities_are_refused(tmp_path, text):
     (tmp_path / "a").write_text(text)
-    assert refusal(click_log.read_propensities, str(tmp_path / "a")).startswith(str(tmp_path / "a"))
+    assert refusal(read_propensities, str(tmp_path / "a")).startswith(str(tmp_path / "a"))

@@ -1,13 +1,15 @@
 import pytest
 
 from detext import DetextArg
-from detext.args.defaults import with_defaults
-from detext.train.plan import Position, make_plan
+from detext.args.defaults import default_epochs, with_defaults
+from detext.args.flag import narrow
+from detext.train.plan import PlanConfig, Position, make_plan
 
 
 def plan(lists=1000, replicas=1, start=(0, 0), ranks=0, **flags):
     args = DetextArg(train_file="t", out_dir="o", task_type="ranking", train_batch_size=10, **flags)
-    return make_plan(with_defaults(args, list_size=5), lists, replicas, Position(*start), ranks)
+    config = narrow(with_defaults(args, list_size=5), PlanConfig, default_epochs=default_epochs(args, lists))
+    return make_plan(config, lists, replicas, Position(*start), ranks)
 
 
 @pytest.mark.parametrize(

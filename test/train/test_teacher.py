@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from detext import DetextError, load_model
-from detext.train import teacher as teachers
+from detext.args.flag import narrow
+from detext.train.preparation import teacher as teachers
 from detext.train.run_directory import RunDirectory
-from test.data.reading import batch_of, input_of, source_of
+from test.ingest.reading import args_of, batch_of, source_of
 from test.support import train
 
 pytestmark = pytest.mark.xdist_group("teacher")
@@ -60,7 +61,7 @@ def test_queries_and_candidates_alone_train_a_student_like_its_teacher(teacher, 
 
 def test_scoring_goes_on_where_it_was_interrupted(teacher, tmp_path, monkeypatch):
     rows, calls = unlabelled(30), []
-    args = input_of(rows, teacher=teacher.out_dir).args
+    args = narrow(args_of(rows, teacher=teacher.out_dir), teachers.TeacherConfig)
     source, finite = source_of(rows, tmp_path, teacher=teacher.out_dir), teachers.finite
 
     def counted(outputs):
@@ -72,8 +73,8 @@ def test_scoring_goes_on_where_it_was_interrupted(teacher, tmp_path, monkeypatch
     monkeypatch.setattr(teachers, "_DOCUMENTS_IN_PART", 40)
     monkeypatch.setattr(teachers, "finite", counted)
     with pytest.raises(KeyboardInterrupt):
-        teachers.Teacher(args).taught(source, str(tmp_path))
-    taught = teachers.Teacher(args).taught(source, str(tmp_path))
+        teachers.Teacher(args).with_scores(source, str(tmp_path))
+    taught = teachers.Teacher(args).with_scores(source, str(tmp_path))
     assert calls == [40] * 4  # The first two parts once, and the third twice.
     [scores] = batch_of(taught)[1].signals.values()
     np.testing.assert_allclose(
@@ -89,10 +90,10 @@ def test_a_hugging_face_cross_encoder_teaches(tmp_path):
         }
     ]
     source = source_of(rows, tmp_path, teacher=CROSS)
-    teacher = teachers.Teacher(input_of(rows, teacher=CROSS).args)
-    [[banana, paris]] = batch_of(teacher.taught(source, str(tmp_path)))[1].signals.values()
+    teacher = teachers.Teacher(narrow(args_of(rows, teacher=CROSS), teachers.TeacherConfig))
+    [[banana, paris]] = batch_of(teacher.with_scores(source, str(tmp_path)))[1].signals.values()
     assert banana < -5 < 5 < paris
-    assert teacher.words(source).rows.shape == (30522, 128) and teacher.words(source).wordpiece
+    assert teacher.words(source).rows.shape == (30522, 128) and teacher.words(source).tokenizer
 
 
 def test_existing_scores_teach_also_without_a_positive(tmp_path):

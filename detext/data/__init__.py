@@ -1,1 +1,0 @@
-"""From files to packed batches: readers, validation, vocabularies, tokenizers and the input pipeline."""

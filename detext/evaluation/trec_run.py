@@ -1,0 +1,26 @@
+"""Reads a TREC run as if a model had given its scores, so that it can be evaluated alike."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from detext.args.composites import DataArgs
+from detext.errors import DetextError
+from detext.inference.predictions import Scored
+from detext.ingest.inputs.collection import RUN_SCORE
+from detext.ingest.inputs.input import Input
+from detext.ingest.lists.assembly import read_records
+from detext.ingest.roles import find_roles
+from detext.spec.schema import Schema
+
+
+def read_run(qrels: str, args: DataArgs) -> tuple[Schema, Iterator[Scored]]:
+    """Returns the lists of `args.run_file`, with its scores and the labels in `qrels`, and their schema."""
+    data = Input.of(qrels, "input_file", args.replace(dense_ftrs_column_names=[RUN_SCORE]))
+    if not (data.parts and data.parts.qrels):
+        raise DetextError(
+            f"--run_file needs qrels in --input_file, and {data.origin} is not. Check the path."
+        )
+    data = dataclasses.replace(data, parts=dataclasses.replace(data.parts, corpus=[], queries=[]))
+    args, schema, _ = find_roles(data)
+    records = read_records(data.read_as(args), schema)
+    return schema, (Scored(record, record.columns[RUN_SCORE][:, None]) for record in records)

@@ -1,0 +1,1 @@
+"""Writes a trained model as a SavedModel, and reads it back."""

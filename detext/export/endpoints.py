@@ -1,0 +1,124 @@
+"""What the SavedModel offers: functions of rectangular tensors, under DeText 3.x's names."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from detext.export.signature import Specs, Tensors, input_specs, outputs_of, pack
+from detext.model.scorer import Scorer, output_spec
+from detext.pipeline.batch import Inputs, Packed
+from detext.pipeline.parsing import parse_request
+
+Endpoint = tuple[Callable[[Tensors], Tensors], Specs]
+
+
+class Endpoints:
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self._schema = scorer, scorer.schema
+        self._specs = input_specs(scorer.schema)
+        self._is_split = not scorer.why_unsplittable
+
+    def signatures(self) -> dict[str, Endpoint]:
+        schema = self._schema
+        found: dict[str, Endpoint] = {
+            "serving_default": (self._serve, self._specs),
+            "serving_examples": (self._serve_examples, {"examples": tf.TensorSpec([None], tf.string)}),
+        }
+        if self._is_split:
+            found["encode_documents"] = self._encode_documents, self._specs_of(schema.doc_strings)
+            found["score_encoded"] = self._score_encoded, self._encoded_specs()
+        if self._is_split and schema.list_strings:
+            found["encode_query"] = self._encode_query, self._specs_of(schema.list_strings)
+        return found
+
+    def functions(self) -> dict[str, Endpoint]:
+        """Attributes of the loaded object, which take a dict."""
+        strings = self._specs_of(self._schema.list_strings + self._schema.doc_strings)
+        encode, score = (
+            (self._encode, self._score_encoded) if self._is_split else (self._refuse, self._refuse)
+        )
+        encoded = self._encoded_specs() if self._is_split else self._specs
+        return {
+            "__call__": (self._serve, self._specs),
+            "generate_deep_representations": (encode, strings),
+            "generate_scores_given_deep_representations": (score, encoded),
+        }
+
+    def _serve(self, tensors: Tensors) -> Tensors:
+        inputs, shape = pack(tensors, self._schema)
+        return outputs_of(self._schema.task, self._score(inputs), shape)
+
+    def _serve_examples(self, tensors: Tensors) -> Tensors:
+        """A list that is shorter than the longest is filled with the lowest float."""
+        inputs = parse_request(tensors["examples"], self._schema)
+        outputs, lists = self._score(inputs), inputs.wide.lists
+        if not self._schema.ranks:
+            return outputs_of(self._schema.task, outputs)
+        splits = tf.searchsorted(lists, tf.range(tf.size(tensors["examples"]) + 1))
+        scores, is_document = Packed(outputs[:, 0], lists, splits).padded()
+        return outputs_of(self._schema.task, tf.where(is_document, scores, tf.float32.min), tf.shape(scores))
+
+    def _score(self, inputs: Inputs) -> tf.Tensor:
+        """From the halves, where there are two: then the file holds each graph once."""
+        scorer = self._scorer
+        if not self._is_split:
+            return scorer.forward(scorer.featurize(inputs))
+        return scorer.score_with(
+            scorer.encode_documents(_only(inputs.strings, self._schema.doc_strings)), inputs
+        )
+
+    def _encode(self, tensors: Tensors) -> Tensors:
+        return self._encode_query(tensors) | self._encode_documents(tensors)
+
+    def _encode_query(self, tensors: Tensors) -> Tensors:
+        strings = _only(tensors, self._schema.list_strings)
+        return dict(self._scorer.encode_query(strings)) | self._for_lexical(strings)
+
+    def _encode_documents(self, tensors: Tensors) -> Tensors:
+        strings = _only(tensors, self._schema.doc_strings)
+        shape = tf.shape(next(iter(strings.values())))
+        flat = {name: tf.reshape(texts, [tf.reduce_prod(shape)]) for name, texts in strings.items()}
+        lists = shape if self._schema.ranks else tf.concat([shape, [1]], 0)
+        vectors = self._scorer.encode_documents(flat)
+        return {key: _with_leading(lists, one, 1) for key, one in vectors.items()} | self._for_lexical(
+            strings
+        )
+
+    def _score_encoded(self, tensors: Tensors) -> Tensors:
+        scorer = self._scorer
+        inputs, shape = pack(tensors, self._schema)
+        vectors = _only(tensors, output_spec(scorer.encode_query))
+        for key in output_spec(scorer.encode_documents):
+            vectors[key] = _with_leading([tf.size(inputs.wide.lists)], tensors[key], 2)
+        return outputs_of(self._schema.task, scorer.score_encoded(vectors, inputs), shape)
+
+    def _refuse(self, tensors: Tensors) -> Tensors:
+        refusal = tf.raw_ops.Assert(condition=False, data=[self._scorer.why_unsplittable])
+        with tf.control_dependencies([refusal]):
+            return {"refused": tf.identity(True)}
+
+    def _for_lexical(self, strings: Tensors) -> Tensors:
+        """Texts pass through if exact matching needs them, so the outputs are all that scoring takes."""
+        return {name: tf.identity(strings[name]) for name in self._scorer.lexical_columns if name in strings}
+
+    def _specs_of(self, columns: list[str]) -> Specs:
+        return _only(self._specs, columns)
+
+    def _encoded_specs(self) -> Specs:
+        schema, scorer = self._schema, self._scorer
+        encoded = {*schema.list_strings, *schema.doc_strings} - {*scorer.lexical_columns}
+        docs = output_spec(scorer.encode_documents)
+        specs = {key: tf.TensorSpec([None, *spec.shape], spec.dtype) for key, spec in docs.items()}
+        specs |= output_spec(scorer.encode_query)
+        return specs | {name: spec for name, spec in self._specs.items() if name not in encoded}
+
+
+def _only(found: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: found[name] for name in names}
+
+
+def _with_leading(sizes: tf.Tensor, values: tf.Tensor, replaced: int) -> tf.Tensor:
+    """`values`, with its first `replaced` axes reshaped to `sizes`."""
+    reshaped = tf.reshape(values, tf.concat([sizes, tf.shape(values)[replaced:]], 0))
+    return tf.ensure_shape(reshaped, [None] * (3 - replaced) + values.shape[replaced:])

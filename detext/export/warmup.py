@@ -1,0 +1,43 @@
+"""Requests that TensorFlow Serving replays before it takes traffic, so that no user's is the first."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from detext.ingest.formats import tfrecord
+from detext.ingest.formats.protos import PredictionLog
+from detext.ingest.formats.row import Row
+from detext.ingest.records.reader import RecordReader
+from detext.spec.schema import Schema
+
+FILE = "assets.extra/tf_serving_warmup_requests"
+
+_TEXT = b"warm up"
+
+
+def requests(signatures: dict[str, Any], schema: Schema) -> bytes:
+    """The file's content: for each signature, one made-up list of one document."""
+    records = []
+    for name, function in signatures.items():
+        log = PredictionLog()
+        log.predict_log.request.model_spec.signature_name = name
+        for spec in function.input_signature:
+            value = _example(schema) if name == "serving_examples" else _value(spec)
+            shape = [size or 1 for size in spec.shape]
+            proto = tf.make_tensor_proto(tf.fill(shape, tf.constant(value, spec.dtype)))
+            log.predict_log.request.inputs[spec.name] = proto.SerializeToString()
+        records.append(tfrecord.framed(log.SerializeToString(deterministic=True)))
+    return b"".join(records)
+
+
+def _value(spec: tf.TensorSpec) -> Any:
+    if spec.dtype == tf.string:
+        return _TEXT
+    return 0 if spec.name.rstrip("_").endswith("_indices") else 1
+
+
+def _example(schema: Schema) -> bytes:
+    values: dict[str, Any] = {name: [_TEXT] for name in schema.list_strings + schema.doc_strings}
+    values |= {name: [1.0] * width for name, width in schema.dense.items()}
+    values |= {schema.label: [0.0], schema.task_id: schema.task_ids[:1]}
+    return RecordReader(schema, labelled=False).read(Row(values, "the warm-up request")).serialize()

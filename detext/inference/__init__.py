@@ -1,0 +1,1 @@
+"""Scores lists with a trained model. Only `tensorflow_backend` needs TensorFlow."""

@@ -1,0 +1,79 @@
+"""Scores for a stream of records, and the prediction rows that are made of them."""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detext.args.groups import BINARY, MULTILABEL
+from detext.ingest.records.record import Record
+from detext.spec.schema import PADDING, Schema
+
+Prediction = dict[str, Any]
+
+
+class Scored(NamedTuple):
+    record: Record
+    outputs: np.ndarray  # [documents, outputs]
+
+
+def in_batches(
+    records: Iterable[Record], size: int, score: Callable[[list[Record]], np.ndarray]
+) -> Iterator[Scored]:
+    remaining = iter(records)
+    while batch := list(itertools.islice(remaining, size)):
+        ends = np.cumsum([record.size for record in batch])
+        yield from map(Scored, batch, np.split(score(batch), ends[:-1]))
+
+
+def predictions(stream: Iterable[Scored], schema: Schema) -> Iterator[Prediction]:
+    """One row for each document or example."""
+    for position, (record, outputs) in enumerate(stream):
+        uid = uid_of(record, position)
+        if schema.ranks:
+            yield from _ranked(uid, record, outputs[:, 0], schema)
+        else:
+            yield {"uid": uid, **_classified(outputs[0], schema)}
+
+
+def uid_of(record: Record, position: int) -> Any:
+    return next(key for key in (record.uid, record.index, position) if key is not None)
+
+
+def keys_of(record: Record) -> Sequence[Any]:
+    return record.doc_keys or range(record.size)
+
+
+def ranks_of(uid: Any, keys: Sequence[Any], scores: np.ndarray) -> np.ndarray:
+    """From 1. Equal scores are ordered by a hash of the keys, because file order often leaks the labels."""
+    is_tied = len(np.unique(scores)) < len(scores)
+    hashes = [hashlib.blake2s(repr((uid, key)).encode()).hexdigest() if is_tied else "" for key in keys]
+    return np.argsort(np.lexsort((np.array(hashes), -scores))) + 1
+
+
+def chosen_classes(logits: np.ndarray, task: str) -> list[int]:
+    if task == MULTILABEL:
+        return list(np.flatnonzero(logits > 0).tolist())
+    return [int(logits[0] > 0 if task == BINARY else logits.argmax())]
+
+
+def _ranked(uid: Any, record: Record, scores: np.ndarray, schema: Schema) -> Iterator[Prediction]:
+    real = np.flatnonzero(record.columns[schema.label] != PADDING).tolist()
+    all_keys = keys_of(record)
+    keys = [all_keys[doc] for doc in real]
+    ranks = ranks_of(uid, keys, scores[real]).tolist()
+    for doc, key, score, rank in zip(real, keys, scores[real].tolist(), ranks, strict=True):
+        row = {"uid": uid, "doc_id": key, "score": score, "rank": rank}
+        # Without keys, only its index leads back to a row of a table.
+        yield row | {"row": record.rows[doc]} if record.rows and not record.doc_keys else row
+
+
+def _classified(logits: np.ndarray, schema: Schema) -> Prediction:
+    names: Sequence[Any] = schema.class_names or range(schema.num_classes)
+    chosen = [names[index] for index in chosen_classes(logits, schema.task)]
+    logits = np.array([0, logits[0]] if schema.task == BINARY else logits, np.float64)
+    if schema.task == MULTILABEL:
+        return {"label": chosen, "probabilities": np.exp(-np.logaddexp(0, -logits)).tolist()}
+    return {"label": chosen[0], "probabilities": np.exp(logits - np.logaddexp.reduce(logits)).tolist()}

@@ -1,0 +1,71 @@
+"""Reads data as a trained model needs it, and scores it in batches, in one pass or in two."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from detext.args.label_map import parse_label_map
+from detext.inference import two_pass
+from detext.inference.backend import Backend
+from detext.inference.document_vectors import DocumentVectors
+from detext.inference.model_input import model_input
+from detext.inference.predictions import Scored, in_batches
+from detext.ingest.inputs.input import Input
+from detext.ingest.lists.assembly import read_records
+from detext.ingest.records.record import Record
+from detext.spec.schema import Schema
+
+
+class Predictor:
+    """Scores streams of records with a back end. The commands use it, and `Model` is its public face."""
+
+    def __init__(self, backend: Backend, first: "Predictor | None" = None, top: int = 10) -> None:
+        """With `first`, that model picks the `top` documents of each list for this one."""
+        self.backend, self.first, self.top = backend, first, top
+        self._own_schema = own = backend.spec.schema
+        self.schema: Schema = two_pass.joint_schema(own, first.schema) if first else own
+
+    @property
+    def vectors(self) -> DocumentVectors | None:
+        """The stored document vectors, of either pass."""
+        backend = self.first.backend if self.first else self.backend
+        return backend if isinstance(backend, DocumentVectors) else None
+
+    def input(self, data: Any, reading: Mapping[str, Any]) -> Input:
+        """Opens a path or a table, with the flags in `reading`."""
+        return model_input(
+            data, self.backend.spec.args, reading, self.first.schema.inputs if self.first else ()
+        )
+
+    def records(self, data: Input, labelled: bool) -> Iterator[Record]:
+        schema = dataclasses.replace(self.schema, label_map=parse_label_map(data.args.label_map), slices=[])
+        stored = self.vectors
+        if stored and not data.is_one_shot and next(data.rows()).values.keys().isdisjoint(schema.doc_strings):
+            stored.check_has(schema.doc_strings)
+            keyed = dataclasses.replace(schema, doc_text=[], doc_ids=[])
+            return map(stored.completed, read_records(data, keyed, labelled))
+        return read_records(data, schema, labelled)
+
+    def scored(self, records: Iterable[Record]) -> Iterator[Scored]:
+        if self.first:
+            return two_pass.in_two_passes(
+                records, self.schema, self.first.scored, self._scored_alone, self.top
+            )
+        return self._scored_alone(records)
+
+    def _scored_alone(self, records: Iterable[Record]) -> Iterator[Scored]:
+        return in_batches(records, self.backend.spec.args.test_batch_size, self._score)
+
+    def _score(self, records: list[Record]) -> np.ndarray:
+        return self.backend.score([_with_label(record, self._own_schema) for record in records])
+
+
+def _with_label(record: Record, schema: Schema) -> Record:
+    """A first pass may call the label otherwise, and with only sparse features it counts the documents."""
+    if schema.label in record.columns:
+        return record
+    return dataclasses.replace(
+        record, columns=record.columns | {schema.label: np.zeros(record.size, np.float32)}
+    )

@@ -1,0 +1,99 @@
+"""`detext convert`: any input as sharded DeText TFRecords, whole or split by query."""
+
+import bisect
+import contextlib
+import dataclasses
+import hashlib
+import itertools
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from detext import storage
+from detext.args.composites import DataArgs
+from detext.args.groups import MULTILABEL
+from detext.errors import DetextError
+from detext.ingest.inputs.input import Input
+from detext.ingest.lists.assembly import read_records
+from detext.ingest.records.record import Record
+from detext.ingest.roles import role_flags
+from detext.ingest.shards.writer import ShardWriter
+from detext.migrations import stamped
+from detext.spec.schema import UNREAD_QUERY, Schema
+from detext.text.plain_words import plain_words
+
+FLAGS, MANIFEST = "_flags", "_manifest.json"
+SPLITS = ("train", "dev", "test")
+
+
+def convert(
+    data: Input, schema: Schema, output_dir: str, shares: Sequence[float], shard_mb: float, seed: int
+) -> dict[str, int]:
+    """Returns the records in each folder that it wrote. Without `shares` that is `output_dir` itself."""
+    if storage.is_file(output_dir) or storage.children(output_dir):
+        raise DetextError(f"--output_dir {output_dir} is not empty. Name a new or empty folder.")
+    folders = SPLITS[: len(shares)] or ("",)
+    bounds = list(itertools.accumulate(share / sum(shares) for share in shares))[:-1]
+    counts = dict.fromkeys(folders, 0)
+    with tempfile.TemporaryDirectory(prefix="detext-") as staging, storage.explained("write", staging):
+        with contextlib.ExitStack() as stack:
+            writers = [_writer(os.path.join(staging, folder), shard_mb, stack) for folder in folders]
+            for record in read_records(data, schema):
+                part = bisect.bisect(bounds, _query_hash(record, schema, seed)) if bounds else 0
+                writers[part].write(_with_class_names(record, schema).serialize_whole(schema))
+                counts[folders[part]] += 1
+        if empty := [
+            name for name, share in zip(folders, shares, strict=False) if share and not counts[name]
+        ]:
+            raise DetextError(
+                f"--split leaves {empty[0]} empty, as {data.origin} has few queries. Give it more."
+            )
+        _publish(staging, output_dir, data.args, counts)
+    return {name: count for name, count in counts.items() if count}
+
+
+def _writer(folder: str, shard_mb: float, stack: contextlib.ExitStack) -> ShardWriter:
+    os.makedirs(folder, exist_ok=True)
+    return stack.enter_context(contextlib.closing(ShardWriter(folder, round(shard_mb * 2**20))))
+
+
+def _query_hash(record: Record, schema: Schema, seed: int) -> float:
+    """In [0, 1), and the same for all the lists of one query."""
+    texts = record.columns[schema.query] if schema.query else record.notes.get(UNREAD_QUERY, [])
+    if not schema.ranks:
+        texts = texts or [record.columns[name][0] for name in schema.doc_text]
+    key = " ".join(plain_words(b" ".join(texts))) or record.uid or record.serialize()
+    return int.from_bytes(hashlib.blake2s(repr((seed, key)).encode(), digest_size=6).digest(), "big") / 2**48
+
+
+def _with_class_names(record: Record, schema: Schema) -> Record:
+    """Numbers would mean other classes in a file that is converted apart from this one."""
+    if not schema.class_names:
+        return record
+    labels = record.columns[schema.label]
+    classes: Iterable[int] = np.flatnonzero(labels) if schema.task == MULTILABEL else [int(labels[0])]
+    names = [schema.class_names[index].encode() for index in classes]
+    return dataclasses.replace(record, columns=record.columns | {schema.label: names})
+
+
+def _publish(staging: str, output_dir: str, args: DataArgs, counts: dict[str, int]) -> None:
+    """The manifest comes last. A failure takes back what was written."""
+    storage.write_bytes(os.path.join(staging, FLAGS), "\n".join([*role_flags(args), ""]).encode())
+    written: list[str] = []
+    try:
+        for file in storage.walk(staging):
+            written.append(storage.join(output_dir, os.path.relpath(file.path, staging)))
+            with open(file.path, "rb") as source, storage.writing(written[-1]) as target:
+                shutil.copyfileobj(source, target)
+            os.remove(file.path)
+        manifest = stamped({"records": counts})
+        storage.write_bytes(storage.join(output_dir, MANIFEST), json.dumps(manifest).encode())
+    except BaseException:
+        for path in written:
+            with contextlib.suppress(DetextError):
+                storage.remove(path)
+        raise

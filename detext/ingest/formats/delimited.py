@@ -1,0 +1,132 @@
+"""CSV and TSV, as people save them."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from detext import storage
+from detext.errors import DetextError, brief
+from detext.ingest.formats.format import Format, starts_with
+from detext.ingest.formats.header import LOOK_AHEAD, Numbered, find_header, table_rows
+from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, lines_of
+
+_START = r"(?![\s\S]{0,64}[\x00-\x08])"  # Any text.
+
+_SEPARATORS = ",\t;|"
+_TAB_FIELD = r'(?:"[^"]*(?:""[^"]*)*"|[^"\t\r\n]*)'
+_WELL_QUOTED = re.compile(rf"{_TAB_FIELD}(?:\t{_TAB_FIELD})*\r?\n?")
+_LONGEST_QUOTE = 1000  # Lines.
+_UNDECODED = re.compile(r"\w{0,20}[\udc80-\udcff]\w{0,20}")
+_NOT_WESTERN = re.compile(r"[\udc80-\udcff]{4}")
+_DECIMAL_COMMA = re.compile(r"\s*[+-]?[\d.]*\d,\d+\s*")
+
+
+def rows(path: str, reading: Reading, separator: str = "") -> Iterator[Row]:
+    first = [line for line in itertools.islice(_lines(path, reading), LOOK_AHEAD) if line.strip()]
+    separator = separator or max(_SEPARATORS, key=lambda one: _fitness(first, one, reading))
+    cells = (cell for line in first for cell in line.split(separator))
+    has_decimal_commas = separator == ";" and any(_DECIMAL_COMMA.fullmatch(c.strip('"\r\n')) for c in cells)
+    is_spaced = all(line.partition(separator)[2].startswith(" ") for line in first if separator in line)
+    table = cells_of(path, separator, reading, is_spaced)
+    return table_rows(table, f"{path}, line", reading, has_decimal_commas)
+
+
+def tab_rows(path: str, reading: Reading) -> Iterator[Row]:
+    return rows(path, reading, "\t")
+
+
+def triple_rows(path: str, reading: Reading) -> Iterator[Row]:
+    """MS MARCO's layout, which has no header."""
+    table = itertools.chain([(0, ["query", "positive", "negative"])], cells_of(path, "\t", reading))
+    return table_rows(table, f"{path}, line", reading)
+
+
+def cells_of(path: str, separator: str, reading: Reading, is_spaced: bool = False) -> Iterator[Numbered]:
+    """Each row that is not blank, with the number of its first line. `is_spaced` is for `a, b, c`."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))  # The module has only this one limit.
+    is_bare = separator == "\t" and _has_bare_quotes(_lines(path, reading))
+    quoting: Any = csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL
+    lines = _lines(path, reading)
+    table = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=is_spaced, strict=True)
+    number = 1
+    while True:
+        try:
+            for cells in table:
+                if cells and (cells[0].strip() or "".join(cells).strip()):
+                    yield number, cells
+                number = table.line_num + 1
+            return
+        except csv.Error as error:
+            remedy = 'Close each quote, and write "" for one inside a quoted text.'
+            problem = DetextError(f"{path}, line {number} is not valid CSV: {error}. {remedy}")
+            reading.reject(problem, table.line_num + 1 - number)
+            number = table.line_num + 1
+
+
+def _fitness(lines: list[str], separator: str, reading: Reading) -> tuple[int, int]:
+    """How well a separator explains a file's first lines: by known names, then by rows like the header."""
+    table = [[cell.strip('"\r\n') for cell in line[:100_000].split(separator)] for line in lines] or [[]]
+    header, known = find_header(table, reading)
+    width = len(table[header])
+    return known, sum(len(cells) >= width for cells in table) * (width > 1 and header < len(table) - 1)
+
+
+def _has_bare_quotes(lines: Iterable[str]) -> bool:
+    """Whether quotes in a TSV are only text. Its writer either quoted by CSV's rules, or not at all."""
+    remaining = iter(lines)
+    tabs = 0
+    for line in remaining:
+        if '"' not in line:
+            tabs = line.count("\t") or tabs
+            continue
+        record, quotes = [line], line.count('"')
+        while quotes % 2 and len(record) < _LONGEST_QUOTE and (more := next(remaining, "")):
+            record.append(more)
+            quotes += more.count('"')
+        if not _WELL_QUOTED.fullmatch("".join(record)):
+            return True
+        if len(record) > 1:  # Two stray quotes can pass for a pair, but then each line is a whole row.
+            return all(part.count("\t") == tabs for part in record if part.strip())
+    return False
+
+
+def _lines(path: str, reading: Reading) -> Iterator[str]:
+    has_warned = False
+    with storage.open_text(path, reading.args.encoding, newline="") as text:
+        for line in lines_of(text, path):
+            if not line.isascii():
+                line = line.lstrip("\ufeff")
+                word = _UNDECODED.search(line) if _has_undecoded(line) else None
+                if word and (western := _as_windows_1252(line)):
+                    if not has_warned:
+                        sample = brief(_as_windows_1252(word[0]))
+                        reading.warn(
+                            f"{path} is not UTF-8, and is read as Windows-1252, which gives {sample}. "
+                            "If that is wrong, name its --encoding."
+                        )
+                    line, has_warned = western, True
+            yield line
+
+
+def _has_undecoded(line: str) -> bool:
+    try:
+        line.encode()
+    except UnicodeEncodeError:
+        return True
+    return False
+
+
+def _as_windows_1252(text: str) -> str:
+    """Empty if it cannot be that. Excel writes it, and has runs of such bytes only for other alphabets."""
+    try:
+        return "" if _NOT_WESTERN.search(text) else text.encode(errors="surrogateescape").decode("cp1252")
+    except UnicodeError:
+        return ""
+
+
+CSV = Format(rows, starts_with(_START))
+TSV = Format(tab_rows)
+TRIPLES = Format(triple_rows)

@@ -1,0 +1,31 @@
+"""Tells a file's format from its first bytes."""
+
+from detext import storage
+from detext.errors import DetextError
+from detext.registry import FORMATS
+
+_HEAD_BYTES = 1 << 14
+_REFUSED = {
+    b"Obj\x01": "Avro. Save it as Parquet",
+    b"ORC": "ORC. Save it as Parquet",
+    b"ARROW1": "an Arrow file. Save it as Parquet",
+    b"\xd0\xcf\x11\xe0": "an old or locked Excel file. Save it as .xlsx or CSV",
+    b"version https://git-lfs": "a Git LFS pointer, without its content. Run git lfs pull",
+}
+
+
+def format_of(path: str, given: str | None = None) -> str | None:
+    """A key of FORMATS, judged by content unless one is `given`; None for an empty file."""
+    with storage.open_read(path) as stream, storage.decompressed(stream, path) as content:
+        head = content.read(_HEAD_BYTES)
+    if not head or given:
+        return given if head else None
+    for magic, problem in _REFUSED.items():
+        if head.startswith(magic) and (magic != b"ORC" or b"\0" in head):
+            raise DetextError(f"{path} is {problem}.")
+    for name, candidate in FORMATS.items():
+        if candidate.recognises(head):
+            return name
+    # A TFRecord starts with a length, whose upper bytes are zero and whose lower ones may be anything.
+    damaged = ", or its record 1 is damaged" if head[4:8] == bytes(4) else ""
+    raise DetextError(f"{path} is not in a known format{damaged}. If it is text, save it as UTF-8.")

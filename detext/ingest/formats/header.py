@@ -1,0 +1,111 @@
+"""What delimited text and spreadsheets share: a header, which may lie below a title, and cells under it."""
+
+import ast
+import itertools
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from detext.errors import DetextError, brief
+from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.row import MAX_COLUMNS, Row
+
+Cells = Sequence[Any]
+Numbered = tuple[int, Cells]
+
+LOOK_AHEAD = 200
+_TITLE_ROWS = 20
+_TOTAL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
+_LIST_TOKEN = re.compile(
+    r"""[bu]?'[^'\\]*(?:\\.[^'\\]*)*'|[bu]?"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,\[\]]+|[\[\]]"""
+)
+
+
+def is_blank(cells: Cells) -> bool:
+    return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in cells)
+
+
+def find_header(first: Sequence[Cells], reading: Reading) -> tuple[int, int]:
+    """The index of the header among a table's `first` rows, and how many of its names are known.
+
+    It is the row with the most known names or, with none, the first that is about as wide as the table.
+    """
+    names = [[str(cell) for cell in cells if not is_blank([cell])] for cells in first[:_TITLE_ROWS]]
+    width = Counter(map(len, names)).most_common(1)[0][0]
+    wide = [index for index, row in enumerate(names) if 2 * len(row) > width]
+    known = {index: sum(map(reading.knows, names[index])) for index in wide}
+    header = max(wide, key=known.__getitem__, default=0)
+    return header, known.get(header, 0)
+
+
+def table_rows(
+    table: Iterable[Numbered], place: str, reading: Reading, has_decimal_commas: bool = False
+) -> Iterator[Row]:
+    """`table` gives each row that is not blank, with its number."""
+    remaining = iter(table)
+    first = list(itertools.islice(remaining, LOOK_AHEAD))
+    if not first:
+        return
+    index, _ = find_header([cells for _, cells in first], reading)
+    (number, header), body = first[index], first[index + 1 :]
+    if index:
+        reading.warn(f"{place} {number} is taken for the header, and the text above it for a title.")
+    names = _names(header, f"{place} {number}", reading)
+    listing = [name for column, name in enumerate(names) if name and _holds_lists(column, body)]
+    cells = header
+    for number, cells in itertools.chain(body, remaining):
+        if len(cells) != len(names) and not _fits(cells, names, header):
+            problem = f"has {len(cells)} cells, and the header has {len(names)}"
+            reading.reject(DetextError(f"{place} {number} {problem}. Quote text that holds the separator."))
+        elif cells != header:  # Files joined with cat keep their headers.
+            values = dict(zip(names, cells, strict=False))
+            for name in listing:
+                values[name] = _as_list(values[name])
+            yield Row(values, place, number, False, has_decimal_commas)
+    if _TOTAL.fullmatch(str(cells[0]).strip()) and any(is_blank([cell]) for cell in cells[1 : len(names)]):
+        reading.warn(f"{place} {number} looks like a row of totals. If it is one, remove it.")
+
+
+def _fits(cells: Cells, names: list[str], header: Cells) -> bool:
+    """Spreadsheets pad rows with empty cells."""
+    return is_blank(cells[len(names) :]) and is_blank(header[len(cells) :])
+
+
+def _names(header: Cells, where: str, reading: Reading) -> list[str]:
+    if len(header) > MAX_COLUMNS:
+        raise DetextError(f"{where} passes the limit of {MAX_COLUMNS:,} columns. Check the file's separator.")
+    names = reading.spelled("" if cell is None else str(cell) for cell in header)
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise DetextError(f"{where}: the header has {brief(name)} twice. Rename one.")
+    return names
+
+
+def _holds_lists(column: int, body: list[Numbered]) -> bool:
+    """Whether a table of lists was saved as text, as pandas does."""
+    cells = [cells[column] for _, cells in body if not is_blank(cells[column : column + 1])]
+    return bool(cells) and all(isinstance(_as_list(cell), list) for cell in cells)
+
+
+def _as_list(cell: Any) -> Any:
+    if not (isinstance(cell, str) and cell.startswith("[")):
+        return cell or None
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        pass
+    # NumPy writes no commas between items, and Python would join two texts that have none.
+    source = "".join(token if token == "[" else f"{token}," for token in _LIST_TOKEN.findall(cell))
+    try:
+        items = ast.parse(source.removesuffix(","), mode="eval").body  # Only parsed: nothing in it runs.
+        return _literal(items) if isinstance(items, ast.List) else cell
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return cell
+
+
+def _literal(node: ast.expr) -> Any:
+    if isinstance(node, ast.List):
+        return [_literal(item) for item in node.elts]
+    return None if isinstance(node, ast.Name) and node.id == "nan" else ast.literal_eval(node)

@@ -1,0 +1,65 @@
+"""What a format needs from the run that reads it: the columns to look for, and what to do with a bad row."""
+
+import dataclasses
+from collections.abc import Iterable
+
+from detext.args.composites import DataArgs
+from detext.console import log
+from detext.errors import DetextError
+from detext.ingest import names
+
+_ERRORS_SHOWN = 5
+
+
+@dataclasses.dataclass
+class Reading:
+    """One pass over an input."""
+
+    args: DataArgs
+    takes_all: bool = True  # Otherwise a format may leave out the columns that no flag names.
+    said: set[str] = dataclasses.field(default_factory=set)  # Shared by the passes over one input.
+    bad_rows: int = 0
+    errors: list[str] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._wanted = {names.fold(name): name for name in names.named_by(self.args)}
+
+    def spelled(self, header: Iterable[str]) -> list[str]:
+        """A header's names, as the flags spell those that differ only in case and spacing."""
+        header = [name.strip() for name in header]
+        wanted = (self._wanted.get(names.fold(name), name) for name in header)
+        return [name if theirs in header else theirs for name, theirs in zip(header, wanted, strict=True)]
+
+    def knows(self, name: str) -> bool:
+        return names.fold(name) in self._wanted or names.is_usual(name)
+
+    def needs(self, name: str) -> bool:
+        stems = (name, name.rpartition("_")[0])  # A sparse column has several parts.
+        return (
+            self.takes_all
+            or names.is_label(name)
+            or names.side_of(name) is not None
+            or any(names.fold(stem) in self._wanted for stem in stems)
+        )
+
+    def reject(self, error: DetextError, rows: int = 1) -> None:
+        """Raises `error`, unless --max_bad_rows allows it."""
+        self.bad_rows += rows
+        if self.bad_rows > self.args.max_bad_rows:
+            if self.args.max_bad_rows:
+                raise DetextError(f"{error} That is more than --max_bad_rows {self.args.max_bad_rows}.")
+            raise error from None
+        if len(self.errors) < _ERRORS_SHOWN:
+            self.errors.append(str(error))
+
+    def warn(self, message: str) -> None:
+        if message not in self.said:
+            self.said.add(message)
+            log.warning(message)
+
+    def report(self, origin: str) -> None:
+        if self.bad_rows:
+            heading = (
+                f"{origin}: {self.bad_rows:,} bad rows are left out, as --max_bad_rows allows. The first:"
+            )
+            self.warn("\n  ".join([heading, *self.errors]))

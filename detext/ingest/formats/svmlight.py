@@ -1,0 +1,152 @@
+"""LETOR and SVMlight: `label qid:7 1:0.5 3:2 # comment`. LightGBM keeps the lists' sizes in FILE.query."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detext import storage
+from detext.errors import DetextError, brief
+from detext.ingest import names
+from detext.ingest.formats.format import Format, starts_with
+from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.row import MAX_LIST_SIZE, Row, lines_of, too_long
+
+_START = r"(\s*#.*\n)*\s*[-+]?[\d.]+(e[-+]?\d+)?[ \t]+(qid:\S+|\d+:\S+)(\s|$)"
+SIZE_SUFFIXES = (".query", ".group")
+MOST_DENSE = 4096  # With more features than this, they are read as a sparse column.
+
+_PAIRS = re.compile(r"(?:\d{1,9}:[^\s:]+(?:\s+|$))*", re.ASCII)
+_DOC_KEY = re.compile(r"\s*doc_?id\s*[=:]\s*(\S+)", re.IGNORECASE)
+
+
+class Line(NamedTuple):
+    number: int
+    label: str
+    uid: str | None
+    doc_key: str | None
+    features: np.ndarray
+    values: np.ndarray
+
+
+def rows(path: str, reading: Reading) -> Iterator[Row]:
+    """One for each line or, with a file of sizes, for each list. A feature that is left out is 0."""
+    place, sizes = f"{path}, line", _sizes(path)
+    if sizes is None:
+        for line in filter(None, lines(path, reading)):
+            keys = {names.uid_of(reading.args): line.uid, names.doc_key_of(reading.args): line.doc_key}
+            values = {names.label_of(reading.args): line.label, **_features(line, place, reading)}
+            yield Row(
+                values | {name: key for name, key in keys.items() if key is not None}, place, line.number
+            )
+        return
+    remaining = lines(path, reading)
+    for size in sizes:
+        group = list(itertools.islice(remaining, size))
+        if len(group) < size:
+            raise _mismatch(path, sum(sizes), "fewer")
+        if good := list(filter(None, group)):
+            yield Row(_list(good, place, reading), place, good[0].number)
+    if any(True for _ in remaining):
+        raise _mismatch(path, sum(sizes), "more")
+
+
+def lines(path: str, reading: Reading) -> Iterator[Line | None]:
+    """None stands for a bad line that is allowed."""
+    with storage.open_text(path, reading.args.encoding) as text:
+        for number, line in enumerate(lines_of(text, path), start=1):
+            content, _, comment = line.lstrip("\ufeff").partition("#")
+            if content.strip():
+                yield _parse(content, comment, number, path, reading)
+
+
+def _parse(content: str, comment: str, number: int, path: str, reading: Reading) -> Line | None:
+    label, pairs = (*content.split(None, 1), "")[:2]
+    uid = None
+    if pairs.startswith("qid:"):
+        uid, pairs = (*pairs.split(None, 1), "")[:2]
+    try:
+        if not _PAIRS.fullmatch(pairs):
+            raise ValueError
+        numbers = np.array(pairs.replace(":", " ").split(), np.float64)
+    except ValueError:
+        problem = f"{brief(content.strip())} is not in the form `label qid:7 1:0.5 2:3`"
+        reading.reject(DetextError(f"{path}, line {number}: {problem}. Mend it."))
+        return None
+    features, values = numbers[::2].astype(np.int64), numbers[1::2]
+    if (features[1:] <= features[:-1]).any():
+        features, last = np.unique(features[::-1], return_index=True)
+        if len(features) < len(values):
+            reading.warn(f"{path}: a line names a feature twice. The later value counts.")
+        values = values[::-1][last]
+    key = _DOC_KEY.match(comment)
+    return Line(number, label, uid and uid[4:], key and key[1], features, values)
+
+
+def _features(line: Line, place: str, reading: Reading) -> dict[str, Any]:
+    args = reading.args
+    first = 1 if args.first_feature is None else args.first_feature
+    features, values = line.features - first, line.values
+    if args.first_feature is not None and (features < 0).any():
+        lowest = line.features[0]
+        raise DetextError(
+            f"{place} {line.number} has feature {lowest}, and the features count from {first}. "
+            f"Renumber, or train with --first_feature {lowest}."
+        )
+    sparse = args.sparse_ftrs_column_names or args.shallow_tower_sparse_ftrs_column_names
+    sizes = args.nums_dense_ftrs or args.nums_sparse_ftrs or args.nums_shallow_tower_sparse_ftrs
+    size = sum(sizes) or MOST_DENSE
+    is_known = (features >= 0) & (features < size)
+    if sizes and values[~is_known].any():
+        reading.warn(
+            f"{place.rpartition(',')[0]}: features past {size + first - 1} are new, and are not read."
+        )
+    features, values = features[is_known], values[is_known]
+    if sparse and not args.dense_ftrs_column_names:
+        return {f"{sparse[0]}_indices0": features, f"{sparse[0]}_values": values}
+    dense = np.zeros(size)
+    dense[features] = values
+    columns = args.dense_ftrs_column_names or ["dense_features"]
+    return dict(zip(columns, np.split(dense, np.cumsum(sizes[:-1], dtype=int)), strict=False))
+
+
+def _list(group: list[Line], place: str, reading: Reading) -> dict[str, Any]:
+    docs = [_features(line, place, reading) for line in group]
+    values: dict[str, Any] = {name: [doc[name] for doc in docs] for name in docs[0]}
+    for name in [name.removesuffix("_indices0") for name in values if name.endswith("_indices0")]:
+        features = values[f"{name}_indices0"]
+        values[f"{name}_indices0"] = np.repeat(np.arange(len(docs)), list(map(len, features)))
+        values[f"{name}_indices1"] = np.concatenate(features)
+        values[f"{name}_values"] = np.concatenate(values[f"{name}_values"])
+    if all(line.doc_key for line in group):
+        values[names.doc_key_of(reading.args)] = [line.doc_key for line in group]
+    return {names.label_of(reading.args): [line.label for line in group], **values}
+
+
+def sizes_file(path: str) -> str | None:
+    stems = (path, re.sub(r"\.(gz|bz2|xz|zst)$", "", path))
+    return next(filter(storage.is_file, (stem + suffix for stem in stems for suffix in SIZE_SUFFIXES)), None)
+
+
+def _sizes(path: str) -> list[int] | None:
+    file = sizes_file(path)
+    if file is None:
+        return None
+    sizes = []
+    with storage.open_text(file) as text:
+        for number, line in enumerate(map(str.strip, lines_of(text, file)), start=1):
+            if line and not re.fullmatch(r"[0-9]{1,9}", line):
+                raise DetextError(f"{file}, line {number}: {brief(line)} is not a list's size. Mend it.")
+            sizes.append(int(line or 0))
+            if sizes[-1] > MAX_LIST_SIZE:
+                raise too_long(f"{file}, line {number}")
+    return sizes
+
+
+def _mismatch(path: str, total: int, side: str) -> DetextError:
+    return DetextError(f"{path} has {side} rows than the {total:,} that {sizes_file(path)} counts. Mend one.")
+
+
+SVMLIGHT = Format(rows, starts_with(_START))

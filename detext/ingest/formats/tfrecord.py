@@ -1,0 +1,148 @@
+"""TFRecord files of tf.train.Example, or of TF-Ranking's ExampleListWithContext.
+
+Training reads them with tf.data. This reader serves the checks: it can say which record is damaged.
+"""
+
+import itertools
+import re
+import struct
+from collections.abc import Iterator
+from typing import IO, Any
+
+import google_crc32c
+from google.protobuf.message import DecodeError
+
+from detext import storage
+from detext.errors import DetextError
+from detext.ingest.formats.format import Format
+from detext.ingest.formats.protos import Example, ExampleListWithContext
+from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, too_large
+
+_HEADER = struct.Struct("<QI")  # The record's length, and a checksum of that.
+_FOOTER = struct.Struct("<I")  # A checksum of the record.
+
+
+def recognises(head: bytes) -> bool:
+    return len(head) >= _HEADER.size and _HEADER.unpack_from(head)[1] == _checksum(head[:8])
+
+
+def recognises_lists(head: bytes) -> bool:
+    """Either record starts with field 1, twice over. Only a list then starts a third, which is no name."""
+    record = head[_HEADER.size :]
+    for _ in range(3):
+        length = re.match(rb"[\x0a\x12][\x80-\xff]{0,4}[\x00-\x7f]", record)
+        record = record[length.end() :] if length else b""
+    return recognises(head) and re.match(rb"\x0a[\x01-\xff]|\x12", record) is not None
+
+
+def compression_of(path: str) -> str | None:
+    """The file's compression as tf.data names it; None if tf.data cannot read it."""
+    with storage.open_read(path) as stream:
+        head = stream.read(_HEADER.size)
+    if recognises(head):
+        return ""
+    return "GZIP" if head.startswith(b"\x1f\x8b") else None
+
+
+def rows(path: str, reading: Reading | None = None) -> Iterator[Row]:
+    with storage.open_read(path) as stream, storage.decompressed(stream, path) as content:
+        yield from rows_in(content, path)
+
+
+def rows_in(content: IO[bytes], path: str) -> Iterator[Row]:
+    place = f"{path}, record"
+    for number, record in enumerate(records_in(content, path), start=1):
+        yield example_row(record, place, number)
+
+
+def example_row(record: bytes, place: str, number: int) -> Row:
+    return Row(_features(_parsed(Example, record, f"{place} {number}")), place, number, is_example=True)
+
+
+def list_rows(path: str, reading: Reading) -> Iterator[Row]:
+    """Of ExampleListWithContext. A dense feature that a document leaves out is missing."""
+    place = f"{path}, record"
+    with storage.open_read(path) as stream, storage.decompressed(stream, path) as content:
+        for number, record in enumerate(records_in(content, path), start=1):
+            parsed = _parsed(ExampleListWithContext, record, f"{place} {number}")
+            docs = [_features(example) for example in parsed.examples]
+            names = dict.fromkeys(itertools.chain(*docs, () if reading.takes_all else _dense_names(reading)))
+            context = {name: _cell(values) for name, values in _features(parsed.context).items()}
+            columns = {name: [_cell(doc.get(name, [])) for doc in docs] for name in names}
+            yield Row(columns | context, place, number)
+
+
+def _dense_names(reading: Reading) -> list[str]:
+    return reading.args.dense_ftrs_column_names or []
+
+
+def records_in(content: IO[bytes], path: str) -> Iterator[bytes]:
+    for number in itertools.count(1):
+        try:
+            record = _next_record(content, f"{path}, record {number}")
+        except (EOFError, ValueError) as error:
+            fault = "truncated" if isinstance(error, EOFError) else "damaged: its checksum is wrong"
+            raise DetextError(f"{path}, record {number} is {fault}. Copy or write the file again.") from None
+        if record is None:
+            return
+        yield record
+
+
+def framed(record: bytes) -> bytes:
+    """The record as a file stores it."""
+    length = struct.pack("<Q", len(record))
+    return b"".join([length, _FOOTER.pack(_checksum(length)), record, _FOOTER.pack(_checksum(record))])
+
+
+def _next_record(content: IO[bytes], where: str) -> bytes | None:
+    header = content.read(_HEADER.size)
+    if not header:
+        return None
+    if len(header) < _HEADER.size:
+        raise EOFError
+    if not recognises(header):
+        raise ValueError
+    length = _HEADER.unpack(header)[0]
+    if length > MAX_RECORD_BYTES:
+        raise too_large(where)
+    record, footer = content.read(length), content.read(_FOOTER.size)
+    if len(footer) < _FOOTER.size:
+        raise EOFError
+    if _FOOTER.unpack(footer)[0] != _checksum(record):
+        raise ValueError
+    return record
+
+
+def _checksum(data: bytes) -> int:
+    """TFRecord's masked CRC-32C."""
+    crc = int(google_crc32c.value(data))
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _parsed(message: Any, record: bytes, where: str) -> Any:
+    try:
+        return message.FromString(record)
+    except DecodeError:
+        name = "a tf.train.Example" if message is Example else "an ExampleListWithContext"
+        raise DetextError(f"{where} is not {name}. Write one of them for each list.") from None
+
+
+def _features(example: Any) -> dict[str, list[Any]]:
+    return {name: _values(feature) for name, feature in example.features.feature.items()}
+
+
+def _values(feature: Any) -> list[Any]:
+    fields = feature.ListFields()
+    return list(fields[0][1].value) if fields else []
+
+
+def _cell(values: list[Any]) -> Any:
+    """TF-Ranking stores a text as a list of its words."""
+    if values and isinstance(values[0], bytes):
+        return b" ".join(values)
+    return values if len(values) > 1 else next(iter(values), None)
+
+
+EXAMPLES = Format(rows, recognises)
+EXAMPLE_LISTS = Format(list_rows, recognises_lists)

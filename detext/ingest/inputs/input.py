@@ -1,0 +1,114 @@
+"""What a flag such as --train_file names, as a stream of rows, whatever its format."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from detext import storage
+from detext.args.composites import DataArgs
+from detext.args.flag import InMemory, narrow
+from detext.errors import DetextError
+from detext.ingest.formats import svmlight, tables
+from detext.ingest.formats.detection import format_of
+from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.row import Row
+from detext.ingest.inputs import collection, triples
+from detext.registry import FORMATS
+
+Result = TypeVar("Result")
+
+
+@dataclasses.dataclass(frozen=True)
+class Input:
+    args: DataArgs  # How to read it.
+    files: list[storage.File]
+    table: InMemory | None = None
+    parts: collection.Collection | None = None  # Set where `files` are qrels or a run.
+    said: set[str] = dataclasses.field(default_factory=set)
+
+    @classmethod
+    def of(cls, data: str, flag: str, args: DataArgs) -> "Input":
+        """Finds the files that `data` names. `flag` is the flag that gave it, for error messages."""
+        args = narrow(args, DataArgs)
+        if isinstance(data, InMemory):
+            return cls(args, [], data)
+        data = storage.admit(data)
+        files = storage.expand(collection.beir_qrels(os.path.expanduser(data), flag) or data, flag)
+        paths = {file.path + suffix for file in files for suffix in svmlight.SIZE_SUFFIXES}
+        files = [file for file in files if file.path not in paths]
+        return cls(args, files, parts=collection.Collection.of(files, args))
+
+    @property
+    def origin(self) -> str:
+        """Its name in messages."""
+        if self.table is not None:
+            return str(self.table)
+        return self.files[0].path + (f" (and {len(self.files) - 1} more)" if len(self.files) > 1 else "")
+
+    @property
+    def is_one_shot(self) -> bool:
+        """Whether it is an iterator, which cannot be read twice."""
+        return self.table is not None and isinstance(self.table.rows, Iterator)
+
+    def read_as(self, args: DataArgs) -> "Input":
+        """Returns the same input, to be read with other flags."""
+        return dataclasses.replace(self, args=narrow(args, DataArgs))
+
+    def format_of(self, file: storage.File) -> str | None:
+        return format_of(file.path, self.args.input_format)
+
+    def reading(self, takes_all: bool = True) -> Reading:
+        return Reading(self.args, takes_all, self.said)
+
+    def open(self, reading: Reading) -> tuple[Iterator[Row], bool]:
+        """Every row, in file order, and whether they were triples. Only a wholly empty input is refused."""
+        rows = self._stored_rows(reading)
+        rows = _counted(rows, reading) if self.args.max_bad_rows else rows
+        first = next(rows, None)
+        if first is None:
+            raise DetextError(f"{self.origin} is empty. Check the job that wrote it.")
+        rows = itertools.chain([first], rows)
+        if triples.has_sides(first, self.args):
+            return triples.one_for_each_document(rows, reading), True
+        return rows, False
+
+    def rows(self) -> Iterator[Row]:
+        return self.open(self.reading())[0]
+
+    def each(self, read: Callable[[Row], Result], rows: Iterator[Row]) -> Iterator[Result]:
+        """`read` of each row but the bad ones that are allowed. The pass that converts reports those."""
+        reading = self.reading()
+        for row in rows:
+            try:
+                yield read(row)
+            except DetextError as error:
+                reading.reject(error)
+
+    def side_files(self) -> list[storage.File]:
+        """What its rows depend on besides `files`."""
+        if self.parts:
+            return self.parts.files
+        sizes = (svmlight.sizes_file(file.path) for file in self.files if self.format_of(file) == "svmlight")
+        extra = [file for path in sizes if path for file in storage.expand(path, "train_file")]
+        return extra + collection.named(self.args, "corpus")
+
+    def _stored_rows(self, reading: Reading) -> Iterator[Row]:
+        if self.table is not None:
+            yield from tables.rows(self.table.rows, self.table, reading)
+        elif self.parts:
+            yield from self.parts.rows(reading)
+        else:
+            for file in self.files:
+                if kind := self.format_of(file):
+                    yield from FORMATS[kind].rows(file.path, reading)
+
+
+def _counted(rows: Iterator[Row], reading: Reading) -> Iterator[Row]:
+    """Counts the lines that a format leaves out too, so that predictions still join back."""
+    ordinal, known = 0, reading.bad_rows
+    for row in rows:
+        ordinal += reading.bad_rows - known
+        yield row._replace(ordinal=ordinal)
+        ordinal, known = ordinal + 1, reading.bad_rows

@@ -1,0 +1,51 @@
+"""Rows that pair a query with positives and negatives, as sentence-transformers and MS MARCO lay them out."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from detext.args.composites import DataArgs
+from detext.errors import DetextError
+from detext.ingest import names
+from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.row import Row
+from detext.ingest.records import cells
+
+
+def has_sides(row: Row, args: DataArgs) -> bool:
+    """Whether the row has a column of positives, and no label that would make it an ordinary feature."""
+    labels = {names.fold(names.label_of(args)), *names.SINGLES["label_column_name"]}
+    columns = [names.fold(str(name)) for name in row.values]
+    positives = [name for name in row.values if names.side_of(str(name)) == 1]
+    has_text = any(cells.is_word(value) for name in positives for value in cells.items(row, name))
+    return has_text and not labels.intersection(columns) and any(name in names.ANCHOR for name in columns)
+
+
+def _documents(row: Row, column: str) -> list[Any]:
+    """A row with fewer documents than others fills its cells with null, NaN or nothing."""
+    return [doc for doc in cells.items(row, column) if not _is_absent(doc)]
+
+
+def _is_absent(doc: Any) -> bool:
+    if isinstance(doc, str | bytes):
+        return not doc.strip()
+    return doc is None or (isinstance(doc, float) and math.isnan(doc))
+
+
+def one_for_each_document(rows: Iterable[Row], reading: Reading) -> Iterator[Row]:
+    args = reading.args
+    text = (args.doc_text_column_names or ["doc_text"])[0]
+    for row in rows:
+        sides = {name: label for name in row.values if (label := names.side_of(name)) is not None}
+        rest = {
+            names.query_of(args) if names.fold(name) in names.ANCHOR else name: value
+            for name, value in row.values.items()
+            if name not in sides
+        }
+        docs = [(doc, label) for name, label in sides.items() for doc in _documents(row, name)]
+        if not docs:
+            reading.reject(
+                DetextError(f"{row.where} has no positive and no negative. Add one, or remove it.")
+            )
+        for doc, label in docs:
+            yield Row(rest | {text: doc, names.label_of(args): label}, row.place, row.number)

@@ -1,0 +1,99 @@
+"""Any input as checked records: rows are grouped into lists, and get negatives, where they need it."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator
+
+from detext.errors import DetextError
+from detext.ingest import names
+from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.row import Row
+from detext.ingest.inputs import collection
+from detext.ingest.inputs.input import Input
+from detext.ingest.lists import mining
+from detext.ingest.lists.long_rows import LongRows
+from detext.ingest.records import cells
+from detext.ingest.records.reader import RecordReader
+from detext.ingest.records.record import Record
+from detext.spec.schema import Schema
+
+_ROWS_FOR_LAYOUT = 100
+
+
+def read_records(data: Input, schema: Schema, labelled: bool = True) -> Iterator[Record]:
+    reading = data.reading(takes_all=data.parts is not None)  # No flag names a corpus's columns.
+    is_judged = bool(data.parts and not data.parts.run)
+    reader = RecordReader(schema, labelled or is_judged)  # There the labels decide the candidates.
+    rows, were_triples = data.open(reading)
+    first = list(itertools.islice(rows, _ROWS_FOR_LAYOUT))
+    rows = itertools.chain(first, rows)
+    if reader.is_labelled and schema.absent_label is not None:
+        _check_has_no_other_label(first[0], schema.label)
+    if schema.ranks and not any(_holds_list(row, schema) for row in first):
+        records = LongRows(reader, reading, first).records(rows)
+    else:
+        records = _one_for_each_row(rows, reader, reading)
+    if were_triples:
+        records = (_without_repeats(record, schema) for record in records)
+    count = mining.negatives_for(data.args)
+    if count and reader.is_labelled and mining.can_mine(schema) and (is_judged or not data.parts):
+        records = mining.with_negatives(records, schema, count, lambda: _corpus(data, schema), is_judged)
+    is_empty = True
+    for record in records:
+        is_empty = False
+        yield record
+    reading.report(data.origin)
+    if is_empty:
+        raise DetextError(f"{data.origin} has no good row. Mend the rows above.")
+
+
+def _check_has_no_other_label(row: Row, label: str) -> None:
+    """Where labels may be absent, those under another name would silently go unread."""
+    others = [name for name in row.values if names.is_label(str(name))]
+    if others and label not in row.values:
+        raise row.error(label, f"it is missing, and {others[0]!r} looks like it. Rename that, or remove it.")
+
+
+def _holds_list(row: Row, schema: Schema) -> bool:
+    """A set of ids and a row of features are lists in either layout, so other columns decide first."""
+    values = row.values
+    for name in (schema.label, *schema.doc_text, schema.doc_key or "doc_id"):
+        if values.get(name) is not None:
+            return cells.is_sequence(values[name])
+    for name, width in schema.dense.items():
+        if cells.is_sequence(values.get(name)):
+            return cells.is_nested(values[name]) or len(values[name]) != width
+    return any(cells.is_sequence(values.get(name)) for name in schema.doc_ids)
+
+
+def _one_for_each_row(rows: Iterable[Row], reader: RecordReader, reading: Reading) -> Iterator[Record]:
+    for index, row in enumerate(rows):
+        try:
+            record = reader.read(row)
+        except DetextError as error:
+            reading.reject(error)
+        else:
+            record.index = index if row.ordinal is None else row.ordinal
+            yield record
+
+
+def _without_repeats(record: Record, schema: Schema) -> Record:
+    """Triples repeat a positive for each negative. A text that is both is a positive."""
+    labels = record.columns[schema.label]
+    kept: dict[tuple[bytes, ...], int] = {}
+    for index, document in enumerate(record.documents(schema.doc_text)):
+        if labels[index] > labels[kept.setdefault(document, index)]:
+            kept[document] = index
+    return dataclasses.replace(record.take(list(kept.values()), schema), rows=None)
+
+
+def _corpus(data: Input, schema: Schema) -> mining.Corpus:
+    files = data.parts.corpus if data.parts else collection.named(data.args, "corpus")
+    reading = data.reading()
+    for key, texts in collection.documents(files, reading):
+        if missing := set(schema.doc_text) - texts.keys():
+            raise DetextError(
+                f"{files[0].path} has a title and a text, and the model reads {sorted(missing)}."
+            )
+        yield key, tuple(texts[name].encode() for name in schema.doc_text)
+    reading.report("The corpus")

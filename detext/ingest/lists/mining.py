@@ -1,0 +1,111 @@
+"""Where only positives are known, finds negatives that look like them: BM25's best among the rest."""
+
+import dataclasses
+import itertools
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from detext.args.composites import DataArgs
+from detext.console import log
+from detext.ingest.records.record import Record
+from detext.spec.schema import TEACHER_SCORE, Schema
+from detext.text.plain_words import plain_words
+
+Document = tuple[bytes, ...]  # Its text columns.
+Corpus = Iterable[tuple[Any, Document]]
+
+
+def negatives_for(args: DataArgs) -> int:
+    return 15 if args.num_negatives is None else args.num_negatives
+
+
+def can_mine(schema: Schema) -> bool:
+    """A mined document has nothing but its text."""
+    has_more = schema.doc_ids or schema.dense or schema.all_sparse or set(schema.signals) - {TEACHER_SCORE}
+    return bool(schema.ranks and schema.query and schema.doc_text and not has_more)
+
+
+def with_negatives(
+    records: Iterable[Record], schema: Schema, count: int, corpus: Callable[[], Corpus], is_judged: bool
+) -> Iterator[Record]:
+    """Adds `count` negatives to each list, if all labels are one positive number.
+
+    With `is_judged` the lists come from qrels, and any that lacks a negative gets them. Where `corpus`
+    is empty, the positives of other queries serve.
+    """
+    remaining, held, grades = iter(records), [], set()
+    for record in remaining:
+        held.append(record)
+        grades.update(record.columns[schema.label].tolist())
+        if not is_judged and (len(grades) > 1 or min(grades) <= 0):
+            yield from itertools.chain(held, remaining)
+            return
+    lacking = sum(record.columns[schema.label].min() > 0 for record in held)
+    if lacking:
+        miner = _Miner(list(corpus()) or _documents_in(held, schema), held, schema)
+        log.info(f"{lacking:,} lists have only positives. BM25 adds negatives, of {len(miner):,} documents.")
+    for record in held:
+        yield miner.completed(record, count) if record.columns[schema.label].min() > 0 else record
+
+
+def _documents_in(records: list[Record], schema: Schema) -> Corpus:
+    for record in records:
+        yield from zip(
+            record.doc_keys or [None] * record.size, record.documents(schema.doc_text), strict=True
+        )
+
+
+def _identity(texts: Iterable[bytes]) -> str:
+    """Texts that differ only in case, spacing and punctuation are copies."""
+    return " ".join(plain_words(b" ".join(texts)))
+
+
+class _Miner:
+    def __init__(self, corpus: Corpus, records: list[Record], schema: Schema) -> None:
+        import bm25s  # Slow to import, and most data has negatives.
+
+        self._schema = schema
+        distinct = {_identity(document): (key, document) for key, document in corpus}
+        self._documents = list(distinct.values())
+        numbers = {identity: number for number, identity in enumerate(distinct)}
+        self._known: dict[str, set[int]] = defaultdict(set)  # Query → its documents, in any of its lists.
+        for record in records:
+            identities = map(_identity, record.documents(schema.doc_text))
+            known = self._known[_identity(record.columns[schema.query])]
+            known.update(numbers[identity] for identity in identities if identity in numbers)
+        self._index = bm25s.BM25()
+        # bm25s logs through a logger that it sets to DEBUG itself.
+        bm25s.logger.setLevel("WARNING")
+        self._index.index([identity.split() or ["-"] for identity in distinct], show_progress=False)
+        self._tie_breaks = np.random.default_rng(0).random(2 * len(distinct)) * 1e-6
+
+    def __len__(self) -> int:
+        return len(self._documents)
+
+    def completed(self, record: Record, count: int) -> Record:
+        schema = self._schema
+        numbers = self._best(_identity(record.columns[schema.query]), count)
+        columns = dict(record.columns)
+        for field, name in enumerate(schema.doc_text):
+            columns[name] = columns[name] + [self._documents[number][1][field] for number in numbers]
+        columns[schema.label] = np.pad(columns[schema.label], (0, len(numbers)))
+        notes = dict(record.notes)
+        for part, name in ((notes, schema.baseline), (columns, TEACHER_SCORE)):
+            if name in part:
+                part[name] = np.pad(part[name], (0, len(numbers)), constant_values=np.nan)
+        keys = record.doc_keys and record.doc_keys + [self._documents[number][0] for number in numbers]
+        size = record.size + len(numbers)
+        return dataclasses.replace(record, size=size, columns=columns, notes=notes, doc_keys=keys, rows=None)
+
+    def _best(self, query: str, count: int) -> list[int]:
+        # Ties are broken at random, differently for each query, so that no document is everybody's negative.
+        start = zlib.crc32(query.encode()) % len(self)
+        scores = self._index.get_scores(query.split() or ["-"]) + self._tie_breaks[start : start + len(self)]
+        scores[list(self._known[query])] = -np.inf
+        count = min(count, len(self) - len(self._known[query]))
+        best = np.argpartition(-scores, count - 1)[:count]
+        return list(best[np.argsort(-scores[best])].tolist())

@@ -1,0 +1,1 @@
+"""Checks rows against the schema, and turns them into records."""

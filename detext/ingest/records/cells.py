@@ -1,0 +1,174 @@
+"""Reads one column of one row as text or numbers, or says why it cannot."""
+
+import datetime
+import decimal
+import re
+from typing import Any
+
+import numpy as np
+
+from detext.errors import brief, suggest
+from detext.ingest.formats.row import MAX_TEXT_BYTES, Row
+
+_SEQUENCES = (list, tuple, np.ndarray)
+_SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(
+    ["", "na", "n/a", "#n/a", "null", "none", "\\n"], np.nan
+)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+
+
+def cell(row: Row, column: str) -> Any:
+    if column not in row.values:
+        names = [str(name) for name in row.values]
+        hint = suggest(column, names) or f" The record has {brief(sorted(names))}."
+        raise row.error(column, f"it is missing.{hint} Add it, or name another with the column flags.")
+    return row.values[column]
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, _SEQUENCES)
+
+
+def is_nested(value: Any) -> bool:
+    return is_sequence(value) and not set(map(type, value)).isdisjoint(_SEQUENCES)
+
+
+def is_word(value: Any) -> bool:
+    """Whether it is text that no way of writing a number explains."""
+    if not isinstance(value, str | bytes):
+        return False
+    try:
+        _number((value if isinstance(value, str) else value.decode()).replace(",", ""), False)
+    except ValueError:
+        return True
+    return False
+
+
+def items(row: Row, column: str) -> list[Any]:
+    """The column's values. A single value counts as a list of one."""
+    value = cell(row, column)
+    return list(value) if is_sequence(value) else [value]
+
+
+def single(row: Row, column: str) -> Any:
+    values = items(row, column)
+    # A table that was grouped into lists repeats its query for each document.
+    if not values or (
+        len(values) > 1 and (row.is_example or any(repr(one) != repr(values[0]) for one in values))
+    ):
+        raise row.error(column, f"it needs one value for the whole record, and has {len(values)}.")
+    return values[0]
+
+
+def text(row: Row, column: str, value: Any) -> bytes:
+    """UTF-8. Null and NaN, which is how pandas writes null, are the empty text."""
+    if isinstance(value, str | bytes):
+        try:
+            encoded = value.encode() if isinstance(value, str) else value.decode().encode()
+        except UnicodeError:
+            remedy = "Save the file as UTF-8, or name its --encoding, such as cp1252."
+            raise row.error(column, f"{brief(value)} is not valid UTF-8. {remedy}") from None
+        if len(encoded) > MAX_TEXT_BYTES:
+            raise row.error(column, f"a text passes the limit of {MAX_TEXT_BYTES >> 20} MB. Shorten it.")
+        return encoded
+    if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
+        return b""
+    if isinstance(value, int | float | np.number | decimal.Decimal | datetime.date | datetime.time):
+        # pandas turns the id 7 into 7.0 when its column has a gap.
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value).encode()
+    raise row.error(column, f"it needs text, and has {brief(value)}.")
+
+
+def texts(row: Row, column: str, values: list[Any]) -> list[bytes]:
+    """`text` of each value, quickly where all are plain."""
+    try:
+        encoded = list(map(str.encode, values))
+        if max(map(len, encoded), default=0) <= MAX_TEXT_BYTES:
+            return encoded
+    except (TypeError, UnicodeError):
+        pass
+    return [text(row, column, value) for value in values]
+
+
+def ids(row: Row, column: str, value: Any) -> bytes:
+    """Ids separated by spaces, from such a text or from a list of ids."""
+    return b" ".join(text(row, column, part) for part in (value if is_sequence(value) else [value]))
+
+
+def numbers(row: Row, column: str, value: Any) -> np.ndarray:
+    """float32, in the shape of `value`. Null becomes NaN; infinity is refused."""
+    try:
+        array = _floats(value, row.has_decimal_commas)
+    except _Ambiguous as error:
+        problem = f"in {brief(error.args[0])} the mark may be a decimal one or may group thousands."
+        raise row.error(column, f"{problem} Write numbers with a decimal point and no grouping.") from None
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        found = value[0] if is_sequence(value) and len(value) == 1 else value
+        raise row.error(column, f"it needs numbers, in rows of one length, and has {brief(found)}.") from None
+    if np.isinf(array).any():
+        position = int(np.flatnonzero(np.isinf(array))[0]) + 1
+        raise row.error(column, f"value {position} is infinite, or beyond float32. Use a finite number.")
+    return array
+
+
+class _Ambiguous(ValueError):
+    pass
+
+
+def _floats(value: Any, has_decimal_commas: bool) -> np.ndarray:
+    def spelled(item: Any) -> Any:
+        if is_sequence(item):
+            return [spelled(part) for part in item]
+        return _number(item, has_decimal_commas) if isinstance(item, str) else item
+
+    with np.errstate(over="ignore"):
+        try:
+            return np.asarray(spelled(value) if has_decimal_commas else value, np.float32)
+        except ValueError:
+            return np.asarray(spelled(value), np.float32)
+
+
+def _number(text: str, has_decimal_commas: bool) -> float:
+    """As spreadsheets and databases write numbers, and their absence."""
+    text = text.strip().lower().replace("−", "-")
+    if text in _SPELLED:
+        return _SPELLED[text]
+    # Each mark is brought to its English meaning.
+    english = text.translate({44: 46, 46: 44}) if has_decimal_commas else text
+    if _GROUPED.fullmatch(english):
+        if "." not in english and english.count(",") == 1:
+            raise _Ambiguous(text)
+        english = english.replace(",", "")
+    return float(english.replace(",", "."))
+
+
+def known_numbers(row: Row, column: str, value: Any) -> np.ndarray:
+    array = numbers(row, column, value).ravel()
+    if np.isnan(array).any():
+        position = int(np.flatnonzero(np.isnan(array))[0]) + 1
+        raise row.error(column, f"value {position} is NaN or null. Give it a number, or remove the entry.")
+    return array
+
+
+def integers(row: Row, column: str, value: Any) -> np.ndarray:
+    """int64 [n]."""
+    try:
+        array: np.ndarray = np.asarray(value).ravel()
+        if array.dtype.kind == "U":  # pandas writes 3 as 3.0 when its column has a gap.
+            array = np.array([re.sub(r"\.0+$", "", item) for item in array.tolist()], str)
+        with np.errstate(invalid="ignore"):
+            whole = array.astype(np.int64)
+        if array.dtype.kind in "US" or (whole == array).all():
+            return whole
+    except (ValueError, TypeError, OverflowError):
+        pass
+    raise row.error(column, f"it needs whole numbers, and has {brief(value)}.")
+
+
+def key(row: Row, column: str, value: Any) -> Any:
+    """A uid or document key, which predictions give back as it came."""
+    if isinstance(value, int | np.integer) or (isinstance(value, float) and np.isfinite(value)):
+        return value.item() if isinstance(value, np.generic) else value
+    if value is None or isinstance(value, float | dict) or is_sequence(value):
+        raise row.error(column, f"a key must be text or a number, not {brief(value)}.")
+    return text(row, column, value).decode()

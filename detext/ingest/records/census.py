@@ -1,0 +1,108 @@
+"""Counts what the labels of a data set allow: something to learn, and something to measure."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from detext.args.groups import BINARY
+from detext.args.metric_names import AGREEMENT
+from detext.errors import DetextError
+from detext.ingest.records.record import Record
+from detext.spec.schema import PADDING, Schema
+
+
+@dataclasses.dataclass
+class Census:
+    schema: Schema
+    records: int = 0
+    documents: int = 0
+    padding: int = 0  # Documents labelled -1.
+    top_label: float = 0.0
+    labels_vary: bool = False  # Over the whole set.
+    orders_a_list: bool = False  # Some list has two documents with different labels...
+    tells_docs_apart: bool = False  # ...and with different features.
+    first_label: list[float] | None = None
+    with_signal: dict[str, int] = dataclasses.field(default_factory=dict)  # Optional column → values found.
+
+    def counts(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "schema"}
+
+    @property
+    def has_only_positives(self) -> bool:
+        return self.top_label > 0 and not self.labels_vary
+
+    def add(self, record: Record) -> None:
+        schema = self.schema
+        labels = record.columns[schema.label].tolist()  # For a few values, NumPy is the slower.
+        if PADDING in labels:
+            labels = [label for label in labels if label != PADDING]
+            self.padding += record.size - len(labels)
+        self.records += 1
+        self.documents += record.size
+        for name in filter(None, [*schema.signals, schema.baseline]):
+            values = record.columns[name] if name in record.columns else record.notes[name]
+            self.with_signal[name] = self.with_signal.get(name, 0) + int((~np.isnan(values)).sum())
+        for name in schema.slices:
+            self.with_signal[name] = self.with_signal.get(name, 0) + bool(record.notes[name][0])
+        if not labels or (schema.weight and not record.columns[schema.weight][0]):
+            return
+        lowest, highest = min(labels), max(labels)
+        self.top_label = max(self.top_label, highest)
+        self.first_label = self.first_label or (labels[:1] if schema.ranks else labels)
+        self.labels_vary |= (sorted({lowest, highest}) if schema.ranks else labels) != self.first_label
+        if schema.ranks and not self.tells_docs_apart and lowest < highest:
+            self.orders_a_list = True
+            self.tells_docs_apart = self._features_vary(record)
+
+    def _features_vary(self, record: Record) -> bool:
+        if any(len(set(record.columns[name])) > 1 for name in self.schema.doc_strings):
+            return True
+        dense = (np.reshape(record.columns[name], (record.size, -1)) for name in self.schema.dense)
+        if any(len({row.tobytes() for row in matrix}) > 1 for matrix in dense):
+            return True
+        return any(len(record.columns[f"{name}_values"]) for name in self.schema.all_sparse)
+
+    def check_learnable(self, origin: str, is_pointwise: bool) -> None:
+        """Refuses training data that teaches nothing. A pointwise loss needs no order within lists."""
+        if problem := self._why_unlearnable(is_pointwise):
+            raise DetextError(f"{origin}, column {self.schema.label!r}: nothing can be learned. {problem}")
+
+    def _why_unlearnable(self, is_pointwise: bool) -> str:
+        if self.first_label is None:
+            return "Every record has weight 0, or only padding. Give some a weight and labels."
+        if not self.schema.ranks:
+            has_one_class = self.schema.num_classes < 2 or (self.records > 1 and not self.labels_vary)
+            return "Every example has the same class. Add others." if has_one_class else ""
+        if not self.labels_vary:
+            return (
+                f"Every label is {self.top_label:g}. Give relevant documents higher labels than the others."
+            )
+        if is_pointwise:
+            return ""
+        if self.documents == self.records:
+            return (
+                "Every list has one document. Name the column that groups rows with --uid_column_name, "
+                "or use --ltr_loss_fn pointwise or a --task_type that classifies."
+            )
+        if not self.orders_a_list:
+            return "No list has two different labels. Put relevant and irrelevant documents in one list."
+        if not self.tells_docs_apart:
+            return "The documents of each list have the same features. Name a column that tells them apart."
+        return ""
+
+    def check_measurable(self, origin: str, metric: str, is_graded: bool) -> None:
+        """Refuses data on which `metric` has no value. A graded metric also counts labels below 1."""
+        where = f"{origin}, column {self.schema.label!r}: {metric} cannot be measured."
+        if metric == AGREEMENT:
+            if not self.schema.teacher_score:
+                raise DetextError(f"--pmetric {metric} needs --teacher or --teacher_score_column_name.")
+            return
+        if metric == "auc" and (self.schema.ranks or self.schema.task == BINARY) and not self.labels_vary:
+            raise DetextError(f"{where} It needs both positive and negative labels.")
+        if not self.schema.ranks:
+            return
+        if not self.top_label:
+            raise DetextError(f"{where} No list has a relevant document. Use data with labels above 0.")
+        if self.top_label < 1 and not is_graded:
+            raise DetextError(f"{where} It counts labels of 1 or more as relevant. Use --pmetric ndcg@10.")

@@ -1,0 +1,156 @@
+"""Checks a row that holds a whole list, or a classifier's example, against the schema."""
+
+from typing import Any
+
+import numpy as np
+
+from detext.args.groups import MULTILABEL
+from detext.ingest.formats.row import MAX_LIST_SIZE, Row, too_long
+from detext.ingest.records import cells, sparse
+from detext.ingest.records.labels import LabelReader
+from detext.ingest.records.record import Column, Record
+from detext.spec.schema import PADDING, UNREAD_QUERY, UNRETRIEVED, Schema
+
+
+class RecordReader:
+    """Without `labelled`, labels and weights are not read, and the record holds neutral ones."""
+
+    def __init__(self, schema: Schema, labelled: bool = True) -> None:
+        self.schema, self.is_labelled = schema, labelled
+        self._labels = LabelReader(schema)
+
+    def read(self, row: Row) -> Record:
+        schema = self.schema
+        labels = self.labels_of(row)
+        size = len(labels) if schema.ranks else 1
+        if self.is_labelled and not size:
+            raise row.error(schema.label, "the list has no documents. Remove it.")
+        if size > MAX_LIST_SIZE:
+            raise too_long(row.where)
+        columns: dict[str, Column] = {schema.label: labels}
+        for name in schema.list_text:
+            columns[name] = [cells.text(row, name, cells.single(row, name))]
+        for name in schema.user_ids:
+            columns[name] = [cells.ids(row, name, cells.cell(row, name))]
+        columns |= self.documents(row, size)
+        for name, features in schema.all_sparse.items():
+            entries = sparse.read_entries(row, name, features, size, schema.ranks)
+            columns.update(zip(schema.sparse_keys(name), entries[0 if schema.ranks else 1 :], strict=True))
+        return Record(size, columns | self.settings(row), self._notes(row, size), *self._keys(row, size))
+
+    def labels_of(self, row: Row, size: int | None = None) -> np.ndarray:
+        schema = self.schema
+        if self.is_labelled and (schema.absent_label is None or row.values.get(schema.label) is not None):
+            return self._labels.read(row)
+        if not schema.ranks:
+            return np.zeros(schema.num_classes if schema.task == MULTILABEL else 1, np.float32)
+        labels = np.full(size or self._count_docs(row), schema.absent_label or 0, np.float32)
+        if row.is_example and len(stored := row.values.get(schema.label, [])) == len(labels):
+            labels[[label == PADDING for label in stored]] = PADDING
+        return labels
+
+    def required_of_documents(self) -> list[str]:
+        needs_label = self.is_labelled and self.schema.absent_label is None
+        return [*[self.schema.label] * needs_label, *self.schema.doc_strings, *self.schema.dense]
+
+    def optional_of_documents(self) -> list[str]:
+        return [name for name in (self.schema.label, *self.schema.signals, self.schema.baseline) if name]
+
+    def documents(self, row: Row, size: int) -> dict[str, Column]:
+        """The columns that have a value, or a row of values, for each document."""
+        schema, columns = self.schema, {}
+        for name in schema.doc_text:
+            columns[name] = cells.texts(row, name, self._per_doc(row, name, size))
+        for name in schema.doc_ids:
+            values = self._per_doc(row, name, size) if schema.ranks else [cells.cell(row, name)]
+            columns[name] = [cells.ids(row, name, value) for value in values]
+        dense = {name: self._dense(row, name, size, width) for name, width in schema.dense.items()}
+        return columns | dense | {name: self._signal(row, name, size) for name in schema.signals}
+
+    def baseline(self, row: Row, size: int) -> dict[str, Column]:
+        name = self.schema.baseline
+        return {name: self._signal(row, name, size)} if name else {}
+
+    def settings(self, row: Row) -> dict[str, Column]:
+        """The list's weight and task."""
+        schema, columns = self.schema, {}
+        if schema.weight:
+            columns[schema.weight] = self._weight(row) if self.is_labelled else np.ones(1, np.float32)
+        if schema.task_id:
+            columns[schema.task_id] = self._task(row)
+        return columns
+
+    def _notes(self, row: Row, size: int) -> dict[str, Column]:
+        notes = self.baseline(row, size)
+        for name in self.schema.slices:
+            notes[name] = [cells.text(row, name, cells.single(row, name) if name in row.values else None)]
+        if not self.schema.query and row.values.get(UNREAD_QUERY):
+            notes[UNREAD_QUERY] = [cells.text(row, UNREAD_QUERY, cells.items(row, UNREAD_QUERY)[0])]
+        if UNRETRIEVED in row.values:
+            notes[UNRETRIEVED] = cells.known_numbers(row, UNRETRIEVED, row.values[UNRETRIEVED])
+        return notes
+
+    def _keys(self, row: Row, size: int) -> tuple[Any, list[Any] | None]:
+        uid, doc_key = self.schema.uid or "uid", self.schema.doc_key or "doc_id"
+        docs = self._per_doc(row, doc_key, size) if doc_key in row.values and self.schema.ranks else None
+        return (
+            cells.key(row, uid, cells.single(row, uid)) if uid in row.values else None,
+            docs and [cells.key(row, doc_key, value) for value in docs],
+        )
+
+    def _signal(self, row: Row, column: str, size: int) -> np.ndarray:
+        """A number for each document that only some files have, such as its position; NaN without it."""
+        if row.values.get(column) is None or not self.is_labelled:
+            return np.full(size, np.nan, np.float32)
+        values = self._dense(row, column, size, 1)
+        if column == self.schema.position and ((values < 0) | (values % 1 > 0)).any():
+            raise row.error(column, "a position must be a whole number, from 0 or from 1.")
+        if column == self.schema.propensity and (values <= 0).any():
+            raise row.error(column, "a propensity must be above 0. Give the chance that the row was seen.")
+        return values
+
+    def _count_docs(self, row: Row) -> int:
+        schema = self.schema
+        if schema.doc_strings:
+            return len(cells.items(row, schema.doc_strings[0]))
+        for name, width in schema.dense.items():
+            return -(-cells.numbers(row, name, cells.cell(row, name)).size // width)
+        # Sparse features alone do not show how many documents there are.
+        column = schema.label if schema.label in row.values else schema.doc_key or "doc_id"
+        return len(cells.items(row, column))
+
+    def _per_doc(self, row: Row, column: str, size: int) -> list[Any]:
+        values = cells.items(row, column)
+        if len(values) == size:
+            return values
+        if not self.schema.ranks:
+            problem = f"it has {len(values)} values, and a classifier takes one."
+            raise row.error(column, f"{problem} Join them or, to rank them, give each a number as its label.")
+        raise row.error(column, f"it has {len(values)} values for {size} documents. Give one for each.")
+
+    def _dense(self, row: Row, column: str, size: int, width: int) -> np.ndarray:
+        values = cells.cell(row, column)
+        if values is None:
+            return np.full(size * width, np.nan, np.float32)
+        if cells.is_nested(values):
+            values = [[None] * width if value is None else value for value in values]
+        array = cells.numbers(row, column, values)
+        if array.size != size * width or (array.ndim > 1 and array.shape != (size, width)):
+            found = " × ".join(map(str, array.shape or (1,)))
+            problem = f"it has {found} values, and needs {width} for each of {size} documents."
+            raise row.error(column, f"{problem} Write null or NaN for a missing value.")
+        return array.ravel()
+
+    def _weight(self, row: Row) -> np.ndarray:
+        column = self.schema.weight
+        weight = cells.known_numbers(row, column, cells.single(row, column))
+        if weight.size != 1 or weight[0] < 0:
+            raise row.error(column, f"it needs one number that is 0 or more, and has {weight}.")
+        return weight
+
+    def _task(self, row: Row) -> np.ndarray:
+        column, known = self.schema.task_id, self.schema.task_ids
+        task = cells.integers(row, column, cells.single(row, column))
+        if task.size != 1 or task[0] not in known:
+            raise row.error(column, f"task {task} is not one of {known}. Train with it in --task_ids.")
+        return task

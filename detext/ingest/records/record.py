@@ -1,0 +1,89 @@
+"""A checked list, or a classifier's example, in DeText's TFRecord layout."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from detext.ingest.formats.protos import Example
+from detext.ingest.formats.row import Row
+from detext.spec.schema import Schema
+
+Column = Any  # A list of bytes, or a flat array of float32 or int64.
+
+
+@dataclasses.dataclass(slots=True)
+class Record:
+    size: int  # Documents; 1 for a classifier's example.
+    columns: dict[str, Column]  # What training reads.
+    notes: dict[str, Column] = dataclasses.field(default_factory=dict)  # What only reports read.
+    uid: Any = None
+    doc_keys: list[Any] | None = None
+    rows: list[int] | None = None  # Where the input has a row for each document: their indices in it.
+    index: int | None = None  # Where it has a row for each record: that row's.
+
+    def serialize(self, others: dict[str, Column] | None = None) -> bytes:
+        example = Example()
+        features = example.features.feature
+        for name, values in (others | self.columns if others else self.columns).items():
+            if isinstance(values, list):
+                features[name].bytes_list.value.extend(values)
+            elif values.dtype == np.float32:
+                features[name].float_list.value.extend(values.tolist())
+            else:
+                features[name].int64_list.value.extend(values.tolist())
+        return bytes(example.SerializeToString(deterministic=True))
+
+    def serialize_whole(self, schema: Schema) -> bytes:
+        """With its keys and notes."""
+        others = dict(self.notes)
+        if self.uid is not None:
+            others[schema.uid or "uid"] = _stored_keys([self.uid])
+        if self.doc_keys:
+            others[schema.doc_key or "doc_id"] = _stored_keys(self.doc_keys)
+        return self.serialize(others)
+
+    def is_stored_as(self, row: Row) -> bool:
+        """Whether tf.data would parse the row's own Example into this record."""
+        return row.is_example and all(
+            _is_stored_as(values, row.values.get(name, [])) for name, values in self.columns.items()
+        )
+
+    def take(self, docs: Sequence[int], schema: Schema) -> "Record":
+        """The list with only these documents."""
+
+        def taken(values: Column) -> Column:
+            if isinstance(values, list):
+                return [values[doc] for doc in docs]
+            return values.reshape(self.size, -1)[list(docs)].ravel()
+
+        of_docs = {schema.label, *schema.doc_strings, *schema.dense, *schema.signals, schema.baseline}
+        columns, notes = (
+            {name: taken(values) if name in of_docs else values for name, values in part.items()}
+            for part in (self.columns, self.notes)
+        )
+        places = np.full(self.size, -1)
+        places[list(docs)] = np.arange(len(docs))
+        for keys in map(schema.sparse_keys, schema.all_sparse):
+            owners = places[self.columns[keys[0]]]
+            columns |= {key: self.columns[key][owners >= 0] for key in keys} | {keys[0]: owners[owners >= 0]}
+        doc_keys, rows = (values and taken(values) for values in (self.doc_keys, self.rows))
+        return Record(len(docs), columns, notes, self.uid, doc_keys, rows, self.index)
+
+    def documents(self, columns: Sequence[str]) -> list[tuple[bytes, ...]]:
+        return list(zip(*(self.columns[name] for name in columns), strict=True))
+
+
+def _stored_keys(keys: list[Any]) -> Column:
+    if type(keys[0]) is int and all(type(key) is int and abs(key) < 2**63 for key in keys):
+        return np.array(keys, np.int64)
+    return [str(key).encode() for key in keys]
+
+
+def _is_stored_as(values: Column, stored: list[Any]) -> bool:
+    kind = bytes if isinstance(values, list) else float if values.dtype == np.float32 else int
+    if len(stored) != len(values) or (stored and type(stored[0]) is not kind):
+        return False
+    # One key holds document numbers in one sparse layout, and feature numbers in another.
+    return kind is not int or stored == list(values)

@@ -1,0 +1,84 @@
+"""Reads a row's sparse column, in the layout of DeText 3.x or of 2.x."""
+
+from collections.abc import Container
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detext.ingest.formats.row import Row
+from detext.ingest.records import cells
+
+SUFFIXES = ("_indices0", "_indices1", "_values", "_idx", "_val")
+
+
+class Entries(NamedTuple):
+    """Three arrays of one length."""
+
+    docs: np.ndarray
+    features: np.ndarray
+    values: np.ndarray
+
+
+def is_present(column: str, names: Container[str]) -> bool:
+    return any(column + suffix in names for suffix in SUFFIXES)
+
+
+def is_padded_layout(row: Row, column: str) -> bool:
+    return _stored(row, f"{column}_idx", None) is not None
+
+
+def _names_documents(row: Row, column: str, ranks: bool) -> bool:
+    """A classifier's record may be written as a list of one document."""
+    return ranks or _stored(row, f"{column}_indices1", None) is not None
+
+
+def feature_numbers(row: Row, column: str, ranks: bool) -> np.ndarray:
+    if is_padded_layout(row, column):
+        return _indices(row, f"{column}_idx")
+    return _indices(row, column + ("_indices1" if _names_documents(row, column, ranks) else "_indices0"))
+
+
+def read_entries(row: Row, column: str, size: int, docs: int, ranks: bool) -> Entries:
+    """An absent column is empty. `size` and `docs` bound the feature and document numbers."""
+    features = feature_numbers(row, column, ranks)
+    if is_padded_layout(row, column):
+        entries = _padded(row, column, features, docs)
+    elif _names_documents(row, column, ranks):
+        entries = Entries(_indices(row, f"{column}_indices0"), features, _values(row, f"{column}_values", []))
+    else:
+        entries = Entries(np.zeros_like(features), features, _values(row, f"{column}_values", []))
+    if len(set(map(len, entries))) > 1:
+        raise row.error(column, f"its indices and values differ in length: {[*map(len, entries)]}.")
+    if ((entries.docs < 0) | (entries.docs >= docs)).any():
+        raise row.error(column, f"it names a document outside 0 to {docs - 1}. Mend {column}_indices0.")
+    outside = entries.features[(entries.features < 0) | (entries.features >= size)]
+    if outside.size:
+        raise row.error(column, f"feature {outside[0]} is outside 0 to {size - 1}. Raise its --nums_* flag.")
+    return entries
+
+
+def _stored(row: Row, key: str, default: Any) -> Any:
+    """Null is how a table writes a key that a record lacks."""
+    value = row.values.get(key)
+    return default if value is None else value
+
+
+def _indices(row: Row, key: str) -> np.ndarray:
+    return cells.integers(row, key, _stored(row, key, []))
+
+
+def _values(row: Row, key: str, default: object) -> np.ndarray:
+    return cells.numbers(row, key, _stored(row, key, default)).ravel()
+
+
+def _padded(row: Row, column: str, features: np.ndarray, docs: int) -> Entries:
+    """2.x: flattened [docs, K] matrices, in which feature 0 is padding."""
+    values = _values(row, f"{column}_val", np.ones(len(features)))
+    each = len(features) // max(docs, 1)
+    shape = np.shape(row.values[f"{column}_idx"])
+    if not each * docs == len(features) == len(values) or (len(shape) > 1 and shape[0] != docs):
+        raise row.error(
+            column, f"its _idx and _val need the same number of values for each of {docs} documents."
+        )
+    owners = np.repeat(np.arange(docs), each)
+    return Entries(*(array[features != 0] for array in (owners, features, values)))

@@ -1,0 +1,234 @@
+"""Fills in the column flags that were not given, from the names and values in the training data."""
+
+import fnmatch
+import itertools
+import numbers
+import re
+from collections import Counter
+from typing import Any
+
+from detext.args.argv import to_argv
+from detext.args.composites import DataArgs
+from detext.args.flag import flags_of
+from detext.args.groups import MULTICLASS, MULTILABEL, RANKING, ColumnArgs
+from detext.console import log
+from detext.errors import DetextError, brief
+from detext.ingest import names
+from detext.ingest.formats.row import Row
+from detext.ingest.inputs.input import Input
+from detext.ingest.records import cells, labels, sparse
+from detext.ingest.sizes import find_sizes, with_numbered_features
+from detext.spec.schema import UNRETRIEVED, Schema
+
+_ROWS_FOR_NAMES = 100
+_NAMES_SHOWN = 12
+_KEYS = ("uid_column_name", "doc_key_column_name")
+
+
+def find_roles(data: Input) -> tuple[DataArgs, Schema, list[str]]:
+    """The arguments with every column flag set, their schema, and the columns that have no role."""
+    data = data.read_as(with_numbered_features(data))
+    first = list(itertools.islice(data.rows(), _ROWS_FOR_NAMES))
+    present = sorted({str(name) for row in first for name in row.values} - {""}, key=_natural_order)
+    args = _expanded(data.args, present)
+    args = args.replace(**_names(args, first, present))
+    _check_present(args, first[0], present)
+    args = args.replace(task_type=args.task_type or _task(args, first))
+    args, class_names = find_sizes(args, data.read_as(args), first)
+    schema = Schema.of(args, class_names)
+    _check_roles(schema, first[0])
+    used = _columns_in_use(schema)
+    return args, schema, [name for name in present if name not in used]
+
+
+def report_roles(schema: Schema, unused: list[str]) -> None:
+    classes = "" if schema.ranks else f", {schema.num_classes} classes"
+    log.info(f"Task: {schema.task}{classes}. Columns:")
+    for role, columns in described_roles(schema, unused).items():
+        log.info(f"  {role:<14} {columns}")
+    if schema.outputs == 1 and schema.class_names:
+        log.info(f"The positive class is {schema.class_names[-1]!r}.")
+
+
+def described_roles(schema: Schema, unused: list[str]) -> dict[str, str]:
+    def listed(columns: list[str]) -> str:
+        more = len(columns) - _NAMES_SHOWN
+        return ", ".join(columns[:_NAMES_SHOWN]) + f" and {more:,} more" * (more > 0)
+
+    return {
+        role: listed(columns) for role, columns in (schema.roles() | {"not used": unused}).items() if columns
+    }
+
+
+def role_flags(args: DataArgs) -> list[str]:
+    """The words of a command line that gives the columns these roles."""
+    kept = {
+        name: getattr(args, name)
+        for name in flags_of(ColumnArgs)
+        if name not in ("feature_names", "first_feature")
+    }
+    return to_argv(ColumnArgs(**{name: value for name, value in kept.items() if value}))
+
+
+def _natural_order(name: str) -> list[Any]:
+    """f2 comes before f10."""
+    return [
+        int(part) if index % 2 else part
+        for index, part in enumerate(re.split(r"(\d{1,9})", names.fold(name)))
+    ]
+
+
+def _expanded(args: DataArgs, present: list[str]) -> DataArgs:
+    """A column flag may hold patterns, such as 'feature_*'."""
+
+    def matches(pattern: str) -> list[str]:
+        return [pattern] if pattern in present else fnmatch.filter(present, pattern) or [pattern]
+
+    given = {flag: getattr(args, flag) for flag in names.FEATURES if getattr(args, flag)}
+    return args.replace(
+        **{flag: [*itertools.chain(*map(matches, patterns))] for flag, patterns in given.items()}
+    )
+
+
+def _names(args: DataArgs, rows: list[Row], present: list[str]) -> dict[str, Any]:
+    """Infers features if none is named, or from feature_names, and the single columns that are not named."""
+    taken = _named_columns(args)
+    candidates = [re.sub("(?<=wide_ftrs_sp)_idx", "", name) for name in args.feature_names or present]
+    free = [name for name in candidates if name not in taken]
+    names_features = not args.feature_names and any(
+        getattr(args, flag) is not None for flag in names.FEATURES
+    )
+    # A DeText command that names its label and features has named everything that it wants.
+    names_all = names_features and args.label_column_name is not None
+
+    found: dict[str, Any] = {}
+    for flag, usual in names.SINGLES.items():
+        is_key = flag in (*_KEYS, "label_column_name")
+        is_closed = names_all and not is_key and (rows[0].is_example or flag != "query_column_name")
+        among = [name for name in present if name not in taken] if is_key else [] if is_closed else free
+        found[flag] = next((name for one in usual for name in among if names.fold(name) == one), "")
+    found["label_column_name"] = found["label_column_name"] or "label"
+    found |= _features([] if names_features else [name for name in free if name not in found.values()], rows)
+    if not any(
+        getattr(args, flag) or found[flag] for flag in ("doc_text_column_names", "doc_id_column_names")
+    ):
+        # There is nothing to compare these with. A query can still say which rows belong together.
+        query = found["query_column_name"]
+        found["uid_column_name"] = found["uid_column_name"] or query * (query != "query")
+        found |= {"query_column_name": "", "user_text_column_names": [], "user_id_column_names": []}
+    return {flag: value for flag, value in found.items() if getattr(args, flag) is None}
+
+
+def _named_columns(args: DataArgs) -> set[str]:
+    singles = {getattr(args, flag) for flag in names.SINGLES}
+    signals = {args.position_column_name, args.propensity_column_name, args.teacher_score_column_name}
+    return singles.union(signals, *(getattr(args, flag) or [] for flag in names.FEATURES))
+
+
+def _features(free: list[str], rows: list[Row]) -> dict[str, list[str]]:
+    found = {
+        flag: [
+            name
+            for name in free
+            if names.fits(pattern, name) and ("_text_" not in flag or _is_text(rows, name))
+        ]
+        for flag, pattern in names.FEATURES.items()
+    }
+    if not found["doc_text_column_names"]:
+        others = [name for name in free if names.fits(names.OTHER_DOC_TEXT, name)]
+        found["doc_text_column_names"] = [name for name in others if _is_text(rows, name)]
+    if not any(columns for flag, columns in found.items() if not flag.startswith("user")):
+        plain = [name for name in free if not names.fits(names.NOT_FEATURES, name)]
+        found["dense_ftrs_column_names"] = [name for name in plain if _is_numeric(rows, name)]
+    return found
+
+
+def _values(rows: list[Row], column: str) -> list[Any]:
+    found = (value for row in rows if column in row.values for value in cells.items(row, column))
+    return [value for value in found if value is not None]
+
+
+def _is_text(rows: list[Row], column: str) -> bool:
+    """In a CSV file, doc_price is text that reads as numbers."""
+    is_sure = names.fits("(doc_)?(text|title)", column)
+    values = _values(rows, column)
+    return any(map(labels.is_name if is_sure else cells.is_word, values)) or not values
+
+
+def _is_numeric(rows: list[Row], column: str) -> bool:
+    values = _values(rows, column)
+    return bool(values) and all(
+        isinstance(one, numbers.Number | str) and not cells.is_word(one) for one in values
+    )
+
+
+def _task(args: DataArgs, rows: list[Row]) -> str:
+    """Most values decide, so that one "n/a" among grades is reported as a bad label."""
+    label = args.label_column_name
+    values = _values(rows, label)
+    if args.label_map or 2 * sum(map(cells.is_word, values)) <= len(values):
+        return RANKING
+    if _look_like_lists(args, rows):
+        grades = brief(sorted({cells.text(rows[0], label, value).decode() for value in values}))
+        raise rows[0].error(
+            label,
+            f"the labels are names, {grades}. To rank by them, give each a number, as in --label_map Exact=2 "
+            "Partial=1 Irrelevant=0. To predict them, add --task_type classification.",
+        )
+    per_row = [(row, cells.items(row, label)) for row in rows if label in row.values]
+    listed = any(not row.is_example and cells.is_sequence(row.values[label]) for row, _ in per_row)
+    return MULTILABEL if listed or any(len(found) != 1 for _, found in per_row) else MULTICLASS
+
+
+def _look_like_lists(args: DataArgs, rows: list[Row]) -> bool:
+    """Whether a query has several documents."""
+    queries = list(map(repr, _values(rows, args.query_column_name)))
+    documents = _values(rows, next(iter(args.doc_text_column_names), ""))
+    return bool(queries) and len(set(queries)) < len(documents)
+
+
+def _check_present(args: DataArgs, row: Row, present: list[str]) -> None:
+    is_optional = (args.has_teacher or args.in_batch_negatives) and args.label_column_name == "label"
+    label = "" if is_optional else args.label_column_name
+    signals = [args.position_column_name, args.propensity_column_name, args.teacher_score_column_name]
+    keys = [getattr(args, flag) for flag in _KEYS]
+    for name in filter(None, [label, *args.feature_names, *keys, *args.dense_ftrs_column_names, *signals]):
+        if name not in present:
+            cells.cell(row, name)  # Raises, and suggests the nearest.
+
+
+def _check_roles(schema: Schema, row: Row) -> None:
+    """Refuses roles that no model can have."""
+    if not (schema.doc_strings or schema.dense or schema.all_sparse):
+        raise DetextError(
+            f"{row.where}: none of the columns {sorted(row.values)} describes a document. "
+            "Name one with --doc_text_column_names or --dense_ftrs_column_names."
+        )
+    if schema.list_strings and not schema.doc_strings:
+        raise DetextError(
+            "Query and user columns need document text or ids. Add --doc_text_column_names or, "
+            "for a column that only groups rows, name it with --uid_column_name."
+        )
+    for name, count in _roles_per_column(schema).items():
+        if count > 1:
+            raise DetextError(f"Column {name!r} has two roles. Name it in one column flag only.")
+
+
+def _roles_per_column(schema: Schema) -> Counter[str]:
+    """Text and ids count as one role, because a column may give both."""
+    strings = [*set(schema.list_strings), *set(schema.doc_strings)]
+    return Counter(
+        filter(None, [*strings, *schema.dense, *schema.signals, schema.label, schema.weight, schema.task_id])
+    )
+
+
+def _columns_in_use(schema: Schema) -> set[str]:
+    sparse_parts = {name + suffix for name in schema.all_sparse for suffix in sparse.SUFFIXES}
+    return {
+        *_roles_per_column(schema),
+        *sparse_parts,
+        schema.uid,
+        schema.doc_key,
+        *schema.notes,
+        UNRETRIEVED,
+    }

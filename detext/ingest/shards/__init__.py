@@ -1,0 +1,1 @@
+"""Checked records as TFRecord shards, which are all that the input pipeline reads."""

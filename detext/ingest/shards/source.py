@@ -1,0 +1,106 @@
+"""Turns an input into checked TFRecord shards, which is all that the pipeline reads."""
+
+import dataclasses
+import functools
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from detext import storage
+from detext.args.flag import flags_of
+from detext.args.groups import InputArgs
+from detext.console import log
+from detext.ingest.formats import tfrecord
+from detext.ingest.inputs import sampling
+from detext.ingest.inputs.input import Input
+from detext.ingest.lists import mining
+from detext.ingest.lists.assembly import read_records
+from detext.ingest.records.census import Census
+from detext.ingest.records.reader import RecordReader
+from detext.ingest.shards import cache
+from detext.ingest.shards.remote import RemoteShards
+from detext.ingest.shards.writer import write_shards
+from detext.spec.schema import Schema
+
+_shard_cache = functools.lru_cache(1)(storage.ShardCache)  # Train, dev and test share its room.
+
+
+@dataclass(frozen=True)
+class Source:
+    origin: str  # The user's files, for messages.
+    shards: list[storage.File]
+    compression: str
+    count: int
+    is_exact: bool  # Otherwise `count` and `census` come from a sample.
+    census: Census
+    keeps: Callable[[Any], Any] | None = None  # In the graph: serialized records [n] → which count, bool [n].
+    remote: RemoteShards | None = None  # Reads the shards, unless all are local.
+
+    def fingerprint(self) -> str:
+        """A hash of the records or, where they were only sampled, of the files' sizes."""
+        return (
+            cache.digest(self.shards)
+            if self.is_exact
+            else cache.key_of([shard.size for shard in self.shards])
+        )
+
+
+def open_source(data: Input, schema: Schema, scratch: str) -> Source:
+    """Checks `data`. What tf.data cannot read as it is gets converted, into a new folder in `scratch`."""
+    return _in_place(data, schema, scratch) or _converted(data, schema, tempfile.mkdtemp(dir=scratch))
+
+
+def _in_place(data: Input, schema: Schema, scratch: str) -> Source | None:
+    if not sampling.is_tfrecord(data) or schema.label_map or data.args.max_bad_rows:
+        return None
+    sample = sampling.Sample(data.files) if sampling.is_large(data.files) else None
+    shards = [file for file in data.files if file.size]
+    compression, *others = {
+        tfrecord.compression_of(file.path) for file in (sample.files if sample else shards)
+    }
+    if compression is None or others:
+        return None
+    reader, census = RecordReader(schema), Census(schema)
+    for row in sample or data.rows():
+        record = reader.read(row)
+        if not record.is_stored_as(row):
+            return None
+        census.add(record)
+    if census.has_only_positives and mining.negatives_for(data.args) and mining.can_mine(schema):
+        return None
+    count = sample.estimated_records() if sample else census.records
+    is_remote = any(storage.is_remote(shard.path) for shard in shards)
+    remote = RemoteShards(_shard_cache(scratch)) if is_remote else None
+    return Source(data.origin, shards, compression, count, sample is None, census, remote=remote)
+
+
+def _converted(data: Input, schema: Schema, folder: str) -> Source:
+    key = _cache_key(data, schema)
+    if facts := key and cache.fetch(key, folder):
+        log.info(f"{data.origin} is unchanged, so its earlier conversion is used.")
+        census = Census(schema, **facts["census"])
+        for warning in facts["warnings"]:
+            data.reading().warn(warning)
+    else:
+        census = Census(schema)
+        write_shards(_counted(data, census), folder)
+        if key and key == _cache_key(data, schema):  # The files did not change meanwhile.
+            cache.keep(key, folder, {"census": census.counts(), "warnings": sorted(data.said)})
+    return Source(data.origin, storage.children(folder), "", census.records, True, census)
+
+
+def _counted(data: Input, census: Census) -> Iterator[bytes]:
+    for record in read_records(data, census.schema):
+        census.add(record)
+        yield record.serialize_whole(census.schema)
+
+
+def _cache_key(data: Input, schema: Schema) -> str:
+    """Empty for a table in memory."""
+    files = data.files + data.side_files()
+    settings = {name: getattr(data.args, name) for name in [*flags_of(InputArgs), "first_feature"]}
+    paths = [file.path for file in files]  # They show in messages, and Spark keeps columns in them.
+    counted = list(Census(schema).counts())  # An entry holds these, so other names make another entry.
+    recipe = [paths, dataclasses.asdict(schema), settings, counted]
+    return cache.key_of(cache.digest(files), *recipe) if data.files else ""

@@ -1,0 +1,42 @@
+"""Writes serialized records as a folder of TFRecord files."""
+
+import os
+from collections.abc import Iterable
+from typing import BinaryIO
+
+from detext import storage
+from detext.ingest.formats import tfrecord
+
+_SHARD_BYTES = 16 << 20
+
+
+class ShardWriter:
+    """Fills one file after the other, in a local folder."""
+
+    def __init__(self, folder: str, shard_bytes: int) -> None:
+        self._folder, self._shard_bytes = folder, shard_bytes
+        self._file: BinaryIO | None = None
+        self._shards = self._room = 0
+
+    def write(self, record: bytes) -> None:
+        if self._file is None or self._room <= 0:
+            self.close()
+            path = os.path.join(self._folder, f"part-{self._shards:05}.tfrecord")
+            self._file = open(path, "wb")  # noqa: SIM115
+            self._shards, self._room = self._shards + 1, self._shard_bytes
+        self._room -= self._file.write(tfrecord.framed(record))
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+def write_shards(records: Iterable[bytes], folder: str) -> list[storage.File]:
+    writer = ShardWriter(folder, _SHARD_BYTES)
+    with storage.explained("write converted data in", folder):
+        try:
+            for record in records:
+                writer.write(record)
+        finally:
+            writer.close()
+    return storage.children(folder)

@@ -1,0 +1,101 @@
+"""The multi-window CNN."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from detext.model.encoders.encoder import Encoded, Encoder, EncoderConfig
+from detext.model.layers import Dense, Dropout, Rng, glorot
+from detext.pipeline.batch import Packed
+
+
+class Cnn(Encoder):
+    """For each window size: a convolution, ReLU, and the maximum over the text."""
+
+    def __init__(self, config: EncoderConfig, rng: Rng) -> None:
+        super().__init__()
+        args, self.words = config.args, config.word_table(rng)
+        self._windows = tuple(args.filter_window_sizes)
+        self._place_mask = (1 << (args.max_len - 1).bit_length()) - 1
+        # Each field has its own filters. They start equal, so that like texts start with like vectors.
+        kernels = [glorot(rng, window * self.words.width, args.num_filters) for window in self._windows]
+        self.filters = [[Dense(kernel) for kernel in kernels] for _ in range(config.fields)]
+        self.width = len(self._windows) * args.num_filters
+
+    def named_weights(self) -> dict[str, Any]:
+        return {"words": self.words, "filters": self.filters}
+
+    def call(self, fields: list[Packed], *, first: int = 0, dropout: Dropout) -> list[Encoded]:
+        """Token ids of each field from `first` on → its vectors [n, width], and its word embeddings."""
+        return [self._encode(*pair) for pair in zip(fields, list(self.filters)[first:], strict=False)]
+
+    def _encode(self, texts: Packed, filters: list[Dense]) -> Encoded:
+        # A convolution is a sum of one product for each place in the window. Words recur, so each
+        # distinct word is multiplied once, and the windows only add the results up.
+        embedded, words = self.words.distinct_rows(texts.values)
+        positions = texts.positions
+        pooled = []
+        for window, convolution in zip(self._windows, filters, strict=True):
+            ends = tf.cast(tf.squeeze(tf.where(positions >= window - 1), 1), tf.int32)
+            members = [tf.gather(words, ends + (place + 1 - window)) for place in range(window)]
+            windows = _Windows(
+                members, tf.gather(texts.rows, ends), tf.gather(positions, ends) - (window - 1)
+            )
+            pooled.append(_best_responses(embedded, convolution.kernel.value, windows, self._place_mask))
+        biases = tf.concat([convolution.bias.value for convolution in filters], 0)
+        vectors = tf.nn.relu(tf.nn.bias_add(tf.concat(pooled, 1), biases))
+        return Encoded(vectors, texts.with_values(tf.gather(embedded, words)))
+
+
+class _Windows(NamedTuple):
+    """W windows of K words."""
+
+    members: list[tf.Tensor]  # K of [W]: the distinct word at each place.
+    rows: tf.Tensor  # [W]: the text.
+    places: tf.Tensor  # [W]: the window's number in its text.
+
+
+def _best_responses(embedded: tf.Tensor, kernel: tf.Tensor, windows: _Windows, place_mask: int) -> tf.Tensor:
+    """Distinct words [V, D] and a kernel [K × D, F] → each text's largest response to each filter, [n, F].
+
+    The gradient goes straight to the windows that won.
+    """
+    size, filters = len(windows.members), kernel.shape[1]
+
+    @tf.custom_gradient
+    def pool(embedded: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        products = tf.reshape(tf.matmul(embedded, tf.concat(tf.split(kernel, size), 1)), [-1, filters])
+        responses = tf.add_n(
+            [tf.gather(products, words * size + k) for k, words in enumerate(windows.members)]
+        )
+
+        def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            winners = tf.transpose(_winners(responses, windows.rows, windows.places, place_mask))
+            # [K × F, V]: for each place and filter, what the texts that a word won there pass to it.
+            shares = tf.raw_ops.DenseBincount(
+                input=tf.concat([tf.gather(words, winners) for words in windows.members], 0),
+                size=tf.shape(embedded)[0],
+                weights=tf.tile(tf.transpose(upstream), [size, 1]),
+            )
+            by_place = tf.concat(tf.split(kernel, size), 1)
+            to_kernel = tf.concat(tf.split(tf.matmul(embedded, shares, True, True), size, 1), 0)
+            return tf.matmul(shares, by_place, True, True), to_kernel
+
+        return tf.math.segment_max(responses, windows.rows), gradient
+
+    return pool(embedded, tf.convert_to_tensor(kernel))
+
+
+def _winners(responses: tf.Tensor, rows: tf.Tensor, places: tf.Tensor, place_mask: int) -> tf.Tensor:
+    """[n, F]: the window with each text's largest response.
+
+    TensorFlow has no argmax over segments. So each response carries its place in its lowest bits, through
+    the maximum. Responses that differ only there count as a tie.
+    """
+    tagged = tf.bitwise.bitwise_xor(
+        tf.bitwise.bitwise_or(tf.bitcast(responses, tf.int32), place_mask), places[:, None]
+    )
+    best = tf.bitcast(tf.math.segment_max(tf.bitcast(tagged, tf.float32), rows), tf.int32)
+    firsts = tf.cast(tf.where(places == 0), tf.int32)
+    # A NaN may lose its tag. It shows in the loss, and must not point outside.
+    return tf.minimum(firsts + place_mask - tf.bitwise.bitwise_and(best, place_mask), tf.size(rows) - 1)

@@ -1,0 +1,53 @@
+"""What a text encoder has to provide. `registry.ENCODERS` lists them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from detext.args.composites import NetworkArgs
+from detext.model.layers import EMBEDDING_DEVIATION, Dropout, Layer, Rng, Table, normal
+from detext.pipeline.batch import Packed
+from detext.spec.transformer import TransformerSpec
+
+
+class Encoded(NamedTuple):
+    """The encoding of n texts: a vector for each text, and one for each token."""
+
+    vectors: tf.Tensor  # [n, D]
+    tokens: Packed  # A vector for each token.
+
+    def split_like(self, fields: list[Packed]) -> "list[Encoded]":
+        """Undoes Packed.concat(fields)."""
+        vectors = tf.split(self.vectors, tf.stack([field.nrows for field in fields]), num=len(fields))
+        tokens = tf.split(
+            self.tokens.values, tf.stack([tf.size(field.rows) for field in fields]), num=len(fields)
+        )
+        return [Encoded(v, field.with_values(t)) for v, t, field in zip(vectors, tokens, fields, strict=True)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderConfig:
+    """What an encoder is built from."""
+
+    args: NetworkArgs
+    token_rows: int  # Token ids are below this.
+    fields: int  # The model's text columns.
+    transformer: TransformerSpec | None = None
+    precision: str = "float32"
+    table_parts: int = 1  # The parameter servers that a large table may be spread over.
+
+    def word_table(self, rng: Rng) -> Table:
+        """Returns new word embeddings [token_rows, num_units]. Name them "words", for --we_file to find."""
+        rows = normal(rng, (self.token_rows, self.args.num_units), EMBEDDING_DEVIATION)
+        return Table(rows, self.table_parts, self.args.we_trainable)
+
+
+class Encoder(Layer):
+    """The base of text encoders. Each is constructed from an `EncoderConfig` and a seeded generator."""
+
+    width: int  # Of a text's vector.
+
+    def call(self, fields: list[Packed], *, first: int = 0, dropout: Dropout) -> list[Encoded]:
+        """Encodes the token ids of consecutive text columns, of which the first has the number `first`."""
+        raise NotImplementedError

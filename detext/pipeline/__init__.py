@@ -1,0 +1,1 @@
+"""The tf.data input pipeline: from TFRecord shards to packed, tokenized batches."""

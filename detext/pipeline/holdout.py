@@ -1,0 +1,67 @@
+"""Holds a dev set out of the training data."""
+
+import dataclasses
+import tempfile
+
+import numpy as np
+import tensorflow as tf
+
+from detext.args.composites import DataArgs
+from detext.console import log
+from detext.errors import DetextError
+from detext.ingest.inputs.input import Input
+from detext.ingest.shards.source import Source, open_source
+from detext.ingest.shards.writer import write_shards
+from detext.pipeline import tf_data
+from detext.spec.schema import UNREAD_QUERY, Schema
+
+_SHARE = 0.1
+_MOST_HELD = 10_000
+_SAMPLE = 100_000
+_FEWEST_QUERIES = 10
+
+
+def hold_out(
+    source: Source, schema: Schema, args: DataArgs, seed: int, scratch: str
+) -> tuple[Source, Source]:
+    """Splits by a seeded hash of the query, so that one query's lists stay together. Returns (train, dev)."""
+    column = schema.query or UNREAD_QUERY
+    hashes = _distinct_hashes(source, column, seed)
+    if len(hashes) < _FEWEST_QUERIES:
+        if schema.position or schema.propensity:
+            log.warning(
+                "Too few queries are known to hold whole ones out. Add a column named query, or --dev_file."
+            )
+        column = ""
+        hashes = _distinct_hashes(source, column, seed)
+    if len(hashes) < 2:
+        raise DetextError(f"{source.origin} is too small to hold a dev set out of it. Give --dev_file.")
+    threshold = hashes[max(1, round(len(hashes) * min(_SHARE, _MOST_HELD / source.count)))]
+
+    held = dataclasses.replace(source, keeps=lambda records: _hash(records, column, seed) < threshold)
+    chunks = tf_data.iterate(tf_data.decoded(tf_data.in_order(held).batch(1024), held, tf.identity), source)
+    shards = write_shards(
+        (record for chunk in chunks for record in chunk.numpy()), tempfile.mkdtemp(dir=scratch)
+    )
+    held_out = Input(args.replace(input_format="tfrecord", max_bad_rows=0), shards)
+    dev = open_source(held_out, schema.as_stored(), scratch)
+    dev = dataclasses.replace(dev, origin=f"the share held out of {source.origin}")
+    train = dataclasses.replace(
+        source,
+        count=source.count - dev.count,
+        keeps=lambda records: _hash(records, column, seed) >= threshold,
+    )
+    return train, dev
+
+
+def _hash(records: tf.Tensor, column: str, seed: int) -> tf.Tensor:
+    """int64 [n]: of the column or, with none, of the whole record."""
+    if column:
+        records = tf.io.parse_example(records, {column: tf.io.FixedLenFeature([], tf.string, "")})[column]
+    return tf.strings.to_hash_bucket_strong(records, 1 << 62, key=[seed, 1])
+
+
+def _distinct_hashes(source: Source, column: str, seed: int) -> np.ndarray:
+    chunks = tf_data.shuffled(source, seed, 0).take(_SAMPLE).batch(1024)
+    hashes = tf_data.decoded(chunks, source, lambda chunk: _hash(chunk, column, seed))
+    return np.unique(np.concatenate(list(tf_data.iterate(hashes, source))))

@@ -1,0 +1,125 @@
+"""Parses serialized records into a packed batch, in the graph."""
+
+import tensorflow as tf
+
+from detext.args.groups import BINARY, MULTILABEL
+from detext.pipeline.batch import Inputs, Sparse, Targets, Wide
+from detext.spec.schema import PADDING, Schema
+
+Columns = dict[str, tf.RaggedTensor]
+
+
+def parse(serialized: tf.Tensor, schema: Schema) -> tuple[Inputs, Targets]:
+    """`serialized` is [B], and has passed the checks of `RecordReader` or of `verified`."""
+    columns, sizes = _columns(serialized, schema, labelled=True)
+    labels = columns[schema.label].values
+    return _inputs(columns, sizes, schema), Targets(
+        labels=tf.reshape(labels, [-1, schema.num_classes]) if schema.task == MULTILABEL else labels,
+        weights=columns[schema.weight].values if schema.weight else tf.ones_like(sizes, tf.float32),
+        signals={role: columns[name].values for role, name in schema.signal_roles.items()},
+    )
+
+
+def parse_request(serialized: tf.Tensor, schema: Schema) -> Inputs:
+    """Of records that nobody has checked, and that need no labels."""
+    columns, sizes = _columns(serialized, schema, labelled=False)
+    message = ["A column of an Example is missing, or does not have a value for each document."]
+    guard = tf.raw_ops.Assert(condition=_all(_input_rules(columns, sizes, schema)), data=message)
+    with tf.control_dependencies([guard]):
+        return _inputs(columns, tf.identity(sizes), schema)
+
+
+def verified(serialized: tf.Tensor, schema: Schema) -> tf.Tensor:
+    """Passes on records that were not checked up front, and fails on a bad one."""
+    parsed = *_columns(serialized, schema, labelled=True), schema
+    guard = tf.debugging.Assert(
+        _all(_input_rules(*parsed) + _target_rules(*parsed)), ["A record is invalid."]
+    )
+    with tf.control_dependencies([guard]):
+        return tf.identity(serialized)
+
+
+def _columns(serialized: tf.Tensor, schema: Schema, labelled: bool) -> tuple[Columns, tf.Tensor]:
+    """The parsed columns, and the documents [B] in each record."""
+    # Sparse features alone do not show how many documents there are.
+    counted, width = next(
+        iter((dict.fromkeys(schema.doc_strings, 1) | schema.dense).items()), (schema.label, 1)
+    )
+    types = dict.fromkeys(
+        [schema.label, schema.weight, *schema.signals] if labelled else [counted], tf.float32
+    )
+    types |= dict.fromkeys(schema.list_strings + schema.doc_strings, tf.string)
+    types |= dict.fromkeys(schema.dense, tf.float32) | {schema.task_id: tf.int64}
+    for name in schema.all_sparse:
+        *indices, values = schema.sparse_keys(name)
+        types |= dict.fromkeys(indices, tf.int64) | {values: tf.float32}
+    features = {name: tf.io.RaggedFeature(dtype) for name, dtype in types.items() if name}
+    columns = tf.io.parse_example(serialized, features)
+    return columns, columns[counted].row_lengths() // width if schema.ranks else tf.ones_like(
+        serialized, tf.int32
+    )
+
+
+def _inputs(columns: Columns, sizes: tf.Tensor, schema: Schema) -> Inputs:
+    splits = tf.cumsum(tf.concat([[0], sizes], 0))
+    owners = tf.searchsorted(splits, tf.range(splits[-1]), side="right") - 1
+    dense = [tf.reshape(columns[name].values, [-1, width]) for name, width in schema.dense.items()]
+    wide = Wide(
+        lists=owners,
+        tasks=columns[schema.task_id].values if schema.task_id else tf.zeros_like(sizes, tf.int64),
+        dense=tf.concat(dense, 1) if dense else tf.zeros([tf.size(owners), 0]),
+        sparse={name: _sparse(columns, name, sizes, schema) for name in schema.all_sparse},
+    )
+    return Inputs({name: columns[name].values for name in schema.list_strings + schema.doc_strings}, wide)
+
+
+def _sparse(columns: Columns, name: str, sizes: tf.Tensor, schema: Schema) -> Sparse:
+    *within_list, features, values = (columns[key] for key in schema.sparse_keys(name))
+    docs = tf.gather(tf.cumsum(sizes, exclusive=True), values.value_rowids())
+    if within_list:
+        docs += tf.cast(within_list[0].values, tf.int32)
+    return Sparse(docs, features.values, values.values)
+
+
+def _all(conditions: list[tf.Tensor]) -> tf.Tensor:
+    return tf.reduce_all([tf.reduce_all(condition) for condition in conditions])
+
+
+def _input_rules(columns: Columns, sizes: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
+    """The rules of `RecordReader`, without its messages."""
+    lengths = dict.fromkeys([*schema.list_strings, schema.task_id], 1)
+    lengths |= dict.fromkeys(schema.doc_strings, sizes) | {n: sizes * w for n, w in schema.dense.items()}
+    holds = [columns[name].row_lengths() == length for name, length in lengths.items() if name]
+    holds += [~tf.math.is_inf(column.values) for column in columns.values() if column.dtype == tf.float32]
+    if schema.task_id:
+        holds.append(tf.reduce_any(columns[schema.task_id].values[:, None] == schema.task_ids, 1))
+    for name in schema.all_sparse:
+        holds += _sparse_rules(columns, name, sizes, schema)
+    return holds
+
+
+def _target_rules(columns: Columns, sizes: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
+    labels = columns[schema.label]
+    holds = [sizes > 0, _are_labels(labels.values, schema)]
+    holds.append(labels.row_lengths() == (schema.num_classes if schema.task == MULTILABEL else sizes))
+    holds += [columns[name].row_lengths() == sizes for name in schema.signals]
+    if schema.weight:
+        holds += [columns[schema.weight].row_lengths() == 1, columns[schema.weight].values >= 0]
+    return holds
+
+
+def _sparse_rules(columns: Columns, name: str, sizes: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
+    *within_list, features, values = (columns[key] for key in schema.sparse_keys(name))
+    holds = [indices.row_lengths() == values.row_lengths() for indices in (*within_list, features)]
+    holds.append((features.values >= 0) & (features.values < schema.all_sparse[name]))
+    for docs in within_list:
+        limits = tf.gather(tf.cast(sizes, tf.int64), docs.value_rowids())
+        holds.append((docs.values >= 0) & (docs.values < limits))
+    return holds
+
+
+def _are_labels(labels: tf.Tensor, schema: Schema) -> tf.Tensor:
+    if schema.ranks:
+        return (labels >= 0) | (labels == PADDING)
+    classes = 2 if schema.task in (BINARY, MULTILABEL) else schema.num_classes
+    return (labels >= 0) & (labels < classes) & (labels == tf.floor(labels))

@@ -1,0 +1,32 @@
+"""Operations on ragged tensors, in fewer ops than TensorFlow's general ones take."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+
+def first(ragged: tf.RaggedTensor, limit: int | tf.Tensor) -> tf.RaggedTensor:
+    """The first `limit` items of each row; `limit` is a scalar or [n]."""
+    lengths = tf.minimum(ragged.row_lengths(), limit)
+    starts = ragged.row_starts()
+    return ranges_of(ragged.values, starts, lengths)
+
+
+def ranges_of(values: tf.Tensor, starts: tf.Tensor, lengths: tf.Tensor) -> tf.RaggedTensor:
+    places = tf.ragged.range(starts, starts + lengths, row_splits_dtype=tf.int32)
+    return places.with_values(tf.gather(values, places.values))
+
+
+def join_rows(parts: Sequence[tf.RaggedTensor]) -> tf.RaggedTensor:
+    """tf.concat(parts, axis=1), in a fraction of its ops."""
+    lengths = tf.stack([part.row_lengths() for part in parts])  # [parts, n]
+    starts = tf.reshape(tf.cumsum(tf.reshape(lengths, [-1]), exclusive=True), tf.shape(lengths))
+    by_row = (tf.reshape(tf.transpose(matrix), [-1]) for matrix in (starts, lengths))
+    pieces = ranges_of(tf.concat([part.values for part in parts], 0), *by_row)
+    return tf.RaggedTensor.from_row_splits(pieces.values, pieces.row_splits[:: len(parts)], validate=False)
+
+
+def repeated(token: int, times: int, rows: tf.Tensor) -> tf.RaggedTensor:
+    """[rows, times], all `token`."""
+    splits = tf.range(rows + 1) * times
+    return tf.RaggedTensor.from_row_splits(tf.fill([rows * times], token), splits, validate=False)

@@ -1,0 +1,1 @@
+"""Reads Hugging Face models as data: their architecture, tokenizer and weights."""

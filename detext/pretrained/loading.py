@@ -1,0 +1,104 @@
+"""Maps a Hugging Face model onto our transformer encoder: its architecture, its pooling and its weights."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from detext.errors import DetextError
+from detext.pretrained.family import Family
+from detext.pretrained.hub import ALTERNATIVES, HubModel
+from detext.registry import MODEL_FAMILIES
+from detext.spec.transformer import ACTIVATIONS, TransformerSpec
+from detext.spec.weights import ENCODER, Weights
+
+# Where --we_file finds the word embeddings, even in a model of a family that we cannot run.
+WORD_EMBEDDINGS = "embeddings.word_embeddings.weight"
+
+_POOLING_MODES = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
+
+
+def family_of(config: dict[str, Any], origin: str) -> Family:
+    """Returns the family that a config.json names. `origin` names the model in errors."""
+    kind = config.get("model_type", "bert")
+    if config.get("position_embedding_type", "absolute") != "absolute":
+        kind += f" with {config['position_embedding_type']} positions"
+    if str(kind) not in MODEL_FAMILIES or config.get("auto_map"):
+        known = " or ".join(family.title for family in MODEL_FAMILIES.values())
+        raise DetextError(f"{origin}: {kind} is not {known} as we load them. Try {ALTERNATIVES}.")
+    return MODEL_FAMILIES[kind]
+
+
+def architecture_of(config: dict[str, Any], origin: str) -> TransformerSpec:
+    """Returns the architecture that a config.json describes, pooled as BERT is."""
+    family = family_of(config, origin)
+    for key in family.sizes.values():
+        if not isinstance(config.get(key), int) or config[key] < 1:
+            raise DetextError(f"{origin}: its config needs {key}, a number above 0.")
+    keys = {**family.sizes, **family.settings}
+    given = {field: config[key] for field, key in keys.items() if key in config}
+    spec = TransformerSpec(**{**family.defaults, **given}, pooling="tanh")
+    if spec.width % spec.heads:
+        raise DetextError(f"{origin}: the number of heads in its config must divide the hidden size.")
+    if spec.activation not in ACTIVATIONS:
+        raise DetextError(
+            f"{origin}: the activation {spec.activation} is not one of {', '.join(ACTIVATIONS)}."
+        )
+    return spec
+
+
+def has_ranking_head(model: HubModel) -> bool:
+    """Whether the model was trained to give a pair of texts one score."""
+    classifies = any("SequenceClassification" in name for name in model.config.get("architectures") or [])
+    head = family_of(model.config, model.origin).ranking_head
+    return classifies and len(model.tensor(f"{head}.weight")) == 1
+
+
+def pooling_of(model: HubModel) -> str:
+    """What sentence-transformers' modules say; else the model's own pooler; else [CLS]."""
+    listed = model.json("modules.json", list)
+    modules = {module["type"].rpartition(".")[2]: module["path"] for module in listed}
+    if unknown := sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"}):
+        raise model.error(f"its {unknown[0]} module is not supported. Try {ALTERNATIVES}.")
+    if "Pooling" in modules:
+        settings = model.json(f"{modules['Pooling']}/config.json")
+        modes = [
+            key.removeprefix("pooling_mode_") for key, on in settings.items() if "pooling_mode_" in key and on
+        ]
+        mode = settings.get("pooling_mode") or "+".join(_POOLING_MODES.get(mode, mode) for mode in modes)
+        if mode not in _POOLING_MODES.values():
+            raise model.error(f"its pooling, {mode!r}, is not cls, mean or max. Try {ALTERNATIVES}.")
+        return str(mode)
+    family = family_of(model.config, model.origin)
+    has_pooler = f"{family.pooler}.weight" in model.tensors or has_ranking_head(model)
+    return family.pooler_activation if has_pooler else "cls"
+
+
+def weights_of(model: HubModel, spec: TransformerSpec) -> Weights:
+    """Returns every weight of our encoder, under our names."""
+    family = family_of(model.config, model.origin)
+    tables = {"words": spec.tokens, "positions": spec.positions, "sides": spec.sides}
+    weights = {
+        ours: model.tensor(f"{family.embeddings[ours]}.weight", (rows, spec.width))
+        for ours, rows in tables.items()
+        if rows
+    }
+    for ours, theirs in _layers(family, spec):
+        inputs = spec.inner_width if ours.endswith("contract") else spec.width
+        outputs = spec.inner_width if ours.endswith("expand") else 1 if ours == "ranking_head" else spec.width
+        weights[f"{ours}/bias"] = model.tensor(f"{theirs}.bias", (outputs,))
+        if ours.endswith("norm"):
+            weights[f"{ours}/scale"] = model.tensor(f"{theirs}.weight", (outputs,))
+        else:
+            weights[f"{ours}/kernel"] = model.tensor(f"{theirs}.weight", (outputs, inputs)).T
+    return {ENCODER + name: values for name, values in weights.items()}
+
+
+def _layers(family: Family, spec: TransformerSpec) -> Iterator[tuple[str, str]]:
+    """Yields our name and theirs for each dense layer and each layer norm."""
+    yield "norm", family.embeddings["norm"]
+    for index in range(spec.layers):
+        for ours, theirs in family.block.items():
+            yield f"blocks/{index}/{ours}", theirs.format(index)
+    if spec.pooling in ("tanh", "relu"):
+        yield "pooler", family.pooler
+    if spec.has_ranking_head:
+        yield "ranking_head", family.ranking_head

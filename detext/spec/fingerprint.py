@@ -1,0 +1,30 @@
+"""The hash by which stored document vectors and cached teacher scores name their model."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from detext.spec.model_spec import ModelSpec
+
+# The hashed text is part of format 1. Any change to it makes models refuse their own stored vectors.
+_VOCABULARIES = (
+    "Vocabularies(tokens={!r}, wordpiece={}, ids={!r}, "
+    "corpus=Corpus(documents={!r}, frequencies={!r}, mean_lengths={!r}))"
+)
+_DENSE_SCALE = "DenseScale(knees={!r}, means={!r}, deviations={!r}, often_missing={!r})"
+
+
+def fingerprint(spec: ModelSpec, weights: Iterable[np.ndarray]) -> str:
+    """Returns a SHA-256 of the vocabularies, the dense scale, max_len and the weights in stored order."""
+    known, corpus, scale = spec.vocabularies, spec.vocabularies.corpus, spec.dense_scale
+    options = known.tokenizer and ", ".join(f"{k}={v!r}" for k, v in known.tokenizer.options.items())
+    tokenizer = options and f"WordPieceOptions({options})"
+    vocabularies = _VOCABULARIES.format(
+        known.tokens, tokenizer, known.ids, corpus.documents, corpus.frequencies, corpus.mean_lengths
+    )
+    dense = scale and _DENSE_SCALE.format(scale.knees, scale.means, scale.deviations, scale.often_missing)
+    hashed = hashlib.sha256(f"{vocabularies}{dense}{spec.network.max_len}".encode())
+    for values in weights:
+        hashed.update(values.data)
+    return hashed.hexdigest()

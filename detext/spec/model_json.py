@@ -1,0 +1,142 @@
+"""The stored form of a model spec: model.json, in a run's checkpoints and in its export.
+
+Each field is written and read by name. The keys are the format, so they stay when the code is renamed.
+"""
+
+import json
+from typing import Any
+
+from detext.errors import DetextError
+from detext.migrations import stamped, upgrade
+from detext.registry import TOKENIZERS
+from detext.spec.dense_scale import DenseScale
+from detext.spec.model_spec import ModelSpec
+from detext.spec.stored_flags import decode_flags, encode_flags
+from detext.spec.transformer import TransformerSpec
+from detext.spec.vocabularies import Corpus, TokenizerSpec, Vocabularies
+
+Json = dict[str, Any]
+
+
+def encode(spec: ModelSpec) -> bytes:
+    """Returns the content of model.json."""
+    stored = {
+        "args": encode_flags(spec.args),
+        "class_names": spec.class_names,
+        "vocabularies": _encode_vocabularies(spec.vocabularies),
+        "dense_scale": spec.dense_scale and _encode_scale(spec.dense_scale),
+        "bert": spec.transformer and _encode_transformer(spec.transformer),
+        "positions": spec.positions,
+        "propensities": spec.propensities,
+    }
+    return json.dumps(stamped(stored)).encode()
+
+
+def decode(content: bytes, origin: str) -> ModelSpec:
+    """Reads the content of model.json, of any released format. `origin` names the file in errors."""
+    try:
+        stored = upgrade("model", json.loads(content), origin)
+        return ModelSpec(
+            args=decode_flags(stored["args"]),
+            class_names=stored["class_names"],
+            vocabularies=_decode_vocabularies(stored["vocabularies"]),
+            dense_scale=stored["dense_scale"] and _decode_scale(stored["dense_scale"]),
+            transformer=stored["bert"] and _decode_transformer(stored["bert"]),
+            positions=stored["positions"],
+            propensities=stored["propensities"],
+        )
+    except (ValueError, KeyError, TypeError) as error:
+        raise DetextError(f"{origin} is damaged ({error!r}). Copy it again, or train anew.") from error
+
+
+def _encode_vocabularies(vocabularies: Vocabularies) -> Json:
+    corpus, tokenizer = vocabularies.corpus, vocabularies.tokenizer
+    return {
+        "tokens": vocabularies.tokens,
+        # A tokenizer's options are stored under its name. Format 1 always has the first name.
+        "wordpiece": None,
+        **({tokenizer.name: tokenizer.options} if tokenizer else {}),
+        "ids": vocabularies.ids,
+        "corpus": {
+            "documents": corpus.documents,
+            "frequencies": corpus.frequencies,
+            "mean_lengths": corpus.mean_lengths,
+        },
+    }
+
+
+def _decode_vocabularies(stored: Json) -> Vocabularies:
+    corpus = stored["corpus"]
+    return Vocabularies(
+        tokens=stored["tokens"],
+        tokenizer=_decode_tokenizer(stored),
+        ids=stored["ids"],
+        corpus=Corpus(
+            documents=corpus["documents"],
+            frequencies=corpus["frequencies"],
+            mean_lengths=corpus["mean_lengths"],
+        ),
+    )
+
+
+def _decode_tokenizer(vocabularies: Json) -> TokenizerSpec | None:
+    for name, options in vocabularies.items():
+        if options and name not in ("tokens", "ids", "corpus"):
+            if name not in TOKENIZERS:
+                raise KeyError(name)  # Taking its tokens for whole words would give wrong scores.
+            return TokenizerSpec(name, options)
+    return None
+
+
+def _encode_scale(scale: DenseScale) -> Json:
+    return {
+        "knees": scale.knees,
+        "means": scale.means,
+        "deviations": scale.deviations,
+        "often_missing": scale.often_missing,
+    }
+
+
+def _decode_scale(stored: Json) -> DenseScale:
+    return DenseScale(
+        knees=stored["knees"],
+        means=stored["means"],
+        deviations=stored["deviations"],
+        often_missing=stored["often_missing"],
+    )
+
+
+def _encode_transformer(shape: TransformerSpec) -> Json:
+    return {
+        "tokens": shape.tokens,
+        "width": shape.width,
+        "layers": shape.layers,
+        "heads": shape.heads,
+        "inner_width": shape.inner_width,
+        "positions": shape.positions,
+        "sides": shape.sides,
+        "activation": shape.activation,
+        "epsilon": shape.epsilon,
+        "hidden_dropout": shape.hidden_dropout,
+        "attention_dropout": shape.attention_dropout,
+        "pooling": shape.pooling,
+        "has_ranking_head": shape.has_ranking_head,
+    }
+
+
+def _decode_transformer(stored: Json) -> TransformerSpec:
+    return TransformerSpec(
+        tokens=stored["tokens"],
+        width=stored["width"],
+        layers=stored["layers"],
+        heads=stored["heads"],
+        inner_width=stored["inner_width"],
+        positions=stored["positions"],
+        sides=stored["sides"],
+        activation=stored["activation"],
+        epsilon=stored["epsilon"],
+        hidden_dropout=stored["hidden_dropout"],
+        attention_dropout=stored["attention_dropout"],
+        pooling=stored["pooling"],
+        has_ranking_head=stored["has_ranking_head"],
+    )

@@ -1,0 +1,175 @@
+"""The role of each column."""
+
+import dataclasses
+import functools
+
+from detext.args.composites import DataArgs
+from detext.args.groups import BINARY, RANKING
+from detext.args.label_map import parse_label_map
+
+# The roles of `signals`. The last is also the column that takes the scores of --teacher.
+POSITION, PROPENSITY, TEACHER_SCORE = "position", "propensity", "<teacher score>"
+# A model without text does not read its query, which still says which lists belong together.
+UNREAD_QUERY = "query"
+# The column that holds the labels of the relevant documents that a TREC run did not retrieve.
+UNRETRIEVED = "unretrieved_labels"
+# In TFRecords, DeText's label for a document that only fills its list.
+PADDING = -1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """Column names by role; an empty name means that there is no such column."""
+
+    task: str
+    label: str
+    query: str
+    user_text: list[str]
+    doc_text: list[str]
+    user_ids: list[str]
+    doc_ids: list[str]
+    dense: dict[str, int]  # Column → width.
+    sparse: dict[str, int]  # Column → number of features.
+    shallow: dict[str, int]
+    weight: str
+    uid: str
+    doc_key: str
+    task_id: str
+    task_ids: list[int]
+    num_classes: int
+    class_names: list[str]  # Empty where the labels are numbers.
+    label_map: dict[str, float]
+    absent_label: float | None  # What a list without labels gets; None where that is an error.
+    position: str
+    propensity: str
+    teacher_score: str
+    baseline: str
+    slices: list[str]
+
+    @classmethod
+    def of(cls, args: DataArgs, class_names: list[str]) -> "Schema":
+        """`args` must have been resolved against the data."""
+        shallow = args.shallow_tower_sparse_ftrs_column_names
+        return cls(
+            task=args.task_type,
+            label=args.label_column_name,
+            query=args.query_column_name,
+            user_text=args.user_text_column_names,
+            doc_text=args.doc_text_column_names,
+            user_ids=args.user_id_column_names,
+            doc_ids=args.doc_id_column_names,
+            dense=dict(zip(args.dense_ftrs_column_names, args.nums_dense_ftrs, strict=True)),
+            sparse=dict(zip(args.sparse_ftrs_column_names, args.nums_sparse_ftrs, strict=True)),
+            shallow=dict(zip(shallow, args.nums_shallow_tower_sparse_ftrs, strict=True)),
+            weight=args.weight_column_name,
+            uid=args.uid_column_name,
+            doc_key=args.doc_key_column_name,
+            task_id=args.task_id_column_name,
+            task_ids=args.task_ids,
+            num_classes=args.num_classes,
+            class_names=class_names,
+            label_map=parse_label_map(args.label_map),
+            absent_label=1.0 if args.in_batch_negatives else 0.0 if args.has_teacher else None,
+            position=args.position_column_name,
+            propensity=args.propensity_column_name,
+            teacher_score=TEACHER_SCORE if args.teacher else args.teacher_score_column_name,
+            baseline=args.baseline_column_name,
+            slices=args.slice_column_names,
+        )
+
+    def as_stored(self) -> "Schema":
+        """For reading converted records, whose labels are numbers already."""
+        return dataclasses.replace(self, class_names=[], label_map={})
+
+    @property
+    def ranks(self) -> bool:
+        return self.task == RANKING
+
+    @property
+    def unit(self) -> str:
+        """What a record is called in messages."""
+        return "lists" if self.ranks else "examples"
+
+    @property
+    def outputs(self) -> int:
+        """Scores for each document."""
+        return 1 if self.task in (RANKING, BINARY) else self.num_classes
+
+    @property
+    def list_text(self) -> list[str]:
+        """Text columns with one value a list: the user's, then the query."""
+        return [*self.user_text, self.query] if self.query else self.user_text
+
+    @property
+    def text(self) -> list[str]:
+        return self.list_text + self.doc_text
+
+    @property
+    def ids(self) -> list[str]:
+        return self.user_ids + self.doc_ids
+
+    @property
+    def list_strings(self) -> list[str]:
+        return self.list_text + self.user_ids
+
+    @property
+    def doc_strings(self) -> list[str]:
+        return self.doc_text + self.doc_ids
+
+    @property
+    def all_sparse(self) -> dict[str, int]:
+        """A column that serves both towers must fit the smaller."""
+        both = self.sparse.keys() & self.shallow.keys()
+        return (
+            self.sparse | self.shallow | {name: min(self.sparse[name], self.shallow[name]) for name in both}
+        )
+
+    @functools.cached_property
+    def signal_roles(self) -> dict[str, str]:
+        """Role → column, for the numbers of each document that the loss reads and the model does not."""
+        columns = {POSITION: self.position, PROPENSITY: self.propensity, TEACHER_SCORE: self.teacher_score}
+        return {role: name for role, name in columns.items() if name}
+
+    @functools.cached_property
+    def signals(self) -> list[str]:
+        return list(self.signal_roles.values())
+
+    @functools.cached_property
+    def notes(self) -> list[str]:
+        """The columns that a report reads."""
+        return list(dict.fromkeys(filter(None, [self.baseline, *self.slices])))
+
+    @functools.cached_property
+    def inputs(self) -> set[str]:
+        """The columns that training reads, but for sparse ones."""
+        strings = [*self.list_strings, *self.doc_strings]
+        return {*strings, *self.dense, *self.signals, self.label, self.weight, self.task_id} - {""}
+
+    def sparse_keys(self, column: str) -> list[str]:
+        """Where a record keeps a sparse column: document numbers (in ranking), feature numbers, values."""
+        suffixes = ("indices0", "indices1", "values") if self.ranks else ("indices0", "values")
+        return [f"{column}_{suffix}" for suffix in suffixes]
+
+    def roles(self) -> dict[str, list[str]]:
+        """The columns in use, for a person."""
+        roles = {
+            "label": [self.label],
+            "query": [self.query],
+            "document text": self.doc_text,
+            "user text": self.user_text,
+            "document ids": self.doc_ids,
+            "user ids": self.user_ids,
+            "dense": [f"{name} ({width})" if width > 1 else name for name, width in self.dense.items()],
+            "sparse": [f"{name} ({size})" for name, size in self.sparse.items()],
+            "shallow tower": [f"{name} ({size})" for name, size in self.shallow.items()],
+            "weight": [self.weight],
+            "task": [self.task_id],
+            "position": [self.position],
+            "propensity": [self.propensity],
+            "teacher score": [self.teacher_score * (self.teacher_score != TEACHER_SCORE)],
+            "baseline": [self.baseline],
+            "slices": self.slices,
+            "list key": [self.uid],
+            "document key": [self.doc_key],
+        }
+        return {role: names for role, names in roles.items() if any(names)}

@@ -1,0 +1,45 @@
+"""What a model knows of text and ids apart from its weights: tokens, their tokenizer, and word counts."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+# Words outside the vocabulary are hashed to this many extra rows, so that they still match each other.
+UNKNOWN_WORD_ROWS = 4096
+
+
+@dataclass
+class Corpus:
+    """Statistics of the training documents, which the lexical signals need."""
+
+    documents: int = 0
+    frequencies: dict[str, int] = field(default_factory=dict)  # Word → documents that have it in any field.
+    mean_lengths: dict[str, float] = field(default_factory=dict)  # Column → words.
+
+    def idf(self, frequency: int) -> float:
+        """Returns BM25's log(1 + (n − f + ½) / (f + ½)), for a word that f of the n documents have."""
+        return math.log(1 + (self.documents - frequency + 0.5) / (frequency + 0.5))
+
+
+@dataclass
+class TokenizerSpec:
+    """Names a subword tokenizer, and holds its settings."""
+
+    name: str  # A key of registry.TOKENIZERS.
+    # Stored as they are. Every tokenizer has the special tokens "start", "end" and "unknown" among them.
+    options: dict[str, Any]
+
+
+@dataclass
+class Vocabularies:
+    """A model's tokens and ids, in the order of their rows in the embedding tables."""
+
+    tokens: list[str] = field(default_factory=list)
+    tokenizer: TokenizerSpec | None = None  # None where the tokens are whole words.
+    ids: list[str] = field(default_factory=list)
+    corpus: Corpus = field(default_factory=Corpus)
+
+    @property
+    def token_rows(self) -> int:
+        """The rows that a table of word embeddings needs."""
+        return len(self.tokens) + (0 if self.tokenizer else UNKNOWN_WORD_ROWS)

@@ -1,0 +1,1 @@
+"""Text processing in plain Python, outside the TensorFlow graph."""

@@ -1,0 +1,29 @@
+"""BM25 for lists of candidates."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from detext.text.plain_words import plain_words
+
+_K1, _B = 1.2, 0.75
+
+
+def bm25(queries: list[bytes], lists: list[list[bytes]]) -> np.ndarray:
+    """[N], with the statistics of these documents. BM25 libraries score a whole corpus for each query."""
+    counts = {text: Counter(plain_words(text)) for texts in lists for text in texts}
+    frequencies = Counter(word for words in counts.values() for word in words)
+    mean_length = max(sum(words.total() for words in counts.values()) / len(counts), 1e-9)
+    scores = []
+    for query, texts in zip(queries, lists, strict=True):
+        weights = {
+            word: math.log(1 + (len(counts) - frequencies[word] + 0.5) / (frequencies[word] + 0.5))
+            for word in plain_words(query)
+        }
+        for words in map(counts.__getitem__, texts):
+            saturation = _K1 * (1 - _B + _B * words.total() / mean_length)
+            scores.append(
+                sum(idf * words[w] / (words[w] + saturation) for w, idf in weights.items() if w in words)
+            )
+    return np.array(scores, float)

@@ -1,0 +1,93 @@
+"""What follows an evaluation: logging it, saving the best model, exporting it, and reporting on it."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from detext.console import log
+from detext.export.saved_model import export
+from detext.model.scorer import Scorer
+from detext.train.checkpoints import Checkpoint, CheckpointManager
+from detext.train.context import Context
+from detext.train.model_selection import Actions, DevResult, FinalResult
+from detext.train.preparation.job import Job
+from detext.train.reporting import write_report
+from detext.train.run_directory import METRICS, RunDirectory
+from detext.train.run_log import EVALUATION, RunLog
+
+
+def actions_of(job: Job, context: Context, export_seconds: float) -> Actions:
+    """Returns this process's actions. Of the trainers that evaluate together, only the first writes."""
+    run, run_log = context.run, context.run_log
+    after_evaluation: list[Callable[[DevResult], None]] = [partial(log_evaluation, run_log)]
+    after_training: list[Callable[[FinalResult], None]] = [partial(log_best, run_log, job.scorer.schema.unit)]
+    if context.replicas.rank == 0:
+        exporter = Exporter(job.scorer, run.export, export_seconds)
+        after_evaluation += [partial(save_best, run.best), exporter.export_if_due]
+        after_training += [
+            exporter.export,
+            partial(write_metrics, run, job.args.pmetric),
+            partial(report, job, context),
+        ]
+    return Actions(after_evaluation, after_training)
+
+
+def log_evaluation(run_log: RunLog, result: DevResult) -> None:
+    note = "  (best so far)" * result.is_best
+    log.info(f"Step {result.step:,} dev: {result.dev.summary()}{note}", extra=EVALUATION)
+    run_log.scalars("eval", result.step, result.dev.metrics)
+
+
+def save_best(checkpoints: CheckpointManager, result: DevResult) -> None:
+    if result.is_best:
+        checkpoints.save(Checkpoint(result.step, result.weights, {"dev": result.dev.metrics}))
+
+
+class Exporter:
+    """Exports the best model. Exporting takes seconds, so during training it waits `seconds` in between."""
+
+    def __init__(self, scorer: Scorer, path: str, seconds: float) -> None:
+        self._scorer, self._path, self._seconds = scorer, path, seconds
+        self._exported_at, self._exported_step = time.monotonic(), -1
+
+    def export_if_due(self, result: DevResult) -> None:
+        if result.is_best and time.monotonic() - self._exported_at >= self._seconds:
+            self.export(result)
+
+    def export(self, result: DevResult | FinalResult) -> None:
+        if self._exported_step != result.step:
+            self._scorer.load(result.weights)
+            export(self._scorer, self._path, result.step)
+            self._exported_at, self._exported_step = time.monotonic(), result.step
+            log.info(f"Exported the model of step {result.step:,} to {self._path}")
+
+
+def log_best(run_log: RunLog, unit: str, result: FinalResult) -> None:
+    """`unit` is what the records are called: lists or examples."""
+    if "test" in result.evaluations:
+        run_log.scalars("test", result.step, result.evaluations["test"].metrics)
+    for name, one in result.evaluations.items():
+        left_out = f"; {one.left_out:,} with nothing relevant are left out" if one.left_out else ""
+        scope = f"{one.lists:,} {unit}{left_out}"
+        log.info(f"Best model (step {result.step:,}) on {name}: {one.summary()}  ({scope})", extra=EVALUATION)
+
+
+def write_metrics(run: RunDirectory, pmetric: str, result: FinalResult) -> None:
+    evaluations = result.evaluations
+    stored = {
+        "dev": evaluations["dev"].metrics,
+        "test": evaluations["test"].metrics if "test" in evaluations else {},
+        "pmetric": pmetric,
+        "best_step": result.step,
+        "train": result.training,
+        "lists": {name: {"total": one.lists, "left_out": one.left_out} for name, one in evaluations.items()},
+    }
+    run.write_json(METRICS, stored)
+
+
+def report(job: Job, context: Context, result: FinalResult) -> None:
+    """Writes report.html, unless --noreport left the sample empty."""
+    if result.sample:
+        context.run_log.flush()  # The report reads the summaries.
+        job.scorer.load(result.weights)
+        write_report(context.run, job.scorer, job.data, result.sample)

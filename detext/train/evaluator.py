@@ -1,0 +1,86 @@
+"""Scores weights on dev or test data, and measures the scores. It decides nothing and writes nothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from detext.cluster.replicas import Arrays, Replicas
+from detext.cluster.team import Team
+from detext.ingest.shards.source import Source
+from detext.model.scorer import Scorer, finite
+from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch
+from detext.pipeline import tf_data
+from detext.spec.weights import Weights
+
+Scores = dict[int, ScoredBatch]  # This process's batches, by their number in the data.
+
+_MOST_SAMPLED_DOCUMENTS = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluatorConfig:
+    """The flags that decide what is measured."""
+
+    task_type: str
+    all_metrics: list[str]
+    test_batch_size: int
+    num_eval_steps: int
+
+
+class Evaluator:
+    """Measures weights on one data set.
+
+    The scorer is on one device, so this works alike in a trainer and in an evaluator task. Trainers that
+    evaluate together each score their share of the batches, and must all call the same methods.
+    """
+
+    def __init__(
+        self, config: EvaluatorConfig, scorer: Scorer, source: Source, replicas: Replicas, team: Team | None
+    ) -> None:
+        """`team` is None outside a run."""
+        self._config, self._scorer, self._source = config, scorer, source
+        self._replicas, self._team = replicas, team
+        records = tf_data.in_order(source).batch(config.test_batch_size).take(config.num_eval_steps or -1)
+        is_mine = tf_data.as_written(lambda index, batch: index % replicas.trainers == replicas.rank)
+        numbered = records.enumerate().filter(is_mine)
+        self._batches = tf_data.decoded(numbered, source, lambda index, batch: (index, scorer.decode(batch)))
+
+    def score(self, weights: Weights) -> Scores:
+        """Loads the weights into the scorer, and scores this process's share of the data."""
+        self._scorer.load(weights)
+        scores = {}
+        for index, (features, targets) in tf_data.iterate(self._batches, self._source):
+            if self._team:
+                self._team.check()
+            given = tf.nest.map_structure(np.asarray, (targets.labels, features.wide.lists, targets.signals))
+            scores[int(index)] = ScoredBatch(finite(self._scorer.forward(features)), *given)
+        return scores
+
+    def measure(self, scores: Scores, weights: Weights) -> Evaluation:
+        """Returns the metrics of all the data. Clicks are corrected by the position bias in `weights`."""
+        if self._scorer.spec.positions:
+            self._scorer.load(weights)
+        accumulator = MetricAccumulator(
+            self._config.task_type, self._config.all_metrics, self._scorer.examination()
+        )
+        for batch in scores.values():
+            accumulator.add(batch)
+        return accumulator.result(self._gather)
+
+    def sample(self, scores: Scores) -> dict[int, np.ndarray]:
+        """Returns the outputs of evenly spaced lists, by number. Every run on this data takes the same."""
+        census = self._source.census
+        stride = -(-(self._source.count * census.documents // census.records) // _MOST_SAMPLED_DOCUMENTS)
+        own: Arrays = {}
+        for index, batch in scores.items():
+            lists = np.split(batch.outputs, np.flatnonzero(np.diff(batch.lists)) + 1)
+            numbered = enumerate(lists, start=index * self._config.test_batch_size)
+            own |= {str(number): outputs for number, outputs in numbered if number % stride == 0}
+        return {int(number): outputs for share in self._gather(own) for number, outputs in share.items()}
+
+    def _gather(self, arrays: Arrays) -> list[Arrays]:
+        if self._team is None:
+            return [arrays]
+        with self._team.in_step_with_others("the other trainers to evaluate", can_be_slow=True):
+            return self._replicas.gather(arrays)

@@ -1,0 +1,102 @@
+"""Picks a run's best model on dev, and hands each result to a list of actions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from detext.objectives.metrics import Evaluation
+from detext.spec.weights import Weights
+from detext.train.checkpoints import Checkpoint
+from detext.train.evaluator import Evaluator
+
+
+@dataclass(frozen=True)
+class DevResult:
+    """One evaluation during training."""
+
+    step: int
+    weights: Weights
+    dev: Evaluation
+    is_best: bool
+
+
+@dataclass(frozen=True)
+class FinalResult:
+    """The best model, once training has ended."""
+
+    step: int
+    weights: Weights
+    evaluations: dict[str, Evaluation]  # On "dev", and on "test" if there is test data.
+    sample: dict[int, np.ndarray]  # For the report: outputs on the last of those, by list number.
+    training: dict[str, Any]  # The trainer's summary, for metrics.json.
+
+
+@dataclass(frozen=True)
+class Actions:
+    """What follows each evaluation, and what follows the last. They run in order."""
+
+    after_evaluation: Sequence[Callable[[DevResult], None]]
+    after_training: Sequence[Callable[[FinalResult], None]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectionConfig:
+    """The flags that decide which model is best, and when to give up on a better one."""
+
+    pmetric: str
+    early_stopping_patience: int
+    steps_per_eval: int
+    report: bool
+
+
+class ModelSelection:
+    """Keeps the weights that have the highest `pmetric` on dev so far."""
+
+    def __init__(
+        self,
+        config: SelectionConfig,
+        dev: Evaluator,
+        test: Evaluator | None,
+        actions: Actions,
+        best: Checkpoint | None,
+    ) -> None:
+        """`best` is the best model from before the run was resumed."""
+        self._config, self._dev, self._test, self._actions = config, dev, test, actions
+        self.best = best
+        # It is scored again, because dev_file or pmetric may have changed since.
+        self._best_scores = dev.score(best.weights) if best else {}
+
+    def consider(self, step: int, weights: Weights) -> None:
+        """Evaluates the weights of this step, and keeps them if they are the best."""
+        scores = self._dev.score(weights)
+        dev = self._dev.measure(scores, weights)
+        # The best is measured anew: on clicks, both must be corrected by the same, latest position bias.
+        is_best = not self.best or self._value(dev) > self._value(
+            self._dev.measure(self._best_scores, weights)
+        )
+        if is_best:
+            self.best, self._best_scores = Checkpoint(step, weights, {}), scores
+        for action in self._actions.after_evaluation:
+            action(DevResult(step, weights, dev, is_best))
+
+    def is_out_of_patience(self, step: int) -> bool:
+        """Whether to stop early. It counts the steps since the best, so resuming needs no other state."""
+        patience = self._config.early_stopping_patience * self._config.steps_per_eval
+        return bool(patience and self.best and step - self.best.step >= patience)
+
+    def finish(self, training: dict[str, Any]) -> None:
+        """Scores the best model on test, and runs the last actions."""
+        assert self.best is not None
+        weights, evaluator, scores = self.best.weights, self._dev, self._best_scores
+        evaluations = {"dev": evaluator.measure(scores, weights)}
+        if self._test:
+            evaluator, scores = self._test, self._test.score(weights)
+            evaluations["test"] = evaluator.measure(scores, weights)
+        sample = evaluator.sample(scores) if self._config.report else {}
+        for action in self._actions.after_training:
+            action(FinalResult(self.best.step, weights, evaluations, sample, training))
+
+    def _value(self, evaluation: Evaluation) -> float:
+        return float(evaluation.metrics[self._config.pmetric] or 0.0)

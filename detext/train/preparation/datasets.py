@@ -1,0 +1,120 @@
+"""Opens and checks a run's train, dev and test data."""
+
+from dataclasses import dataclass
+
+from detext.args import DetextArg
+from detext.args.metric_names import AGREEMENT
+from detext.console import log
+from detext.errors import DetextError
+from detext.ingest.inputs.input import Input
+from detext.ingest.shards.source import Source, open_source
+from detext.pipeline.holdout import hold_out
+from detext.registry import RANKING_LOSSES
+from detext.spec.schema import Schema
+from detext.train.preparation.teacher import Teacher
+
+
+@dataclass
+class Datasets:
+    train: Source | None  # An evaluator may do without.
+    dev: Source
+    test: Source | None
+
+    @property
+    def training(self) -> Source:
+        assert self.train is not None
+        return self.train
+
+    @property
+    def final(self) -> Source:
+        """What the best model is judged on."""
+        return self.test or self.dev
+
+    def by_name(self) -> dict[str, Source]:
+        splits = {"train": self.train, "dev": self.dev, "test": self.test}
+        return {name: source for name, source in splits.items() if source}
+
+
+def open_datasets(
+    args: DetextArg,
+    schema: Schema,
+    scratch: str,
+    teacher: Teacher,
+    train_input: Input | None = None,
+    needs_train: bool = True,
+) -> Datasets:
+    """`train_input` is the one that the roles came from, which knows the warnings that it has given."""
+    train = None
+    if needs_train or not args.dev_file:
+        # The other lists of a batch are its negatives, so none are mined unasked.
+        reading = args.replace(num_negatives=args.num_negatives or 0) if args.in_batch_negatives else args
+        data = (
+            train_input.read_as(reading) if train_input else Input.of(args.train_file, "train_file", reading)
+        )
+        train = open_source(data, schema, scratch)
+    dev, test = (
+        open_source(Input.of(paths, flag, args), schema, scratch) if paths else None
+        for flag, paths in (("dev_file", args.dev_file), ("test_file", args.test_file))
+    )
+    if train:
+        _check_training(train, args)
+    if dev is None:
+        assert train is not None
+        train, dev = hold_out(train, schema, args, args.random_seed, scratch)
+        log.info(
+            f"No --dev_file: {dev.count:,} training {schema.unit}, chosen by the seed, are held out as dev."
+        )
+    found = Datasets(train, dev, test)
+    for name, source in found.by_name().items():
+        log.info(f"{name.title()}: {_describe(source, schema)}")
+    _check_notes(found.final, schema)
+    if args.teacher:
+        measured = chooses_by_agreement(args, dev) or AGREEMENT in (args.pmetric, *(args.all_metrics or []))
+        for name, source in found.by_name().items():
+            if measured or name == "train":
+                setattr(found, name, teacher.with_scores(source, scratch))
+    return found
+
+
+def chooses_by_agreement(args: DetextArg, dev: Source) -> bool:
+    """With no labels to go by, the best model is the one most like its teacher."""
+    return args.has_teacher and args.pmetric is None and not dev.census.top_label
+
+
+def _check_training(train: Source, args: DetextArg) -> None:
+    census, schema = train.census, train.census.schema
+    if not schema.ranks and (schema.signals or args.in_batch_negatives or schema.baseline):
+        raise DetextError(
+            f"Clicks, teachers, baselines and in-batch negatives are for ranking, not {schema.task}."
+        )
+    if args.in_batch_negatives and (schema.dense or schema.all_sparse or not schema.list_strings):
+        raise DetextError(
+            "--in_batch_negatives pairs each query with other lists' documents, so it needs a query, and "
+            "takes no dense or sparse features. Name only text and id columns."
+        )
+    for name in schema.signals[: -1 if args.teacher else None]:
+        if lacking := census.documents - census.with_signal[name]:
+            raise DetextError(
+                f"{train.origin}, column {name!r}: {lacking:,} documents lack it. Give each a number."
+            )
+    if args.has_teacher and census.documents == census.records:
+        raise DetextError(f"{train.origin}: every list has one document, so a teacher has nothing to order.")
+    if not args.has_teacher and not (args.in_batch_negatives and census.top_label):
+        census.check_learnable(train.origin, RANKING_LOSSES[args.ltr_loss_fn].is_pointwise)
+
+
+def _check_notes(source: Source, schema: Schema) -> None:
+    for name in schema.notes:
+        if not source.census.with_signal.get(name):
+            raise DetextError(
+                f"{source.origin}, column {name!r}: the report reads it, and no record has it. Add it."
+            )
+
+
+def _describe(source: Source, schema: Schema) -> str:
+    census = source.census
+    size = f" of {census.documents / census.records:.1f} documents on average" if schema.ranks else ""
+    padding = f"; {census.padding:,} documents labelled -1 count as padding" if census.padding else ""
+    if source.is_exact:
+        return f"{source.count:,} {schema.unit}{size}{padding}."
+    return f"about {source.count:,} {schema.unit}{size}, an estimate from a sample of the files{padding}."

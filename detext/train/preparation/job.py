@@ -1,0 +1,179 @@
+"""Gets a run ready. Everything that can be checked is checked before `out_dir` is touched."""
+
+import dataclasses
+import fnmatch
+from dataclasses import dataclass
+
+from detext import storage
+from detext.args import DetextArg, groups
+from detext.args.defaults import with_defaults
+from detext.args.flag import flags_of, narrow
+from detext.args.metric_names import AGREEMENT
+from detext.args.rules import warn_of_idle_flags
+from detext.console import log
+from detext.errors import DetextError
+from detext.ingest import names
+from detext.ingest.inputs.input import Input
+from detext.ingest.roles import find_roles, report_roles
+from detext.model import weights
+from detext.model.scorer import Scorer
+from detext.objectives.metrics import is_graded
+from detext.spec import model_json
+from detext.spec.model_spec import ModelSpec
+from detext.spec.stored_flags import encode_flags
+from detext.train.checkpoints import Checkpoint
+from detext.train.plan import Plan, Position
+from detext.train.preparation.datasets import Datasets, chooses_by_agreement, open_datasets
+from detext.train.preparation.new_model import new_model
+from detext.train.preparation.teacher import Teacher, TeacherConfig
+from detext.train.run_directory import RunDirectory
+
+_DATA_FLAGS = ("train_file", "dev_file", "test_file", "queries_file", "corpus_file", "run_file")
+_MODEL_GROUPS = (groups.ColumnArgs, groups.VocabularyArgs, groups.EncoderArgs, groups.ScorerArgs)
+_FREE_TO_CHANGE = (
+    *("dropout", "rnn_dropout", "use_bert_dropout", "we_trainable", "we_trainable_for_id_ftr"),
+    *("baseline_column_name", "slice_column_names", "teacher_score_column_name"),
+)
+# What a checkpoint is bound to. The seed fixes the held-out dev set.
+_MODEL_FLAGS = [
+    *(name for group in _MODEL_GROUPS for name in flags_of(group) if name not in _FREE_TO_CHANGE),
+    *("optimizer", "random_seed", "propensity_file", "use_teacher_embeddings"),
+]
+
+
+@dataclass
+class Job:
+    scorer: Scorer
+    data: Datasets
+    teacher: Teacher
+    start: Checkpoint  # The state that training starts from.
+    is_resumed: bool = False
+
+    @property
+    def args(self) -> DetextArg:
+        return self.scorer.spec.args
+
+    @property
+    def lists(self) -> int:
+        return self.data.training.count
+
+    @property
+    def position(self) -> Position:
+        return Position(self.start.step, self.start.metadata.get("lists", 0))
+
+
+def prepare(given: DetextArg, run: RunDirectory, scratch: str) -> Job:
+    """For the chief: reads and checks the data and side files. `scratch` takes the converted data."""
+    job = _resumed(given, run, scratch) if given.resume_training and storage.exists(run.model_json) else None
+    job = job or _new(given, scratch)
+    for source in filter(None, (job.data.dev, job.data.test)):
+        source.census.check_measurable(source.origin, job.args.pmetric, is_graded(job.args.pmetric))
+    if job.args.pmetric == AGREEMENT and not (
+        job.args.teacher or job.data.dev.census.with_signal[job.args.teacher_score_column_name]
+    ):
+        raise DetextError(
+            f"{job.data.dev.origin} has neither labels above 0 nor the teacher's scores. Add one."
+        )
+    warn_of_idle_flags(given, job.args)
+    return job
+
+
+def begin(job: Job, plan: Plan, run: RunDirectory, command: str, is_shared: bool) -> None:
+    """The first change to `out_dir`. With `is_shared`, other trainers will read the start from there."""
+    if job.is_resumed:
+        run.remove_results()
+        # Flags that shape the model need not be given again, so the earlier commands belong to the recipe.
+        command = "\n".join(dict.fromkeys([*run.hparams().get("command", "").splitlines(), command]))
+        log.info(f"Resuming from step {job.start.step:,}.")
+    else:
+        run.clear()
+    if job.args.profile_steps and not job.start.step < job.args.profile_steps[1] <= plan.steps:
+        log.warning(
+            f"--profile_steps: this run takes only the steps {job.start.step + 1:,} to {plan.steps:,}."
+        )
+    planned = {
+        "num_epochs": plan.epochs,
+        "num_train_steps": plan.steps,
+        "num_warmup_steps": plan.warmup_steps,
+        "steps_per_eval": plan.steps_per_eval,
+        "steps_per_stats": plan.steps_per_stats,
+    }
+    run.write_hparams(
+        encode_flags(job.args) | planned | {"class_names": job.scorer.schema.class_names, "command": command}
+    )
+    job.teacher.save(run)
+    storage.write_bytes(run.model_json, model_json.encode(job.scorer.spec))
+    if not job.is_resumed and (is_shared or not plan.steps):
+        run.checkpoints.save(job.start)
+
+
+def follow(given: DetextArg, run: RunDirectory, scratch: str, start: Checkpoint | None = None) -> Job:
+    """For the other tasks: the chief's job, on their own paths to the data. An evaluator has no `start`."""
+    spec = _stored_spec(run)
+    args = spec.args.replace(**{flag: getattr(given, flag) for flag in _DATA_FLAGS})
+    teacher = Teacher.of_run(narrow(args, TeacherConfig), run)
+    data = open_datasets(args, spec.schema, scratch, teacher, needs_train=start is not None)
+    return Job(Scorer(spec), data, teacher, start or Checkpoint(0, {}, {}))
+
+
+def _new(given: DetextArg, scratch: str) -> Job:
+    train = Input.of(given.train_file, "train_file", given)
+    roles, schema, unused = find_roles(train)
+    args = given.replace(**vars(roles))
+    report_roles(schema, unused)
+    teacher = Teacher(narrow(args, TeacherConfig))
+    data = open_datasets(args, schema, scratch, teacher, train)
+    words = teacher.words(data.training) if args.use_teacher_embeddings else None
+    spec, from_files = new_model(_with_pmetric(args, data), schema, data.training, words)
+    scorer = Scorer(spec)
+    weights.overlay(scorer.variables, from_files)
+    return Job(scorer, data, teacher, Checkpoint(0, weights.read(scorer.variables), {}))
+
+
+def _with_pmetric(args: DetextArg, data: Datasets) -> DetextArg:
+    return args.replace(pmetric=AGREEMENT) if chooses_by_agreement(args, data.dev) else args
+
+
+def _stored_spec(run: RunDirectory) -> ModelSpec:
+    return model_json.decode(storage.read_bytes(run.model_json), run.model_json)
+
+
+def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:
+    """None if the run was killed before its first checkpoint."""
+    stored = _stored_spec(run)
+    was = vars(stored.args)
+    args = given.replace(**{name: was[name] for name in _MODEL_FLAGS if getattr(given, name) in (None, [])})
+    matched = {
+        flag: [
+            column
+            for pattern in getattr(args, flag)
+            for column in fnmatch.filter(was[flag], pattern) or [pattern]
+        ]
+        for flag in names.FEATURES
+    }
+    args = args.replace(**matched)
+    if args.task_type == groups.BINARY and args.num_classes == 1:  # DeText takes 1 and 2 to mean the same.
+        args = args.replace(num_classes=2)
+    if changed := [name for name in _MODEL_FLAGS if getattr(args, name) != was[name]]:
+        differences = "; ".join(
+            f"--{name} was {was[name]!r} and is {getattr(args, name)!r}" for name in changed
+        )
+        raise DetextError(
+            f"Cannot resume {run.path}: {differences}. Restore these, or use another --out_dir."
+        )
+    checkpoint = run.checkpoints.newest()
+    if checkpoint is None:
+        if run.checkpoints.steps():
+            raise DetextError(f"Every checkpoint in {run.path} is damaged. Restore one, or train anew.")
+        return None
+    schema, teacher = (
+        dataclasses.replace(stored, args=args).schema,
+        Teacher.of_run(narrow(args, TeacherConfig), run),
+    )
+    report_roles(schema, [])
+    data = open_datasets(args, schema, scratch, teacher)
+    args = with_defaults(
+        _with_pmetric(args, data), data.training.census.documents / data.training.census.records
+    )
+    scorer = Scorer(dataclasses.replace(stored, args=args))
+    return Job(scorer, data, teacher, checkpoint, is_resumed=True)

@@ -1,0 +1,134 @@
+"""Derives a new model's spec from the flags, the side files and the training data."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from detext.args import DetextArg
+from detext.args.composites import NetworkArgs
+from detext.args.defaults import with_defaults
+from detext.errors import DetextError
+from detext.ingest import side_files
+from detext.ingest.propensities import read_propensities
+from detext.ingest.shards.source import Source
+from detext.pipeline import positions, statistics
+from detext.pretrained import loading
+from detext.pretrained.hub import HubModel, read_json
+from detext.registry import INTERACTIONS
+from detext.spec.dense_scale import DenseScale
+from detext.spec.model_spec import ModelSpec, markers, normalizes_words, uses_lexical, uses_vectors
+from detext.spec.schema import Schema
+from detext.spec.transformer import TransformerSpec
+from detext.spec.vocabularies import Vocabularies
+from detext.spec.weights import ID_TABLE, WORD_TABLE, Weights
+from detext.train.preparation import vocabulary
+
+_WIDTH_FLAGS = {WORD_TABLE: "num_units", ID_TABLE: "num_units_for_id_ftr"}
+
+
+def new_model(
+    given: DetextArg, schema: Schema, train: Source, given_words: vocabulary.Vocabulary | None = None
+) -> tuple[ModelSpec, Weights]:
+    """The spec, and the initial weights that come from files or with `given_words`."""
+    hub_model = HubModel(given.bert_hub_url, "bert_hub_url") if given.bert_hub_url and schema.text else None
+    args, bert = _bert(given, schema, hub_model)
+    args = with_defaults(args, train.census.documents / train.census.records)
+    _check_lengths(args, schema, bert)
+    _check_interactions(args, given, schema)
+
+    # It takes a pass over the data, which given vocabularies may spare.
+    counts = functools.cache(
+        lambda: statistics.count(train, schema, normalizes_words(args), args.random_seed)
+    )
+    words = ids = vocabulary.Vocabulary([])
+    if uses_vectors(args, schema) and schema.text:
+        words = (
+            vocabulary.for_bert(args, bert, hub_model)
+            if bert
+            else given_words or vocabulary.for_words(args, counts)
+        )
+    if uses_vectors(args, schema) and schema.ids:
+        ids = vocabulary.for_ids(args, counts)
+    vocabularies = Vocabularies(words.tokens, words.tokenizer, ids.tokens)
+    if uses_lexical(args, schema):
+        vocabularies.corpus = counts().corpus(args.max_vocab_size)
+    scale = _dense_scale(args, schema, counts)
+
+    tables = {name: one.rows for name, one in ((WORD_TABLE, words), (ID_TABLE, ids)) if one.rows is not None}
+    encoder = loading.weights_of(hub_model, bert) if hub_model and bert and words.tokens else {}
+    args = args.replace(**_widths(given, tables))
+    spec = ModelSpec(args, schema.class_names, vocabularies, scale, bert)
+    if args.propensity_file:
+        first, _ = positions.positions_in(train, schema, are_learned=False)
+        spec.propensities = read_propensities(args.propensity_file, min(first, 1))
+    elif schema.position:
+        spec.positions = positions.positions_in(train, schema)
+    return spec, tables | encoder
+
+
+def _bert(
+    args: DetextArg, schema: Schema, model: HubModel | None
+) -> tuple[DetextArg, TransformerSpec | None]:
+    if args.ftr_ext != "bert" or not schema.text:
+        return args.replace(bert_mode=None), None
+    origin = model.origin if model else f"--bert_config_file {args.bert_config_file}"
+    shape = loading.architecture_of(model.config if model else read_json(args.bert_config_file), origin)
+    ranks_pairs = bool(model and loading.has_ranking_head(model) and schema.list_text and schema.doc_text)
+    mode = args.bert_mode or ("cross" if ranks_pairs else "bi")
+    shape.has_ranking_head = ranks_pairs and mode == "cross" and schema.ranks
+    shape.pooling = loading.pooling_of(model) if model else shape.pooling
+    return args.replace(bert_mode=mode, max_len=args.max_len or min(256, shape.positions)), shape
+
+
+def _check_lengths(args: NetworkArgs, schema: Schema, bert: TransformerSpec | None) -> None:
+    if bert and args.max_len > bert.positions:
+        raise DetextError(
+            f"--max_len is {args.max_len}, and this BERT reads at most {bert.positions}. Lower it."
+        )
+    if schema.text and args.max_len <= 2 * markers(args) + (args.bert_mode == "cross"):
+        raise DetextError(f"--max_len {args.max_len} leaves no room between the text's markers. Raise it.")
+
+
+def _check_interactions(args: DetextArg, given: DetextArg, schema: Schema) -> None:
+    has_text_pair = schema.list_text and schema.doc_text
+    is_cross = args.bert_mode == "cross"
+    if is_cross and not has_text_pair:
+        raise DetextError(
+            "--bert_mode cross needs query or user text, and document text. Use --bert_mode bi."
+        )
+    if is_cross and args.in_batch_negatives:
+        raise DetextError(
+            "--in_batch_negatives is for two towers, and this is a cross-encoder. Use --bert_mode bi."
+        )
+    if not schema.list_strings:
+        return
+    if not args.emb_sim_func and not is_cross:
+        raise DetextError("--emb_sim_func is empty, so the query would never meet a document. Name one.")
+    for name in given.emb_sim_func or []:
+        on_tokens = name in INTERACTIONS and INTERACTIONS[name].on_tokens
+        if (on_tokens or name == "lexical") and not has_text_pair:
+            raise DetextError(f"--emb_sim_func {name} needs text on both sides. Remove it.")
+        if is_cross and name != "lexical" and (on_tokens or not (schema.user_ids and schema.doc_ids)):
+            raise DetextError(f"--emb_sim_func {name} needs each text encoded alone. Use --bert_mode bi.")
+
+
+def _dense_scale(
+    args: NetworkArgs, schema: Schema, counts: Callable[[], statistics.Counts]
+) -> DenseScale | None:
+    if not schema.dense:
+        return None
+    if args.std_file:
+        return side_files.read_dense_scale(args.std_file, sum(schema.dense.values()))
+    return DenseScale.fit(np.concatenate(counts().dense))
+
+
+def _widths(given: NetworkArgs, tables: Weights) -> dict[str, int]:
+    """The flags that the embedding files settle."""
+    widths = {_WIDTH_FLAGS[name]: rows.shape[1] for name, rows in tables.items()}
+    for flag, width in widths.items():
+        if getattr(given, flag) not in (None, width):
+            raise DetextError(
+                f"--{flag} is {getattr(given, flag)}, but the embeddings are {width} wide. Remove it."
+            )
+    return widths

@@ -1,0 +1,186 @@
+"""Adds a teacher's scores to the records. They are computed once, in parts that outlast an interruption."""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import safetensors.numpy
+import tensorflow as tf
+
+from detext import storage
+from detext.args import DetextArg
+from detext.console import log
+from detext.errors import DetextError
+from detext.export.saved_model import load_scorer
+from detext.ingest import names
+from detext.ingest.formats.protos import Example
+from detext.ingest.shards import cache
+from detext.ingest.shards.source import Source
+from detext.ingest.shards.writer import write_shards
+from detext.model import weights
+from detext.model.scorer import Scorer, finite
+from detext.pipeline import tf_data
+from detext.spec.schema import TEACHER_SCORE, Schema
+from detext.spec.weights import WORD_TABLE
+from detext.train.preparation.new_model import new_model
+from detext.train.preparation.vocabulary import Vocabulary
+from detext.train.run_directory import TEACHER_SCORES, RunDirectory
+
+_DOCUMENTS_IN_PART = 4096
+_SECONDS_BETWEEN_LINES = 30
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TeacherConfig:
+    """The flags that loading and running a teacher needs."""
+
+    teacher: str
+    precision: str
+    out_dir: str
+    CLS: str
+    SEP: str
+
+
+class Teacher:
+    """The chief scores, and stores the scores in the run. Other tasks, and a resumed run, read them there."""
+
+    def __init__(self, config: TeacherConfig, known: dict[str, np.ndarray] | None = None) -> None:
+        self._config, self._known = config, known or {}
+        self._scorer: Scorer | None = None
+
+    @classmethod
+    def of_run(cls, config: TeacherConfig, run: RunDirectory) -> "Teacher":
+        path = run.join(TEACHER_SCORES)
+        return cls(
+            config,
+            safetensors.numpy.load(storage.read_bytes(path))
+            if config.teacher and storage.exists(path)
+            else {},
+        )
+
+    def save(self, run: RunDirectory) -> None:
+        if self._known:
+            storage.write_bytes(run.join(TEACHER_SCORES), safetensors.numpy.save(self._known))
+
+    def with_scores(self, source: Source, scratch: str) -> Source:
+        shards = write_shards(self._scored_records(source), tempfile.mkdtemp(dir=scratch))
+        return dataclasses.replace(source, shards=shards, compression="", keeps=None, remote=None)
+
+    def words(self, source: Source) -> Vocabulary:
+        """Its tokenizer and word embeddings."""
+        scorer = self._load(source)
+        if WORD_TABLE not in scorer.variables:
+            raise DetextError(
+                f"--teacher {self._config.teacher} has no word embeddings. Remove --use_teacher_embeddings."
+            )
+        [rows] = weights.read({"": scorer.variables[WORD_TABLE]}).values()
+        known = scorer.spec.vocabularies
+        markers = [] if known.tokenizer else [self._config.CLS, self._config.SEP]
+        return Vocabulary(
+            list(dict.fromkeys(known.tokens + markers)), rows[: len(known.tokens)], known.tokenizer
+        )
+
+    def _scored_records(self, source: Source) -> Iterator[bytes]:
+        census = source.census
+        parts = tf_data.in_order(source).batch(
+            max(1, _DOCUMENTS_IN_PART * census.records // census.documents)
+        )
+        done, said_at = 0, time.monotonic()
+        for part in tf_data.iterate(tf_data.decoded(parts, source, tf.identity), source):
+            records = part.numpy().tolist()
+            scores = iter(self._scores(records, source).tolist())
+            for example in map(Example.FromString, records):
+                values = example.features.feature[TEACHER_SCORE].float_list.value
+                values[:] = list(itertools.islice(scores, len(values)))
+                yield example.SerializeToString(deterministic=True)
+            done += len(records)
+            if time.monotonic() - said_at > _SECONDS_BETWEEN_LINES:
+                log.info(f"The teacher has scored {done:,} of {source.count:,} lists.")
+                said_at = time.monotonic()
+
+    def _scores(self, records: list[bytes], source: Source) -> np.ndarray:
+        content = hashlib.sha256(b"".join(records)).hexdigest()
+        name = f"{self._config.teacher} {content}"
+        if name not in self._known:
+            self._known[name] = self._cached_scores(records, content, self._load(source))
+        return self._known[name]
+
+    def _cached_scores(self, records: list[bytes], content: str, scorer: Scorer) -> np.ndarray:
+        key = cache.key_of(self._identity, content)
+        with tempfile.TemporaryDirectory(prefix="detext-") as folder:
+            path = os.path.join(folder, "scores")
+            if cache.fetch(key, folder) is None:
+                size = scorer.spec.args.test_batch_size
+                batches = (
+                    tf.constant(records[start : start + size]) for start in range(0, len(records), size)
+                )
+                np.concatenate([finite(scorer.score_records(batch))[:, 0] for batch in batches]).tofile(path)
+                cache.keep(key, folder, {})
+            return np.fromfile(path, np.float32)
+
+    @functools.cached_property
+    def _identity(self) -> list[object]:
+        assert self._scorer
+        schema = self._scorer.schema
+        return [self._scorer.fingerprint(), schema.list_strings, schema.doc_strings, self._config.precision]
+
+    def _load(self, source: Source) -> Scorer:
+        if self._scorer is None:
+            name, schema = self._config.teacher, source.census.schema
+            log.info(f"The teacher, {name}, scores the lists. What it has scored before is not scored again.")
+            is_run = any(storage.exists(storage.join(name, part)) for part in ("hparams", "saved_model.pb"))
+            self._scorer = _of_run(self._config, schema) if is_run else _of_hub(self._config, source)
+        return self._scorer
+
+
+def _of_run(config: TeacherConfig, student: Schema) -> Scorer:
+    if os.path.realpath(config.teacher) in map(
+        os.path.realpath, (config.out_dir, storage.join(config.out_dir, "export"))
+    ):
+        raise DetextError("--teacher is in --out_dir, which this run would clear. Name another --out_dir.")
+    scorer = load_scorer(config.teacher, config.precision)
+    schema = scorer.schema
+    if not schema.ranks:
+        raise DetextError(f"--teacher {config.teacher} is a classifier. Name a ranker.")
+    lacking = {*schema.list_strings, schema.task_id} - {*student.list_strings, student.task_id, ""}
+    lacking |= {*schema.doc_strings} - {*student.doc_strings}
+    lacking |= {
+        name
+        for name, _ in (schema.dense | schema.all_sparse).items()
+        - (student.dense | student.all_sparse).items()
+    }
+    if lacking:
+        raise DetextError(
+            f"--teacher {config.teacher} reads {sorted(lacking)}, which this run does not read alike. Name "
+            "those here too, or score with detext predict and give --teacher_score_column_name."
+        )
+    return scorer
+
+
+def _of_hub(config: TeacherConfig, source: Source) -> Scorer:
+    student = source.census.schema
+    if not (student.query and student.doc_text):
+        raise DetextError(f"--teacher {config.teacher} needs a query and document text. Name those columns.")
+    own = DetextArg(train_file="-", out_dir="-", ftr_ext="bert", bert_hub_url=config.teacher).replace(
+        **{flag: [] for flag in names.FEATURES} | {"doc_text_column_names": student.doc_text},
+        task_type=student.task,
+        query_column_name=student.query,
+        label_column_name=student.label,
+    )
+    try:
+        spec, initial = new_model(own, Schema.of(own, []), source)
+    except DetextError as error:
+        raise DetextError(str(error).replace("--bert_hub_url", "--teacher")) from error
+    if not (spec.transformer and spec.transformer.has_ranking_head):
+        raise DetextError(
+            f"--teacher {config.teacher} is no cross-encoder. Train a run from it, and name that."
+        )
+    scorer = Scorer(spec, config.precision)
+    weights.overlay(scorer.variables, initial)
+    return scorer

@@ -1,0 +1,162 @@
+"""What a task does in each role: chief, worker, parameter server or evaluator. A lone process is a chief."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from detext.args import DetextArg
+from detext.args.defaults import default_epochs
+from detext.args.flag import narrow
+from detext.cluster.layout import EVALUATOR, HOROVOD
+from detext.console import log
+from detext.errors import DetextError, Interrupted
+from detext.ingest.shards.source import Source
+from detext.train.actions import actions_of
+from detext.train.context import Context
+from detext.train.evaluator import Evaluator, EvaluatorConfig
+from detext.train.model_selection import ModelSelection, SelectionConfig
+from detext.train.plan import Plan, PlanConfig, make_plan
+from detext.train.preparation.job import Job, begin, follow, prepare
+from detext.train.trainer import Trainer
+
+# Exporting takes seconds from training, so a trainer exports a new best only this often, and at the end.
+_EXPORT_SECONDS = 600
+
+
+def run_role(args: DetextArg, context: Context) -> None:
+    """Does this task's part of the run, and returns once the whole run has ended."""
+    layout = context.team.layout
+    if layout.is_chief:
+        _run_chief(args, context)
+    elif layout.me in layout.trainers:
+        _run_worker(args, context)
+    else:
+        _run_evaluator_or_server(args, context)
+    context.team.finish()
+
+
+def _run_evaluator_or_server(args: DetextArg, context: Context) -> None:
+    """The evaluator evaluates. A server's work goes on in TensorFlow's threads, for as long as it waits."""
+    try:
+        if context.team.layout.me == EVALUATOR:
+            _run_evaluator(args, context)
+        context.team.finish()
+    except Interrupted as interruption:
+        # Leaving now would fail the run unsaved. So the chief is asked to save, and its end is ours.
+        context.team.note(signal=interruption.signal_number)
+        with context.signals.held():
+            context.team.finish()
+
+
+def _run_chief(args: DetextArg, context: Context) -> None:
+    run, team, replicas = context.run, context.team, context.replicas
+    job = prepare(args, run, context.scratch)
+    ranks = replicas.trainers if team.layout.mode == HOROVOD else 0
+    config = narrow(job.args, PlanConfig, default_epochs=default_epochs(job.args, job.lists))
+    plan = make_plan(config, job.lists, replicas.count, job.position, ranks)
+    begin(job, plan, run, args.command(), is_shared=replicas.trainers > 1)
+    has_evaluator = team.has_joined(EVALUATOR)
+    context.run_log.open({"logging.txt": True} | ({} if has_evaluator else {"eval_log.txt": False}))
+    team.note(
+        start={
+            "step": job.start.step,
+            "lists": job.lists,
+            "plan": dataclasses.asdict(plan),
+            "has_evaluator": has_evaluator,
+        }
+    )
+    _train(job, plan, context, has_evaluator)
+
+
+def _run_worker(args: DetextArg, context: Context) -> None:
+    start = _await_start(context)
+    job = follow(args, context.run, context.scratch, context.run.checkpoints.load(start["step"]))
+    if job.lists != start["lists"]:
+        raise DetextError(
+            f"--train_file has {job.lists:,} records here, and {start['lists']:,} on the chief."
+        )
+    _train(job, Plan(**start["plan"]), context, start["has_evaluator"])
+
+
+def _train(job: Job, plan: Plan, context: Context, has_evaluator: bool) -> None:
+    log.info(f"Training on {context.replicas.describe()}: {plan.describe()}")
+    selection = None if has_evaluator else _model_selection(job, plan, context, _EXPORT_SECONDS)
+    trainer = Trainer(job, plan, context, selection)
+    trainer.train()
+    summary = {"steps": trainer.position.step, "lists_per_second": trainer.meter.overall_rate}
+    if selection:
+        selection.finish(summary)
+    elif context.team.layout.is_chief:
+        context.run_log.flush()  # The evaluator's report reads the summaries.
+        context.team.note(trained=summary)
+        heard = functools.partial(context.team.heard, EVALUATOR)
+        context.team.wait_for("the evaluator to finish", lambda: heard("finished") or heard("signal"))
+        if not heard("finished"):
+            raise Interrupted(heard("signal"), trainer.position.step)
+
+
+def _run_evaluator(args: DetextArg, context: Context) -> None:
+    """Follows the checkpoints until the last."""
+    run, team = context.run, context.team
+    start = _await_start(context)
+    if not start["has_evaluator"]:
+        log.warning("The trainers began before they knew of this evaluator, and evaluate by themselves.")
+        return
+    context.run_log.open({"eval_log.txt": True})
+    selection = _model_selection(
+        follow(args, run, context.scratch), Plan(**start["plan"]), context, export_seconds=0
+    )
+    for step in _saved_steps(context, after=selection.best.step if selection.best else -1):
+        _evaluate_checkpoint(selection, step, context)
+    selection.finish(team.heard(team.layout.chief, "trained"))
+    team.note(finished=True)
+
+
+def _model_selection(job: Job, plan: Plan, context: Context, export_seconds: float) -> ModelSelection:
+    """A new best model is exported at once if the last export is `export_seconds` old, else at the end."""
+
+    def evaluator(source: Source) -> Evaluator:
+        return Evaluator(
+            narrow(job.args, EvaluatorConfig), job.scorer, source, context.replicas, context.team
+        )
+
+    return ModelSelection(
+        narrow(job.args, SelectionConfig, steps_per_eval=plan.steps_per_eval),
+        evaluator(job.data.dev),
+        evaluator(job.data.test) if job.data.test else None,
+        actions_of(job, context, export_seconds),
+        context.run.best.newest(),
+    )
+
+
+def _saved_steps(context: Context, after: int) -> Iterator[int]:
+    """The checkpoints as the chief announces them, until it has finished training."""
+    heard = functools.partial(context.team.heard, context.team.layout.chief)
+
+    def has_news() -> bool:
+        return heard("saved") is not None and heard("saved") > after
+
+    while context.team.wait_for("a checkpoint", lambda: has_news() or heard("trained")) and has_news():
+        saved = heard("saved")
+        # Step 0 is only where the trainers start, unless it is also where they end.
+        yield from [step for step in context.run.checkpoints.steps() if max(after, 0) < step < saved]
+        yield saved
+        after = saved
+
+
+def _evaluate_checkpoint(selection: ModelSelection, step: int, context: Context) -> None:
+    try:
+        checkpoint = context.run.checkpoints.load(step)
+    except DetextError:
+        if step == max(context.run.checkpoints.steps(), default=step):
+            raise
+        log.warning(f"The checkpoint of step {step:,} was replaced by newer ones before its evaluation.")
+        return
+    selection.consider(step, checkpoint.weights)
+    context.team.note(is_out_of_patience=selection.is_out_of_patience(step))
+
+
+def _await_start(context: Context) -> dict[str, Any]:
+    team = context.team
+    return dict(team.wait_for("the chief to prepare the run", lambda: team.heard(team.layout.chief, "start")))

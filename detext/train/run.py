@@ -1,0 +1,51 @@
+"""A whole training run. TensorFlow is imported only once the flags and `out_dir` have passed."""
+
+import tempfile
+
+from detext import storage
+from detext.args import DetextArg
+from detext.cluster.heartbeats import HeartbeatFolder
+from detext.cluster.layout import find_layout
+from detext.cluster.signals import Signals
+from detext.cluster.team import Team
+from detext.runtime import using_tensorflow
+from detext.train.result import RunResult, read_result
+from detext.train.run_directory import SIGNALS, RunDirectory
+
+
+def run_detext(args: DetextArg) -> RunResult:
+    """Trains, picks the best model on dev, exports it and scores it on test."""
+    args = _without_credentials(args.replace())  # The copy checks fields that were set after construction.
+    layout = find_layout(args)
+    run = RunDirectory(args.out_dir, args.keep_checkpoint_max)
+    if run.is_from_this_application():
+        args = args.replace(resume_training=True)
+    run.check_is_ours(will_clear=layout.is_chief and not args.resume_training)
+    with (
+        Signals().handled() as signals,
+        run.claimed(layout.title(layout.me)),
+        Team(layout, HeartbeatFolder(run.join(SIGNALS)), args.cluster_timeout) as team,
+        using_tensorflow(args.verbose),
+        tempfile.TemporaryDirectory(prefix="detext-") as scratch,
+    ):
+        from detext.cluster.connect import connect
+        from detext.train.context import Context
+        from detext.train.roles import run_role
+        from detext.train.run_log import RunLog
+
+        with RunLog(run).listening() as run_log:
+            replicas = connect(args, team, _has_small_ops(args))
+            with signals.handled():  # Again, because a multi-worker strategy takes SIGTERM for itself.
+                run_role(args, Context(run, run_log, team, replicas, signals, scratch))
+        return read_result(run)
+
+
+def _without_credentials(args: DetextArg) -> DetextArg:
+    texts = {name: value for name, value in vars(args).items() if type(value) is str}
+    return args.replace(**{name: storage.admit(value) for name, value in texts.items()})
+
+
+def _has_small_ops(args: DetextArg) -> bool:
+    """Whether the model's ops lose more by being split over every core than they gain."""
+    is_narrow = not args.we_file and (args.num_units or 0) <= 128
+    return not args.teacher and (args.ftr_ext == "cnn" or (args.ftr_ext == "lstm" and is_narrow))

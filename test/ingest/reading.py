@@ -1,0 +1,82 @@
+"""Opens data the way a run does, without training on it."""
+
+import os
+
+import pytest
+
+from detext import DetextArg, DetextError
+from detext.ingest.inputs.input import Input
+from detext.ingest.lists.assembly import read_records
+from detext.ingest.roles import find_roles
+from detext.ingest.shards.source import open_source
+from detext.pipeline import tf_data
+from detext.pipeline.parsing import parse
+
+
+def lists(count, start=0):
+    """Ranking records. A record's weight is its number plus one, which tells it apart in a batch."""
+    return [
+        {
+            "query": f"query {number}",
+            "doc_title": [f"good {number}", "bad"],
+            "dense_features": [[1.5, float(number)], [0.0, -2.0]],
+            "label": [1.0, 0.0],
+            "weight": number + 1.0,
+        }
+        for number in range(start, start + count)
+    ]
+
+
+def args_of(data, **flags):
+    return DetextArg(train_file=data, out_dir="unused", **flags)
+
+
+def input_of(data, **flags):
+    args = args_of(data, **flags)
+    return Input.of(args.train_file, "train_file", args)
+
+
+def roles_of(path, **flags):
+    return find_roles(input_of(path, **flags))
+
+
+def records_of(data, **flags):
+    args, schema, _ = roles_of(data, **flags)
+    return list(read_records(input_of(data, **flags).read_as(args), schema))
+
+
+def schema_of(path, **flags):
+    return roles_of(path, **flags)[1]
+
+
+def source_of(path, cache, schema=None, **flags):
+    os.makedirs(cache, exist_ok=True)
+    data = input_of(path, **flags)
+    if schema is None:
+        args, schema, _ = find_roles(data)
+        data = data.read_as(args)
+    return open_source(data, schema, str(cache))
+
+
+def batch_of(source):
+    """The whole source as one parsed batch."""
+    batches = tf_data.in_order(source).batch(100_000)
+    parsed = tf_data.decoded(batches, source, lambda batch: parse(batch, source.census.schema))
+    [batch] = tf_data.iterate(parsed, source)
+    return batch
+
+
+def numbers_in(batches):
+    """The numbers of the `lists` in batches of serialized records, read by TensorFlow's own parser."""
+    import tensorflow as tf
+
+    spec = {"weight": tf.io.FixedLenFeature([], tf.float32)}
+    return [
+        int(weight) - 1 for batch in batches for weight in tf.io.parse_example(batch, spec)["weight"].numpy()
+    ]
+
+
+def refusal(action, *arguments, **options):
+    with pytest.raises(DetextError) as caught:
+        action(*arguments, **options)
+    return str(caught.value)

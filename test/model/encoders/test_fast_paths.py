@@ -1,0 +1,98 @@
+"""BERT's short cuts against the plain formulas, for values and gradients."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from detext.args.composites import NetworkArgs
+from detext.model import weights
+from detext.model.encoders.attention import _group_sizes
+from detext.model.encoders.bert import Bert
+from detext.model.encoders.encoder import EncoderConfig
+from detext.model.layers import Dropout
+from detext.spec.transformer import TransformerSpec
+from test.model.building import Built
+from test.model.formulas import assert_same, packed, shaken
+
+TEXTS = [[1, 2, 3], [4], [5, 0, 1, 2, 3, 4, 5, 6, 6], [2, 2], [3, 1, 4, 1], [6]]
+
+
+def bert(pooling, precision="float32"):
+    shape = TransformerSpec(7, 8, 2, 2, 12, 9, 0, "gelu", 1e-12, 0.0, 0.0, pooling)
+    config = EncoderConfig(args=NetworkArgs(), token_rows=7, fields=1, transformer=shape, precision=precision)
+    return Bert(config, np.random.default_rng(0))
+
+
+def plain(model, text):
+    """One text's last states [L, D], as the paper writes them."""
+
+    def dense(layer, values):
+        return values @ layer.kernel.value + layer.bias.value
+
+    def norm(layer, values):
+        centred = values - tf.reduce_mean(values, 1, keepdims=True)
+        return centred / tf.math.reduce_std(values, 1, keepdims=True) * layer.scale.value + layer.bias.value
+
+    states = norm(model.norm, tf.gather(model.words.parts[0], text) + model.positions.parts[0][: len(text)])
+    for block in model.blocks:
+        heads = zip(
+            *(tf.split(dense(part, states), 2, 1) for part in (block.query, block.key, block.value)),
+            strict=True,
+        )
+        read = tf.concat([tf.nn.softmax(q @ tf.transpose(k) / 2) @ v for q, k, v in heads], 1)
+        states = norm(block.attention_norm, states + dense(block.mix, read))
+        states = norm(
+            block.output_norm, states + dense(block.contract, tf.nn.gelu(dense(block.expand, states)))
+        )
+    return states
+
+
+@pytest.mark.parametrize("texts", [TEXTS, TEXTS[:1]])
+@pytest.mark.parametrize("is_training", [False, True])
+@pytest.mark.parametrize(
+    ("pooling", "pool"),
+    [("cls", lambda states: states[0]), ("mean", lambda states: tf.reduce_mean(states, 0))],
+)
+def test_packed_bert_is_the_papers(texts, is_training, pooling, pool):
+    model, seed = bert(pooling), tf.constant([1, 2], tf.int64) if is_training else None
+    assert_same(
+        lambda: model([packed(texts)], dropout=Dropout(seed))[0].vectors,
+        lambda: tf.stack([pool(plain(model, text)) for text in texts]),
+        shaken(model),
+    )
+
+
+def test_bfloat16_is_near_float32_and_keeps_float32_weights():
+    results = []
+    for compute in (tf.float32, "bfloat16"):
+        model = bert("mean", compute)
+        variables = shaken(model)
+        with tf.GradientTape() as tape:
+            vectors = model([packed(TEXTS)], dropout=Dropout(tf.constant([1, 2], tf.int64)))[0].vectors
+            total = tf.reduce_sum(tf.sin(vectors))
+        gradients = [tf.reshape(tf.convert_to_tensor(one), [-1]) for one in tape.gradient(total, variables)]
+        results.append([vectors.numpy(), tf.concat(gradients, 0).numpy()])
+        assert {values.dtype for values in weights.read(weights.variables_of(model)).values()} == {
+            np.dtype("float32")
+        }
+    for exact, rounded in zip(*results, strict=True):
+        assert 0 < np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
+
+
+def test_texts_are_grouped_where_their_lengths_jump():
+    assert _group_sizes(tf.constant([5] * 8 + [30] * 6 + [200] * 2)).numpy().tolist() == [8, 6, 2]
+
+
+def test_a_text_that_recurs_is_encoded_once_and_learns_from_each_use(tmp_path):
+    rows = [
+        {"query": query, "text": ["red hat", "rug", "red hat"], "label": [1, 0, 0]}
+        for query in ("hat", "rug", "hat")
+    ]
+    built = Built(tmp_path, rows, num_units=4, num_filters=3, emb_sim_func=["inner", "lexical", "maxsim"])
+    assert [int(tokens.nrows) for tokens in built.features(rows).fields.tokens.values()] == [2, 2]
+    alone = [{"query": row["query"], "text": [text]} for row in rows for text in row["text"]]
+    assert_same(
+        lambda: built.model(built.features(rows), dropout=Dropout()),
+        lambda: tf.concat([built.model(built.features([row]), dropout=Dropout()) for row in alone], 0),
+        shaken(built.model),
+    )

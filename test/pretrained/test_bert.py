@@ -1,0 +1,261 @@
+"""Our BERT against PyTorch's, and what training and exporting do with a pretrained one."""
+
+import json
+import os
+import shutil
+import socket
+import string
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from detext import DetextError, load_model
+from detext.export.saved_model import load_scorer
+from detext.model import weights
+from detext.model.layers import Dropout
+from detext.pretrained.hub import HubModel
+from test.model.building import Built, all_pairs, unit
+from test.support import SAMPLES, missing, read_jsonl, train
+
+TINY_BERT, TINY_RANKER = "google/bert_uncased_L-2_H-128_A-2", "cross-encoder/ms-marco-TinyBERT-L2-v2"
+TEXTS = [
+    "How are glacier caves formed?",
+    "A glacier cave is formed within the ICE of a glacier.",
+    "ice",
+    "",
+    "Café ΟΔΟΣ 東京 😀 [SEP] unaffordable",
+    "the ice melts and " * 30,
+]
+LISTS = all_pairs(TEXTS)
+MAX_LEN = 48
+LETTERS = string.ascii_letters
+VOCABULARY = [
+    "[PAD]",
+    "[UNK]",
+    "[CLS]",
+    "[SEP]",
+    "[MASK]",
+    *LETTERS,
+    *(f"##{c}" for c in LETTERS),
+    "ice",
+    "?",
+]
+# Model → how torch_oracle.py reads it. It makes those without a slash.
+MODELS = {
+    TINY_BERT: "pooled",
+    "distilled": "pooled",
+    "sharded": "pooled",
+    "mean": "sentences",
+    "cls": "sentences",
+    "max": "sentences",
+    TINY_RANKER: "pairs",
+    "distilled_ranker": "pairs",
+}
+CONFIG = {
+    "vocab_size": len(VOCABULARY),
+    "hidden_size": 8,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "intermediate_size": 8,
+    "max_position_embeddings": 32,
+}
+
+
+@pytest.fixture(scope="session")
+def oracle(tmp_path_factory):
+    """Model → where it is, and PyTorch's outputs."""
+    python = os.environ.get("DETEXT_TORCH_PYTHON")
+    if not python:
+        missing("Set DETEXT_TORCH_PYTHON to the python that benchmarks/peers/install_torch.sh prints.")
+    folder = tmp_path_factory.mktemp("oracle")
+    job = {"texts": TEXTS, "max_len": MAX_LEN, "vocabulary": VOCABULARY, "models": MODELS}
+    (folder / "job.json").write_text(json.dumps(job))
+    script = Path(__file__).with_name("torch_oracle.py")
+    done = subprocess.run([python, script, folder], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    answers = json.loads((folder / "answers.json").read_text())
+    return {name: (name if "/" in name else str(folder / name), np.array(answers[name])) for name in MODELS}
+
+
+def pretrained(folder, name, rows=LISTS, **flags):
+    return Built(folder, rows, **{"ftr_ext": "bert", "bert_hub_url": name, "max_len": MAX_LEN, **flags})
+
+
+@pytest.mark.parametrize("name", [name for name, reader in MODELS.items() if reader != "pairs"])
+def test_a_bi_encoder_has_pytorchs_vectors_and_ranks_by_their_cosine(name, oracle, tmp_path):
+    place, expected = oracle[name]
+    built = pretrained(tmp_path, place)
+    [encoded] = built.model.deep.encoder([built.tokens(LISTS)["query"]], dropout=Dropout())
+    vectors = encoded.vectors.numpy()
+    np.testing.assert_allclose(unit(vectors) if MODELS[name] == "sentences" else vectors, expected, atol=1e-4)
+    cosines = unit(expected) @ unit(expected).T
+    np.testing.assert_allclose(built.scores(LISTS)[:, 0] / 20, cosines.ravel(), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", [name for name, reader in MODELS.items() if reader == "pairs"])
+def test_a_cross_encoder_has_pytorchs_scores(name, oracle, tmp_path):
+    place, expected = oracle[name]
+    built = pretrained(tmp_path, place)
+    assert built.spec.args.bert_mode == "cross"
+    np.testing.assert_allclose(built.scores(LISTS)[:, 0], expected, atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def products():
+    return read_jsonl(SAMPLES / "test.jsonl")[:12]
+
+
+@pytest.fixture(scope="module")
+def checkpoint_scores(products, tmp_path_factory):
+    """The cross-encoder's, from the text alone."""
+    texts = [{key: row[key] for key in ("query", "doc_title", "label")} for row in products]
+    return pretrained(tmp_path_factory.mktemp("text"), TINY_RANKER, texts).scores(texts)[:, 0]
+
+
+@pytest.fixture(scope="module")
+def untrained(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("run"), ftr_ext="bert", bert_hub_url=TINY_RANKER, num_train_steps=0)
+
+
+def scores_of(run, rows):
+    return np.array([row["score"] for row in load_model(run.out_dir).predict(rows)])
+
+
+def test_no_steps_rank_as_the_checkpoint_does_beside_ids_and_numbers(untrained, products, checkpoint_scores):
+    np.testing.assert_allclose(scores_of(untrained, products), checkpoint_scores, atol=1e-4)
+
+
+def test_a_few_steps_keep_the_ranking(untrained, products, checkpoint_scores, tmp_path):
+    run = train(tmp_path, ftr_ext="bert", bert_hub_url=TINY_RANKER, num_train_steps=5)
+    scores = scores_of(run, products)
+    assert np.abs(scores - checkpoint_scores).max() > 1e-3
+    assert np.corrcoef(scores, checkpoint_scores)[0, 1] > 0.98
+    assert run.dev["ndcg@10"] > untrained.dev["ndcg@10"] - 0.01
+
+
+def test_the_export_needs_no_hub(untrained, products, checkpoint_scores, tmp_path):
+    script = """
+import json, sys, detext
+model = detext.load_model(sys.argv[1])
+print(json.dumps([row["score"] for row in model.predict(json.load(sys.stdin))]))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script, untrained.export_dir],
+        input=json.dumps(products),
+        env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_allclose(json.loads(done.stdout), checkpoint_scores, atol=1e-4)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_rate_of_zero_freezes_bert_alone(tmp_path):
+    run = train(tmp_path / "run", ftr_ext="bert", bert_hub_url=TINY_BERT, lr_bert=0, weight_decay=0.5, l2=0.1)
+    before = weights.read(pretrained(tmp_path, TINY_BERT).variables)
+    after = weights.read(load_scorer(run.out_dir).variables)
+    in_bert = [name for name in after if name.startswith(weights.ENCODER)]
+    assert len(in_bert) == 39
+    assert all(np.array_equal(before[name], after[name]) for name in in_bert)
+    assert after["heads/0/last/kernel"].any()
+
+
+def from_scratch(folder, rows=LISTS, vocabulary=VOCABULARY, config=None, **flags):
+    (folder / "config.json").write_text(json.dumps(CONFIG | (config or {})))
+    (folder / "vocab.txt").write_text("\n".join(vocabulary))
+    files = {"bert_config_file": folder / "config.json", "vocab_file": folder / "vocab.txt"}
+    return Built(folder, rows, ftr_ext="bert", **files, **flags)
+
+
+@pytest.mark.parametrize("is_cased", [True, False])
+def test_from_scratch_the_vocabulary_tells_the_casing(is_cased, tmp_path):
+    vocabulary = [token for token in VOCABULARY if is_cased or token[-1] not in string.ascii_uppercase]
+    built = from_scratch(tmp_path, vocabulary=vocabulary)
+    ids = built.tokens(all_pairs(["Ab [MASK]"]))["query"].values.numpy()
+    assert [vocabulary[i] for i in ids] == ["[CLS]", "A" if is_cased else "a", "##b", "[MASK]", "[SEP]"]
+    assert built.spec.args.max_len == CONFIG["max_position_embeddings"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"config": {"model_type": "roberta"}}, "roberta is not BERT or DistilBERT.*all-MiniLM"),
+        ({"config": {"position_embedding_type": "alibi"}}, "alibi positions"),
+        ({"config": {"hidden_size": None}}, "needs hidden_size"),
+        ({"config": {"num_attention_heads": 3}}, "must divide"),
+        ({"config": {"hidden_act": "silu"}}, "activation silu"),
+        ({"config": {"vocab_size": 9}}, "vocab_size in the config is 9"),
+        ({"vocabulary": ["[UNK]", "[CLS]"]}, r"lacks \[SEP\]"),
+        ({"max_len": 33}, "at most 32"),
+        ({"bert_mode": "cross", "max_len": 3}, "no room"),
+        ({"bert_mode": "cross", "emb_sim_func": ["maxsim"]}, "Use --bert_mode bi"),
+        ({"bert_mode": "cross", "rows": [{"doc_text": ["a", "b"], "label": [1, 0]}]}, "needs query or user"),
+    ],
+)
+def test_a_bert_that_cannot_be_built_is_explained(change, message, tmp_path):
+    with pytest.raises(DetextError, match=message):
+        from_scratch(tmp_path, **change)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("https://tfhub.dev/tensorflow/bert_en_uncased_L-12_H-768_A-12/4", "TF Hub models are not loaded"),
+        ("https://www.kaggle.com/models/tensorflow/bert/TensorFlow2/x/4", "TF Hub models are not loaded"),
+        ("https://example.invalid/bert.tar.gz", "not a model's name"),
+        ("./no/such/folder", "no such folder"),
+    ],
+)
+def test_an_address_is_refused_without_a_request(name, message, monkeypatch):
+    for function in ("getaddrinfo", "socket"):
+        monkeypatch.setattr(socket, function, lambda *args, **kwargs: pytest.fail("A request was made."))
+    with pytest.raises(DetextError, match=message):
+        HubModel(name, "bert_hub_url")
+
+
+def in_tensors(change):
+    def damage(folder):
+        tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+        change(tensors)
+        safetensors.numpy.save_file(tensors, folder / "model.safetensors")
+
+    return damage
+
+
+def written(file, content):
+    return lambda folder: (folder / file).write_text(content)
+
+
+KEY = "encoder.layer.1.attention.self.key.weight"
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (in_tensors(lambda tensors: tensors.pop(KEY)), f"{KEY} is missing"),
+        (in_tensors(lambda tensors: tensors.update({KEY: tensors[KEY][:3]})), rf"{KEY} has shape \(3, 16\)"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "no model.safetensors"),
+        (lambda folder: (folder / "config.json").unlink(), "config.json cannot be found"),
+        (lambda folder: (folder / "tokenizer.json").unlink(), "tokenizer is missing"),
+        (written("model.safetensors", "cut"), "damaged"),
+        (written("config.json", "{"), "is not JSON"),
+        (written("config.json", "[1]"), "config.json must hold a JSON object"),
+        (written("config.json", '{"model_type": "mpnet"}'), "mpnet is not BERT"),
+        (written("tokenizer.json", '{"model": {"type": "Unigram"}}'), "tokenizer is Unigram"),
+        (written("added_tokens.json", '{"covid": 111}'), "'covid', are not supported"),
+        (written("1_Pooling/config.json", '{"pooling_mode_lasttoken": true}'), "'lasttoken', is not"),
+        (written("modules.json", '[{"type": "models.Dense", "path": "2"}]'), "Dense module"),
+        (written("saved_model.pb", ""), "TF Hub models are not loaded"),
+    ],
+)
+def test_a_damaged_or_foreign_folder_is_explained(damage, message, oracle, tmp_path):
+    folder = Path(shutil.copytree(oracle["mean"][0], tmp_path / "model"))
+    damage(folder)
+    with pytest.raises(DetextError, match=message):
+        pretrained(tmp_path, str(folder))
