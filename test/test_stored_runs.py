@@ -1,0 +1,81 @@
+"""Every kind of model that format 1 can hold still loads, scores as it did, and resumes."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from detext import DetextArg, load_model, run_detext
+from detext.cli.main import main
+from test.support import ROOT, read_jsonl
+
+FIXTURES = ROOT / "test/fixtures/format-1-kinds"
+RUNS = {run["name"]: run for run in read_jsonl(FIXTURES / "runs.jsonl")}
+FINISHED = [name for name in RUNS if name != "stopped"]
+
+
+@pytest.fixture
+def run(request, tmp_path, monkeypatch):
+    """Unpacks the named run beside its data. The checkpoints that it started from are not there."""
+    monkeypatch.chdir(shutil.copytree(FIXTURES, tmp_path / "stored"))
+    subprocess.run(["tar", "-xf", f"{request.param}.tar.xz"], check=True)
+    return RUNS[request.param]
+
+
+def args_of(run, *more):
+    return DetextArg.__from_argv__([*run["flags"].split(), *more])
+
+
+def assert_predicts_as_recorded(run, tolerance=1e-5, **options):
+    model, data = load_model(run["name"], **options), args_of(run).train_file
+    outputs = [row.get("probabilities") or [row["score"]] for row in model.predict(data)]
+    np.testing.assert_allclose(outputs, run["outputs"], atol=tolerance, rtol=tolerance)
+    return model
+
+
+def checkpoint(run, step):
+    return safetensors.numpy.load_file(f"{run['name']}/checkpoints/step-{step}/weights.safetensors")
+
+
+@pytest.mark.parametrize("run", FINISHED, indirect=True)
+def test_a_stored_model_gives_its_scores_and_metrics(run):
+    model = assert_predicts_as_recorded(run)
+    assert model.evaluate(args_of(run).dev_file).metrics == pytest.approx(run["metrics"], abs=1e-5)
+    if Path(f"{run['name']}.parquet").exists():
+        assert_predicts_as_recorded(run, document_vectors_file=f"{run['name']}.parquet")
+
+
+@pytest.mark.parametrize("run", FINISHED, indirect=True)
+def test_a_stored_report_is_rebuilt_with_its_figures(run, capsys):
+    main(["report", run["name"]])
+    comparison = json.loads(Path(run["name"], "metrics.json").read_text())["comparison"]
+    printed = capsys.readouterr().out
+    assert comparison["verdict"] in printed
+    assert all(f"{one['difference']:+.4f}" in printed for one in comparison["baselines"].values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("run", FINISHED, indirect=True)
+def test_a_stored_run_resumes_with_its_weights_and_optimizer_state(run, logged):
+    before = checkpoint(run, 2)
+    more = ["--resume_training", "--num_train_steps=3", "--noreport", "--learning_rate=0"]
+    # With rates this small the weights stay put, and with gradients this small the moments only decay.
+    more += ["--max_gradient_norm=1e-12", *["--lr_bert=1e-12"] * ("--lr_bert" in run["flags"])]
+    assert run_detext(args_of(run, *more)).steps == 3 and "Resuming from step 2." in logged
+    after = checkpoint(run, 3)
+    assert after.keys() == before.keys()
+    for name, values in before.items():
+        decay = 0.11 if name.startswith("optimizer/") else 0
+        np.testing.assert_allclose(after[name], values, rtol=decay, atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("run", ["stopped"], indirect=True)
+def test_a_run_that_was_stopped_midway_ends_as_it_would_have(run, logged):
+    assert not Path("stopped/export").exists()
+    assert run_detext(args_of(run, "--resume_training", "--noreport")).steps == 8
+    assert "Resuming from step 6." in logged
+    assert_predicts_as_recorded(run, tolerance=1e-4)
