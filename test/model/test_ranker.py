@@ -157,6 +157,29 @@ def test_ids_projections_wide_features_and_heads(flags, tmp_path):
     )
 
 
+def score_parts(built, rows):
+    fields, lexical, wide = built.features(rows)
+    return built.model.score_parts(built.model.encode(fields, Dropout()), lexical, wide, Dropout())
+
+
+def test_a_score_is_the_sum_of_its_named_parts(tmp_path):
+    built = Built(tmp_path, ROWS, **FLAGS)
+    shaken(built.model)
+    parts = score_parts(built, ROWS)
+    [table] = built.variables["shallow/tables/0"]
+    linear = [0.5 * table[0] + 2 * table[2] - table[3], -3 * table[2], table[1]]
+    assert list(parts) == ["head", "shallow_tower"]
+    np.testing.assert_allclose(parts["shallow_tower"], linear, atol=1e-6)
+    np.testing.assert_allclose(sum(parts.values()), built.scores(ROWS), atol=1e-6)
+
+
+def test_before_training_the_pretrained_part_is_the_whole_score(tmp_path):
+    built = Built(tmp_path, ROWS, ftr_ext="bert", bert_hub_url="cross-encoder/ms-marco-TinyBERT-L2-v2")
+    parts = score_parts(built, ROWS)
+    assert list(parts) == ["pretrained", "head"] and np.all(parts["pretrained"])
+    np.testing.assert_array_equal(parts["pretrained"], built.scores(ROWS))
+
+
 def test_an_unknown_task_gets_no_head(tmp_path):
     built = Built(tmp_path, ROWS, **FLAGS)
     features = built.features(ROWS)
