@@ -9,7 +9,10 @@ _HEAVY_KURTOSIS = 20.0
 
 @dataclass
 class DenseScale:
-    """For each feature: x → asinh(x / knee) where knee > 0, then (x − mean) / deviation."""
+    """The transform that standardizes dense features, with its parameters for each feature.
+
+    Where knee > 0, x first becomes asinh(x / knee). The result is then (x − mean) / deviation.
+    """
 
     knees: list[float]
     means: list[float]
@@ -18,7 +21,7 @@ class DenseScale:
 
     @classmethod
     def fit(cls, sample: np.ndarray) -> "DenseScale":
-        """`sample` is [documents, features], with NaN where a value is missing."""
+        """Fits the scale to `sample` [documents, features], which has NaN where a value is missing."""
         knees, means, deviations = [], [], []
         for feature in sample.T:
             known = feature[~np.isnan(feature)].astype(np.float64)
@@ -30,7 +33,10 @@ class DenseScale:
 
 
 def _knee(values: np.ndarray) -> float:
-    """Where a heavy-tailed feature turns from linear to logarithmic; 0 for one that is better left alone."""
+    """Returns the value at which a heavy-tailed feature's scale turns from linear to logarithmic.
+
+    Returns 0 for a feature that is not heavy-tailed, or whose kurtosis asinh would not halve.
+    """
     if not values.size or _kurtosis(values) < _HEAVY_KURTOSIS:
         return 0.0
     knee = float(np.quantile(np.abs(values[values != 0]), 0.1))

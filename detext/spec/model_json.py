@@ -53,7 +53,7 @@ def _encode_vocabularies(vocabularies: Vocabularies) -> Json:
     corpus, tokenizer = vocabularies.corpus, vocabularies.tokenizer
     return {
         "tokens": vocabularies.tokens,
-        # A tokenizer's options are stored under its name. Format 1 always has the first name.
+        # A tokenizer's options are stored under its name. Format 1 always has the key "wordpiece".
         "wordpiece": None,
         **({tokenizer.name: tokenizer.options} if tokenizer else {}),
         "ids": vocabularies.ids,

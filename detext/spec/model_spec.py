@@ -12,7 +12,10 @@ from detext.spec.vocabularies import Vocabularies
 
 @dataclasses.dataclass
 class ModelSpec:
-    """A run's flags, and what it took from its data and side files. `model_json` stores it."""
+    """A model's description: its run's flags, and what the run took from its data and side files.
+
+    `model_json` stores it.
+    """
 
     args: DetextArg  # Resolved: no default is left to choose.
     class_names: list[str]
@@ -33,7 +36,10 @@ class ModelSpec:
 
 
 def normalizes_words(args: NetworkArgs) -> bool:
-    """Whether case and accents are folded. As in DeText, a given word list means that text is prepared."""
+    """Whether case and accents are folded.
+
+    As in the original DeText, a --vocab_file means that the text is already preprocessed, except for BERT.
+    """
     return not args.vocab_file or args.ftr_ext == "bert"
 
 

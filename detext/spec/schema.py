@@ -1,4 +1,4 @@
-"""The role of each column."""
+"""The schema, which gives each column of the data its role."""
 
 import dataclasses
 import functools
@@ -7,19 +7,19 @@ from detext.args.composites import DataArgs
 from detext.args.groups import BINARY, RANKING
 from detext.args.label_map import parse_label_map
 
-# The roles of `signals`. The last is also the column that takes the scores of --teacher.
+# The keys of `Schema.signal_roles`. TEACHER_SCORE also names the column that takes the scores of --teacher.
 POSITION, PROPENSITY, TEACHER_SCORE = "position", "propensity", "<teacher score>"
-# A model without text does not read its query, which still says which lists belong together.
+# The query column of a model without text. It is no feature, but it says which lists belong together.
 UNREAD_QUERY = "query"
 # The column that holds the labels of the relevant documents that a TREC run did not retrieve.
 UNRETRIEVED = "unretrieved_labels"
-# In TFRecords, DeText's label for a document that only fills its list.
+# The label that marks a padding document in DeText's TFRecords.
 PADDING = -1.0
 
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
-    """Column names by role; an empty name means that there is no such column."""
+    """The data's column names by role, with its task and sizes. An empty name means no such column."""
 
     task: str
     label: str
@@ -28,9 +28,9 @@ class Schema:
     doc_text: list[str]
     user_ids: list[str]
     doc_ids: list[str]
-    dense: dict[str, int]  # Column → width.
-    sparse: dict[str, int]  # Column → number of features.
-    shallow: dict[str, int]
+    dense: dict[str, int]  # The width of each column.
+    sparse: dict[str, int]  # The number of features of each column.
+    shallow: dict[str, int]  # The number of features of each sparse column of the shallow tower.
     weight: str
     uid: str
     doc_key: str
@@ -39,7 +39,7 @@ class Schema:
     num_classes: int
     class_names: list[str]  # Empty where the labels are numbers.
     label_map: dict[str, float]
-    absent_label: float | None  # What a list without labels gets; None where that is an error.
+    absent_label: float | None  # The label that replaces a missing one; None where that is an error.
     position: str
     propensity: str
     teacher_score: str
@@ -48,7 +48,7 @@ class Schema:
 
     @classmethod
     def of(cls, args: DataArgs, class_names: list[str]) -> "Schema":
-        """`args` must have been resolved against the data."""
+        """Builds the schema from `args`, which must have been resolved against the data."""
         shallow = args.shallow_tower_sparse_ftrs_column_names
         return cls(
             task=args.task_type,
@@ -78,7 +78,7 @@ class Schema:
         )
 
     def as_stored(self) -> "Schema":
-        """For reading converted records, whose labels are numbers already."""
+        """Returns the schema for reading converted records, whose labels are numbers already."""
         return dataclasses.replace(self, class_names=[], label_map={})
 
     @property
@@ -92,12 +92,12 @@ class Schema:
 
     @property
     def outputs(self) -> int:
-        """Scores for each document."""
+        """The number of scores that the model gives each document."""
         return 1 if self.task in (RANKING, BINARY) else self.num_classes
 
     @property
     def list_text(self) -> list[str]:
-        """Text columns with one value a list: the user's, then the query."""
+        """The text columns that have one value for each list: the user's, then the query."""
         return [*self.user_text, self.query] if self.query else self.user_text
 
     @property
@@ -110,15 +110,17 @@ class Schema:
 
     @property
     def list_strings(self) -> list[str]:
+        """The text and id columns that have one value for each list."""
         return self.list_text + self.user_ids
 
     @property
     def doc_strings(self) -> list[str]:
+        """The text and id columns that have one value for each document."""
         return self.doc_text + self.doc_ids
 
     @property
     def all_sparse(self) -> dict[str, int]:
-        """A column that serves both towers must fit the smaller."""
+        """The number of features of each sparse column. One that serves both towers gets the smaller."""
         both = self.sparse.keys() & self.shallow.keys()
         return (
             self.sparse | self.shallow | {name: min(self.sparse[name], self.shallow[name]) for name in both}
@@ -126,32 +128,33 @@ class Schema:
 
     @functools.cached_property
     def signal_roles(self) -> dict[str, str]:
-        """Role → column, for the numbers of each document that the loss reads and the model does not."""
+        """The column of each signal, by role. A signal is a per-document number for the loss only."""
         columns = {POSITION: self.position, PROPENSITY: self.propensity, TEACHER_SCORE: self.teacher_score}
         return {role: name for role, name in columns.items() if name}
 
     @functools.cached_property
     def signals(self) -> list[str]:
+        """The position, propensity and teacher score columns that are in use."""
         return list(self.signal_roles.values())
 
     @functools.cached_property
     def notes(self) -> list[str]:
-        """The columns that a report reads."""
+        """The columns that a report reads: the baseline and the slices."""
         return list(dict.fromkeys(filter(None, [self.baseline, *self.slices])))
 
     @functools.cached_property
     def inputs(self) -> set[str]:
-        """The columns that training reads, but for sparse ones."""
+        """The columns that training reads, except the sparse ones."""
         strings = [*self.list_strings, *self.doc_strings]
         return {*strings, *self.dense, *self.signals, self.label, self.weight, self.task_id} - {""}
 
     def sparse_keys(self, column: str) -> list[str]:
-        """Where a record keeps a sparse column: document numbers (in ranking), feature numbers, values."""
+        """Returns a sparse column's keys in a record: document numbers (if ranking), features, values."""
         suffixes = ("indices0", "indices1", "values") if self.ranks else ("indices0", "values")
         return [f"{column}_{suffix}" for suffix in suffixes]
 
     def roles(self) -> dict[str, list[str]]:
-        """The columns in use, for a person."""
+        """Returns the columns in use by role, worded for display."""
         roles = {
             "label": [self.label],
             "query": [self.query],

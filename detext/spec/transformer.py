@@ -14,11 +14,11 @@ class TransformerSpec:
     width: int
     layers: int
     heads: int
-    inner_width: int  # Of the feed-forward layer.
+    inner_width: int  # The width of the feed-forward layer.
     positions: int
-    sides: int  # Token types; 0 in a family that has none.
+    sides: int  # The number of token types; 0 in a family that has none.
     activation: str
-    epsilon: float  # Of layer normalisation.
+    epsilon: float  # The epsilon of layer normalisation.
     hidden_dropout: float
     attention_dropout: float
     pooling: str  # cls, mean or max; or tanh or relu, for a dense layer with that activation on [CLS].

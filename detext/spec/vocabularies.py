@@ -13,8 +13,9 @@ class Corpus:
     """Statistics of the training documents, which the lexical signals need."""
 
     documents: int = 0
-    frequencies: dict[str, int] = field(default_factory=dict)  # Word → documents that have it in any field.
-    mean_lengths: dict[str, float] = field(default_factory=dict)  # Column → words.
+    # For each word, the number of documents that have it in any field.
+    frequencies: dict[str, int] = field(default_factory=dict)
+    mean_lengths: dict[str, float] = field(default_factory=dict)  # Each column's mean length, in words.
 
     def idf(self, frequency: int) -> float:
         """Returns BM25's log(1 + (n − f + ½) / (f + ½)), for a word that f of the n documents have."""
@@ -23,10 +24,10 @@ class Corpus:
 
 @dataclass
 class TokenizerSpec:
-    """Names a subword tokenizer, and holds its settings."""
+    """The name and the settings of a subword tokenizer."""
 
     name: str  # A key of registry.TOKENIZERS.
-    # Stored as they are. Every tokenizer has the special tokens "start", "end" and "unknown" among them.
+    # Written to model.json as they are. They always include the special tokens "start", "end" and "unknown".
     options: dict[str, Any]
 
 

@@ -4,5 +4,5 @@ import numpy as np
 
 Weights = dict[str, np.ndarray]
 
-# The weights that files can supply. The last is the prefix of all the text encoder's names.
+# The names of the weights that files can supply. ENCODER is the prefix of all the text encoder's weights.
 WORD_TABLE, ID_TABLE, ENCODER = "deep/encoder/words", "deep/ids", "deep/encoder/"

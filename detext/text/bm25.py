@@ -11,7 +11,12 @@ _K1, _B = 1.2, 0.75
 
 
 def bm25(queries: list[bytes], lists: list[list[bytes]]) -> np.ndarray:
-    """[N], with the statistics of these documents. BM25 libraries score a whole corpus for each query."""
+    """Returns the BM25 score of each document for its list's query, [documents of all lists].
+
+    A score is Σ idf · tf / (tf + k1 · (1 − b + b · length / mean length)) over the query's distinct words.
+    The statistics come from the distinct texts in `lists`. BM25 libraries do not fit here, as they score
+    a whole corpus for each query.
+    """
     counts = {text: Counter(plain_words(text)) for texts in lists for text in texts}
     frequencies = Counter(word for words in counts.values() for word in words)
     mean_length = max(sum(words.total() for words in counts.values()) / len(counts), 1e-9)

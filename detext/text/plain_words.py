@@ -7,4 +7,5 @@ _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff
 
 
 def plain_words(text: bytes) -> list[str]:
+    """Returns the case-folded words of UTF-8 text, without punctuation."""
     return _WORD.findall(text.decode().casefold())
