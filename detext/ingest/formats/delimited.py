@@ -1,4 +1,4 @@
-"""CSV and TSV, as people save them."""
+"""Reads CSV and TSV files, and detects their separator, quoting and encoding."""
 
 import csv
 import itertools
@@ -13,18 +13,19 @@ from detext.ingest.formats.header import LOOK_AHEAD, Numbered, find_header, tabl
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, lines_of
 
-_START = r"(?![\s\S]{0,64}[\x00-\x08])"  # Any text.
+_START = r"(?![\s\S]{0,64}[\x00-\x08])"  # Matches any text: there is no binary byte near the start.
 
 _SEPARATORS = ",\t;|"
 _TAB_FIELD = r'(?:"[^"]*(?:""[^"]*)*"|[^"\t\r\n]*)'
 _WELL_QUOTED = re.compile(rf"{_TAB_FIELD}(?:\t{_TAB_FIELD})*\r?\n?")
-_LONGEST_QUOTE = 1000  # Lines.
+_LONGEST_QUOTE = 1000  # The most lines that are searched for a closing quote.
 _UNDECODED = re.compile(r"\w{0,20}[\udc80-\udcff]\w{0,20}")
 _NOT_WESTERN = re.compile(r"[\udc80-\udcff]{4}")
 _DECIMAL_COMMA = re.compile(r"\s*[+-]?[\d.]*\d,\d+\s*")
 
 
 def rows(path: str, reading: Reading, separator: str = "") -> Iterator[Row]:
+    """Yields the rows of a delimited file. Without a `separator`, it is detected from the first lines."""
     first = [line for line in itertools.islice(_lines(path, reading), LOOK_AHEAD) if line.strip()]
     separator = separator or max(_SEPARATORS, key=lambda one: _fitness(first, one, reading))
     cells = (cell for line in first for cell in line.split(separator))
@@ -39,14 +40,17 @@ def tab_rows(path: str, reading: Reading) -> Iterator[Row]:
 
 
 def triple_rows(path: str, reading: Reading) -> Iterator[Row]:
-    """MS MARCO's layout, which has no header."""
+    """Yields the rows of an MS MARCO triples file: query, positive and negative, with tabs and no header."""
     table = itertools.chain([(0, ["query", "positive", "negative"])], cells_of(path, "\t", reading))
     return table_rows(table, f"{path}, line", reading)
 
 
 def cells_of(path: str, separator: str, reading: Reading, is_spaced: bool = False) -> Iterator[Numbered]:
-    """Each row that is not blank, with the number of its first line. `is_spaced` is for `a, b, c`."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))  # The module has only this one limit.
+    """Yields the line number and the cells of each row that is not blank.
+
+    `is_spaced` skips the spaces after a separator, as in `a, b, c`.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))  # csv has only a global limit.
     is_bare = separator == "\t" and _has_bare_quotes(_lines(path, reading))
     quoting: Any = csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL
     lines = _lines(path, reading)
@@ -67,7 +71,7 @@ def cells_of(path: str, separator: str, reading: Reading, is_spaced: bool = Fals
 
 
 def _fitness(lines: list[str], separator: str, reading: Reading) -> tuple[int, int]:
-    """How well a separator explains a file's first lines: by known names, then by rows like the header."""
+    """Scores a separator on a file's first lines: (known column names, rows as wide as the header)."""
     table = [[cell.strip('"\r\n') for cell in line[:100_000].split(separator)] for line in lines] or [[]]
     header, known = find_header(table, reading)
     width = len(table[header])
@@ -94,6 +98,7 @@ def _has_bare_quotes(lines: Iterable[str]) -> bool:
 
 
 def _lines(path: str, reading: Reading) -> Iterator[str]:
+    """Yields the file's lines. One that cannot be decoded is read as Windows-1252 if it can be that."""
     has_warned = False
     with storage.open_text(path, reading.args.encoding, newline="") as text:
         for line in lines_of(text, path):
@@ -120,7 +125,10 @@ def _has_undecoded(line: str) -> bool:
 
 
 def _as_windows_1252(text: str) -> str:
-    """Empty if it cannot be that. Excel writes it, and has runs of such bytes only for other alphabets."""
+    """Returns the text decoded again as Windows-1252, which Excel writes; "" if it cannot be that.
+
+    A run of four undecoded bytes is taken for another alphabet.
+    """
     try:
         return "" if _NOT_WESTERN.search(text) else text.encode(errors="surrogateescape").decode("cp1252")
     except UnicodeError:

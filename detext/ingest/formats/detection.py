@@ -15,7 +15,7 @@ _REFUSED = {
 
 
 def format_of(path: str, given: str | None = None) -> str | None:
-    """A key of FORMATS, judged by content unless one is `given`; None for an empty file."""
+    """Returns the file's format as a key of FORMATS, detected unless it is `given`; None if it is empty."""
     with storage.open_read(path) as stream, storage.decompressed(stream, path) as content:
         head = content.read(_HEAD_BYTES)
     if not head or given:

@@ -10,7 +10,10 @@ from detext.ingest.formats.row import Row
 
 
 class Format(NamedTuple):
-    """A reader of files, and a test of a file's first bytes. Without the test, only a flag chooses it."""
+    """A file format: a reader of its rows, and a test that recognises a file's first bytes.
+
+    A format without the test is used only when --input_format names it.
+    """
 
     rows: Callable[[str, Reading], Iterator[Row]]
     recognises: Callable[[bytes], object] = lambda head: False

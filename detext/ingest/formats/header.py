@@ -1,4 +1,4 @@
-"""What delimited text and spreadsheets share: a header, which may lie below a title, and cells under it."""
+"""Finds the header of a delimited file or a spreadsheet, even below a title, and reads the rows under it."""
 
 import ast
 import itertools
@@ -13,7 +13,7 @@ from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import MAX_COLUMNS, Row
 
 Cells = Sequence[Any]
-Numbered = tuple[int, Cells]
+Numbered = tuple[int, Cells]  # A row's number in its file, and its cells.
 
 LOOK_AHEAD = 200
 _TITLE_ROWS = 20
@@ -28,9 +28,10 @@ def is_blank(cells: Cells) -> bool:
 
 
 def find_header(first: Sequence[Cells], reading: Reading) -> tuple[int, int]:
-    """The index of the header among a table's `first` rows, and how many of its names are known.
+    """Returns the index of the header among a table's `first` rows, and how many of its names are known.
 
-    It is the row with the most known names or, with none, the first that is about as wide as the table.
+    The header is the row with the most known names or, with none, the first that is about as wide as the
+    table.
     """
     names = [[str(cell) for cell in cells if not is_blank([cell])] for cells in first[:_TITLE_ROWS]]
     width = Counter(map(len, names)).most_common(1)[0][0]
@@ -43,7 +44,7 @@ def find_header(first: Sequence[Cells], reading: Reading) -> tuple[int, int]:
 def table_rows(
     table: Iterable[Numbered], place: str, reading: Reading, has_decimal_commas: bool = False
 ) -> Iterator[Row]:
-    """`table` gives each row that is not blank, with its number."""
+    """Yields a Row for each row below the header. `table` gives the non-blank rows with their numbers."""
     remaining = iter(table)
     first = list(itertools.islice(remaining, LOOK_AHEAD))
     if not first:
@@ -69,7 +70,7 @@ def table_rows(
 
 
 def _fits(cells: Cells, names: list[str], header: Cells) -> bool:
-    """Spreadsheets pad rows with empty cells."""
+    """Whether a row and the header differ in length only by blank cells, with which spreadsheets pad."""
     return is_blank(cells[len(names) :]) and is_blank(header[len(cells) :])
 
 
@@ -84,12 +85,13 @@ def _names(header: Cells, where: str, reading: Reading) -> list[str]:
 
 
 def _holds_lists(column: int, body: list[Numbered]) -> bool:
-    """Whether a table of lists was saved as text, as pandas does."""
+    """Whether the column's cells are lists that were saved as text, as pandas saves them."""
     cells = [cells[column] for _, cells in body if not is_blank(cells[column : column + 1])]
     return bool(cells) and all(isinstance(_as_list(cell), list) for cell in cells)
 
 
 def _as_list(cell: Any) -> Any:
+    """Parses a list in JSON, Python or NumPy notation. Other cells stay, but empty ones become None."""
     if not (isinstance(cell, str) and cell.startswith("[")):
         return cell or None
     try:

@@ -1,4 +1,4 @@
-"""JSON Lines, and a JSON array of objects. Both are read one object at a time."""
+"""Reads JSON Lines, and a JSON array of objects, one object at a time."""
 
 import json
 import re
@@ -45,7 +45,7 @@ def array_rows(path: str, reading: Reading) -> Iterator[Row]:
 
 
 class _Array:
-    """The items of an array, through a window that holds at least the one being read."""
+    """A streaming parser of a JSON array. Its window of text holds at least the item being read."""
 
     def __init__(self, text: TextIO, place: str) -> None:
         self._text, self._place = text, place
@@ -88,6 +88,7 @@ class _Array:
                 raise self._error(_cause(error)) from None
 
     def _widen(self) -> bool:
+        """Drops the parsed text from the window and reads more. Returns whether there was more."""
         rest = self._window[self._start :]
         if len(rest) > MAX_RECORD_BYTES:
             raise too_large(f"{self._place} {self._number}")

@@ -1,4 +1,4 @@
-"""Parquet files, and the partition columns that Spark keeps in the names of their folders."""
+"""Reads Parquet files, and the partition columns that Spark keeps in the names of their folders."""
 
 import re
 from collections.abc import Iterator
@@ -37,6 +37,7 @@ def rows(path: str, reading: Reading) -> Iterator[Row]:
 
 
 def dicts_of(batch: pa.RecordBatch, reading: Reading) -> Iterator[dict[str, Any]]:
+    """Returns the batch's rows as dicts, with the column names spelled as the flags spell them."""
     names = reading.spelled(batch.schema.names)
     return (dict(zip(names, row, strict=True)) for row in zip(*map(_values, batch.columns), strict=True))
 
@@ -62,6 +63,7 @@ def _batches(file: pq.ParquetFile, path: str, reading: Reading) -> Iterator[pa.R
 
 
 def _partition(path: str, reading: Reading) -> dict[str, Any]:
+    """Returns the columns that the path's `name=value` folders give to every row of the file."""
     pairs = re.findall(r"(?:^|/)(\w+)=([^/]*)(?=/)", path)
     values = (None if value == _NULL_PARTITION else unquote(value) for _, value in pairs)
     return dict(zip(reading.spelled(name for name, _ in pairs), values, strict=True))

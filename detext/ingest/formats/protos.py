@@ -1,14 +1,15 @@
 """The protocol buffers that we read and write, by their field numbers.
 
-Two of them belong to TensorFlow Serving, which is not a dependency. Declaring tf.train.Example here too
-lets data be converted without the seconds and the memory that importing TensorFlow takes.
+ExampleListWithContext and PredictionLog belong to TensorFlow Serving, which is not a dependency.
+Declaring tf.train.Example here too lets data be converted without the seconds and the memory that
+importing TensorFlow takes.
 """
 
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-# Message → field → its number and type. "*" marks a repeated field, and "=" a map from strings.
+# Each message's fields, with their numbers and types. "*" marks a repeated field, and "=" a map from strings.
 _MESSAGES = {
     "BytesList": {"value": (1, "*bytes")},
     "FloatList": {"value": (1, "*float")},

@@ -13,11 +13,11 @@ _ERRORS_SHOWN = 5
 
 @dataclasses.dataclass
 class Reading:
-    """One pass over an input."""
+    """The state of one pass over an input: its flags, the bad rows so far, and the warnings given."""
 
     args: DataArgs
     takes_all: bool = True  # Otherwise a format may leave out the columns that no flag names.
-    said: set[str] = dataclasses.field(default_factory=set)  # Shared by the passes over one input.
+    said: set[str] = dataclasses.field(default_factory=set)  # Warnings given in any pass over this input.
     bad_rows: int = 0
     errors: list[str] = dataclasses.field(default_factory=list)
 
@@ -25,16 +25,18 @@ class Reading:
         self._wanted = {names.fold(name): name for name in names.named_by(self.args)}
 
     def spelled(self, header: Iterable[str]) -> list[str]:
-        """A header's names, as the flags spell those that differ only in case and spacing."""
+        """Returns a header's names, respelled as in the flags where they differ only in case and spacing."""
         header = [name.strip() for name in header]
         wanted = (self._wanted.get(names.fold(name), name) for name in header)
         return [name if theirs in header else theirs for name, theirs in zip(header, wanted, strict=True)]
 
     def knows(self, name: str) -> bool:
+        """Whether a flag names the column, or its name is a conventional one."""
         return names.fold(name) in self._wanted or names.is_usual(name)
 
     def needs(self, name: str) -> bool:
-        stems = (name, name.rpartition("_")[0])  # A sparse column has several parts.
+        """Whether a format must read the column in this pass."""
+        stems = (name, name.rpartition("_")[0])  # A sparse column is stored as NAME_values and so on.
         return (
             self.takes_all
             or names.is_label(name)
@@ -43,7 +45,7 @@ class Reading:
         )
 
     def reject(self, error: DetextError, rows: int = 1) -> None:
-        """Raises `error`, unless --max_bad_rows allows it."""
+        """Counts `rows` bad rows, and raises `error` unless --max_bad_rows allows that many."""
         self.bad_rows += rows
         if self.bad_rows > self.args.max_bad_rows:
             if self.args.max_bad_rows:
@@ -53,11 +55,13 @@ class Reading:
             self.errors.append(str(error))
 
     def warn(self, message: str) -> None:
+        """Logs a warning, once for each input."""
         if message not in self.said:
             self.said.add(message)
             log.warning(message)
 
     def report(self, origin: str) -> None:
+        """Warns of the bad rows that were left out, if any, and shows the first errors."""
         if self.bad_rows:
             heading = (
                 f"{origin}: {self.bad_rows:,} bad rows are left out, as --max_bad_rows allows. The first:"

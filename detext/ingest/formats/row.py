@@ -12,6 +12,8 @@ MAX_COLUMNS = 20_000
 
 
 class Row(NamedTuple):
+    """One unchecked record of an input: its values by column name, and where it came from."""
+
     values: Mapping[str, Any]
     place: str  # Such as "train.jsonl, line".
     number: int | None = None
@@ -21,6 +23,7 @@ class Row(NamedTuple):
 
     @property
     def where(self) -> str:
+        """The row's location for messages, such as "train.jsonl, line 7"."""
         return self.place if self.number is None else f"{self.place} {self.number}"
 
     def error(self, column: str, problem: str) -> DetextError:
@@ -28,17 +31,19 @@ class Row(NamedTuple):
 
 
 def too_large(where: str) -> DetextError:
+    """Returns the error for a record of more than MAX_RECORD_BYTES."""
     return DetextError(f"{where} is larger than the limit of {MAX_RECORD_BYTES >> 20} MB. Split the list.")
 
 
 def too_long(where: str) -> DetextError:
+    """Returns the error for a list of more than MAX_LIST_SIZE documents."""
     return DetextError(
         f"{where}: the list passes the limit of {MAX_LIST_SIZE:,} documents. Split it, or check its key."
     )
 
 
 def lines_of(text: TextIO, path: str) -> Iterator[str]:
-    """Never more than the limit is held, however far a compressed line unfolds."""
+    """Yields the lines, and refuses one over MAX_RECORD_BYTES without decompressing the rest of it."""
     number = 1
     while line := text.readline(MAX_RECORD_BYTES + 1):
         if len(line) > MAX_RECORD_BYTES:

@@ -1,4 +1,4 @@
-"""Excel's .xlsx. Formulas are never computed: their saved values are read."""
+"""Reads Excel's .xlsx files. Formulas are never computed: their saved values are read."""
 
 import contextlib
 import itertools
@@ -33,6 +33,7 @@ def rows(path: str, reading: Reading) -> Iterator[Row]:
 
 @contextlib.contextmanager
 def _explained(path: str) -> Iterator[None]:
+    """Turns any error from reading the spreadsheet into a DetextError."""
     try:
         yield
     except DetextError:
@@ -55,7 +56,7 @@ def _workbook(stream: BinaryIO, data_only: bool) -> Any:
     import openpyxl  # Slow to import, and only this format needs it.
 
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They are about styles, which we do not read.
+        warnings.simplefilter("ignore")  # openpyxl warns about styles, which we do not read.
         workbook = openpyxl.load_workbook(stream, read_only=True, data_only=data_only)
     for sheet in workbook.worksheets:
         sheet.reset_dimensions()  # Some programs state a wrong size, which would cut rows off.
@@ -63,7 +64,7 @@ def _workbook(stream: BinaryIO, data_only: bool) -> Any:
 
 
 def _sheet_name(workbook: Any, path: str, reading: Reading) -> str:
-    """The sheet whose header has the most known names."""
+    """Returns the name of the sheet whose header has the most known column names."""
     known = {}
     for sheet in workbook.worksheets:
         if first := [row for row in itertools.islice(sheet.values, LOOK_AHEAD) if not is_blank(row)]:
@@ -75,6 +76,7 @@ def _sheet_name(workbook: Any, path: str, reading: Reading) -> str:
 
 
 def _cells(values: Any, formulas: Any, place: str, reading: Reading) -> Iterator[Numbered]:
+    """Yields each non-blank row's number and cells. A row with a formula that has no saved value is bad."""
     width = 0
     for number, (row, written) in enumerate(zip(values.rows, formulas.rows, strict=True), start=1):
         pairs = zip(row, written, strict=True)
@@ -94,7 +96,7 @@ def _value(cell: Any) -> Any:
     value = cell.value
     if isinstance(value, str):
         return re.sub(r"_x(00[01][0-9A-F])_", lambda escape: chr(int(escape[1], 16)), value)
-    if type(value) is int and re.fullmatch("00+", cell.number_format):  # Leading zeros, as they are shown.
+    if type(value) is int and re.fullmatch("00+", cell.number_format):  # Keep the zeros that Excel shows.
         return str(value).zfill(len(cell.number_format))
     return value
 

@@ -1,4 +1,7 @@
-"""LETOR and SVMlight: `label qid:7 1:0.5 3:2 # comment`. LightGBM keeps the lists' sizes in FILE.query."""
+"""Reads LETOR and SVMlight files, whose lines are `label qid:7 1:0.5 3:2 # comment`.
+
+LightGBM's variant keeps the sizes of the lists in FILE.query.
+"""
 
 import itertools
 import re
@@ -23,6 +26,8 @@ _DOC_KEY = re.compile(r"\s*doc_?id\s*[=:]\s*(\S+)", re.IGNORECASE)
 
 
 class Line(NamedTuple):
+    """One parsed line: a document's label, its keys, and its ascending feature numbers with their values."""
+
     number: int
     label: str
     uid: str | None
@@ -32,7 +37,7 @@ class Line(NamedTuple):
 
 
 def rows(path: str, reading: Reading) -> Iterator[Row]:
-    """One for each line or, with a file of sizes, for each list. A feature that is left out is 0."""
+    """Yields a row for each line or, with a file of list sizes, for each list. An omitted feature is 0."""
     place, sizes = f"{path}, line", _sizes(path)
     if sizes is None:
         for line in filter(None, lines(path, reading)):
@@ -54,7 +59,7 @@ def rows(path: str, reading: Reading) -> Iterator[Row]:
 
 
 def lines(path: str, reading: Reading) -> Iterator[Line | None]:
-    """None stands for a bad line that is allowed."""
+    """Yields each line that has data, parsed; None for a bad line that --max_bad_rows allows."""
     with storage.open_text(path, reading.args.encoding) as text:
         for number, line in enumerate(lines_of(text, path), start=1):
             content, _, comment = line.lstrip("\ufeff").partition("#")
@@ -86,6 +91,7 @@ def _parse(content: str, comment: str, number: int, path: str, reading: Reading)
 
 
 def _features(line: Line, place: str, reading: Reading) -> dict[str, Any]:
+    """Returns a line's features as the dense columns, or the sparse column, that the flags ask for."""
     args = reading.args
     first = 1 if args.first_feature is None else args.first_feature
     features, values = line.features - first, line.values
@@ -113,6 +119,7 @@ def _features(line: Line, place: str, reading: Reading) -> dict[str, Any]:
 
 
 def _list(group: list[Line], place: str, reading: Reading) -> dict[str, Any]:
+    """Returns the columns of the list whose documents are these lines."""
     docs = [_features(line, place, reading) for line in group]
     values: dict[str, Any] = {name: [doc[name] for doc in docs] for name in docs[0]}
     for name in [name.removesuffix("_indices0") for name in values if name.endswith("_indices0")]:
@@ -126,6 +133,7 @@ def _list(group: list[Line], place: str, reading: Reading) -> dict[str, Any]:
 
 
 def sizes_file(path: str) -> str | None:
+    """Returns the path of the .query or .group file that holds the lists' sizes; None if there is none."""
     stems = (path, re.sub(r"\.(gz|bz2|xz|zst)$", "", path))
     return next(filter(storage.is_file, (stem + suffix for stem in stems for suffix in SIZE_SUFFIXES)), None)
 

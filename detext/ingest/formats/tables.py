@@ -1,4 +1,4 @@
-"""Tables in memory: pandas, Polars, Arrow, or any iterable of dicts."""
+"""Reads tables in memory: pandas, Polars, Arrow, or any iterable of dicts."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -35,7 +35,7 @@ def _dicts(table: Any, reading: Reading) -> Iterator[Any]:
 
 
 def _pandas_dicts(frame: Any, reading: Reading) -> Iterator[dict[str, Any]]:
-    """Not through Arrow, which refuses a column that mixes types."""
+    """Yields a DataFrame's rows as dicts. It avoids Arrow, which refuses a column that mixes types."""
     keys = [name for name in frame.index.names if name and name not in frame.columns]
     frame = frame.reset_index(keys) if keys else frame
     names = reading.spelled(map(str, frame.columns))

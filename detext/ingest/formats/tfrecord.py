@@ -1,4 +1,4 @@
-"""TFRecord files of tf.train.Example, or of TF-Ranking's ExampleListWithContext.
+"""Reads TFRecord files of tf.train.Example, or of TF-Ranking's ExampleListWithContext.
 
 Training reads them with tf.data. This reader serves the checks: it can say which record is damaged.
 """
@@ -24,11 +24,16 @@ _FOOTER = struct.Struct("<I")  # A checksum of the record.
 
 
 def recognises(head: bytes) -> bool:
+    """Whether the bytes start with a TFRecord header: a length and its correct checksum."""
     return len(head) >= _HEADER.size and _HEADER.unpack_from(head)[1] == _checksum(head[:8])
 
 
 def recognises_lists(head: bytes) -> bool:
-    """Either record starts with field 1, twice over. Only a list then starts a third, which is no name."""
+    """Whether the bytes start a TFRecord file of ExampleListWithContext, as opposed to tf.train.Example.
+
+    Both messages open with three nested length-delimited fields. In an Example the third holds a feature's
+    name; in a list it holds yet another field.
+    """
     record = head[_HEADER.size :]
     for _ in range(3):
         length = re.match(rb"[\x0a\x12][\x80-\xff]{0,4}[\x00-\x7f]", record)
@@ -37,7 +42,7 @@ def recognises_lists(head: bytes) -> bool:
 
 
 def compression_of(path: str) -> str | None:
-    """The file's compression as tf.data names it; None if tf.data cannot read it."""
+    """Returns the file's compression as tf.data names it; None if tf.data cannot read it."""
     with storage.open_read(path) as stream:
         head = stream.read(_HEADER.size)
     if recognises(head):
@@ -51,17 +56,19 @@ def rows(path: str, reading: Reading | None = None) -> Iterator[Row]:
 
 
 def rows_in(content: IO[bytes], path: str) -> Iterator[Row]:
+    """Yields a row for each tf.train.Example in a decompressed stream. `path` names it in errors."""
     place = f"{path}, record"
     for number, record in enumerate(records_in(content, path), start=1):
         yield example_row(record, place, number)
 
 
 def example_row(record: bytes, place: str, number: int) -> Row:
+    """Parses one serialized tf.train.Example into a row."""
     return Row(_features(_parsed(Example, record, f"{place} {number}")), place, number, is_example=True)
 
 
 def list_rows(path: str, reading: Reading) -> Iterator[Row]:
-    """Of ExampleListWithContext. A dense feature that a document leaves out is missing."""
+    """Yields a row for each ExampleListWithContext. A dense feature that a document omits is missing."""
     place = f"{path}, record"
     with storage.open_read(path) as stream, storage.decompressed(stream, path) as content:
         for number, record in enumerate(records_in(content, path), start=1):
@@ -78,6 +85,7 @@ def _dense_names(reading: Reading) -> list[str]:
 
 
 def records_in(content: IO[bytes], path: str) -> Iterator[bytes]:
+    """Yields the serialized records of a decompressed stream. Raises at a truncated or damaged one."""
     for number in itertools.count(1):
         try:
             record = _next_record(content, f"{path}, record {number}")
@@ -90,7 +98,7 @@ def records_in(content: IO[bytes], path: str) -> Iterator[bytes]:
 
 
 def framed(record: bytes) -> bytes:
-    """The record as a file stores it."""
+    """Returns the record as a TFRecord file stores it: length, checksum, record, checksum."""
     length = struct.pack("<Q", len(record))
     return b"".join([length, _FOOTER.pack(_checksum(length)), record, _FOOTER.pack(_checksum(record))])
 
@@ -115,7 +123,7 @@ def _next_record(content: IO[bytes], where: str) -> bytes | None:
 
 
 def _checksum(data: bytes) -> int:
-    """TFRecord's masked CRC-32C."""
+    """Returns TFRecord's masked CRC-32C."""
     crc = int(google_crc32c.value(data))
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
@@ -138,7 +146,7 @@ def _values(feature: Any) -> list[Any]:
 
 
 def _cell(values: list[Any]) -> Any:
-    """TF-Ranking stores a text as a list of its words."""
+    """Returns a feature's values as one cell. Strings are joined: TF-Ranking stores a text as its words."""
     if values and isinstance(values[0], bytes):
         return b" ".join(values)
     return values if len(values) > 1 else next(iter(values), None)

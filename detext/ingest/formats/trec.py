@@ -1,4 +1,4 @@
-"""TREC's qrels and runs, and BEIR's qrels. They hold only keys; inputs.collection adds the texts."""
+"""Reads TREC's qrels and runs, and BEIR's qrels. They hold only keys; `inputs.collection` adds the texts."""
 
 import math
 from collections.abc import Iterator
@@ -26,7 +26,11 @@ def run_rows(path: str, reading: Reading) -> Iterator[Row]:
 
 
 def _rows(path: str, reading: Reading, form: str, layouts: dict[int, tuple[int, ...]]) -> Iterator[Row]:
-    """`layouts` says, for each number of fields, where the two keys and the number stand."""
+    """Yields a row of `uid`, `doc_id` and `value` (the label or score) for each line.
+
+    `layouts` maps a line's number of fields to the indices of those three. `form` describes a line in
+    errors.
+    """
     place, separator = f"{path}, line", None
     with storage.open_text(path, reading.args.encoding) as text:
         for number, line in enumerate(lines_of(text, path), start=1):
