@@ -1,1 +1,1 @@
-"""From the user's files to checked records in TFRecord shards. Nothing here needs TensorFlow."""
+"""Turns the user's files into checked records in TFRecord shards. Nothing here needs TensorFlow."""

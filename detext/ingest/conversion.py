@@ -1,4 +1,4 @@
-"""`detext convert`: any input as sharded DeText TFRecords, whole or split by query."""
+"""`detext convert`: writes any input as sharded DeText TFRecords, whole or split by query."""
 
 import bisect
 import contextlib
@@ -33,7 +33,11 @@ SPLITS = ("train", "dev", "test")
 def convert(
     data: Input, schema: Schema, output_dir: str, shares: Sequence[float], shard_mb: float, seed: int
 ) -> dict[str, int]:
-    """Returns the records in each folder that it wrote. Without `shares` that is `output_dir` itself."""
+    """Writes `data` as TFRecord shards, and returns the number of records in each folder, by its name.
+
+    `shares` are the relative sizes of train, dev and test. Without them all records go into `output_dir`
+    itself, whose name in the result is "".
+    """
     if storage.is_file(output_dir) or storage.children(output_dir):
         raise DetextError(f"--output_dir {output_dir} is not empty. Name a new or empty folder.")
     folders = SPLITS[: len(shares)] or ("",)
@@ -62,7 +66,7 @@ def _writer(folder: str, shard_mb: float, stack: contextlib.ExitStack) -> ShardW
 
 
 def _query_hash(record: Record, schema: Schema, seed: int) -> float:
-    """In [0, 1), and the same for all the lists of one query."""
+    """Returns a hash in [0, 1) that is the same for all the lists of one query."""
     texts = record.columns[schema.query] if schema.query else record.notes.get(UNREAD_QUERY, [])
     if not schema.ranks:
         texts = texts or [record.columns[name][0] for name in schema.doc_text]
@@ -71,7 +75,10 @@ def _query_hash(record: Record, schema: Schema, seed: int) -> float:
 
 
 def _with_class_names(record: Record, schema: Schema) -> Record:
-    """Numbers would mean other classes in a file that is converted apart from this one."""
+    """Returns the record with class names as its labels, if the classes have names.
+
+    Class numbers would mean other classes in a file that is converted separately.
+    """
     if not schema.class_names:
         return record
     labels = record.columns[schema.label]
@@ -81,7 +88,7 @@ def _with_class_names(record: Record, schema: Schema) -> Record:
 
 
 def _publish(staging: str, output_dir: str, args: DataArgs, counts: dict[str, int]) -> None:
-    """The manifest comes last. A failure takes back what was written."""
+    """Moves the staged files to `output_dir`, then writes the manifest. A failure removes them again."""
     storage.write_bytes(os.path.join(staging, FLAGS), "\n".join([*role_flags(args), ""]).encode())
     written: list[str] = []
     try:

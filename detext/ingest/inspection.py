@@ -1,4 +1,4 @@
-"""`detext inspect`: what a data set holds, and what in it would mislead."""
+"""`detext inspect`: reports what a data set holds, and warns of leaks that would mislead."""
 
 import itertools
 from collections import Counter
@@ -14,22 +14,25 @@ from detext.text.plain_words import plain_words
 
 _TEXTS_SAMPLED = 5000
 _MOST_SHOWN = 6
-_SURE = 4.0  # Standard errors.
+_SURE = 4.0  # The standard errors by which labels must follow file order before a warning is given.
 
 
 @dataclass
 class Profile:
+    """Statistics of one data set: list lengths, labels, missing values, queries and a sample of texts."""
+
     schema: Schema
     sizes: Counter[int] = field(default_factory=Counter)
     labels: Counter[float] = field(default_factory=Counter)
     without_positive: int = 0
     missing: Counter[str] = field(default_factory=Counter)
     values: Counter[str] = field(default_factory=Counter)
-    queries: set[int] = field(default_factory=set)  # Hashed; a classifier's are its texts.
+    queries: set[int] = field(default_factory=set)  # Their hashes. For a classifier, those of its texts.
     texts: dict[str, list[bytes]] = field(default_factory=dict)  # An even sample of each column.
     _strides: Counter[str] = field(default_factory=Counter)
-    _leads: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])  # Count, sum, sum of squares.
-    _repeats: int = 0  # Examples with the class of the one before.
+    # The count, sum and sum of squares of the lists' leads: how early in a list its high labels come.
+    _leads: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
+    _repeats: int = 0  # Examples that have the same class as the previous example.
     _last: bytes = b""
 
     @classmethod
@@ -77,7 +80,11 @@ class Profile:
             self.queries.add(hash(query))
 
     def facts(self, lengths: Callable[[list[bytes]], np.ndarray], room: int) -> Iterator[tuple[str, str]]:
-        """`lengths` counts the tokens of texts, of which the model reads `room`."""
+        """Yields the name and value of each statistic, as text for a table.
+
+        `lengths` returns the number of tokens in each text. The model reads at most `room` tokens of a
+        text.
+        """
         schema = self.schema
         yield schema.unit, f"{self.records:,}"
         if schema.ranks:
@@ -108,7 +115,7 @@ class Profile:
         return ", ".join(parts) + (f", and {more:,} more" if more else "")
 
     def order_leak(self) -> str:
-        """A warning if the labels follow the order of the file."""
+        """Returns a warning if the labels follow the order of the file, and otherwise ""."""
         if not self.schema.ranks:
             chance = sum((count / self.labels.total()) ** 2 for count in self.labels.values())
             is_sorted = self.records > 20 and self._repeats / self.records > (1 + chance) / 2
@@ -123,6 +130,7 @@ class Profile:
 
 
 def shared_queries(profiles: list[tuple[str, Profile]]) -> Iterator[str]:
+    """Yields a warning for each pair of named data sets that have queries in common."""
     for (one, first), (other, second) in itertools.combinations(profiles, 2):
         if shared := len(first.queries & second.queries):
             what = "queries" if first.schema.ranks else "texts"

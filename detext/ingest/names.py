@@ -1,4 +1,4 @@
-"""The column names that tell a role. Case, spaces and hyphens do not count."""
+"""The column names from which a column's role is inferred. Case, spaces and hyphens are ignored."""
 
 import functools
 import re
@@ -7,7 +7,7 @@ from detext.args.composites import DataArgs
 from detext.args.flag import flags_of
 from detext.args.groups import ColumnArgs
 
-# Flag → the names of its one column. The first that a file has counts.
+# For each flag that names one column, the usual names of that column. The first that a file has is used.
 SINGLES = {
     "label_column_name": ("label", "relevance", "grade", "utility", "click", "clicked", "category", "class"),
     "query_column_name": ("query", "question", "search_term", "query_tokens"),
@@ -16,7 +16,7 @@ SINGLES = {
     "weight_column_name": ("weight",),
     "task_id_column_name": ("task_id",),
 }
-# Flag → a pattern for its columns.
+# For each flag that names feature columns, a regular expression for their usual names.
 FEATURES = {
     "doc_text_column_names": "text|doc_(?!id$).*",
     "user_text_column_names": "(usr|user)_.*",
@@ -26,10 +26,11 @@ FEATURES = {
     "sparse_ftrs_column_names": "wide_ftrs_sp",
     "shallow_tower_sparse_ftrs_column_names": "(?!)",
 }
-# Document text, where no column has a name above.
+# Names that are taken for document text if FEATURES finds none.
 OTHER_DOC_TEXT = "doc|document|document_tokens|passage|sentence|answer|title|body|description"
-# Numbers that are not taken for features unasked: they would give the label away, or mean nothing.
+# Numeric columns that are features only if a flag names them: they would leak the label, or mean nothing.
 NOT_FEATURES = r"|position|pos|rank|index|row|propensity|unnamed:.*|__index.*|(.*_)?id|.*score|.*label.*"
+# The names of the query column in a table of positives and negatives.
 ANCHOR = ("query", "anchor", "question")
 
 _SIDES = {1.0: r"(pos|positives?)(_\d+)?", 0.0: r"(neg|(hard_)?negatives?)(_\d+)?"}
@@ -37,10 +38,12 @@ _SIDES = {1.0: r"(pos|positives?)(_\d+)?", 0.0: r"(neg|(hard_)?negatives?)(_\d+)
 
 @functools.lru_cache(1024)
 def fold(name: str) -> str:
+    """Returns the name in lower case, with each run of spaces, hyphens and underscores as one underscore."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 def fits(pattern: str, name: str) -> bool:
+    """Whether the whole name, once folded, matches the regular expression."""
     return re.fullmatch(pattern, fold(name)) is not None
 
 
@@ -50,18 +53,19 @@ def is_label(name: str) -> bool:
 
 
 def side_of(name: str) -> float | None:
-    """The label of the documents in a column of positives or of negatives."""
+    """Returns the label that a column's name implies: 1 for positives, 0 for negatives, else None."""
     return next((label for label, pattern in _SIDES.items() if fits(pattern, name)), None)
 
 
 def is_usual(name: str) -> bool:
+    """Whether the name is one of the conventional column names in this module."""
     singles = (usual for names in (*SINGLES.values(), ANCHOR) for usual in names)
     patterns = (*FEATURES.values(), OTHER_DOC_TEXT, *_SIDES.values())
     return fold(name) in singles or (len(name.split()) < 3 and fits("|".join(patterns), name))
 
 
 def named_by(args: DataArgs) -> list[str]:
-    """The columns that flags name, after those that are looked for in any case."""
+    """Returns the columns that are always looked for, followed by those that the flags name."""
     found = ["label", "uid", "doc_id", "query", *args.feature_names]
     for flag in flags_of(ColumnArgs):
         if flag.endswith("_column_name"):
@@ -71,7 +75,7 @@ def named_by(args: DataArgs) -> list[str]:
     return list(filter(None, found))
 
 
-# What a format that has no names of its own calls its columns.
+# The functions below name the columns of formats that store no column names, such as SVMlight.
 
 
 def label_of(args: DataArgs) -> str:

@@ -7,7 +7,11 @@ from detext.errors import DetextError, brief
 
 
 def read_propensities(path: str, first: int = 1) -> list[float]:
-    """By position from 0. A line has a position and its chance or, counting from `first`, only the chance."""
+    """Returns the propensity of each position, indexed from 0.
+
+    A line holds a position and its propensity, or only the propensity; such lines count from `first`.
+    Positions below `first` get the propensity of `first`.
+    """
     found: dict[int, float] = {}
     with storage.open_text(path) as text:
         trimmed = (line.strip().rstrip(",;") for line in text)  # Spreadsheets pad rows with empty cells.
@@ -24,7 +28,7 @@ def read_propensities(path: str, first: int = 1) -> list[float]:
             problem = f"{brief(line)} is not a new position with a chance above 0"
             raise DetextError(f"{path}, line {number}: {problem}. Write lines such as 2,0.5.")
         layouts.add(bool(fields and fields[1]))
-        if len(layouts) > 1:  # Below a line 1, the line 0,5 is no position 0.
+        if len(layouts) > 1:  # After a line "1", the line "0,5" must not be read as position 0.
             problem = f"{brief(line)} is laid out unlike the lines above"
             raise DetextError(f"{path}, line {number}: {problem}. Write all lines as 2,0.5, or all as 0.5.")
         found[position] = chance

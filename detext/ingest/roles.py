@@ -26,7 +26,7 @@ _KEYS = ("uid_column_name", "doc_key_column_name")
 
 
 def find_roles(data: Input) -> tuple[DataArgs, Schema, list[str]]:
-    """The arguments with every column flag set, their schema, and the columns that have no role."""
+    """Returns the arguments with every column flag set, their schema, and the columns without a role."""
     data = data.read_as(with_numbered_features(data))
     first = list(itertools.islice(data.rows(), _ROWS_FOR_NAMES))
     present = sorted({str(name) for row in first for name in row.values} - {""}, key=_natural_order)
@@ -42,6 +42,7 @@ def find_roles(data: Input) -> tuple[DataArgs, Schema, list[str]]:
 
 
 def report_roles(schema: Schema, unused: list[str]) -> None:
+    """Logs the task and the columns of each role."""
     classes = "" if schema.ranks else f", {schema.num_classes} classes"
     log.info(f"Task: {schema.task}{classes}. Columns:")
     for role, columns in described_roles(schema, unused).items():
@@ -51,6 +52,8 @@ def report_roles(schema: Schema, unused: list[str]) -> None:
 
 
 def described_roles(schema: Schema, unused: list[str]) -> dict[str, str]:
+    """Returns each role's columns as one line of text. A long list is cut short."""
+
     def listed(columns: list[str]) -> str:
         more = len(columns) - _NAMES_SHOWN
         return ", ".join(columns[:_NAMES_SHOWN]) + f" and {more:,} more" * (more > 0)
@@ -61,7 +64,7 @@ def described_roles(schema: Schema, unused: list[str]) -> dict[str, str]:
 
 
 def role_flags(args: DataArgs) -> list[str]:
-    """The words of a command line that gives the columns these roles."""
+    """Returns the command-line arguments that give the columns the roles that they have in `args`."""
     kept = {
         name: getattr(args, name)
         for name in flags_of(ColumnArgs)
@@ -71,7 +74,7 @@ def role_flags(args: DataArgs) -> list[str]:
 
 
 def _natural_order(name: str) -> list[Any]:
-    """f2 comes before f10."""
+    """Returns a sort key that puts f2 before f10."""
     return [
         int(part) if index % 2 else part
         for index, part in enumerate(re.split(r"(\d{1,9})", names.fold(name)))
@@ -79,7 +82,7 @@ def _natural_order(name: str) -> list[Any]:
 
 
 def _expanded(args: DataArgs, present: list[str]) -> DataArgs:
-    """A column flag may hold patterns, such as 'feature_*'."""
+    """Returns `args` with each pattern in a feature flag, such as 'feature_*', replaced by its matches."""
 
     def matches(pattern: str) -> list[str]:
         return [pattern] if pattern in present else fnmatch.filter(present, pattern) or [pattern]
@@ -91,14 +94,17 @@ def _expanded(args: DataArgs, present: list[str]) -> DataArgs:
 
 
 def _names(args: DataArgs, rows: list[Row], present: list[str]) -> dict[str, Any]:
-    """Infers features if none is named, or from feature_names, and the single columns that are not named."""
+    """Returns an inferred value for each column flag that was not given.
+
+    Features are inferred only if no feature flag is given, or from among --feature_names.
+    """
     taken = _named_columns(args)
     candidates = [re.sub("(?<=wide_ftrs_sp)_idx", "", name) for name in args.feature_names or present]
     free = [name for name in candidates if name not in taken]
     names_features = not args.feature_names and any(
         getattr(args, flag) is not None for flag in names.FEATURES
     )
-    # A DeText command that names its label and features has named everything that it wants.
+    # A command that names its label and features is taken to name every other column that it wants.
     names_all = names_features and args.label_column_name is not None
 
     found: dict[str, Any] = {}
@@ -112,7 +118,8 @@ def _names(args: DataArgs, rows: list[Row], present: list[str]) -> dict[str, Any
     if not any(
         getattr(args, flag) or found[flag] for flag in ("doc_text_column_names", "doc_id_column_names")
     ):
-        # There is nothing to compare these with. A query can still say which rows belong together.
+        # Without document text or ids, query and user columns have nothing to be compared with.
+        # The query can still say which rows belong together.
         query = found["query_column_name"]
         found["uid_column_name"] = found["uid_column_name"] or query * (query != "query")
         found |= {"query_column_name": "", "user_text_column_names": [], "user_id_column_names": []}
@@ -149,7 +156,7 @@ def _values(rows: list[Row], column: str) -> list[Any]:
 
 
 def _is_text(rows: list[Row], column: str) -> bool:
-    """In a CSV file, doc_price is text that reads as numbers."""
+    """Whether a column holds text, going by its values: a CSV file stores even doc_price as strings."""
     is_sure = names.fits("(doc_)?(text|title)", column)
     values = _values(rows, column)
     return any(map(labels.is_name if is_sure else cells.is_word, values)) or not values
@@ -163,7 +170,7 @@ def _is_numeric(rows: list[Row], column: str) -> bool:
 
 
 def _task(args: DataArgs, rows: list[Row]) -> str:
-    """Most values decide, so that one "n/a" among grades is reported as a bad label."""
+    """Infers the task from the labels. The majority decides, so one "n/a" among grades is a bad label."""
     label = args.label_column_name
     values = _values(rows, label)
     if args.label_map or 2 * sum(map(cells.is_word, values)) <= len(values):
@@ -188,13 +195,14 @@ def _look_like_lists(args: DataArgs, rows: list[Row]) -> bool:
 
 
 def _check_present(args: DataArgs, row: Row, present: list[str]) -> None:
+    """Raises if a column that the flags require is not among those `present`."""
     is_optional = (args.has_teacher or args.in_batch_negatives) and args.label_column_name == "label"
     label = "" if is_optional else args.label_column_name
     signals = [args.position_column_name, args.propensity_column_name, args.teacher_score_column_name]
     keys = [getattr(args, flag) for flag in _KEYS]
     for name in filter(None, [label, *args.feature_names, *keys, *args.dense_ftrs_column_names, *signals]):
         if name not in present:
-            cells.cell(row, name)  # Raises, and suggests the nearest.
+            cells.cell(row, name)  # Raises, and suggests the most similar column name.
 
 
 def _check_roles(schema: Schema, row: Row) -> None:
@@ -215,7 +223,7 @@ def _check_roles(schema: Schema, row: Row) -> None:
 
 
 def _roles_per_column(schema: Schema) -> Counter[str]:
-    """Text and ids count as one role, because a column may give both."""
+    """Counts each column's roles. Text and ids count as one, because a column may give both."""
     strings = [*set(schema.list_strings), *set(schema.doc_strings)]
     return Counter(
         filter(None, [*strings, *schema.dense, *schema.signals, schema.label, schema.weight, schema.task_id])

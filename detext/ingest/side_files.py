@@ -14,12 +14,12 @@ from detext.spec.dense_scale import DenseScale
 
 _ASCII_SPACE = re.compile(r"[ \t\n\r\f\v]+")  # What tf.strings.split splits on.
 _NPY_MAGIC = b"\x93NUMPY"
-# Protocols 0 and 1 have no mark. They open tuples, and then a list or a name such as numpy's.
+# Pickle protocols 0 and 1 have no magic byte. They open tuples, and then a list or a name such as numpy's.
 _PICKLE_START = re.compile(rb"\x80|\(*(lp\d+\n|\]q[\x00\x01]|c[\w.]+\n\w+\n(p\d+\n|q[\x00\x01]))")
 
 
 def read_vocabulary(path: str) -> list[str]:
-    """Each line's first field. A token's id is its line's number, so no line may be blank or repeated."""
+    """Returns each line's first field. A token's id is its line's index, so none may be blank or repeated."""
     lines = [fields[0] for _, fields in _fields(path)]
     while lines and not lines[-1]:
         lines.pop()
@@ -44,7 +44,7 @@ def holds_array(path: str) -> bool:
 
 
 def read_matrix(path: str) -> np.ndarray:
-    """A pickled or .npy array of finite numbers, float32 [rows, columns]."""
+    """Reads a pickled or .npy array of finite numbers, as float32 [rows, columns]."""
     with storage.open_read(path) as stream, storage.decompressed(stream, path) as content:
         stored = io.BytesIO(content.read())
     try:
@@ -60,7 +60,7 @@ def read_matrix(path: str) -> np.ndarray:
 
 
 def read_word_vectors(path: str, wanted: Container[str], also_first: int) -> dict[str, np.ndarray]:
-    """From GloVe or word2vec text: the vectors of the `wanted` words and of the first `also_first`."""
+    """Reads GloVe or word2vec text. Returns the vectors of the `wanted` words and the first `also_first`."""
     vectors: dict[str, np.ndarray] = {}
     width = 0
     for number, fields in _fields(path):
@@ -87,7 +87,10 @@ def read_word_vectors(path: str, wanted: Container[str], also_first: int) -> dic
 
 
 def read_dense_scale(path: str, features: int) -> DenseScale:
-    """A pickled (means, deviations), or Spark's text: a line to ignore, the means, the deviations."""
+    """Reads the mean and standard deviation of each dense feature. A deviation of 0 becomes 1.
+
+    The file is a pickled (means, deviations), or Spark's text: a line to ignore, the means, the deviations.
+    """
     rows = list(read_matrix(path)) if holds_array(path) else _spark_rows(path)
     if [len(row) for row in rows] != [features, features] or (rows[1] < 0).any():
         raise DetextError(
@@ -110,6 +113,7 @@ def _spark_rows(path: str) -> list[np.ndarray]:
 
 
 def _fields(path: str) -> Iterator[tuple[int, list[str]]]:
+    """Yields each line's number and its whitespace-separated fields."""
     with storage.open_text(path) as text:
         for number, line in enumerate(text, start=1):
             try:
@@ -135,7 +139,7 @@ def _numbers(texts: list[str], where: str, separators: str) -> np.ndarray:
 
 
 class _NumberType:
-    """Stands in for numpy.dtype, whose own state could make raw bytes count as pointers to objects."""
+    """A stand-in for numpy.dtype, whose pickled state could make raw bytes count as pointers to objects."""
 
     def __init__(self, code: str, *flags: Any) -> None:
         self.dtype = np.dtype(code)
@@ -147,7 +151,7 @@ class _NumberType:
 
 
 class _Array:
-    """Stands in for numpy.ndarray, and takes nothing from the pickle but a shape and numbers."""
+    """A stand-in for numpy.ndarray that takes nothing from the pickle but a shape and numbers."""
 
     def __init__(self, *ignored: Any) -> None:
         self._array = np.empty(0)
@@ -175,10 +179,10 @@ _NUMPY_STAND_INS: dict[str, Callable[..., Any]] = {
 
 
 class _ArraysOnly(pickle.Unpickler):
-    """Admits NumPy arrays and plain numbers, so that a pickle cannot run code."""
+    """An unpickler that admits only NumPy arrays and plain numbers, so that a pickle cannot run code."""
 
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("_codecs", "encode"):  # How protocols 0 to 2 store bytes.
+        if (module, name) == ("_codecs", "encode"):  # How pickle protocols 0 to 2 store bytes.
             return lambda text, encoding: text.encode("latin1")
         if module.partition(".")[0] == "numpy" and name in _NUMPY_STAND_INS:
             # Wrapped, because a pickle can set attributes on what it is given.

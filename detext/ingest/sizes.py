@@ -24,7 +24,7 @@ _SPARSE_COLUMNS = {
 
 
 def find_sizes(args: DataArgs, data: Input, first: list[Row]) -> tuple[DataArgs, list[str]]:
-    """The arguments with every size set, and the class names. `first` are the first rows of `data`."""
+    """Returns the arguments with every size set, and the class names. `first` are `data`'s first rows."""
     class_names, num_classes = _classes(args, data)
     dense = args.dense_ftrs_column_names
     found = args.replace(
@@ -45,7 +45,10 @@ def find_sizes(args: DataArgs, data: Input, first: list[Row]) -> tuple[DataArgs,
 
 
 def with_numbered_features(data: Input) -> DataArgs:
-    """For SVMlight, whose features have numbers and no names: the column that they make, and its size."""
+    """Returns the arguments with a column, its size and the first feature number set for SVMlight files.
+
+    SVMlight features have numbers and no names, so together they make one dense or sparse column.
+    """
     args, files = data.args, [file for file in data.files if data.format_of(file) == "svmlight"]
     if not files:
         return args
@@ -68,6 +71,7 @@ def with_numbered_features(data: Input) -> DataArgs:
 
 
 def _classes(args: DataArgs, data: Input) -> tuple[list[str], int]:
+    """Returns the class names (none where labels are numbers) and the number of classes."""
     given, column, task = args.num_classes, args.label_column_name, args.task_type
     if task == RANKING:
         if (given or 1) > 1:
@@ -93,7 +97,7 @@ def _classes(args: DataArgs, data: Input) -> tuple[list[str], int]:
 
 
 def _width(args: DataArgs, rows: list[Row], column: str) -> int:
-    """The commonest width, so that the error names the odd record and not all the others."""
+    """Returns a dense column's commonest width, so that an error names the odd record and not the rest."""
     widths: Counter[int] = Counter()
     for row in rows:
         values = cells.items(row, column) if column in row.values else []
@@ -120,7 +124,10 @@ def _task_ids(column: str, data: Input) -> list[int]:
 
 
 def _sparse_sizes(args: DataArgs, flag: str, data: Input) -> list[int]:
-    """A record may lack a sparse column, so a misspelt name shows only in that all of them lack it."""
+    """Returns the sizes that `flag` gives its sparse columns or, without it, those found in the data.
+
+    Raises if no record has a column. Any one record may lack it, so only that reveals a misspelt name.
+    """
     given, found = getattr(args, flag), []
     for column in getattr(args, _SPARSE_COLUMNS[flag]):
         holders = (row for row in rows_to_inspect(data) if sparse.is_present(column, row.values))

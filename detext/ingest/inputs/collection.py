@@ -1,4 +1,4 @@
-"""A test collection: queries, a corpus, judgments and perhaps a run, joined into lists."""
+"""Joins the queries, corpus, judgments and optional run of a test collection into lists."""
 
 import itertools
 import posixpath
@@ -25,11 +25,13 @@ RUN_SCORE = "run_score"
 _KEYS = "_?id|doc_?id|docno|pid|qid|query_id|uid"
 _TEXTS = "text|contents|body|doc_text|query|question"
 
-Entries = dict[str, dict[str, Row]]  # Query → document → its row in the qrels or the run.
+Entries = dict[str, dict[str, Row]]  # The rows of qrels or a run, by query key and then document key.
 
 
 @dataclass
 class Collection:
+    """The files of a TREC or BEIR test collection. Each of the four parts may be empty."""
+
     qrels: list[storage.File]
     run: list[storage.File]
     queries: list[storage.File]
@@ -37,7 +39,10 @@ class Collection:
 
     @classmethod
     def of(cls, files: list[storage.File], args: DataArgs) -> "Collection | None":
-        """None unless `files` are qrels or a run. BEIR's qrels find their texts in the folder above."""
+        """Returns the collection that `files` belong to; None unless they are qrels or a run.
+
+        Queries and a corpus that no flag names are looked for in the folder above, as BEIR lays them out.
+        """
         kind = format_of(files[0].path, args.input_format) if files[0].size else None
         if kind not in ("qrels", "run"):
             return None
@@ -53,7 +58,10 @@ class Collection:
         return self.qrels + self.run + self.queries + self.corpus
 
     def rows(self, reading: Reading) -> Iterator[Row]:
-        """The candidates are the run's, or else the judged documents. One without a judgment gets label 0."""
+        """Yields one list for each query: the run's documents or, without a run, the judged ones.
+
+        A document without a judgment gets label 0.
+        """
         judged = _entries(
             (row for file in self.qrels for row in trec.qrels_rows(file.path, reading)), reading
         )
@@ -85,7 +93,7 @@ class Collection:
     def _list(
         self, uid: str, entries: dict[str, Row], judged: dict[str, Row], args: DataArgs
     ) -> dict[str, Any]:
-        labels = {doc: max(row.values["value"], 0.0) for doc, row in judged.items()}  # Below 0 is spam.
+        labels = {doc: max(row.values["value"], 0.0) for doc, row in judged.items()}  # TREC's spam is < 0.
         values: dict[str, Any] = {names.uid_of(args): uid, names.doc_key_of(args): list(entries)}
         if self.qrels:
             values[names.label_of(args)] = [labels.get(doc, 0.0) for doc in entries]
@@ -96,12 +104,13 @@ class Collection:
 
 
 def named(args: DataArgs, part: str) -> list[storage.File]:
+    """Returns the files that the flag --{part}_file names; none if it is not given."""
     paths = getattr(args, f"{part}_file")
     return storage.expand(paths, f"{part}_file") if paths else []
 
 
 def beir_qrels(folder: str, flag: str) -> str | None:
-    """If `folder` is in BEIR's layout, the qrels of the split that `flag` asks for."""
+    """Returns the path of the qrels for the split that `flag` asks for; None unless `folder` is BEIR's."""
     if "," in folder or storage.is_file(folder) or not _beir_part(folder, "corpus"):
         return None
     splits = {
@@ -119,7 +128,10 @@ def beir_qrels(folder: str, flag: str) -> str | None:
 def documents(
     corpus: list[storage.File], reading: Reading, wanted: Container[str] | None = None
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each document's key and text columns. A model with one text column reads title and text together."""
+    """Yields each document's key and text columns. A model's only text column gets title and text joined.
+
+    If that column is doc_title or doc_text, the two stay apart.
+    """
     columns = reading.args.doc_text_column_names or []
     is_joined = len(columns) == 1 and columns[0] not in ("doc_title", "doc_text")
     for key, title, text in _texts(corpus, reading, wanted):
@@ -137,6 +149,7 @@ def _beir_part(folder: str, name: str) -> list[storage.File]:
 
 
 def _entries(rows: Iterable[Row], reading: Reading) -> Entries:
+    """Indexes qrels or run rows by query and document. A repeat with another number is a bad row."""
     found: Entries = {}
     for row in rows:
         earlier = found.setdefault(row.values["uid"], {}).setdefault(row.values["doc_id"], row)
@@ -159,7 +172,7 @@ def _columns(docs: Iterable[dict[str, str] | None]) -> dict[str, list[str]]:
 def _texts(
     files: list[storage.File], reading: Reading, wanted: Container[str] | None
 ) -> Iterator[tuple[str, str, str]]:
-    """The key, title and text of each query or document, or of the `wanted` ones."""
+    """Yields the key, title and text of each query or document, or only of the `wanted` ones."""
     seen: dict[str, tuple[str | None, str]] = {}
     for row in (row for file in files for row in _text_rows(file.path, reading)):
         try:
@@ -181,7 +194,10 @@ def _field(row: Row, pattern: str) -> str | None:
 
 
 def _text_rows(path: str, reading: Reading) -> Iterator[Row]:
-    """Any table with a header or, as MS MARCO has it, `key TAB [title TAB] text` without one."""
+    """Yields the rows of a queries or corpus file.
+
+    It is any table with a header or, as in MS MARCO, `key TAB [title TAB] text` without one.
+    """
     kind = format_of(path)
     if kind in ("csv", "qrels", "run", "svmlight"):
         table = delimited.cells_of(path, "\t", reading)
@@ -193,7 +209,10 @@ def _text_rows(path: str, reading: Reading) -> Iterator[Row]:
 
 
 def _headerless(table: Iterable[Numbered], place: str, reading: Reading) -> Iterator[Row]:
-    """The first line sets the width, so that a stray tab does not turn a text into a title."""
+    """Yields rows of key, optional title, and text.
+
+    The first line sets the width, so that a stray tab does not turn a text into a title.
+    """
     width = 0
     for number, row in table:
         width = width or len(row)

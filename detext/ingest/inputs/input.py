@@ -1,4 +1,4 @@
-"""What a flag such as --train_file names, as a stream of rows, whatever its format."""
+"""Reads the data that a flag such as --train_file names as a stream of rows, whatever its format."""
 
 import dataclasses
 import itertools
@@ -22,11 +22,13 @@ Result = TypeVar("Result")
 
 @dataclasses.dataclass(frozen=True)
 class Input:
+    """One data set as the user gave it, in files or an in-memory table, with the flags for reading it."""
+
     args: DataArgs  # How to read it.
     files: list[storage.File]
     table: InMemory | None = None
     parts: collection.Collection | None = None  # Set where `files` are qrels or a run.
-    said: set[str] = dataclasses.field(default_factory=set)
+    said: set[str] = dataclasses.field(default_factory=set)  # The warnings that were already logged.
 
     @classmethod
     def of(cls, data: str, flag: str, args: DataArgs) -> "Input":
@@ -42,14 +44,14 @@ class Input:
 
     @property
     def origin(self) -> str:
-        """Its name in messages."""
+        """The input's name in messages."""
         if self.table is not None:
             return str(self.table)
         return self.files[0].path + (f" (and {len(self.files) - 1} more)" if len(self.files) > 1 else "")
 
     @property
     def is_one_shot(self) -> bool:
-        """Whether it is an iterator, which cannot be read twice."""
+        """Whether the input is an iterator, which cannot be read twice."""
         return self.table is not None and isinstance(self.table.rows, Iterator)
 
     def read_as(self, args: DataArgs) -> "Input":
@@ -60,10 +62,14 @@ class Input:
         return format_of(file.path, self.args.input_format)
 
     def reading(self, takes_all: bool = True) -> Reading:
+        """Starts a new pass. Without `takes_all`, a format may skip the columns that no flag names."""
         return Reading(self.args, takes_all, self.said)
 
     def open(self, reading: Reading) -> tuple[Iterator[Row], bool]:
-        """Every row, in file order, and whether they were triples. Only a wholly empty input is refused."""
+        """Returns the rows in file order, and whether they were expanded from triples.
+
+        An empty file is allowed, but an input without any row is refused.
+        """
         rows = self._stored_rows(reading)
         rows = _counted(rows, reading) if self.args.max_bad_rows else rows
         first = next(rows, None)
@@ -78,7 +84,10 @@ class Input:
         return self.open(self.reading())[0]
 
     def each(self, read: Callable[[Row], Result], rows: Iterator[Row]) -> Iterator[Result]:
-        """`read` of each row but the bad ones that are allowed. The pass that converts reports those."""
+        """Yields `read(row)` for each row, and skips the bad rows that --max_bad_rows allows.
+
+        They are not reported here, as the pass that converts the data reports them.
+        """
         reading = self.reading()
         for row in rows:
             try:
@@ -87,7 +96,7 @@ class Input:
                 reading.reject(error)
 
     def side_files(self) -> list[storage.File]:
-        """What its rows depend on besides `files`."""
+        """Returns the other files that the rows depend on: a collection's parts, list sizes or a corpus."""
         if self.parts:
             return self.parts.files
         sizes = (svmlight.sizes_file(file.path) for file in self.files if self.format_of(file) == "svmlight")
@@ -106,7 +115,7 @@ class Input:
 
 
 def _counted(rows: Iterator[Row], reading: Reading) -> Iterator[Row]:
-    """Counts the lines that a format leaves out too, so that predictions still join back."""
+    """Sets each row's `ordinal`. Skipped bad lines count too, so that predictions join back to the input."""
     ordinal, known = 0, reading.bad_rows
     for row in rows:
         ordinal += reading.bad_rows - known

@@ -14,13 +14,16 @@ _SAMPLE_FILES = 16
 
 
 def sample_files(files: list[storage.File]) -> list[storage.File]:
-    """A few files, spread evenly over the input."""
+    """Returns up to 16 non-empty files, spread evenly over the input."""
     filled = [file for file in files if file.size]
     return filled[:: -(-len(filled) // _SAMPLE_FILES) or 1]
 
 
 def is_tfrecord(data: Input) -> bool:
-    """Large input is judged by a sample, because opening each file of a remote store is slow."""
+    """Whether all non-empty files are TFRecords of tf.train.Example.
+
+    For large input only a sample is checked, because opening each file of a remote store is slow.
+    """
     files = sample_files(data.files) if is_large(data.files) else data.files
     return set(map(data.format_of, files)) - {None} == {"tfrecord"}
 
@@ -30,7 +33,7 @@ def is_large(files: list[storage.File]) -> bool:
 
 
 class Sample:
-    """The first records of a few TFRecord files. Once iterated, it can estimate the whole."""
+    """The first records of a few TFRecord files. Once iterated, it can estimate the count in all files."""
 
     def __init__(self, files: list[storage.File]) -> None:
         self._total_bytes = sum(file.size for file in files)
@@ -43,6 +46,7 @@ class Sample:
                 yield from self._first_rows(tfrecord.rows_in(content, file.path), stream, file.size)
 
     def _first_rows(self, rows: Iterator[Row], stream: BinaryIO, size: int) -> Iterator[Row]:
+        """Yields rows until this file's share of SAMPLE_BYTES is read, and extrapolates its record count."""
         count = position = 0
         for row in rows:
             # A decompressor reads ahead. Only when it asks for more has it used up what it had.
@@ -60,8 +64,10 @@ class Sample:
 
 
 def is_sampled(data: Input) -> bool:
+    """Whether only a sample of the input is read up front, as it is for large TFRecord input."""
     return is_large(data.files) and is_tfrecord(data)
 
 
 def rows_to_inspect(data: Input) -> Iterator[Row]:
+    """Yields the rows that are read up front: a sample of large TFRecord input, or else all."""
     yield from Sample(data.files) if is_sampled(data) else data.rows()

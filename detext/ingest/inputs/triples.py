@@ -1,4 +1,4 @@
-"""Rows that pair a query with positives and negatives, as sentence-transformers and MS MARCO lay them out."""
+"""Expands rows of a query, positives and negatives, as sentence-transformers and MS MARCO lay them out."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,10 @@ from detext.ingest.records import cells
 
 
 def has_sides(row: Row, args: DataArgs) -> bool:
-    """Whether the row has a column of positives, and no label that would make it an ordinary feature."""
+    """Whether the row is a triple: it has a query and a column of positive texts, and no label column.
+
+    Beside a label, a column named like positives is an ordinary feature.
+    """
     labels = {names.fold(names.label_of(args)), *names.SINGLES["label_column_name"]}
     columns = [names.fold(str(name)) for name in row.values]
     positives = [name for name in row.values if names.side_of(str(name)) == 1]
@@ -22,7 +25,7 @@ def has_sides(row: Row, args: DataArgs) -> bool:
 
 
 def _documents(row: Row, column: str) -> list[Any]:
-    """A row with fewer documents than others fills its cells with null, NaN or nothing."""
+    """Returns a cell's documents, without the null, NaN or blank values that pad a shorter row."""
     return [doc for doc in cells.items(row, column) if not _is_absent(doc)]
 
 
@@ -33,6 +36,7 @@ def _is_absent(doc: Any) -> bool:
 
 
 def one_for_each_document(rows: Iterable[Row], reading: Reading) -> Iterator[Row]:
+    """Yields a row for each positive (label 1) and each negative (label 0) of each triple."""
     args = reading.args
     text = (args.doc_text_column_names or ["doc_text"])[0]
     for row in rows:

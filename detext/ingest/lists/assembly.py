@@ -1,4 +1,4 @@
-"""Any input as checked records: rows are grouped into lists, and get negatives, where they need it."""
+"""Reads any input as checked records. Where needed, it groups rows into lists and adds negatives."""
 
 import dataclasses
 import itertools
@@ -21,9 +21,13 @@ _ROWS_FOR_LAYOUT = 100
 
 
 def read_records(data: Input, schema: Schema, labelled: bool = True) -> Iterator[Record]:
+    """Yields the checked records of `data`.
+
+    Without `labelled`, labels are not read, except from qrels that come without a run.
+    """
     reading = data.reading(takes_all=data.parts is not None)  # No flag names a corpus's columns.
     is_judged = bool(data.parts and not data.parts.run)
-    reader = RecordReader(schema, labelled or is_judged)  # There the labels decide the candidates.
+    reader = RecordReader(schema, labelled or is_judged)  # Without a run, qrels decide the candidates.
     rows, were_triples = data.open(reading)
     first = list(itertools.islice(rows, _ROWS_FOR_LAYOUT))
     rows = itertools.chain(first, rows)
@@ -48,14 +52,17 @@ def read_records(data: Input, schema: Schema, labelled: bool = True) -> Iterator
 
 
 def _check_has_no_other_label(row: Row, label: str) -> None:
-    """Where labels may be absent, those under another name would silently go unread."""
+    """Raises if the optional label column is absent but another looks like it, and would go unread."""
     others = [name for name in row.values if names.is_label(str(name))]
     if others and label not in row.values:
         raise row.error(label, f"it is missing, and {others[0]!r} looks like it. Rename that, or remove it.")
 
 
 def _holds_list(row: Row, schema: Schema) -> bool:
-    """A set of ids and a row of features are lists in either layout, so other columns decide first."""
+    """Whether the row holds a whole list, as opposed to one document.
+
+    A set of ids and a row of features are sequences in either layout, so other columns decide first.
+    """
     values = row.values
     for name in (schema.label, *schema.doc_text, schema.doc_key or "doc_id"):
         if values.get(name) is not None:
@@ -78,7 +85,10 @@ def _one_for_each_row(rows: Iterable[Row], reader: RecordReader, reading: Readin
 
 
 def _without_repeats(record: Record, schema: Schema) -> Record:
-    """Triples repeat a positive for each negative. A text that is both is a positive."""
+    """Returns the list with each text once, as triples repeat a positive for each negative.
+
+    A text that is both a positive and a negative stays a positive.
+    """
     labels = record.columns[schema.label]
     kept: dict[tuple[bytes, ...], int] = {}
     for index, document in enumerate(record.documents(schema.doc_text)):
@@ -88,6 +98,7 @@ def _without_repeats(record: Record, schema: Schema) -> Record:
 
 
 def _corpus(data: Input, schema: Schema) -> mining.Corpus:
+    """Yields the key and the text columns of each corpus document, from which negatives are mined."""
     files = data.parts.corpus if data.parts else collection.named(data.args, "corpus")
     reading = data.reading()
     for key, texts in collection.documents(files, reading):

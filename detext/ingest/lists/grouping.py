@@ -21,11 +21,11 @@ _SORTED = "SELECT staged.* EXCLUDE key, size FROM staged JOIN groups USING (key)
 
 
 class TooLarge(Exception):
-    """A group has more rows than the limit. The arguments are its first row's `origin` and `number`."""
+    """The error for a group with too many rows. Its `args` are its first row's `origin` and `number`."""
 
 
 def grouped(tables: Iterable[pa.Table], limit: int) -> Iterator[tuple[pa.Table, list[int]]]:
-    """Tables of whole groups, each with where its groups start and the last one ends.
+    """Yields (table, bounds) for tables of whole groups. Group i is the rows bounds[i]:bounds[i + 1].
 
     `tables` have the columns `key`, `row` (ascending), `origin` and `number`. Groups come in the order
     of their first rows, and keep the order of their rows.
@@ -51,6 +51,7 @@ def grouped(tables: Iterable[pa.Table], limit: int) -> Iterator[tuple[pa.Table, 
 
 
 def _stage(tables: Iterable[pa.Table], path: str) -> bool:
+    """Writes the tables to one Parquet file, and returns whether there were any."""
     writer = None
     try:
         for table in tables:
@@ -65,6 +66,7 @@ def _stage(tables: Iterable[pa.Table], path: str) -> bool:
 
 
 def _whole_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[pa.Table, list[int]]]:
+    """Cuts the sorted batches anew at group boundaries, and yields each table with its groups' bounds."""
     held: list[pa.RecordBatch] = []
     for batch in batches:
         table = pa.Table.from_batches([*held, batch])

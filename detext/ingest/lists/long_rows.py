@@ -25,6 +25,8 @@ _CHUNK_ROWS, _CHUNK_BYTES = 4096, 32 << 20
 
 
 class LongRows:
+    """A grouper that turns rows of one document each into checked lists, by their uid or query."""
+
     def __init__(self, reader: RecordReader, reading: Reading, first: list[Row]) -> None:
         """The `first` rows show which key columns the table has."""
         self._reader, self._reading, schema = reader, reading, reader.schema
@@ -40,13 +42,14 @@ class LongRows:
         self._of_list = list(dict.fromkeys([*schema.list_strings, *self._settings, *schema.slices, *unread]))
         self._strings = list(dict.fromkeys([*self._of_list, *keys]))
         self._names = list(dict.fromkeys([*self._strings, *self._required, *reader.optional_of_documents()]))
-        self._whole_numbers = set(keys)  # The key columns that have held nothing else.
+        self._whole_numbers = set(keys)  # The key columns that have held only integers so far.
         self._origins: list[str] = []
         self._floats: dict[str, slice] = {}  # Where a column lies in the staged matrix.
         self._staged: list[str] = []  # The columns that are staged as bytes.
         self._counter = itertools.count()
 
     def records(self, rows: Iterable[Row]) -> Iterator[Record]:
+        """Yields one record for each list, in the order of the lists' first rows."""
         try:
             for table, bounds in grouping.grouped(self._tables(rows), MAX_LIST_SIZE):
                 yield from self._lists(table, bounds)
@@ -54,6 +57,7 @@ class LongRows:
             raise too_long(f"{self._origins[error.args[0]]} {error.args[1]}") from None
 
     def _tables(self, rows: Iterable[Row]) -> Iterator[pa.Table]:
+        """Yields the checked rows in chunks, as the Arrow tables that `grouping` sorts."""
         size = 64
         for place, of_file in itertools.groupby(rows, operator.attrgetter("place")):
             self._origins.append(place)
@@ -74,6 +78,7 @@ class LongRows:
         return [row.ordinal or 0 for row in rows]
 
     def _checked(self, rows: list[Row], indices: list[int]) -> pa.Table | None:
+        """Returns the good rows as a table, or None. A chunk that fails is halved to find its bad rows."""
         try:
             return self._table(rows, indices)
         except DetextError as error:
@@ -121,14 +126,22 @@ class LongRows:
         return texts
 
     def _check_has_key(self, chunk: Row, texts: dict[str, list[bytes]]) -> None:
-        """Merged cells leave a query only in its first row. The other rows would all make one list."""
+        """Raises if the query is the only key and a row lacks it.
+
+        Merged spreadsheet cells leave a query only in its first row, and the other rows would all make one
+        list.
+        """
         is_only_key = not self._uid and set(self._reader.schema.list_strings) <= {self._query}
         if self._query and is_only_key and not all(texts[self._query]):
             remedy = "Write the query in every row, or name the lists' key with --uid_column_name."
             raise chunk.error(self._query, f"it is empty, so the row is in no list. {remedy}")
 
     def _keys(self, texts: dict[str, list[bytes]], indices: list[int]) -> list[bytes]:
-        """The uid; else the query, with all else that a list has once. With neither, each row is alone."""
+        """Returns the key by which each row is grouped.
+
+        It is the uid or else the query, with the user columns and the task. With neither, each row is a
+        list of its own.
+        """
         if self._uid:
             return texts[self._uid]
         if not self._query:
@@ -138,6 +151,7 @@ class LongRows:
         return [b"\xff".join(row) for row in zip(*(texts[name] for name in parts), strict=True)]
 
     def _matrix(self, docs: dict[str, Column], count: int) -> pa.Array:
+        """Packs each row's numeric columns into one binary value, and notes their places in `_floats`."""
         blocks = {name: one.reshape(count, -1) for name, one in docs.items() if not isinstance(one, list)}
         ends = list(itertools.accumulate((block.shape[1] for block in blocks.values()), initial=0))
         self._floats = dict(zip(blocks, itertools.starmap(slice, itertools.pairwise(ends)), strict=True))
@@ -168,7 +182,7 @@ class LongRows:
                 self._reading.reject(error, record.size)
 
     def _finished(self, record: Record, table: pa.Table, start: int) -> Record:
-        """Reads the weight and the task, and sets aside what the model does not read."""
+        """Returns the record with its weight and task parsed, and the columns for reports in its notes."""
         schema, columns = self._reader.schema, record.columns
         for name in self._notes:
             record.notes[name] = columns[name] if name in schema.inputs else columns.pop(name)
@@ -178,7 +192,7 @@ class LongRows:
         return record
 
     def _restored(self, texts: dict[str, list[bytes]], name: str) -> Any:
-        """A column of keys, in the type in which they came; None without one."""
+        """Returns a key column in its original type, int or str; None if the table has no such column."""
         return list(map(int if name in self._whole_numbers else bytes.decode, texts[name])) if name else None
 
     def _check_is_constant(self, name: str, values: list[bytes], table: pa.Table, start: int) -> None:
@@ -200,11 +214,13 @@ def _items(column: pa.ChunkedArray) -> list[Any]:
 
 
 def _packed(row: Row, column: str, size: int) -> bytes:
+    """Returns one document's sparse column as the bytes of float64 (feature number, value) pairs."""
     entries = sparse.read_entries(row, column, size, docs=1, ranks=False)
     return np.stack([entries.features, entries.values], 1, dtype=np.float64).tobytes()
 
 
 def _joined(docs: list[bytes]) -> tuple[np.ndarray, ...]:
+    """Unpacks the `_packed` documents of a list into document numbers, feature numbers and values."""
     pairs = np.frombuffer(b"".join(docs)).reshape(-1, 2)
     owners = np.repeat(np.arange(len(docs)), [len(doc) // 16 for doc in docs])
     return owners, pairs[:, 0].astype(np.int64), pairs[:, 1].astype(np.float32)

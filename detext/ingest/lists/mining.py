@@ -1,4 +1,4 @@
-"""Where only positives are known, finds negatives that look like them: BM25's best among the rest."""
+"""Mines negatives for lists that have only positives: the other documents that BM25 ranks highest."""
 
 import dataclasses
 import itertools
@@ -15,16 +15,17 @@ from detext.ingest.records.record import Record
 from detext.spec.schema import TEACHER_SCORE, Schema
 from detext.text.plain_words import plain_words
 
-Document = tuple[bytes, ...]  # Its text columns.
+Document = tuple[bytes, ...]  # A document's text columns.
 Corpus = Iterable[tuple[Any, Document]]
 
 
 def negatives_for(args: DataArgs) -> int:
+    """Returns the number of negatives to mine for each list: --num_negatives, or 15."""
     return 15 if args.num_negatives is None else args.num_negatives
 
 
 def can_mine(schema: Schema) -> bool:
-    """A mined document has nothing but its text."""
+    """Whether negatives can be mined: the model ranks by a query, and needs only a document's text."""
     has_more = schema.doc_ids or schema.dense or schema.all_sparse or set(schema.signals) - {TEACHER_SCORE}
     return bool(schema.ranks and schema.query and schema.doc_text and not has_more)
 
@@ -32,7 +33,7 @@ def can_mine(schema: Schema) -> bool:
 def with_negatives(
     records: Iterable[Record], schema: Schema, count: int, corpus: Callable[[], Corpus], is_judged: bool
 ) -> Iterator[Record]:
-    """Adds `count` negatives to each list, if all labels are one positive number.
+    """Yields the lists, each with `count` negatives added if all labels are the same positive number.
 
     With `is_judged` the lists come from qrels, and any that lacks a negative gets them. Where `corpus`
     is empty, the positives of other queries serve.
@@ -60,11 +61,13 @@ def _documents_in(records: list[Record], schema: Schema) -> Corpus:
 
 
 def _identity(texts: Iterable[bytes]) -> str:
-    """Texts that differ only in case, spacing and punctuation are copies."""
+    """Returns a key that is equal for texts that differ only in case, spacing and punctuation."""
     return " ".join(plain_words(b" ".join(texts)))
 
 
 class _Miner:
+    """A BM25 index of the corpus's distinct documents, which finds negatives for a query."""
+
     def __init__(self, corpus: Corpus, records: list[Record], schema: Schema) -> None:
         import bm25s  # Slow to import, and most data has negatives.
 
@@ -72,7 +75,7 @@ class _Miner:
         distinct = {_identity(document): (key, document) for key, document in corpus}
         self._documents = list(distinct.values())
         numbers = {identity: number for number, identity in enumerate(distinct)}
-        self._known: dict[str, set[int]] = defaultdict(set)  # Query → its documents, in any of its lists.
+        self._known: dict[str, set[int]] = defaultdict(set)  # The documents in each query's lists.
         for record in records:
             identities = map(_identity, record.documents(schema.doc_text))
             known = self._known[_identity(record.columns[schema.query])]
@@ -87,6 +90,7 @@ class _Miner:
         return len(self._documents)
 
     def completed(self, record: Record, count: int) -> Record:
+        """Returns the list with up to `count` negatives appended, labelled 0."""
         schema = self._schema
         numbers = self._best(_identity(record.columns[schema.query]), count)
         columns = dict(record.columns)
@@ -102,6 +106,7 @@ class _Miner:
         return dataclasses.replace(record, size=size, columns=columns, notes=notes, doc_keys=keys, rows=None)
 
     def _best(self, query: str, count: int) -> list[int]:
+        """Returns the indices of the top `count` documents that are in none of the query's lists."""
         # Ties are broken at random, differently for each query, so that no document is everybody's negative.
         start = zlib.crc32(query.encode()) % len(self)
         scores = self._index.get_scores(query.split() or ["-"]) + self._tie_breaks[start : start + len(self)]

@@ -18,6 +18,7 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
 def cell(row: Row, column: str) -> Any:
+    """Returns the column's value. If the row lacks it, raises an error that suggests a similar name."""
     if column not in row.values:
         names = [str(name) for name in row.values]
         hint = suggest(column, names) or f" The record has {brief(sorted(names))}."
@@ -34,7 +35,7 @@ def is_nested(value: Any) -> bool:
 
 
 def is_word(value: Any) -> bool:
-    """Whether it is text that no way of writing a number explains."""
+    """Whether the value is text that cannot be read as a number, a boolean or a missing value."""
     if not isinstance(value, str | bytes):
         return False
     try:
@@ -45,12 +46,13 @@ def is_word(value: Any) -> bool:
 
 
 def items(row: Row, column: str) -> list[Any]:
-    """The column's values. A single value counts as a list of one."""
+    """Returns the column's values as a list. A single value counts as a list of one."""
     value = cell(row, column)
     return list(value) if is_sequence(value) else [value]
 
 
 def single(row: Row, column: str) -> Any:
+    """Returns the column's one value. Outside a tf.train.Example, repeats of one value count as one."""
     values = items(row, column)
     # A table that was grouped into lists repeats its query for each document.
     if not values or (
@@ -61,7 +63,7 @@ def single(row: Row, column: str) -> Any:
 
 
 def text(row: Row, column: str, value: Any) -> bytes:
-    """UTF-8. Null and NaN, which is how pandas writes null, are the empty text."""
+    """Returns the value as UTF-8 text. Null and NaN, which is how pandas writes null, are the empty text."""
     if isinstance(value, str | bytes):
         try:
             encoded = value.encode() if isinstance(value, str) else value.decode().encode()
@@ -80,7 +82,7 @@ def text(row: Row, column: str, value: Any) -> bytes:
 
 
 def texts(row: Row, column: str, values: list[Any]) -> list[bytes]:
-    """`text` of each value, quickly where all are plain."""
+    """Returns `text` of each value, by a fast path where all are strings."""
     try:
         encoded = list(map(str.encode, values))
         if max(map(len, encoded), default=0) <= MAX_TEXT_BYTES:
@@ -91,12 +93,12 @@ def texts(row: Row, column: str, values: list[Any]) -> list[bytes]:
 
 
 def ids(row: Row, column: str, value: Any) -> bytes:
-    """Ids separated by spaces, from such a text or from a list of ids."""
+    """Returns ids separated by spaces, given such a text or a list of ids."""
     return b" ".join(text(row, column, part) for part in (value if is_sequence(value) else [value]))
 
 
 def numbers(row: Row, column: str, value: Any) -> np.ndarray:
-    """float32, in the shape of `value`. Null becomes NaN; infinity is refused."""
+    """Returns `value` as a float32 array of the same shape. Null becomes NaN; infinity is refused."""
     try:
         array = _floats(value, row.has_decimal_commas)
     except _Ambiguous as error:
@@ -112,7 +114,7 @@ def numbers(row: Row, column: str, value: Any) -> np.ndarray:
 
 
 class _Ambiguous(ValueError):
-    pass
+    """The error for a number such as 1,234, whose mark may be a decimal one or may group thousands."""
 
 
 def _floats(value: Any, has_decimal_commas: bool) -> np.ndarray:
@@ -129,11 +131,11 @@ def _floats(value: Any, has_decimal_commas: bool) -> np.ndarray:
 
 
 def _number(text: str, has_decimal_commas: bool) -> float:
-    """As spreadsheets and databases write numbers, and their absence."""
+    """Parses a number as spreadsheets and databases write it. "n/a", "null" and the like give NaN."""
     text = text.strip().lower().replace("−", "-")
     if text in _SPELLED:
         return _SPELLED[text]
-    # Each mark is brought to its English meaning.
+    # With decimal commas, swap "," and "." to get the English notation.
     english = text.translate({44: 46, 46: 44}) if has_decimal_commas else text
     if _GROUPED.fullmatch(english):
         if "." not in english and english.count(",") == 1:
@@ -143,6 +145,7 @@ def _number(text: str, has_decimal_commas: bool) -> float:
 
 
 def known_numbers(row: Row, column: str, value: Any) -> np.ndarray:
+    """Returns `value` as float32 [n], and refuses NaN and null."""
     array = numbers(row, column, value).ravel()
     if np.isnan(array).any():
         position = int(np.flatnonzero(np.isnan(array))[0]) + 1
@@ -151,7 +154,7 @@ def known_numbers(row: Row, column: str, value: Any) -> np.ndarray:
 
 
 def integers(row: Row, column: str, value: Any) -> np.ndarray:
-    """int64 [n]."""
+    """Returns `value` as int64 [n], and refuses numbers that are not whole."""
     try:
         array: np.ndarray = np.asarray(value).ravel()
         if array.dtype.kind == "U":  # pandas writes 3 as 3.0 when its column has a gap.
@@ -166,7 +169,7 @@ def integers(row: Row, column: str, value: Any) -> np.ndarray:
 
 
 def key(row: Row, column: str, value: Any) -> Any:
-    """A uid or document key, which predictions give back as it came."""
+    """Returns a uid or document key as a number or a str, so that predictions give it back as it came."""
     if isinstance(value, int | np.integer) or (isinstance(value, float) and np.isfinite(value)):
         return value.item() if isinstance(value, np.generic) else value
     if value is None or isinstance(value, float | dict) or is_sequence(value):

@@ -14,27 +14,32 @@ from detext.spec.schema import PADDING, Schema
 
 @dataclasses.dataclass
 class Census:
+    """Counts over a data set's records, which show whether it can be trained and evaluated on."""
+
     schema: Schema
     records: int = 0
     documents: int = 0
     padding: int = 0  # Documents labelled -1.
     top_label: float = 0.0
-    labels_vary: bool = False  # Over the whole set.
-    orders_a_list: bool = False  # Some list has two documents with different labels...
-    tells_docs_apart: bool = False  # ...and with different features.
+    labels_vary: bool = False  # Whether labels differ anywhere in the data set.
+    orders_a_list: bool = False  # Whether some list has two documents with different labels.
+    tells_docs_apart: bool = False  # Whether the features also differ within some such list.
     first_label: list[float] | None = None
-    with_signal: dict[str, int] = dataclasses.field(default_factory=dict)  # Optional column → values found.
+    # For each optional column, such as the position, the number of values that are not missing.
+    with_signal: dict[str, int] = dataclasses.field(default_factory=dict)
 
     def counts(self) -> dict[str, Any]:
+        """Returns every field but the schema, by name."""
         return {name: value for name, value in vars(self).items() if name != "schema"}
 
     @property
     def has_only_positives(self) -> bool:
+        """Whether every label is the same positive number."""
         return self.top_label > 0 and not self.labels_vary
 
     def add(self, record: Record) -> None:
         schema = self.schema
-        labels = record.columns[schema.label].tolist()  # For a few values, NumPy is the slower.
+        labels = record.columns[schema.label].tolist()  # For so few values, a list is faster than NumPy.
         if PADDING in labels:
             labels = [label for label in labels if label != PADDING]
             self.padding += record.size - len(labels)

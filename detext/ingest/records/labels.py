@@ -25,7 +25,7 @@ def is_name(value: Any) -> bool:
 
 
 def classes_in(row: Row, column: str, task: str) -> set[str] | int:
-    """The class names in a row or, where its labels are numbers, how many classes they imply."""
+    """Returns the class names in a row or, where its labels are numbers, how many classes they imply."""
     values = cells.items(row, column)
     if any(map(is_name, values)):
         return {_class_name(row, column, value) for value in values}
@@ -35,7 +35,10 @@ def classes_in(row: Row, column: str, task: str) -> set[str] | int:
 
 
 def find_classes(rows: Iterable[tuple[Row, set[str] | int]], column: str, task: str) -> tuple[list[str], int]:
-    """From `classes_in`: the sorted class names (none where labels are numbers), and how many there are."""
+    """Returns the sorted class names (none where labels are numbers), and the number of classes.
+
+    `rows` pairs each row with its result from `classes_in`.
+    """
     names: set[str] = set()
     count = 0
     for row, found in rows:
@@ -57,7 +60,11 @@ def find_classes(rows: Iterable[tuple[Row, set[str] | int]], column: str, task: 
 
 
 def _as_numbers(names: set[str]) -> int:
-    """The classes that names such as "0", "1.0" and "true" number, as in a CSV file; 0 if they are codes."""
+    """Returns how many classes names such as "0", "1.0" and "true" imply when read as class numbers.
+
+    A CSV file stores class numbers so. Returns 0 if the names are not such numbers, or are codes: numbers
+    that leave more than half of the classes unused.
+    """
     spelled = [{"false": "0", "true": "1"}.get(name.lower(), name) for name in names]
     if not names or not all(re.fullmatch(r"(0|[1-9][0-9]{0,5})(\.0+)?", name) for name in spelled):
         return 0
@@ -66,14 +73,14 @@ def _as_numbers(names: set[str]) -> int:
 
 
 def _class_name(row: Row, column: str, value: Any) -> str:
-    """Spellings that look the same on a screen are one class."""
+    """Returns a class name in NFC with single spaces, so that spellings that look the same are one class."""
     if name := " ".join(unicodedata.normalize("NFC", cells.text(row, column, value).decode()).split()):
         return name
     raise row.error(column, "a class name is empty or null. Give it one, or remove the record.")
 
 
 def _warn_of_lookalikes(names: list[str], column: str) -> None:
-    """'Card' beside 'card' is usually a slip, but only the user can tell."""
+    """Warns of class names such as 'Card' and 'card'. That is usually a slip, but only the user can tell."""
     first_of: dict[str, str] = {}
     for name in names:
         other = first_of.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
@@ -82,6 +89,12 @@ def _warn_of_lookalikes(names: list[str], column: str) -> None:
 
 
 class LabelReader:
+    """A reader of a row's labels for the schema's task.
+
+    `read(row)` returns float32: grades [documents] for ranking, a class index [1], or for multilabel
+    classification 0 or 1 for each class [classes].
+    """
+
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._column = schema.label
@@ -116,6 +129,7 @@ class LabelReader:
         return grades
 
     def _mapped(self, row: Row, value: Any) -> Any:
+        """Returns the label's number in --label_map, or `absent_label` for an empty one, or else `value`."""
         key = label_key(cells.text(row, self._column, value).decode())
         absent = self._schema.absent_label
         return self._schema.label_map.get(key, value if key or absent is None else absent)

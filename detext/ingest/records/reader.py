@@ -13,7 +13,10 @@ from detext.spec.schema import PADDING, UNREAD_QUERY, UNRETRIEVED, Schema
 
 
 class RecordReader:
-    """Without `labelled`, labels and weights are not read, and the record holds neutral ones."""
+    """A reader that checks rows against a schema and turns each into a Record.
+
+    Without `labelled`, labels and weights are not read, and the record holds neutral ones.
+    """
 
     def __init__(self, schema: Schema, labelled: bool = True) -> None:
         self.schema, self.is_labelled = schema, labelled
@@ -39,6 +42,10 @@ class RecordReader:
         return Record(size, columns | self.settings(row), self._notes(row, size), *self._keys(row, size))
 
     def labels_of(self, row: Row, size: int | None = None) -> np.ndarray:
+        """Returns the row's labels, or placeholders where they are not read or may be absent.
+
+        `size` is the number of documents, if the caller knows it.
+        """
         schema = self.schema
         if self.is_labelled and (schema.absent_label is None or row.values.get(schema.label) is not None):
             return self._labels.read(row)
@@ -50,14 +57,16 @@ class RecordReader:
         return labels
 
     def required_of_documents(self) -> list[str]:
+        """Returns the names of the per-document columns that a file must have."""
         needs_label = self.is_labelled and self.schema.absent_label is None
         return [*[self.schema.label] * needs_label, *self.schema.doc_strings, *self.schema.dense]
 
     def optional_of_documents(self) -> list[str]:
+        """Returns the names of the per-document columns that are read if present."""
         return [name for name in (self.schema.label, *self.schema.signals, self.schema.baseline) if name]
 
     def documents(self, row: Row, size: int) -> dict[str, Column]:
-        """The columns that have a value, or a row of values, for each document."""
+        """Returns the text, id, dense and signal columns of the row's `size` documents."""
         schema, columns = self.schema, {}
         for name in schema.doc_text:
             columns[name] = cells.texts(row, name, self._per_doc(row, name, size))
@@ -68,11 +77,12 @@ class RecordReader:
         return columns | dense | {name: self._signal(row, name, size) for name in schema.signals}
 
     def baseline(self, row: Row, size: int) -> dict[str, Column]:
+        """Returns the column of baseline scores, float32 [size], by its name; {} if there is none."""
         name = self.schema.baseline
         return {name: self._signal(row, name, size)} if name else {}
 
     def settings(self, row: Row) -> dict[str, Column]:
-        """The list's weight and task."""
+        """Returns the list's weight and task columns, where the schema has them."""
         schema, columns = self.schema, {}
         if schema.weight:
             columns[schema.weight] = self._weight(row) if self.is_labelled else np.ones(1, np.float32)
@@ -81,6 +91,7 @@ class RecordReader:
         return columns
 
     def _notes(self, row: Row, size: int) -> dict[str, Column]:
+        """Returns the columns that the record carries but training does not read."""
         notes = self.baseline(row, size)
         for name in self.schema.slices:
             notes[name] = [cells.text(row, name, cells.single(row, name) if name in row.values else None)]
@@ -91,6 +102,7 @@ class RecordReader:
         return notes
 
     def _keys(self, row: Row, size: int) -> tuple[Any, list[Any] | None]:
+        """Returns the list's uid and its documents' keys; None for either that the row lacks."""
         uid, doc_key = self.schema.uid or "uid", self.schema.doc_key or "doc_id"
         docs = self._per_doc(row, doc_key, size) if doc_key in row.values and self.schema.ranks else None
         return (
@@ -99,7 +111,7 @@ class RecordReader:
         )
 
     def _signal(self, row: Row, column: str, size: int) -> np.ndarray:
-        """A number for each document that only some files have, such as its position; NaN without it."""
+        """Returns an optional number for each document, such as its position: [size], NaN if absent."""
         if row.values.get(column) is None or not self.is_labelled:
             return np.full(size, np.nan, np.float32)
         values = self._dense(row, column, size, 1)
@@ -129,6 +141,7 @@ class RecordReader:
         raise row.error(column, f"it has {len(values)} values for {size} documents. Give one for each.")
 
     def _dense(self, row: Row, column: str, size: int, width: int) -> np.ndarray:
+        """Returns a dense column as flat float32 [size * width], with NaN for a missing value."""
         values = cells.cell(row, column)
         if values is None:
             return np.full(size * width, np.nan, np.float32)

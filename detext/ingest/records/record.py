@@ -15,15 +15,18 @@ Column = Any  # A list of bytes, or a flat array of float32 or int64.
 
 @dataclasses.dataclass(slots=True)
 class Record:
-    size: int  # Documents; 1 for a classifier's example.
+    """One checked list of documents, or one example for a classifier, with its columns by name."""
+
+    size: int  # The number of documents; 1 for a classifier's example.
     columns: dict[str, Column]  # What training reads.
     notes: dict[str, Column] = dataclasses.field(default_factory=dict)  # What only reports read.
     uid: Any = None
     doc_keys: list[Any] | None = None
-    rows: list[int] | None = None  # Where the input has a row for each document: their indices in it.
-    index: int | None = None  # Where it has a row for each record: that row's.
+    rows: list[int] | None = None  # Each document's row index, if the input has a row for each document.
+    index: int | None = None  # The record's row index, if the input has a row for each record.
 
     def serialize(self, others: dict[str, Column] | None = None) -> bytes:
+        """Returns `columns`, and any `others`, as a serialized tf.train.Example."""
         example = Example()
         features = example.features.feature
         for name, values in (others | self.columns if others else self.columns).items():
@@ -36,7 +39,7 @@ class Record:
         return bytes(example.SerializeToString(deterministic=True))
 
     def serialize_whole(self, schema: Schema) -> bytes:
-        """With its keys and notes."""
+        """Returns the record as a serialized tf.train.Example that also holds its keys and notes."""
         others = dict(self.notes)
         if self.uid is not None:
             others[schema.uid or "uid"] = _stored_keys([self.uid])
@@ -51,7 +54,7 @@ class Record:
         )
 
     def take(self, docs: Sequence[int], schema: Schema) -> "Record":
-        """The list with only these documents."""
+        """Returns the list with only the documents at these indices."""
 
         def taken(values: Column) -> Column:
             if isinstance(values, list):
@@ -72,6 +75,7 @@ class Record:
         return Record(len(docs), columns, notes, self.uid, doc_keys, rows, self.index)
 
     def documents(self, columns: Sequence[str]) -> list[tuple[bytes, ...]]:
+        """Returns one tuple for each document, of its values in these text or id columns."""
         return list(zip(*(self.columns[name] for name in columns), strict=True))
 
 
@@ -85,5 +89,5 @@ def _is_stored_as(values: Column, stored: list[Any]) -> bool:
     kind = bytes if isinstance(values, list) else float if values.dtype == np.float32 else int
     if len(stored) != len(values) or (stored and type(stored[0]) is not kind):
         return False
-    # One key holds document numbers in one sparse layout, and feature numbers in another.
+    # Integers must match too: NAME_indices0 holds document or feature numbers, depending on the layout.
     return kind is not int or stored == list(values)

@@ -12,7 +12,7 @@ SUFFIXES = ("_indices0", "_indices1", "_values", "_idx", "_val")
 
 
 class Entries(NamedTuple):
-    """Three arrays of one length."""
+    """The entries of a sparse column: document numbers, feature numbers and values, each [entries]."""
 
     docs: np.ndarray
     features: np.ndarray
@@ -20,26 +20,35 @@ class Entries(NamedTuple):
 
 
 def is_present(column: str, names: Container[str]) -> bool:
+    """Whether `names` include any of the keys under which the sparse column can be stored."""
     return any(column + suffix in names for suffix in SUFFIXES)
 
 
 def is_padded_layout(row: Row, column: str) -> bool:
+    """Whether the row stores the column as DeText 2.x did, in NAME_idx and NAME_val."""
     return _stored(row, f"{column}_idx", None) is not None
 
 
 def _names_documents(row: Row, column: str, ranks: bool) -> bool:
-    """A classifier's record may be written as a list of one document."""
+    """Whether NAME_indices0 holds document numbers, as opposed to feature numbers.
+
+    It does in ranking, and where a classifier's record is written as a list of one document.
+    """
     return ranks or _stored(row, f"{column}_indices1", None) is not None
 
 
 def feature_numbers(row: Row, column: str, ranks: bool) -> np.ndarray:
+    """Returns the column's feature numbers as they are stored, int64 [entries], in either layout."""
     if is_padded_layout(row, column):
         return _indices(row, f"{column}_idx")
     return _indices(row, column + ("_indices1" if _names_documents(row, column, ranks) else "_indices0"))
 
 
 def read_entries(row: Row, column: str, size: int, docs: int, ranks: bool) -> Entries:
-    """An absent column is empty. `size` and `docs` bound the feature and document numbers."""
+    """Returns the column's checked entries; none if it is absent.
+
+    Feature numbers must be below `size`, and document numbers below `docs`.
+    """
     features = feature_numbers(row, column, ranks)
     if is_padded_layout(row, column):
         entries = _padded(row, column, features, docs)
@@ -58,7 +67,7 @@ def read_entries(row: Row, column: str, size: int, docs: int, ranks: bool) -> En
 
 
 def _stored(row: Row, key: str, default: Any) -> Any:
-    """Null is how a table writes a key that a record lacks."""
+    """Returns the value of `key`, or `default` if it is absent or null, as a table writes an absent key."""
     value = row.values.get(key)
     return default if value is None else value
 
@@ -72,7 +81,7 @@ def _values(row: Row, key: str, default: object) -> np.ndarray:
 
 
 def _padded(row: Row, column: str, features: np.ndarray, docs: int) -> Entries:
-    """2.x: flattened [docs, K] matrices, in which feature 0 is padding."""
+    """Reads the layout of DeText 2.x: flattened [docs, K] matrices, in which feature 0 is padding."""
     values = _values(row, f"{column}_val", np.ones(len(features)))
     each = len(features) // max(docs, 1)
     shape = np.shape(row.values[f"{column}_idx"])

@@ -1,1 +1,1 @@
-"""Checked records as TFRecord shards, which are all that the input pipeline reads."""
+"""Stores checked records as TFRecord shards, which are all that the input pipeline reads."""

@@ -1,7 +1,7 @@
 """Keeps what was slow to compute, such as converted data, for later runs on this machine.
 
 An entry is a folder, named by a hash of everything that it depends on. It appears by a rename, so runs
-can share the cache without locks. A run works on links to its files, so evicting it harms nobody.
+can share the cache without locks. A run works on links to an entry's files, so eviction is safe.
 The cache is only ever a short cut: if anything about it fails, the work is done again.
 """
 
@@ -28,7 +28,7 @@ _ABANDONED_SECONDS = 24 * 3600
 
 
 def digest(files: Iterable[storage.File]) -> str:
-    """Of the files' content."""
+    """Returns a SHA-256 of the files' content."""
     hashed = hashlib.sha256()
     for file in files:
         with storage.open_read(file.path) as stream, storage.explained("read", file.path):
@@ -39,11 +39,15 @@ def digest(files: Iterable[storage.File]) -> str:
 
 
 def key_of(*parts: Any) -> str:
+    """Returns a cache key: a SHA-256 of the JSON-serializable `parts` and of DeText's versions."""
     return hashlib.sha256(json.dumps([VERSION, FORMAT_VERSION, *parts], sort_keys=True).encode()).hexdigest()
 
 
 def fetch(key: str, folder: str) -> dict[str, Any] | None:
-    """Puts the entry's files into the empty `folder`, and returns its facts; None if it is not whole."""
+    """Puts an entry's files into the empty `folder`, and returns the `facts` that were stored with them.
+
+    Returns None if the entry is missing or damaged.
+    """
     entry = _root() / f"{_ENTRY}{key}"
     try:
         stored = json.loads((entry / _FACTS).read_bytes())
@@ -63,11 +67,11 @@ def fetch(key: str, folder: str) -> dict[str, Any] | None:
 
 
 def keep(key: str, folder: str, facts: dict[str, Any]) -> None:
-    """Stores the files in `folder`, and evicts the entries that were used longest ago to make room."""
+    """Stores the files in `folder` and `facts` under `key`, and evicts the least recently used entries."""
     files, root = sorted(Path(folder).iterdir()), _root()
     if _size(Path(folder)) >= storage.cache_bytes():
         return
-    with contextlib.suppress(OSError):  # Also if another run has just stored the same.
+    with contextlib.suppress(OSError):  # The rename also fails if another run has just stored this key.
         root.mkdir(0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=_UNFINISHED, dir=root) as staging:
             entry = Path(staging, "entry")
@@ -103,7 +107,7 @@ def _size(folder: Path) -> int:
 def _link(source: Path, target: Path) -> None:
     try:
         os.link(source, target)
-    except OSError:  # They are on two file systems.
+    except OSError:  # A hard link cannot cross file systems.
         shutil.copyfile(source, target)
 
 

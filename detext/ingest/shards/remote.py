@@ -13,12 +13,14 @@ _CHUNK = 64
 
 
 class RemoteShards:
+    """A reader of remote shards for tf.data, which keeps its last error in `failure`."""
+
     def __init__(self, cache: storage.ShardCache) -> None:
         self._cache = cache
         self.failure: DetextError | None = None  # tf.data passes an error on only as a traceback's text.
 
     def chunks(self, shard: storage.File) -> Iterator[np.ndarray]:
-        """The shard's serialized records, a few at a time."""
+        """Yields the shard's serialized records, in object arrays of up to 64."""
         try:
             with self._cache.open(shard) as stream, storage.decompressed(stream, shard.path) as content:
                 records = tfrecord.records_in(content, shard.path)

@@ -23,22 +23,25 @@ from detext.ingest.shards.remote import RemoteShards
 from detext.ingest.shards.writer import write_shards
 from detext.spec.schema import Schema
 
-_shard_cache = functools.lru_cache(1)(storage.ShardCache)  # Train, dev and test share its room.
+_shard_cache = functools.lru_cache(1)(storage.ShardCache)  # Train, dev and test share one size limit.
 
 
 @dataclass(frozen=True)
 class Source:
+    """A checked data set, as TFRecord shards that the input pipeline can read."""
+
     origin: str  # The user's files, for messages.
     shards: list[storage.File]
     compression: str
     count: int
     is_exact: bool  # Otherwise `count` and `census` come from a sample.
     census: Census
-    keeps: Callable[[Any], Any] | None = None  # In the graph: serialized records [n] → which count, bool [n].
-    remote: RemoteShards | None = None  # Reads the shards, unless all are local.
+    # A filter that runs in the graph: it maps serialized records [n] to whether each is kept, bool [n].
+    keeps: Callable[[Any], Any] | None = None
+    remote: RemoteShards | None = None  # The reader of the shards; None if all are local.
 
     def fingerprint(self) -> str:
-        """A hash of the records or, where they were only sampled, of the files' sizes."""
+        """Returns a hash of the records or, where they were only sampled, of the files' sizes."""
         return (
             cache.digest(self.shards)
             if self.is_exact
@@ -47,11 +50,15 @@ class Source:
 
 
 def open_source(data: Input, schema: Schema, scratch: str) -> Source:
-    """Checks `data`. What tf.data cannot read as it is gets converted, into a new folder in `scratch`."""
+    """Checks `data` and returns it as shards. What tf.data cannot read as it is gets converted first.
+
+    The converted shards go into a new folder in `scratch`.
+    """
     return _in_place(data, schema, scratch) or _converted(data, schema, tempfile.mkdtemp(dir=scratch))
 
 
 def _in_place(data: Input, schema: Schema, scratch: str) -> Source | None:
+    """Returns the user's own TFRecord files as a source; None if they need converting."""
     if not sampling.is_tfrecord(data) or schema.label_map or data.args.max_bad_rows:
         return None
     sample = sampling.Sample(data.files) if sampling.is_large(data.files) else None
@@ -76,6 +83,7 @@ def _in_place(data: Input, schema: Schema, scratch: str) -> Source | None:
 
 
 def _converted(data: Input, schema: Schema, folder: str) -> Source:
+    """Converts `data` into shards in `folder`, or takes an earlier conversion from the cache."""
     key = _cache_key(data, schema)
     if facts := key and cache.fetch(key, folder):
         log.info(f"{data.origin} is unchanged, so its earlier conversion is used.")
@@ -91,16 +99,17 @@ def _converted(data: Input, schema: Schema, folder: str) -> Source:
 
 
 def _counted(data: Input, census: Census) -> Iterator[bytes]:
+    """Yields the serialized records of `data`, and adds each to `census`."""
     for record in read_records(data, census.schema):
         census.add(record)
         yield record.serialize_whole(census.schema)
 
 
 def _cache_key(data: Input, schema: Schema) -> str:
-    """Empty for a table in memory."""
+    """Returns a hash of all that the conversion depends on; "" for a table in memory, which is not cached."""
     files = data.files + data.side_files()
     settings = {name: getattr(data.args, name) for name in [*flags_of(InputArgs), "first_feature"]}
-    paths = [file.path for file in files]  # They show in messages, and Spark keeps columns in them.
-    counted = list(Census(schema).counts())  # An entry holds these, so other names make another entry.
+    paths = [file.path for file in files]  # Paths show in warnings, and hold Spark's partition columns.
+    counted = list(Census(schema).counts())  # An entry stores these fields, so a rename must change the key.
     recipe = [paths, dataclasses.asdict(schema), settings, counted]
     return cache.key_of(cache.digest(files), *recipe) if data.files else ""

@@ -11,7 +11,7 @@ _SHARD_BYTES = 16 << 20
 
 
 class ShardWriter:
-    """Fills one file after the other, in a local folder."""
+    """A writer of TFRecord files in a local folder. It starts a new file after `shard_bytes` bytes."""
 
     def __init__(self, folder: str, shard_bytes: int) -> None:
         self._folder, self._shard_bytes = folder, shard_bytes
@@ -32,6 +32,7 @@ class ShardWriter:
 
 
 def write_shards(records: Iterable[bytes], folder: str) -> list[storage.File]:
+    """Writes serialized records into `folder` as shards of about 16 MB, and returns the files."""
     writer = ShardWriter(folder, _SHARD_BYTES)
     with storage.explained("write converted data in", folder):
         try:
