@@ -17,7 +17,7 @@ from detext.train.run_log import EVALUATION, RunLog
 
 
 def actions_of(job: Job, context: Context, export_seconds: float) -> Actions:
-    """Returns this process's actions. Of the trainers that evaluate together, only the first writes."""
+    """Returns this process's actions. When several trainers evaluate together, only the first writes."""
     run, run_log = context.run, context.run_log
     after_evaluation: list[Callable[[DevResult], None]] = [partial(log_evaluation, run_log)]
     after_training: list[Callable[[FinalResult], None]] = [partial(log_best, run_log, job.scorer.schema.unit)]
@@ -44,17 +44,19 @@ def save_best(checkpoints: CheckpointManager, result: DevResult) -> None:
 
 
 class Exporter:
-    """Exports the best model. Exporting takes seconds, so during training it waits `seconds` in between."""
+    """Exports the best model. An export is slow, so during training they are at least `seconds` apart."""
 
     def __init__(self, scorer: Scorer, path: str, seconds: float) -> None:
         self._scorer, self._path, self._seconds = scorer, path, seconds
         self._exported_at, self._exported_step = time.monotonic(), -1
 
     def export_if_due(self, result: DevResult) -> None:
+        """Exports a new best model, if `seconds` have passed since the start or the last export."""
         if result.is_best and time.monotonic() - self._exported_at >= self._seconds:
             self.export(result)
 
     def export(self, result: DevResult | FinalResult) -> None:
+        """Exports the result's weights, unless that step was the last one exported."""
         if self._exported_step != result.step:
             self._scorer.load(result.weights)
             export(self._scorer, self._path, result.step)
@@ -63,7 +65,7 @@ class Exporter:
 
 
 def log_best(run_log: RunLog, unit: str, result: FinalResult) -> None:
-    """`unit` is what the records are called: lists or examples."""
+    """Logs the best model's metrics on dev and test. `unit` names the records: lists or examples."""
     if "test" in result.evaluations:
         run_log.scalars("test", result.step, result.evaluations["test"].metrics)
     for name, one in result.evaluations.items():
@@ -73,6 +75,7 @@ def log_best(run_log: RunLog, unit: str, result: FinalResult) -> None:
 
 
 def write_metrics(run: RunDirectory, pmetric: str, result: FinalResult) -> None:
+    """Writes metrics.json."""
     evaluations = result.evaluations
     stored = {
         "dev": evaluations["dev"].metrics,

@@ -1,4 +1,4 @@
-"""What every part of a run works within."""
+"""The objects that all parts of a run share."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ from detext.train.run_log import RunLog
 
 @dataclass(frozen=True)
 class Context:
+    """This process's handles on the run's directory and logs, on the cluster, and on signals."""
+
     run: RunDirectory
     run_log: RunLog
     team: Team

@@ -20,7 +20,7 @@ _MOST_SAMPLED_DOCUMENTS = 100_000
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluatorConfig:
-    """The flags that decide what is measured."""
+    """The flags that decide which metrics are computed, and on which batches."""
 
     task_type: str
     all_metrics: list[str]
@@ -38,7 +38,7 @@ class Evaluator:
     def __init__(
         self, config: EvaluatorConfig, scorer: Scorer, source: Source, replicas: Replicas, team: Team | None
     ) -> None:
-        """`team` is None outside a run."""
+        """`team` is None when no training run is in progress, as in `detext report`."""
         self._config, self._scorer, self._source = config, scorer, source
         self._replicas, self._team = replicas, team
         records = tf_data.in_order(source).batch(config.test_batch_size).take(config.num_eval_steps or -1)
@@ -69,7 +69,7 @@ class Evaluator:
         return accumulator.result(self._gather)
 
     def sample(self, scores: Scores) -> dict[int, np.ndarray]:
-        """Returns the outputs of evenly spaced lists, by number. Every run on this data takes the same."""
+        """Returns the outputs of evenly spaced lists, by list number. The choice depends only on the data."""
         census = self._source.census
         stride = -(-(self._source.count * census.documents // census.records) // _MOST_SAMPLED_DOCUMENTS)
         own: Arrays = {}

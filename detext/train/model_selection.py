@@ -14,7 +14,7 @@ from detext.train.evaluator import Evaluator
 
 @dataclass(frozen=True)
 class DevResult:
-    """One evaluation during training."""
+    """The result of one evaluation on dev during training."""
 
     step: int
     weights: Weights
@@ -24,18 +24,18 @@ class DevResult:
 
 @dataclass(frozen=True)
 class FinalResult:
-    """The best model, once training has ended."""
+    """The best model and its evaluations, once training has ended."""
 
     step: int
     weights: Weights
     evaluations: dict[str, Evaluation]  # On "dev", and on "test" if there is test data.
-    sample: dict[int, np.ndarray]  # For the report: outputs on the last of those, by list number.
+    sample: dict[int, np.ndarray]  # For the report: outputs on test (or else dev), by list number.
     training: dict[str, Any]  # The trainer's summary, for metrics.json.
 
 
 @dataclass(frozen=True)
 class Actions:
-    """What follows each evaluation, and what follows the last. They run in order."""
+    """The callbacks that run, in order, after each evaluation and after training."""
 
     after_evaluation: Sequence[Callable[[DevResult], None]]
     after_training: Sequence[Callable[[FinalResult], None]]
@@ -43,7 +43,7 @@ class Actions:
 
 @dataclass(frozen=True, kw_only=True)
 class SelectionConfig:
-    """The flags that decide which model is best, and when to give up on a better one."""
+    """The flags that decide which model is best, and when to stop early."""
 
     pmetric: str
     early_stopping_patience: int
@@ -65,7 +65,7 @@ class ModelSelection:
         """`best` is the best model from before the run was resumed."""
         self._config, self._dev, self._test, self._actions = config, dev, test, actions
         self.best = best
-        # It is scored again, because dev_file or pmetric may have changed since.
+        # The earlier best is scored again, because dev_file or pmetric may have changed since.
         self._best_scores = dev.score(best.weights) if best else {}
 
     def consider(self, step: int, weights: Weights) -> None:
@@ -87,7 +87,7 @@ class ModelSelection:
         return bool(patience and self.best and step - self.best.step >= patience)
 
     def finish(self, training: dict[str, Any]) -> None:
-        """Scores the best model on test, and runs the last actions."""
+        """Evaluates the best model on dev and test, and runs the `after_training` actions."""
         assert self.best is not None
         weights, evaluator, scores = self.best.weights, self._dev, self._best_scores
         evaluations = {"dev": evaluator.measure(scores, weights)}

@@ -1,4 +1,4 @@
-"""sgd, adam, adamw and lamb, applied to gradients that are already summed over the replicas.
+"""The optimizers sgd, adam, adamw and lamb, for gradients that are already summed over the replicas.
 
 Keras's optimizers clip before that sum and mishandle a table row that a batch uses twice. Ours also
 touch only the rows that have a gradient, so a step costs the same whatever the size of a table.
@@ -12,22 +12,26 @@ import tensorflow as tf
 from detext.args.groups import OptimizerArgs
 from detext.model.weights import Variables
 
-# As float32 holds them, so that 1 − β is the same here and in TensorFlow's kernel.
+# Rounded to float32, so that 1 − β is the same here and in TensorFlow's kernel.
 _BETA1, _BETA2 = (float(np.float32(beta)) for beta in (0.9, 0.999))
 
 
 class Gradient(NamedTuple):
+    """The gradient of one variable: of all of it, or of only some rows of a table."""
+
     values: tf.Tensor
-    rows: tf.Tensor | None = None  # Distinct; None where `values` covers the whole variable.
+    rows: tf.Tensor | None = None  # Distinct row numbers; None where `values` covers the whole variable.
 
 
-class _Pace(NamedTuple):
+class _BiasCorrection(NamedTuple):
+    """Adam's bias correction at one step. The update's direction is m·factor / (√v + epsilon)."""
+
     factor: tf.Tensor
     epsilon: tf.Tensor
 
 
 class Parameter:
-    """One variable, with its rate and its optimizer state."""
+    """One variable, with its peak learning rate and its optimizer state."""
 
     def __init__(self, variable: tf.Variable, rate: float, moments: int) -> None:
         self.variable, self.rate = variable, rate
@@ -37,6 +41,8 @@ class Parameter:
 
 
 class Optimizer:
+    """Adds the L1 and L2 penalties to gradients, clips them by global norm, and updates the variables."""
+
     def __init__(
         self, args: OptimizerArgs, variables: Variables, rates: dict[str, float], l1: float, l2: float
     ) -> None:
@@ -49,6 +55,7 @@ class Optimizer:
         self.parameters = [parameter for parts in self._by_name.values() for parameter in parts]
 
     def state(self) -> Variables:
+        """Returns Adam's moments, under the names that they have in a checkpoint."""
         return {
             f"optimizer/{name}/{moment}": [part.moments[moment] for part in parts]
             for name, parts in self._by_name.items()
@@ -62,7 +69,10 @@ class Optimizer:
         rate_factor: tf.Tensor,
         scale: tf.Tensor | float = 1.0,
     ) -> tf.Tensor:
-        """Updates `parameters[key]` by `scale` × its gradient. `step` is from 1. Returns the full norm."""
+        """Updates each `parameters[key]` from `scale` × its gradient, and returns the norm before clipping.
+
+        `step` counts from 1. `rate_factor` multiplies every peak learning rate.
+        """
         if self._l1 or self._l2:
             gradients = {
                 key: self._penalized(self.parameters[key], one, scale) for key, one in gradients.items()
@@ -73,15 +83,20 @@ class Optimizer:
             scale *= limit / tf.maximum(norm, limit)
         corrects = self._args.optimizer != "adamw" or self._args.use_bias_correction_for_adamw
         powers = (_BETA1**step, _BETA2**step) if corrects else (0.0, 0.0)
-        # Dividing the moments by 1 − βᵗ is the same as these two changes, which cost no pass over them.
+        # Scaling the rate and epsilon equals dividing the moments by 1 − βᵗ, and needs no pass over them.
         root = tf.sqrt(1 - powers[1])
-        pace = _Pace(root / (1 - powers[0]), root * (1e-7 if self._args.optimizer == "adam" else 1e-6))
+        correction = _BiasCorrection(
+            root / (1 - powers[0]), root * (1e-7 if self._args.optimizer == "adam" else 1e-6)
+        )
         rates = {rate: rate * rate_factor for rate in {parameter.rate for parameter in self.parameters}}
         for key, gradient in gradients.items():
             parameter = self.parameters[key]
             with tf.device(parameter.variable.device):
                 self._update(
-                    parameter, Gradient(gradient.values * scale, gradient.rows), rates[parameter.rate], pace
+                    parameter,
+                    Gradient(gradient.values * scale, gradient.rows),
+                    rates[parameter.rate],
+                    correction,
                 )
         return norm
 
@@ -92,16 +107,18 @@ class Optimizer:
             values=gradient.values * scale + self._l1 * tf.sign(values) + 2 * self._l2 * values
         )
 
-    def _update(self, parameter: Parameter, gradient: Gradient, rate: tf.Tensor, pace: _Pace) -> None:
+    def _update(
+        self, parameter: Parameter, gradient: Gradient, rate: tf.Tensor, correction: _BiasCorrection
+    ) -> None:
         rule, variable, (values, rows) = self._args.optimizer, parameter.variable, gradient
         decay = self._args.weight_decay if rule != "adam" and parameter.is_matrix else 0.0
         if rule == "sgd":
             return _subtract(variable, rows, values * rate)
         if rows is None and rule != "lamb":
-            return _adam_in_one_pass(parameter, values, rate, pace, decay)
+            return _adam_in_one_pass(parameter, values, rate, correction, decay)
         mean = _track(parameter.moments[0], rows, values, _BETA1)
         square = _track(parameter.moments[1], rows, tf.square(values), _BETA2)
-        direction = mean * pace.factor / (tf.sqrt(square) + pace.epsilon)
+        direction = mean * correction.factor / (tf.sqrt(square) + correction.epsilon)
         current = _read(variable, rows)
         if decay:
             direction += decay * current
@@ -112,8 +129,9 @@ class Optimizer:
 
 
 def _adam_in_one_pass(
-    parameter: Parameter, gradient: tf.Tensor, rate: tf.Tensor, pace: _Pace, decay: float
+    parameter: Parameter, gradient: tf.Tensor, rate: tf.Tensor, correction: _BiasCorrection, decay: float
 ) -> None:
+    """Updates a whole variable with TensorFlow's fused Adam kernel, and copies it to its mirrors."""
     variable, *mirrors = getattr(parameter.variable, "values", [parameter.variable])
     if decay:
         variable.assign_sub(variable * (rate * decay), read_value=False)
@@ -124,10 +142,10 @@ def _adam_in_one_pass(
         v=square.handle,
         beta1_power=0.0,
         beta2_power=0.0,
-        lr=rate * pace.factor,
+        lr=rate * correction.factor,
         beta1=_BETA1,
         beta2=_BETA2,
-        epsilon=pace.epsilon,
+        epsilon=correction.epsilon,
         grad=gradient,
     )
     for mirror in mirrors:

@@ -1,4 +1,4 @@
-"""How many steps a run takes, when it stops to evaluate, and the rate on the way."""
+"""How many steps a run takes, when it evaluates, and its learning-rate schedule."""
 
 import math
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ _LONGEST_WARMUP = 1000
 
 
 class Position(NamedTuple):
-    """Where a run stands. With the seed, it fixes the order of the data and every random draw."""
+    """How far a run has come. With the seed, this fixes the order of the data and every random draw."""
 
     step: int = 0
-    lists: int = 0  # Read so far, by all trainers together.
+    lists: int = 0  # The lists read so far, by all trainers together.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +20,7 @@ class PlanConfig:
     """The flags that decide a run's length and its intervals. One that was not given is None."""
 
     num_epochs: float
-    default_epochs: int  # Counts if neither num_epochs nor num_train_steps is given.
+    default_epochs: int  # Used if neither num_epochs nor num_train_steps is given.
     num_train_steps: int
     train_batch_size: int
     gradient_accumulation_steps: int
@@ -33,18 +33,20 @@ class PlanConfig:
 
 @dataclass(frozen=True)
 class Plan:
+    """A run's length, its intervals and its learning-rate schedule, all in steps."""
+
     steps: int
     warmup_steps: int
     steps_per_eval: int
     steps_per_stats: int
     lists_per_step: int
-    epochs: float  # 0 where the steps were given.
+    epochs: float  # 0 if the length was given in steps.
     is_scheduled: bool
-    # After resuming with another global batch: the steps by which the schedule is ahead of the count.
+    # How many steps the schedule is ahead of the step count, after resuming with another global batch size.
     lead: int = 0
 
     def rate_factor(self, step: int) -> float:
-        """The share of the peak rate at `step`, from 0."""
+        """Returns the fraction of the peak rate at `step` (from 0): a linear warm-up, then a linear decay."""
         if not self.is_scheduled:
             return 1.0
         step += self.lead
@@ -64,7 +66,10 @@ class Plan:
 
 
 def make_plan(config: PlanConfig, lists: int, replicas: int, start: Position, ranks: int = 0) -> Plan:
-    """Under Horovod, step counts that were given as flags are divided by its `ranks`."""
+    """Returns the plan for training on `lists` lists, from `start` on.
+
+    Under Horovod, step counts that were given as flags are divided by its number of `ranks`.
+    """
 
     def divided(steps: int) -> int:
         return max(1, steps // max(ranks, 1)) if steps else 0

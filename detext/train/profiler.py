@@ -1,4 +1,4 @@
-"""--profile_steps: a trace for TensorBoard's profile plugin."""
+"""Records the steps of --profile_steps as a trace for TensorBoard's profile plugin."""
 
 import contextlib
 import os
@@ -25,6 +25,7 @@ class Profiler(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def step(self, number: int) -> Iterator[None]:
+        """Wraps the training step `number`, and starts or ends the trace when that is due."""
         if number in self._steps and not self._is_tracing:
             self._is_tracing = True
             self.enter_context(self._tracing())

@@ -1,4 +1,4 @@
-"""The end of a run: its evidence and report.html. By then the model and its metrics are safe."""
+"""Writes a run's evidence and report.html. This comes last, after the model and its metrics are saved."""
 
 import contextlib
 import functools
@@ -38,7 +38,10 @@ from detext.train.shuffling import score_shuffled
 def write_report(
     run: RunDirectory, scorer: Scorer, data: Datasets, outputs: Mapping[int, np.ndarray]
 ) -> None:
-    """Writes the evidence and the page. `outputs` are the best model's on a sample of `data.final`."""
+    """Writes the evidence and report.html. A failure is only a warning.
+
+    `outputs` are the best model's outputs on a sample of `data.final`, by list number.
+    """
     try:
         evidence = _gather(run, scorer, data, outputs)
         comparison = compare(evidence)
@@ -81,6 +84,7 @@ def _gather(run: RunDirectory, scorer: Scorer, data: Datasets, outputs: Mapping[
 
 
 def _sample(source: Source, scorer: Scorer, outputs: Mapping[int, np.ndarray]) -> Iterator[Scored]:
+    """Yields the records whose numbers are in `outputs`, each with its outputs."""
     reader = RecordReader(scorer.schema.as_stored())
     batches = tf_data.iterate(tf_data.in_order(source).take(max(outputs) + 1).batch(256), source)
     for index, record in enumerate(record for batch in batches for record in batch.numpy()):
@@ -89,6 +93,7 @@ def _sample(source: Source, scorer: Scorer, outputs: Mapping[int, np.ndarray]) -
 
 
 def _curves(run: RunDirectory, pmetric: str, unit: str) -> dict[str, list[list[float]]]:
+    """Returns the [step, value] points of the loss, the dev metric and the rate, by chart title."""
     train, dev = _scalars(run, "train"), _scalars(run, "eval")
     found = {
         "loss": train.get("loss"),
@@ -101,7 +106,7 @@ def _curves(run: RunDirectory, pmetric: str, unit: str) -> dict[str, list[list[f
 
 
 def _scalars(run: RunDirectory, series: str) -> dict[str, dict[int, Any]]:
-    """Tag → step → value. Of a step that a resumed run took again, the later value counts."""
+    """Reads TensorBoard summaries as {tag: {step: value}}. If a step was repeated, the later value counts."""
     found: dict[str, dict[int, Any]] = {}
     for file in storage.children(run.join("summaries", series)):
         # A killed run may have left half a record, and a live one may be replacing its file.

@@ -10,6 +10,8 @@ from detext.train.run_directory import METRICS, RunDirectory
 
 @dataclass(frozen=True)
 class RunResult:
+    """The outcome of a finished run: where its model is, and the best model's metrics."""
+
     out_dir: str
     export_dir: str
     pmetric: str
@@ -18,7 +20,7 @@ class RunResult:
     lists_per_second: float
     dev: dict[str, Any]
     test: dict[str, Any]  # Empty without test_file.
-    comparison: dict[str, Any]  # With the baselines; empty without a report.
+    comparison: dict[str, Any]  # The model against the baselines; empty without a report.
 
 
 def read_result(run: RunDirectory) -> RunResult:

@@ -20,7 +20,7 @@ from detext.train.plan import Plan, PlanConfig, make_plan
 from detext.train.preparation.job import Job, begin, follow, prepare
 from detext.train.trainer import Trainer
 
-# Exporting takes seconds from training, so a trainer exports a new best only this often, and at the end.
+# An export pauses training for seconds, so a trainer exports a new best only this often, and at the end.
 _EXPORT_SECONDS = 600
 
 
@@ -37,13 +37,13 @@ def run_role(args: DetextArg, context: Context) -> None:
 
 
 def _run_evaluator_or_server(args: DetextArg, context: Context) -> None:
-    """The evaluator evaluates. A server's work goes on in TensorFlow's threads, for as long as it waits."""
+    """Runs the evaluator, or waits while TensorFlow's threads do a server's work, until the run ends."""
     try:
         if context.team.layout.me == EVALUATOR:
             _run_evaluator(args, context)
         context.team.finish()
     except Interrupted as interruption:
-        # Leaving now would fail the run unsaved. So the chief is asked to save, and its end is ours.
+        # Leaving now would fail the run before it is saved. So ask the chief to save, and end when it does.
         context.team.note(signal=interruption.signal_number)
         with context.signals.held():
             context.team.finish()
@@ -97,7 +97,7 @@ def _train(job: Job, plan: Plan, context: Context, has_evaluator: bool) -> None:
 
 
 def _run_evaluator(args: DetextArg, context: Context) -> None:
-    """Follows the checkpoints until the last."""
+    """Evaluates the chief's checkpoints as they appear, and then finishes with the best model."""
     run, team = context.run, context.team
     start = _await_start(context)
     if not start["has_evaluator"]:
@@ -114,7 +114,10 @@ def _run_evaluator(args: DetextArg, context: Context) -> None:
 
 
 def _model_selection(job: Job, plan: Plan, context: Context, export_seconds: float) -> ModelSelection:
-    """A new best model is exported at once if the last export is `export_seconds` old, else at the end."""
+    """Builds the run's model selection, with its evaluators and actions.
+
+    A new best model is exported at once if the last export is `export_seconds` old, and else at the end.
+    """
 
     def evaluator(source: Source) -> Evaluator:
         return Evaluator(
@@ -131,7 +134,7 @@ def _model_selection(job: Job, plan: Plan, context: Context, export_seconds: flo
 
 
 def _saved_steps(context: Context, after: int) -> Iterator[int]:
-    """The checkpoints as the chief announces them, until it has finished training."""
+    """Yields the step of each checkpoint that the chief announces, until it has finished training."""
     heard = functools.partial(context.team.heard, context.team.layout.chief)
 
     def has_news() -> bool:
@@ -158,5 +161,6 @@ def _evaluate_checkpoint(selection: ModelSelection, step: int, context: Context)
 
 
 def _await_start(context: Context) -> dict[str, Any]:
+    """Waits for the chief to prepare the run, and returns what it announces, such as the step and plan."""
     team = context.team
     return dict(team.wait_for("the chief to prepare the run", lambda: team.heard(team.layout.chief, "start")))

@@ -1,4 +1,4 @@
-"""A whole training run. TensorFlow is imported only once the flags and `out_dir` have passed."""
+"""Runs a training job from start to end. TensorFlow is imported only after the flags and `out_dir` pass."""
 
 import tempfile
 

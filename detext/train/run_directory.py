@@ -43,6 +43,8 @@ _LEFT_BY_OTHERS = (".DS_Store", "Thumbs.db")
 
 
 class RunDirectory:
+    """A run's `out_dir`: the paths in it, its checkpoints, and the checks that protect other files."""
+
     def __init__(self, path: str, keep_checkpoints: int = 0) -> None:
         self.path = path
         self.export = self.join("export")
@@ -71,7 +73,7 @@ class RunDirectory:
 
     @contextlib.contextmanager
     def claimed(self, title: str) -> Iterator[None]:
-        """Holds the place of one task, so that a second run is refused while this one lives."""
+        """Holds the lock of the task `title`, so that a second run is refused while this one is alive."""
         with contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(storage.lock(self.join(SIGNALS, f"{title}.lock")))
@@ -82,16 +84,18 @@ class RunDirectory:
             yield
 
     def clear(self) -> None:
-        """Leaves `hparams`, which marks the folder as a run until the new one replaces it."""
+        """Removes an earlier run, except `hparams`, which marks the folder as a run until it is replaced."""
         self.check_is_ours(will_clear=True)
         for name in _CLEARED:
             storage.remove(self.join(name))
 
     def remove_results(self) -> None:
+        """Removes metrics.json, the report and its evidence."""
         for name in _RESULTS:
             storage.remove(self.join(name))
 
     def write_hparams(self, flags: dict[str, Any]) -> None:
+        """Writes `hparams`: the flags, the libraries' versions, and the YARN application if there is one."""
         import tensorflow as tf  # Its distribution has several names.
 
         libraries = {name: importlib.metadata.version(name) for name in ("tensorflow-text", "keras", "numpy")}
@@ -112,7 +116,7 @@ class RunDirectory:
         storage.write_bytes(self.join(name), json.dumps(content, indent=2, allow_nan=False).encode() + b"\n")
 
     def hparams(self) -> dict[str, Any]:
-        """Empty unless a run of ours wrote them."""
+        """Returns the content of `hparams`, or {} unless a run of this DeText wrote it."""
         path = self.join("hparams")
         try:
             stored = json.loads(storage.read_bytes(path)) if storage.is_file(path) else {}
@@ -121,6 +125,7 @@ class RunDirectory:
             return {}
 
     def _first_foreign(self, entries: list[storage.File]) -> str | None:
+        """Returns the name of the first file or folder that a run would not have written, or None."""
         for entry in entries:
             if entry.is_folder and entry.name not in _CLEARED:
                 return entry.name

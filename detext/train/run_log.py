@@ -18,7 +18,10 @@ EVALUATION = {"evaluation": True}
 
 
 class RunLog(logging.Handler):
-    """Holds lines back until `open`, because an earlier run must stay untouched while this one is checked."""
+    """A log handler that writes a run's log files, and its TensorBoard summaries.
+
+    It holds lines back until `open`, because an earlier run must stay untouched while this one is checked.
+    """
 
     def __init__(self, run: RunDirectory) -> None:
         super().__init__()
@@ -30,6 +33,7 @@ class RunLog(logging.Handler):
 
     @contextlib.contextmanager
     def listening(self) -> Iterator["RunLog"]:
+        """Receives the log's lines within the block. An error that ends the block is logged to the files."""
         log.addHandler(self)
         try:
             yield self
@@ -44,7 +48,10 @@ class RunLog(logging.Handler):
             log.removeHandler(self)
 
     def open(self, logs: Mapping[str, bool]) -> None:
-        """`logs` maps each file's name to whether it takes every line, or only the evaluations."""
+        """Starts the log files, and writes the lines that were held back.
+
+        `logs` maps each file's name to whether it takes every line, or only the evaluations.
+        """
         self._logs = dict(logs)
         for name in logs:
             self._append(name, b"")

@@ -23,8 +23,9 @@ from detext.spec.weights import ENCODER
 from detext.train.optimizer import Gradient, Optimizer
 
 _TOTALS = "totals"
-# Adam moves every weight at one pace, so a head's few shortcut weights would trail its thousands of others.
-# The position bias has far to go too: its logarithm falls by 2 or 3 over a page.
+# Learning-rate multipliers, by the end of a variable's name. Adam moves all weights equally fast, so a head's
+# few shortcut weights would lag behind its thousands of others. The position bias has far to move too: its
+# logarithm falls by 2 or 3 over a page of results.
 _RATE_FACTORS = {"shortcut": 10, "position_bias/slope": 30, "position_bias/offsets": 3}
 
 
@@ -43,9 +44,11 @@ class StepConfig:
 
 
 class Outcome(NamedTuple):
+    """What one step reports back: its loss, any requests to stop, and the gradient's norm."""
+
     loss_total: float
     loss_count: float
-    # Wishes to stop are summed with the gradients, so that all trainers stop after the same step.
+    # Requests to stop are summed with the gradients, so that all trainers stop after the same step.
     sigints: float
     sigterms: float
     out_of_patience: float
@@ -53,6 +56,8 @@ class Outcome(NamedTuple):
 
 
 class Step:
+    """The training step of one model, with its optimizer. It is compiled unless `run_eagerly` is set."""
+
     def __init__(self, config: StepConfig, model: Ranker, replicas: Replicas, batch_spec: Batch) -> None:
         self._config, self._model, self._replicas = config, model, replicas
         self.variables = weights.variables_of(model)
@@ -66,11 +71,15 @@ class Step:
     def submit(
         self, batches: list[Batch], step: int, rate_factor: float, stop: Sequence[bool]
     ) -> list[Outcome]:
-        """Starts step `step` (from 0), with the three wishes to stop. Returns the outcomes of ended steps."""
+        """Starts step `step` (from 0), and returns the outcomes of the steps that have ended.
+
+        `stop` holds this trainer's three reasons to stop: SIGINT, SIGTERM and early stopping.
+        """
         control = tf.constant(np.array([step, rate_factor, *stop], np.float64))
         return [Outcome(*result) for result in self._replicas.submit(self._run, batches, control)]
 
     def drain(self) -> list[Outcome]:
+        """Waits for the steps that are still running, and returns their outcomes."""
         return [Outcome(*result) for result in self._replicas.drain()]
 
     def _step(self, batches: Sequence[Batch], control: tf.Tensor) -> tf.Tensor:
@@ -90,7 +99,7 @@ class Step:
     def _accumulate(
         self, batches: Sequence[Batch], replica: tf.Tensor, step: tf.Tensor, stop: tf.Tensor
     ) -> Parts:
-        """One replica's batches, one after the other, so that memory holds the activations of only one."""
+        """Sums one replica's gradients batch by batch, so that memory holds the activations of only one."""
 
         def parts_of(batch: Batch, index: tf.Tensor | int) -> Parts:
             stream = tf.cast(replica * len(batches) + index, tf.int64)
@@ -112,8 +121,9 @@ class Step:
         return tf.while_loop(*loop, parallel_iterations=1)[1]
 
     def _parts(self, batch: Batch, seed: tf.Tensor, stop: tf.Tensor) -> Parts:
+        """Returns one batch's loss totals and gradients. A table's gradient comes as rows and values."""
         variables = [parameter.variable for parameter in self.optimizer.parameters]
-        # Nothing is recorded for what only frozen variables feed.
+        # The tape skips the ops that depend only on frozen variables.
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(variables)
             outputs = self._model(batch.features, dropout=Dropout(seed))
@@ -131,6 +141,7 @@ class Step:
 
 
 def _gradients(parts: Parts) -> dict[int, Gradient]:
+    """Returns the gradients by parameter number, with the repeated rows of a table added up."""
     gradients = {int(key): Gradient(values) for key, values in parts.summed.items() if key != _TOTALS}
     for key in (name.split()[0] for name in parts.joined if name.endswith("rows")):
         rows, places = tf.unique(parts.joined[f"{key} rows"])
@@ -142,7 +153,7 @@ def _gradients(parts: Parts) -> dict[int, Gradient]:
 
 
 def _peak_rates(config: StepConfig, variables: weights.Variables) -> dict[str, float]:
-    """The rate of each variable that trains."""
+    """Returns the peak learning rate of each variable that is trained."""
     # A loss that compares documents ignores a shift of all scores, so a last bias has no gradient.
     # Adam would blow its rounding noise up into steps.
     ignores_shift, args = config.loss.compares_documents, config.optimizer

@@ -29,12 +29,14 @@ from detext.train.preparation.job import Job
 from detext.train.profiler import Profiler
 from detext.train.step import Outcome, Step, StepConfig
 
-_INPUT_BOUND = 0.3
+_INPUT_BOUND = 0.3  # A run that waits for input more than this share of the time gets a warning.
 
 
 class Trainer:
+    """Builds the model on the replicas, restores its state, and runs the training loop."""
+
     def __init__(self, job: Job, plan: Plan, context: Context, selection: ModelSelection | None) -> None:
-        """Without a `selection`, an evaluator task follows the checkpoints."""
+        """`selection` is None when a separate evaluator task evaluates the checkpoints."""
         self._job, self._plan, self._selection = job, plan, selection
         self._context, self._team, self._replicas = context, context.team, context.replicas
         with self._team.in_step_with_others("the model to be built", can_be_slow=True):
@@ -47,11 +49,12 @@ class Trainer:
                 log.info(f"The table {name} is split over {len(parts)} servers.")
         self.position = job.position
         self.meter = Meter(job.start.metadata.get("lists_per_second", 0.0))
-        self._signal = 0  # Agreed on by all trainers, like the next.
+        self._signal = 0  # All trainers agree on this and on _is_out_of_patience.
         self._is_out_of_patience = False
-        self._has_blamed_input = False
+        self._has_warned_of_input = False
 
     def train(self) -> None:
+        """Trains until the plan ends or early stopping applies. On a signal it saves, then raises."""
         plan, batches = self._plan, self._batches()
         first = self.position.step
         if not plan.steps or (first and plan.evaluates_after(first)):
@@ -96,7 +99,7 @@ class Trainer:
             received == signal.SIGTERM,
             bool(team.heard(EVALUATOR, "is_out_of_patience")),
         )
-        # The first step compiles, and reads up to where the run stands.
+        # The first step is slow: it compiles, and reads the data up to the position that the run resumes at.
         with team.in_step_with_others(f"step {step + 1:,}", can_be_slow=step == self._job.start.step):
             start = time.perf_counter()
             own = list(itertools.islice(batches, self._step.batches))
@@ -107,6 +110,7 @@ class Trainer:
         self.meter.tick(self._plan.lists_per_step, waited)
 
     def _account(self, outcomes: list[Outcome]) -> None:
+        """Records the losses and stop requests of finished steps, and raises if training has diverged."""
         for outcome in outcomes:
             if not math.isfinite(outcome.loss_total + outcome.gradient_norm):
                 raise self._diverged()
@@ -125,8 +129,8 @@ class Trainer:
         self._drain()
         step, unit = self.position.step, self._job.scorer.schema.unit
         log.info(f"Step {step:,}/{self._plan.steps:,}: {self.meter.note(unit)}", extra=SHOWN_BY_BAR)
-        if self.meter.waiting_share > _INPUT_BOUND and not self._has_blamed_input:
-            self._has_blamed_input = True
+        if self.meter.waiting_share > _INPUT_BOUND and not self._has_warned_of_input:
+            self._has_warned_of_input = True
             log.warning(
                 f"Input is the bottleneck: training waits for it {self.meter.waiting_share:.0%} of the time. "
                 "More cores, a nearer store or shorter texts would help, and a faster device would not."
@@ -147,7 +151,10 @@ class Trainer:
             self._replicas.gather({})  # No trainer goes on, or leaves, before the state is safe.
 
     def _evaluate(self) -> None:
-        """The step is saved by now, so a signal need not wait for the evaluation."""
+        """Evaluates the current weights, or tells the evaluator task that their checkpoint is ready.
+
+        The step is saved by now, so a signal need not wait for the evaluation.
+        """
         step, selection = self.position.step, self._selection
         if selection is None:
             self._team.note(saved=step)

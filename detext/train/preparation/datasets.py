@@ -16,18 +16,21 @@ from detext.train.preparation.teacher import Teacher
 
 @dataclass
 class Datasets:
-    train: Source | None  # An evaluator may do without.
+    """A run's train, dev and test data."""
+
+    train: Source | None  # None in an evaluator task that has a dev_file.
     dev: Source
     test: Source | None
 
     @property
     def training(self) -> Source:
+        """The training data, for callers that know it was opened."""
         assert self.train is not None
         return self.train
 
     @property
     def final(self) -> Source:
-        """What the best model is judged on."""
+        """The data that the best model is reported on: test if there is any, else dev."""
         return self.test or self.dev
 
     def by_name(self) -> dict[str, Source]:
@@ -43,10 +46,13 @@ def open_datasets(
     train_input: Input | None = None,
     needs_train: bool = True,
 ) -> Datasets:
-    """`train_input` is the one that the roles came from, which knows the warnings that it has given."""
+    """Opens and checks the data, holds out a dev set if none is given, and adds a teacher's scores.
+
+    `train_input` is the input that the column roles came from. Reusing it avoids repeating its warnings.
+    """
     train = None
     if needs_train or not args.dev_file:
-        # The other lists of a batch are its negatives, so none are mined unasked.
+        # The other lists of a batch are its negatives, so none are mined unless the flag asks.
         reading = args.replace(num_negatives=args.num_negatives or 0) if args.in_batch_negatives else args
         data = (
             train_input.read_as(reading) if train_input else Input.of(args.train_file, "train_file", reading)
@@ -77,7 +83,7 @@ def open_datasets(
 
 
 def chooses_by_agreement(args: DetextArg, dev: Source) -> bool:
-    """With no labels to go by, the best model is the one most like its teacher."""
+    """Whether the best model is the one most like its teacher: dev has no labels, and no pmetric is given."""
     return args.has_teacher and args.pmetric is None and not dev.census.top_label
 
 
@@ -104,6 +110,7 @@ def _check_training(train: Source, args: DetextArg) -> None:
 
 
 def _check_notes(source: Source, schema: Schema) -> None:
+    """Refuses data that lacks a column which only the report reads."""
     for name in schema.notes:
         if not source.census.with_signal.get(name):
             raise DetextError(

@@ -34,7 +34,7 @@ _FREE_TO_CHANGE = (
     *("dropout", "rnn_dropout", "use_bert_dropout", "we_trainable", "we_trainable_for_id_ftr"),
     *("baseline_column_name", "slice_column_names", "teacher_score_column_name"),
 )
-# What a checkpoint is bound to. The seed fixes the held-out dev set.
+# The flags that must not change on resuming. The seed is one, because it fixes the held-out dev set.
 _MODEL_FLAGS = [
     *(name for group in _MODEL_GROUPS for name in flags_of(group) if name not in _FREE_TO_CHANGE),
     *("optimizer", "random_seed", "propensity_file", "use_teacher_embeddings"),
@@ -43,6 +43,8 @@ _MODEL_FLAGS = [
 
 @dataclass
 class Job:
+    """Everything that training needs: the model, the data, the teacher and the starting state."""
+
     scorer: Scorer
     data: Datasets
     teacher: Teacher
@@ -55,6 +57,7 @@ class Job:
 
     @property
     def lists(self) -> int:
+        """The number of training lists."""
         return self.data.training.count
 
     @property
@@ -63,7 +66,10 @@ class Job:
 
 
 def prepare(given: DetextArg, run: RunDirectory, scratch: str) -> Job:
-    """For the chief: reads and checks the data and side files. `scratch` takes the converted data."""
+    """Returns the chief's job, new or resumed, after reading and checking the data and side files.
+
+    `scratch` is a local folder for the converted data.
+    """
     job = _resumed(given, run, scratch) if given.resume_training and storage.exists(run.model_json) else None
     job = job or _new(given, scratch)
     for source in filter(None, (job.data.dev, job.data.test)):
@@ -79,10 +85,14 @@ def prepare(given: DetextArg, run: RunDirectory, scratch: str) -> Job:
 
 
 def begin(job: Job, plan: Plan, run: RunDirectory, command: str, is_shared: bool) -> None:
-    """The first change to `out_dir`. With `is_shared`, other trainers will read the start from there."""
+    """Clears `out_dir` or readies it for resuming, and writes `hparams` and the model spec.
+
+    This is the run's first change to `out_dir`. With `is_shared`, it also saves a new run's starting
+    checkpoint for the other trainers to read.
+    """
     if job.is_resumed:
         run.remove_results()
-        # Flags that shape the model need not be given again, so the earlier commands belong to the recipe.
+        # Flags that shape the model need not be given again, so the earlier commands are kept too.
         command = "\n".join(dict.fromkeys([*run.hparams().get("command", "").splitlines(), command]))
         log.info(f"Resuming from step {job.start.step:,}.")
     else:
@@ -108,7 +118,7 @@ def begin(job: Job, plan: Plan, run: RunDirectory, command: str, is_shared: bool
 
 
 def follow(given: DetextArg, run: RunDirectory, scratch: str, start: Checkpoint | None = None) -> Job:
-    """For the other tasks: the chief's job, on their own paths to the data. An evaluator has no `start`."""
+    """Returns the chief's job for another task, on its own paths to the data. An evaluator has no `start`."""
     spec = _stored_spec(run)
     args = spec.args.replace(**{flag: getattr(given, flag) for flag in _DATA_FLAGS})
     teacher = Teacher.of_run(narrow(args, TeacherConfig), run)
@@ -139,7 +149,7 @@ def _stored_spec(run: RunDirectory) -> ModelSpec:
 
 
 def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:
-    """None if the run was killed before its first checkpoint."""
+    """Returns the job that continues the run, or None if the run was killed before its first checkpoint."""
     stored = _stored_spec(run)
     was = vars(stored.args)
     args = given.replace(**{name: was[name] for name in _MODEL_FLAGS if getattr(given, name) in (None, [])})

@@ -30,14 +30,14 @@ _WIDTH_FLAGS = {WORD_TABLE: "num_units", ID_TABLE: "num_units_for_id_ftr"}
 def new_model(
     given: DetextArg, schema: Schema, train: Source, given_words: vocabulary.Vocabulary | None = None
 ) -> tuple[ModelSpec, Weights]:
-    """The spec, and the initial weights that come from files or with `given_words`."""
+    """Returns the model spec, and the initial weights that come from files or from `given_words`."""
     hub_model = HubModel(given.bert_hub_url, "bert_hub_url") if given.bert_hub_url and schema.text else None
     args, bert = _bert(given, schema, hub_model)
     args = with_defaults(args, train.census.documents / train.census.records)
     _check_lengths(args, schema, bert)
     _check_interactions(args, given, schema)
 
-    # It takes a pass over the data, which given vocabularies may spare.
+    # Counting takes a pass over the data, so it is done only on demand. Given vocabularies may not need it.
     counts = functools.cache(
         lambda: statistics.count(train, schema, normalizes_words(args), args.random_seed)
     )
@@ -70,6 +70,7 @@ def new_model(
 def _bert(
     args: DetextArg, schema: Schema, model: HubModel | None
 ) -> tuple[DetextArg, TransformerSpec | None]:
+    """Returns the flags with BERT's defaults filled in, and the transformer's spec (None without BERT)."""
     if args.ftr_ext != "bert" or not schema.text:
         return args.replace(bert_mode=None), None
     origin = model.origin if model else f"--bert_config_file {args.bert_config_file}"
@@ -124,7 +125,7 @@ def _dense_scale(
 
 
 def _widths(given: NetworkArgs, tables: Weights) -> dict[str, int]:
-    """The flags that the embedding files settle."""
+    """Returns the width flags that the initial embeddings imply, and refuses a flag that disagrees."""
     widths = {_WIDTH_FLAGS[name]: rows.shape[1] for name, rows in tables.items()}
     for flag, width in widths.items():
         if getattr(given, flag) not in (None, width):

@@ -1,4 +1,4 @@
-"""Adds a teacher's scores to the records. They are computed once, in parts that outlast an interruption."""
+"""Adds a teacher's scores to the records. They are cached in parts, so an interrupted run keeps its work."""
 
 import dataclasses
 import functools
@@ -48,7 +48,10 @@ class TeacherConfig:
 
 
 class Teacher:
-    """The chief scores, and stores the scores in the run. Other tasks, and a resumed run, read them there."""
+    """The model named by --teacher, which is loaded only when needed, and the scores that it has given.
+
+    The chief computes the scores and stores them in the run. Other tasks, and a resumed run, read them there.
+    """
 
     def __init__(self, config: TeacherConfig, known: dict[str, np.ndarray] | None = None) -> None:
         self._config, self._known = config, known or {}
@@ -56,6 +59,7 @@ class Teacher:
 
     @classmethod
     def of_run(cls, config: TeacherConfig, run: RunDirectory) -> "Teacher":
+        """Returns a teacher that knows the scores which are stored in the run."""
         path = run.join(TEACHER_SCORES)
         return cls(
             config,
@@ -65,15 +69,17 @@ class Teacher:
         )
 
     def save(self, run: RunDirectory) -> None:
+        """Stores the scores computed so far in the run."""
         if self._known:
             storage.write_bytes(run.join(TEACHER_SCORES), safetensors.numpy.save(self._known))
 
     def with_scores(self, source: Source, scratch: str) -> Source:
+        """Returns a copy of `source`, written under `scratch`, whose records hold the teacher's scores."""
         shards = write_shards(self._scored_records(source), tempfile.mkdtemp(dir=scratch))
         return dataclasses.replace(source, shards=shards, compression="", keeps=None, remote=None)
 
     def words(self, source: Source) -> Vocabulary:
-        """Its tokenizer and word embeddings."""
+        """Returns the teacher's tokens, tokenizer and word embeddings, for --use_teacher_embeddings."""
         scorer = self._load(source)
         if WORD_TABLE not in scorer.variables:
             raise DetextError(
@@ -126,6 +132,7 @@ class Teacher:
 
     @functools.cached_property
     def _identity(self) -> list[object]:
+        """The teacher's part of a cache key: all that its scores depend on, besides the records."""
         assert self._scorer
         schema = self._scorer.schema
         return [self._scorer.fingerprint(), schema.list_strings, schema.doc_strings, self._config.precision]
@@ -140,6 +147,7 @@ class Teacher:
 
 
 def _of_run(config: TeacherConfig, student: Schema) -> Scorer:
+    """Loads a teacher from another run, and checks that the student reads every column that it needs."""
     if os.path.realpath(config.teacher) in map(
         os.path.realpath, (config.out_dir, storage.join(config.out_dir, "export"))
     ):
@@ -164,6 +172,7 @@ def _of_run(config: TeacherConfig, student: Schema) -> Scorer:
 
 
 def _of_hub(config: TeacherConfig, source: Source) -> Scorer:
+    """Builds a teacher from a Hugging Face cross-encoder."""
     student = source.census.schema
     if not (student.query and student.doc_text):
         raise DetextError(f"--teacher {config.teacher} needs a query and document text. Name those columns.")

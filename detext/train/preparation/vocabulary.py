@@ -23,12 +23,15 @@ _FEWEST_TEXTS = 2
 
 
 class Vocabulary(NamedTuple):
+    """The tokens of one embedding table, with their initial embeddings and tokenizer if there are any."""
+
     tokens: list[str]
     rows: np.ndarray | None = None  # Initial embeddings [tokens, width]; NaN where the file had none.
     tokenizer: TokenizerSpec | None = None  # None where the tokens are whole words.
 
 
 def for_bert(args: VocabularyArgs, bert: TransformerSpec, model: HubModel | None) -> Vocabulary:
+    """Returns BERT's vocabulary: the pretrained model's, or else the one in --vocab_file."""
     tokens, tokenizer = model.tokenizer() if model else _given_pieces(args)
     origin = model.origin if model else args.vocab_file
     if missing := {tokenizer.options[key] for key in ("start", "end", "unknown")} - set(tokens):
@@ -41,6 +44,7 @@ def for_bert(args: VocabularyArgs, bert: TransformerSpec, model: HubModel | None
 
 
 def for_words(args: VocabularyArgs, counts: Callable[[], statistics.Counts]) -> Vocabulary:
+    """Returns the vocabulary of a CNN or LSTM, from --vocab_file, --we_file or the training data."""
     if not args.we_file or not _names_model(args.we_file):
         return _vocabulary(args, "", [args.CLS, args.SEP], lambda: counts().words)
     if args.vocab_file:
@@ -51,11 +55,12 @@ def for_words(args: VocabularyArgs, counts: Callable[[], statistics.Counts]) -> 
 
 
 def for_ids(args: VocabularyArgs, counts: Callable[[], statistics.Counts]) -> Vocabulary:
+    """Returns the vocabulary of the id features, from their files or the training data."""
     return _vocabulary(args, "_for_id_ftr", [args.UNK_FOR_ID_FTR], lambda: counts().ids)
 
 
 def _given_pieces(args: VocabularyArgs) -> tuple[list[str], TokenizerSpec]:
-    """A vocabulary without a capital is for lowered text."""
+    """Reads --vocab_file as WordPieces. If no token has a capital letter, the tokenizer lowers the text."""
     tokens = side_files.read_vocabulary(args.vocab_file)
     special = (args.CLS, args.SEP, args.UNK)
     words = [token for token in tokens if not token.startswith("[") and token not in special]
@@ -65,6 +70,7 @@ def _given_pieces(args: VocabularyArgs) -> tuple[list[str], TokenizerSpec]:
 
 
 def _names_model(we_file: str) -> bool:
+    """Whether --we_file names a Hugging Face model or its folder, and not a file of embeddings."""
     if storage.exists(we_file):
         return not storage.is_file(we_file)
     is_file_name = we_file.endswith((".pkl", ".pickle", ".npy", ".txt", ".vec", ".gz", ".bin"))
@@ -74,7 +80,7 @@ def _names_model(we_file: str) -> bool:
 def _vocabulary(
     args: VocabularyArgs, suffix: str, special: list[str], counts: Callable[[], Counter[str]]
 ) -> Vocabulary:
-    """Of words or, with the flags' `suffix`, of ids."""
+    """Reads or builds a vocabulary. The flags' `suffix` is "" for words, and "_for_id_ftr" for ids."""
     vocab_file, we_file = getattr(args, "vocab_file" + suffix), getattr(args, "we_file" + suffix)
     if vocab_file:
         tokens = side_files.read_vocabulary(vocab_file)
@@ -100,6 +106,7 @@ def _vocabulary(
 
 
 def _rows(tokens: list[str], vectors: dict[str, np.ndarray], we_file: str) -> np.ndarray:
+    """Returns the tokens' vectors as [tokens, width], with NaN for a token that has none."""
     covered = sum(token in vectors for token in tokens)
     if not covered:
         raise DetextError(f"{we_file} has a vector for no word of the vocabulary. Raise --max_vocab_size.")
