@@ -1,1 +1,1 @@
-"""Who this process is, and how its work joins that of the others."""
+"""Distributed training: this process's role, its devices, and how it works with the other tasks."""

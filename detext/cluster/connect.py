@@ -18,7 +18,10 @@ _servers: list[object] = []  # TensorFlow cannot stop a server, so it stays unti
 
 
 def connect(args: ClusterArgs, team: Team, has_small_ops: bool) -> Replicas:
-    """Must come before TensorFlow runs its first op."""
+    """Sets up the devices, waits for the other tasks, and returns this process's replicas.
+
+    It must be called before TensorFlow runs its first op.
+    """
     layout = team.layout
     choice = devices.configure(args, layout, has_small_ops)
     asked = "as asked; " if args.distribution_strategy == choice.strategy or args.use_horovod else ""
@@ -44,7 +47,10 @@ def connect(args: ClusterArgs, team: Team, has_small_ops: bool) -> Replicas:
 
 @contextlib.contextmanager
 def _bounded(seconds: float, addresses: dict[str, list[str]]) -> Iterator[None]:
-    """TensorFlow holds the interpreter's lock while it connects, so only faulthandler can end the wait."""
+    """Ends the process if the block takes longer than `seconds`.
+
+    TensorFlow holds the interpreter's lock while it connects, so only faulthandler can end the wait.
+    """
     log.info(f"Waiting up to {seconds:g} s to connect to {addresses or 'the other ranks'}.")
     faulthandler.dump_traceback_later(seconds, exit=True, file=sys.__stderr__ or 2)
     try:

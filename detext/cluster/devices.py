@@ -14,12 +14,15 @@ from detext.runtime import owns_process
 
 
 class Choice(NamedTuple):
+    """The distribution strategy, the GPUs and the all-reduce algorithm that this process uses."""
+
     strategy: str
-    gpus: range  # Among the visible ones.
+    gpus: range  # Indices into the visible GPUs.
     all_reduce: str | None  # None reduces on one device.
 
 
 def choose(args: ClusterArgs, layout: Layout, visible_gpus: int) -> Choice:
+    """Picks the strategy and the GPUs, and refuses flags that the visible devices cannot meet."""
     trains = layout.me in layout.trainers
     mirrors = trains and (
         layout.mode == MULTI_WORKER
@@ -89,7 +92,10 @@ def configure(args: ClusterArgs, layout: Layout, has_small_ops: bool) -> Choice:
 
 
 def _threads(tasks_on_host: int) -> int:
-    """0 leaves it to TensorFlow: the process is alone, or someone has already given it its share."""
+    """Returns this task's share of the cores, as a number of threads for each op.
+
+    0 leaves it to TensorFlow: the process is alone, or TF_NUM_INTRAOP_THREADS already gives its share.
+    """
     cores = os.cpu_count() or 1
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
     if tasks_on_host == 1 or "TF_NUM_INTRAOP_THREADS" in os.environ:

@@ -14,14 +14,14 @@ from detext.errors import DetextError
 
 @dataclass
 class Heartbeat:
-    """A task's state, which it writes again and again. No later run reads it, so it is no stored format."""
+    """A task's state, which it rewrites regularly. No later run reads it, so it has no format version."""
 
-    # New in each process. A task trusts only a heartbeat that acknowledges its own token, which one that
-    # an earlier run left cannot.
+    # Random in each process. A task trusts only heartbeats that acknowledge its token, so it ignores those
+    # that an earlier run left behind.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     acknowledged: list[str] = field(default_factory=list)
     count: int = 0  # Grows with each write.
-    is_busy: bool = False  # With work of its own, for which the others must wait however long it takes.
+    is_busy: bool = False  # The task is doing work that the others must wait for, however long it takes.
     notes: dict[str, Any] = field(default_factory=dict)
     exit_status: int | None = None
     error_message: str = ""
@@ -38,7 +38,7 @@ class HeartbeatFolder:
         storage.write_bytes(self._path(name), json.dumps(vars(heartbeat)).encode())
 
     def read(self, name: str) -> Heartbeat | None:
-        """Returns None for a heartbeat that is missing or unreadable, which the caller takes as silence."""
+        """Returns a task's heartbeat. None, if it is missing or unreadable, counts as silence."""
         try:
             return Heartbeat(**json.loads(storage.read_bytes(self._path(name))))
         except (DetextError, ValueError, TypeError):

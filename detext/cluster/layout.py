@@ -1,4 +1,4 @@
-"""Who this process is and who else takes part, from TF_CONFIG or Horovod's environment.
+"""Finds this process's role and the run's other tasks, from TF_CONFIG or Horovod's environment.
 
 A setup that would silently do the wrong thing is refused here, before TensorFlow loads.
 """
@@ -18,7 +18,7 @@ ONE_MACHINE = "one machine"  # one_device or mirrored, which the devices decide 
 
 _KINDS = ("chief", "worker", "ps", "evaluator")
 _EXAMPLE = '{"cluster": {"worker": ["host:2222", "host:2223"]}, "task": {"type": "worker", "index": 0}}'
-# Rank, size, and the same among the processes of one host: for Gloo, Open MPI and MPICH.
+# The environment variables for rank, size, local rank and local size, under Gloo, Open MPI and MPICH.
 _LAUNCHERS = (
     ("HOROVOD_RANK", "HOROVOD_SIZE", "HOROVOD_LOCAL_RANK", "HOROVOD_LOCAL_SIZE"),
     (
@@ -32,6 +32,8 @@ _LAUNCHERS = (
 
 
 class Task(NamedTuple):
+    """One process of a run: its role (chief, worker, ps, evaluator, or a Horovod rank) and its number."""
+
     kind: str
     number: int = 0
 
@@ -44,6 +46,8 @@ EVALUATOR = Task("evaluator")
 
 @dataclass(frozen=True)
 class Layout:
+    """The tasks of a run, and which of them this process is. The default is a lone process."""
+
     mode: str = ONE_MACHINE
     reason: str = "no cluster is described"
     me: Task = Task("chief")
@@ -61,7 +65,11 @@ class Layout:
         return self.me == self.chief
 
     def title(self, task: Task) -> str:
-        """Names a task's files. Whoever leads is "chief", so that two runs of any shape collide there."""
+        """Returns the name of a task's lock and heartbeat files.
+
+        The leading task is always "chief", so that two runs with different clusters still contend for one
+        lock.
+        """
         return "chief" if task == self.chief else str(task)
 
     @property
@@ -73,6 +81,7 @@ class Layout:
 
 
 def find_layout(args: ClusterArgs, environment: Mapping[str, str] = os.environ) -> Layout:
+    """Returns the layout that the environment describes, and refuses flags that contradict it."""
     if args.distribution_strategy == "tpu":
         raise DetextError(
             "--distribution_strategy tpu is not supported: TPUs need fixed shapes, and ours vary."
@@ -101,6 +110,7 @@ def find_layout(args: ClusterArgs, environment: Mapping[str, str] = os.environ) 
 
 
 def _from_launcher(environment: Mapping[str, str]) -> Layout | None:
+    """Returns the layout that horovodrun or an MPI launcher describes, or None without one."""
     for names in _LAUNCHERS:
         if names[0] not in environment:
             continue

@@ -13,7 +13,10 @@ from detext.cluster.replicas import Replicas
 
 
 class ParameterServers(Replicas):
-    """The chief's side. A step is one batch on one worker, so it counts as one replica."""
+    """The chief's side of parameter-server training.
+
+    A step is one batch on one worker, so the whole cluster counts as one replica.
+    """
 
     def __init__(self, layout: Layout, gpus: int) -> None:
         addresses, _ = _with_a_chief(layout)
@@ -37,7 +40,7 @@ class ParameterServers(Replicas):
 
     def submit(self, step: Callable[..., tf.Tensor], *arguments: Any) -> list[np.ndarray]:
         self._running.append(self._coordinator.schedule(step, arguments))
-        # Enough are queued that no worker idles, and so few that a failure shows at once.
+        # Enough steps are queued to keep every worker busy, and few enough that a failure shows at once.
         return [self._running.popleft().fetch()] if len(self._running) > 2 * self._workers else []
 
     def drain(self) -> list[np.ndarray]:
@@ -46,13 +49,16 @@ class ParameterServers(Replicas):
 
 
 def start_server(layout: Layout) -> tf.distribute.Server:
-    """For a ps or a worker, which run what the chief sends them."""
+    """Starts the TensorFlow server of a ps or worker task, which runs what the chief sends it."""
     addresses, me = _with_a_chief(layout)
     return tf.distribute.Server(tf.train.ClusterSpec(addresses), me.kind, me.number, protocol="grpc")
 
 
 def _with_a_chief(layout: Layout) -> tuple[dict[str, list[str]], Task]:
-    """Where TF_CONFIG names no chief, worker 0 coordinates and the other workers move up."""
+    """Returns the addresses and this task, with worker 0 as the chief if TF_CONFIG names none.
+
+    The other workers' numbers then go down by one.
+    """
     if "chief" in layout.addresses:
         return layout.addresses, layout.me
     first, *others = layout.addresses["worker"]

@@ -1,4 +1,4 @@
-"""The one interface through which training sees a cluster. This base is a single device."""
+"""The one interface through which training sees a cluster."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -18,26 +18,32 @@ class Parts(NamedTuple):
 
 
 class Replicas:
-    rank = 0  # Among the processes that feed batches.
-    trainers = 1  # How many of those there are.
+    """The copies of the model that compute a step. This base class is one device; subclasses distribute."""
+
+    rank = 0  # This process's number among the trainers.
+    trainers = 1  # The number of processes that feed batches.
     local = 1  # Replicas in this process.
     table_parts = 1  # How many servers a large table is spread over.
 
     @property
     def count(self) -> int:
-        """Replicas whose gradients make one step."""
+        """The number of replicas whose gradients make one step."""
         return self.trainers * self.local
 
     def describe(self) -> str:
+        """Returns the devices in words, for the log."""
         gpus = tf.config.list_logical_devices("GPU")
         return gpus[0].name if gpus else "the CPU"
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
-        """Where the model's variables are made."""
+        """Returns the context in which the model's variables must be created."""
         return contextlib.nullcontext()
 
     def combine(self, compute: Callable[[Any, tf.Tensor], Parts], inputs: Sequence[Any]) -> Parts:
-        """In the graph: runs `compute(input, replica number)` on each local replica, and joins all."""
+        """Runs `compute(input, replica number)` on each local replica, and merges all replicas' parts.
+
+        It is called inside the step's graph.
+        """
         return compute(inputs[0], tf.constant(0))
 
     def submit(self, step: Callable[..., tf.Tensor], *arguments: Any) -> list[np.ndarray]:
@@ -49,5 +55,5 @@ class Replicas:
         return []
 
     def gather(self, arrays: Arrays) -> list[Arrays]:
-        """Every trainer's `arrays`, by rank."""
+        """Returns every trainer's `arrays`, in rank order. All trainers must call it."""
         return [arrays]

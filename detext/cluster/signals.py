@@ -1,4 +1,4 @@
-"""SIGTERM and Ctrl-C: they end the run at once, except where there is something to save first."""
+"""Handles SIGTERM and Ctrl-C. They end the run at once, except where there is something to save first."""
 
 import contextlib
 import signal
@@ -12,13 +12,18 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Signals:
+    """Turns SIGINT and SIGTERM into `Interrupted`, or holds them back until the run has saved."""
+
     def __init__(self) -> None:
         self.received = 0  # The number of a signal that is being held back.
         self._is_holding = False
 
     @contextlib.contextmanager
     def handled(self) -> Iterator["Signals"]:
-        """Only the main thread can take signals. The caller's handlers come back afterwards."""
+        """Installs the handlers for the block, and restores the caller's afterwards.
+
+        Only the main thread can handle signals, so on any other thread this does nothing.
+        """
         is_main = threading.current_thread() is threading.main_thread()
         earlier = {number: signal.signal(number, self._handle) for number in _SIGNALS if is_main}
         try:
@@ -29,7 +34,7 @@ class Signals:
 
     @contextlib.contextmanager
     def held(self, is_holding: bool = True) -> Iterator[None]:
-        """Within the block a signal only sets `received`; with False, it interrupts again."""
+        """Holds signals back within the block, so they only set `received`. With False, they interrupt."""
         was_holding, self._is_holding = self._is_holding, is_holding
         try:
             if self.received and not is_holding:
@@ -39,7 +44,7 @@ class Signals:
             self._is_holding = was_holding
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        # A second Ctrl-C is a person who will not wait. Launchers repeat SIGTERM by themselves.
+        # A second Ctrl-C interrupts at once. A second SIGTERM does not, because launchers repeat it unasked.
         is_insisting = number == self.received == signal.SIGINT
         self.received = number
         if is_insisting or not self._is_holding:

@@ -16,15 +16,21 @@ from detext.errors import DetextError
 
 
 class Synchronous(Replicas):
-    """Everything is built from two collectives, and sends few, large messages."""
+    """The base class of replicas that take every step together.
+
+    It needs only two collectives, a sum and a concatenation, and sends few, large messages.
+    """
 
     def _each(self, compute: Callable[[Any, tf.Tensor], Any], inputs: Sequence[Any]) -> Any:
+        """Runs `compute(input, replica number)` on each local replica."""
         raise NotImplementedError
 
     def _sum(self, values: Any) -> tf.Tensor:
+        """Sums `values` over all replicas."""
         raise NotImplementedError
 
     def _join(self, values: Any) -> tf.Tensor:
+        """Concatenates the `values` of all replicas on the first axis."""
         raise NotImplementedError
 
     def combine(self, compute: Callable[[Any, tf.Tensor], Parts], inputs: Sequence[Any]) -> Parts:
@@ -60,11 +66,13 @@ class Synchronous(Replicas):
         return shares
 
     def _exchange(self, words: tf.Tensor) -> tf.Tensor:
-        """Joins one vector from each trainer."""
+        """Concatenates one vector from each trainer."""
         return self._join(self._each(lambda own, _: own, [words, *[words[:0]] * (self.local - 1)]))
 
 
 class Mirrored(Synchronous):
+    """Replicas under tf.distribute's MirroredStrategy or MultiWorkerMirroredStrategy."""
+
     def __init__(self, strategy: tf.distribute.Strategy, rank: int = 0, trainers: int = 1) -> None:
         self._strategy, self.rank, self.trainers = strategy, rank, trainers
         self.local = len(strategy.extended.worker_devices)
@@ -84,7 +92,10 @@ class Mirrored(Synchronous):
 
     @classmethod
     def across_workers(cls, choice: Choice, layout: Layout) -> "Mirrored":
-        """Collectives get no timeout: only the team can tell a long evaluation from a stall."""
+        """Returns the replicas of a multi-worker cluster.
+
+        Collectives get no timeout, because only the heartbeats can tell a long evaluation from a stall.
+        """
         kinds = tf.distribute.experimental.CommunicationImplementation
         options = tf.distribute.experimental.CommunicationOptions(
             implementation=kinds.NCCL if choice.all_reduce == "nccl" else kinds.RING
@@ -115,7 +126,7 @@ class Mirrored(Synchronous):
         return self._strategy.run(tf.autograph.experimental.do_not_convert(on_replica), (spread,))
 
     def _sum(self, values: Any) -> tf.Tensor:
-        # strategy.reduce would pass the all-reduce algorithm over, and add up on the CPU.
+        # strategy.reduce would ignore the all-reduce algorithm, and add up on the CPU.
         reduced = self._strategy.extended.reduce_to(tf.distribute.ReduceOp.SUM, values, values)
         return self._strategy.experimental_local_results(reduced)[0]
 
@@ -124,7 +135,10 @@ class Mirrored(Synchronous):
 
 
 class Horovod(Synchronous):
-    """Calls the collectives itself: with Keras 3, hvd.DistributedOptimizer lets the ranks drift apart."""
+    """Replicas under Horovod, one for each rank.
+
+    It calls the collectives itself: with Keras 3, hvd.DistributedOptimizer lets the ranks drift apart.
+    """
 
     def __init__(self, layout: Layout) -> None:
         self._hvd = import_horovod()

@@ -20,12 +20,15 @@ from detext.errors import DetextError, PeerError
 
 T = TypeVar("T")
 
-# Shares of --cluster_timeout. What patience leaves over lets the news travel, and the processes end.
+# Fractions of --cluster_timeout: how long a task may be silent or stuck, and how long the main thread then
+# gets to end by itself. The rest of the timeout lets the other tasks hear of the failure and end.
 _PATIENCE, _GRACE = 0.7, 0.1
 _LONGEST_GRACE = 5.0
 
 
 class Team:
+    """This task's link to the others. It exchanges heartbeats with them, and raises if one of them fails."""
+
     def __init__(self, layout: Layout, folder: HeartbeatFolder, timeout: float) -> None:
         self.layout, self._folder = layout, folder
         self.is_alone = len(layout.tasks) == 1 and not layout.addresses
@@ -33,10 +36,10 @@ class Team:
         self._interval = 0.0 if self.is_alone else min(folder.interval, timeout / 40)
         self._own = Heartbeat()
         self._expected = set(layout.tasks[1:] if layout.is_chief else [layout.chief])
-        self._peers: dict[Task, Heartbeat] = {}  # Of the tasks known to belong to this run.
+        self._peers: dict[Task, Heartbeat] = {}  # The latest heartbeat of each task of this run.
         self._heard_at = dict.fromkeys(self._expected, time.monotonic())
         self._waiting_for: str | None = None
-        self._stuck_since: float | None = None  # Set while the wait should end soon.
+        self._stuck_since: float | None = None  # The start of a wait that should be short.
         self._failure: PeerError | None = None
         self._saving, self._posting = threading.Lock(), threading.Lock()
         self._changed = threading.Condition()
@@ -61,18 +64,19 @@ class Team:
             atexit.register(os._exit, status)
 
     def note(self, **facts: Any) -> None:
-        """Tells the chief or, from the chief, everyone."""
+        """Publishes facts in this task's heartbeat. The chief reads all tasks', and all read the chief's."""
         with self._changed:
             self._own.notes = self._own.notes | facts
         if not self.is_alone:
-            self._post()  # Now, since what the caller does next may starve the thread.
+            self._post()  # At once, since what the caller does next may starve the heartbeat thread.
 
     def heard(self, task: Task, fact: str) -> Any:
-        """What `task` has noted, or None."""
+        """Returns the value that `task` has noted for `fact`, or None."""
         heartbeat = self._peers.get(task)
         return heartbeat.notes.get(fact) if heartbeat else None
 
     def anyone_noted(self, fact: str) -> Any:
+        """Returns the first true value that another task has noted for `fact`, or None."""
         return next(filter(None, (self.heard(task, fact) for task in list(self._peers))), None)
 
     def has_joined(self, task: Task) -> bool:
@@ -90,7 +94,7 @@ class Team:
             self.wait_for("every task to start", lambda: self.heard(self.layout.chief, "assembled"))
 
     def finish(self) -> None:
-        """The chief says that the run is complete, and the tasks end together."""
+        """Ends the tasks together: the chief announces that the run is complete, and waits for the rest."""
         if self.layout.is_chief:
             self.note(complete=True)
             self.wait_for(
@@ -101,7 +105,7 @@ class Team:
             self.wait_for("the chief to finish", lambda: self.heard(self.layout.chief, "complete"))
 
     def wait_for(self, what: str, condition: Callable[[], T]) -> T:
-        """Waits, for as long as the other tasks live, until `condition` gives something."""
+        """Waits until `condition` returns a true value, and returns that. Raises if another task fails."""
         self._waiting_for = what
         while not (result := condition()):
             self.check()
@@ -112,7 +116,10 @@ class Team:
 
     @contextlib.contextmanager
     def in_step_with_others(self, what: str, can_be_slow: bool = False) -> Iterator[None]:
-        """Around a call that needs the other tasks. Unless it can be slow, it is a stall if it lasts."""
+        """Wraps a call that needs the other tasks, and turns a lost connection into a `PeerError`.
+
+        Unless it `can_be_slow`, a call that lasts too long counts as a stall. `what` names it in errors.
+        """
         self.check()
         self._waiting_for, self._stuck_since = what, None if can_be_slow else time.monotonic()
         try:
@@ -121,7 +128,7 @@ class Team:
             if len(self.layout.tasks) == 1 or not _is_lost_contact(error):
                 raise
             pause = min(self._grace, 8 * self._interval)
-            time.sleep(pause)  # A peer's error message, or its silence, say more.
+            time.sleep(pause)  # Wait for a peer's error message, or its silence, which explain more.
             silent = ", ".join(sorted(map(str, self._silent_since(time.monotonic() - pause / 2))))
             problem = f"lost contact with {silent or 'another task'} ({type(error).__name__})"
             raise self._failure or self._error(problem) from error
@@ -129,14 +136,16 @@ class Team:
             self._waiting_for = self._stuck_since = None
 
     def finishing_first(self) -> contextlib.AbstractContextManager[Any]:
-        """Around a save, which another task's failure should not cut short."""
+        """Returns a lock to hold during a save, so that another task's failure does not cut it short."""
         return self._saving
 
     def check(self) -> None:
+        """Raises `PeerError` if another task has failed, died or stalled."""
         if self._failure:
             raise self._failure
 
     def _watch(self) -> None:
+        """Runs the heartbeat thread. After a failure, it ends the process if the main thread does not."""
         while not self._failure:
             self._beat()
             if self._has_left.wait(0 if self._failure else self._interval):
@@ -153,8 +162,9 @@ class Team:
                 os._exit(self._failure.exit_status)
 
     def _beat(self) -> None:
+        """Reads the other tasks' heartbeats, looks for a failure, and posts this task's heartbeat."""
         layout, now = self.layout, time.monotonic()
-        # An evaluator that the chief was not told of is welcome too.
+        # The chief also accepts an evaluator that its TF_CONFIG does not list.
         watched = self._expected | {EVALUATOR} if layout.is_chief else self._expected
         heartbeats = {
             task: heartbeat for task in watched if (heartbeat := self._folder.read(layout.title(task)))
@@ -178,18 +188,19 @@ class Team:
         self._post()
 
     def _has_reason_to_wait(self, now: float) -> bool:
-        """A trainer is busy; or a task has fallen quiet, and an error for its silence will name it."""
+        """Whether a wait is no stall: a trainer is busy, or a task is silent and will get its own error."""
         is_busy = any(
             heartbeat.is_busy for task, heartbeat in self._peers.items() if task in self.layout.trainers
         )
         return is_busy or bool(self._silent_since(now - self._patience / 2))
 
     def _silent_since(self, moment: float) -> list[Task]:
-        """Apart from those that ended well."""
+        """Returns the tasks not heard from since `moment`, apart from those that ended successfully."""
         ended = {task for task, heartbeat in list(self._peers.items()) if heartbeat.exit_status == 0}
         return [task for task, at in list(self._heard_at.items()) if at < moment and task not in ended]
 
     def _diagnose(self, now: float) -> PeerError | None:
+        """Returns the error for a task that has failed, gone silent or stalled, or None."""
         for task, heartbeat in self._peers.items():
             if heartbeat.exit_status:
                 return PeerError(f"{task} ended the run: {heartbeat.error_message}", heartbeat.exit_status)
@@ -220,7 +231,7 @@ class Team:
 
 
 def _is_lost_contact(error: Exception) -> bool:
-    """TensorFlow and Horovod have no one type for it."""
+    """Whether the error means a lost connection. TensorFlow and Horovod have no single type for that."""
     names = (
         "Unavailable",
         "Aborted",
