@@ -38,7 +38,7 @@ class StreamEvaluator:
         )
 
     def each_list(self, stream: Iterable[Scored]) -> Iterator[dict[str, Any]]:
-        """Counts the lists as it yields each one's uid and metrics."""
+        """Yields each list's uid and metrics, and adds the list to the totals."""
         remaining, positions = iter(stream), itertools.count()
         while batch := list(itertools.islice(remaining, _LISTS_AT_ONCE)):
             parts = [
@@ -52,12 +52,17 @@ class StreamEvaluator:
                 yield {"uid": uid_of(record, next(positions)), **defined}
 
     def result(self, stream: Iterable[Scored] = ()) -> Evaluation:
+        """Adds the lists in `stream`, and returns the metrics of all the lists so far."""
         for _ in self.each_list(stream):
             pass
         return self._accumulator.result()
 
     def _as_trec_eval(self, scored: Scored) -> ScoredBatch:
-        """The later key wins a tie. What was not retrieved follows, then filling up to the cut-offs."""
+        """Returns one list as trec_eval would rank it: the later key wins a tie.
+
+        The documents that were not retrieved come last, and irrelevant ones fill a short list up to the
+        deepest cut-off.
+        """
         record, labels = scored.record, scored.record.columns[self._schema.label]
         keys = np.array([str(key).encode() for key in keys_of(record)])
         scores = np.argsort(np.lexsort((keys, scored.outputs[:, 0]))).astype(np.float32)

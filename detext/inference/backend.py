@@ -26,7 +26,7 @@ class SplitBackend(Protocol):
     spec: ModelSpec
     examination: Examination | None
     fingerprint: str  # Names the model in a file of its vectors.
-    widths: dict[str, int]  # The name of each kind of document vector → its width D.
+    widths: dict[str, int]  # The width D of each kind of document vector, by name.
 
     def encode(self, columns: Mapping[str, Sequence[bytes]]) -> dict[str, np.ndarray]:
         """Turns the text and id columns of N documents into their vectors, each [N, fields or tokens, D]."""

@@ -21,7 +21,7 @@ from detext.ingest.records.record import Record
 from detext.migrations import stamped, upgrade
 from detext.spec.schema import Schema
 
-Document = tuple[bytes, ...]  # Its text and id columns.
+Document = tuple[bytes, ...]  # The values of a document's text and id columns.
 
 _TAG = b"detext"
 _KEY = "doc_id"
@@ -63,7 +63,7 @@ class DocumentVectors:
         self._vectors = {key: _arrays(table[key]) for key in backend.widths}
 
     def columns_of(self, key: Any) -> dict[str, bytes]:
-        """A stored document's text and ids."""
+        """Returns the text and id columns of the stored document with this key."""
         if str(key) not in self._by_key:
             raise DetextError(
                 f"The document {brief(key)} is not in {self._path}. Give its text, or embed it."
@@ -71,13 +71,14 @@ class DocumentVectors:
         return dict(zip(self._columns, self._by_key[str(key)], strict=True))
 
     def check_has(self, columns: list[str]) -> None:
+        """Raises unless the file holds all these columns."""
         if lacking := [name for name in columns if name not in self._columns]:
             raise DetextError(
                 f"{self._path} does not hold {lacking}, so keys are not enough. Give the texts."
             )
 
     def completed(self, record: Record) -> Record:
-        """A list that has only its documents' keys, with their columns."""
+        """Returns a record that had only its documents' keys, with their stored columns filled in."""
         docs = [self.columns_of(key) for key in record.doc_keys or [None]]
         found = {name: [doc[name] for doc in docs] for name in self._columns}
         return dataclasses.replace(record, columns=record.columns | found)
@@ -106,7 +107,7 @@ def _columns(schema: Schema) -> list[str]:
 
 
 def _documents_in(data: Input, schema: Schema) -> Iterator[tuple[str, Document, str]]:
-    """Key, document and origin, from lists, from a table of documents, or from a collection's corpus."""
+    """Yields (key, document, origin) from lists, from a table of documents, or from a collection's corpus."""
     reading, columns, key = data.reading(), _columns(schema), schema.doc_key or _KEY
     corpus = data.parts.corpus if data.parts else data.files if "_id" in next(data.rows()).values else None
     if corpus:
@@ -138,6 +139,7 @@ def _documents_of(row: Row, key: str, columns: list[str], schema: Schema) -> lis
 
 
 def _distinct(documents: Iterable[tuple[str, Document, str]]) -> Iterator[tuple[str, Document]]:
+    """Yields each key once, with its document, and refuses a key that names two different documents."""
     seen: dict[str, int] = {}
     for key, document, where in documents:
         if key not in seen:
@@ -150,7 +152,7 @@ def _distinct(documents: Iterable[tuple[str, Document, str]]) -> Iterator[tuple[
 
 
 def _encode(backend: SplitBackend, documents: list[Document]) -> dict[str, list[np.ndarray]]:
-    """Each document's flat vectors. Those of tokens lose their padding."""
+    """Returns each document's flattened vectors, by kind. Token vectors lose their padding."""
     vectors = backend.encode(_by_column(documents, backend.spec.schema))
     return {
         key: [(doc[doc[:, -1] > 0] if "_token_" in key else doc).ravel() for doc in values]
@@ -182,12 +184,12 @@ def _read(path: str, model: str) -> pa.Table:
 
 
 def _arrays(column: pa.ChunkedArray) -> np.ndarray:
-    """One array for each row, as views of the column."""
+    """Returns one array for each row, as views of the column."""
     return np.asarray(column.to_numpy())
 
 
 def _stacked(rows: list[np.ndarray], width: int) -> np.ndarray:
-    """Flat vectors → [n, longest, width], with zeros for padding."""
+    """Stacks n flattened vectors into [n, longest, width], with zeros for padding."""
     stacked = np.zeros((len(rows), max(map(len, rows), default=0)), np.float32)
     for target, row in zip(stacked, rows, strict=True):
         target[: len(row)] = row

@@ -17,7 +17,7 @@ def model_input(
 ) -> Input:
     """Opens a path or a table, with the column roles that the model was `trained` with.
 
-    The flags in `reading` say how to read it. Of those that training had, only --label_map carries over.
+    The flags in `reading` say how to read it. Only --label_map carries over from training.
     `also_read` names the columns of a first pass, which the formats must look for too.
     """
     refuse_unknown(reading, flags_of(InputArgs))

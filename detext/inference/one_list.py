@@ -9,6 +9,7 @@ from detext.spec.schema import Schema
 
 
 def as_row(schema: Schema, query: str | None, documents: list[Any], columns: dict[str, Any]) -> Row:
+    """Returns the query, the documents and the per-list `columns` as one row, and refuses unknown columns."""
     if query and not schema.query:
         raise DetextError("rank(): this model reads no query. Pass None for it.")
     known = [name for name in (*schema.user_text, *schema.user_ids, schema.task_id) if name]
@@ -35,7 +36,7 @@ def _as_dict(document: Any, index: int, needed: list[str]) -> Mapping[str, Any]:
 
 
 def _sparse(column: str, documents: list[Mapping[str, Any]]) -> tuple[list[Any], ...]:
-    """Each document's {feature number: value} → document numbers, feature numbers and values."""
+    """Turns each document's {feature number: value} into lists of documents, feature numbers and values."""
     owners: list[int] = []
     features: list[Any] = []
     values: list[Any] = []

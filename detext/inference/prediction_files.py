@@ -17,7 +17,10 @@ _PARQUET_GROUP = 65_536
 
 
 def writer_for(path: str, rankings: bool = True) -> Callable[[Rows], int]:
-    """A function that writes rows to `path`, whole or not at all, and returns their number."""
+    """Returns a function that writes rows to `path`, whole or not at all, and returns their number.
+
+    Without `rankings`, a .trec file is refused.
+    """
     path = storage.admit(path)
     writers = {suffix: write for suffix, write in _WRITERS.items() if rankings or suffix != "trec"}
     write = writers.get(path.rpartition(".")[2].lower())
@@ -48,7 +51,7 @@ def _csv(rows: Iterator[dict[str, Any]], stream: BinaryIO) -> None:
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula, so it gets an apostrophe."""
+    """Returns a CSV cell. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if isinstance(value, list):
         return json.dumps(value, ensure_ascii=False)
     return "'" + value if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

@@ -15,6 +15,8 @@ Prediction = dict[str, Any]
 
 
 class Scored(NamedTuple):
+    """A record with the model's outputs for it."""
+
     record: Record
     outputs: np.ndarray  # [documents, outputs]
 
@@ -22,6 +24,7 @@ class Scored(NamedTuple):
 def in_batches(
     records: Iterable[Record], size: int, score: Callable[[list[Record]], np.ndarray]
 ) -> Iterator[Scored]:
+    """Scores the records `size` at a time, and yields each with its own outputs."""
     remaining = iter(records)
     while batch := list(itertools.islice(remaining, size)):
         ends = np.cumsum([record.size for record in batch])
@@ -29,7 +32,7 @@ def in_batches(
 
 
 def predictions(stream: Iterable[Scored], schema: Schema) -> Iterator[Prediction]:
-    """One row for each document or example."""
+    """Yields one row for each document or example."""
     for position, (record, outputs) in enumerate(stream):
         uid = uid_of(record, position)
         if schema.ranks:
@@ -39,21 +42,27 @@ def predictions(stream: Iterable[Scored], schema: Schema) -> Iterator[Prediction
 
 
 def uid_of(record: Record, position: int) -> Any:
+    """Returns the record's uid, or else its index in the input, or else `position`."""
     return next(key for key in (record.uid, record.index, position) if key is not None)
 
 
 def keys_of(record: Record) -> Sequence[Any]:
+    """Returns the documents' keys, or their positions if they have none."""
     return record.doc_keys or range(record.size)
 
 
 def ranks_of(uid: Any, keys: Sequence[Any], scores: np.ndarray) -> np.ndarray:
-    """From 1. Equal scores are ordered by a hash of the keys, because file order often leaks the labels."""
+    """Returns each document's rank, from 1.
+
+    Equal scores are ordered by a hash of the keys, because file order often leaks the labels.
+    """
     is_tied = len(np.unique(scores)) < len(scores)
     hashes = [hashlib.blake2s(repr((uid, key)).encode()).hexdigest() if is_tied else "" for key in keys]
     return np.argsort(np.lexsort((np.array(hashes), -scores))) + 1
 
 
 def chosen_classes(logits: np.ndarray, task: str) -> list[int]:
+    """Returns the classes that one example's logits predict: one or, for multilabel, any number."""
     if task == MULTILABEL:
         return list(np.flatnonzero(logits > 0).tolist())
     return [int(logits[0] > 0 if task == BINARY else logits.argmax())]

@@ -19,7 +19,7 @@ from detext.spec.schema import Schema
 
 
 class Predictor:
-    """Scores streams of records with a back end. The commands use it, and `Model` is its public face."""
+    """Scores streams of records with a back end. The commands use it, and the public `Model` wraps it."""
 
     def __init__(self, backend: Backend, first: "Predictor | None" = None, top: int = 10) -> None:
         """With `first`, that model picks the `top` documents of each list for this one."""
@@ -29,7 +29,7 @@ class Predictor:
 
     @property
     def vectors(self) -> DocumentVectors | None:
-        """The stored document vectors, of either pass."""
+        """The stored document vectors, or None. With two passes, they are the first model's."""
         backend = self.first.backend if self.first else self.backend
         return backend if isinstance(backend, DocumentVectors) else None
 
@@ -40,6 +40,7 @@ class Predictor:
         )
 
     def records(self, data: Input, labelled: bool) -> Iterator[Record]:
+        """Reads the records. Documents given only by key get their columns from the file of vectors."""
         schema = dataclasses.replace(self.schema, label_map=parse_label_map(data.args.label_map), slices=[])
         stored = self.vectors
         if stored and not data.is_one_shot and next(data.rows()).values.keys().isdisjoint(schema.doc_strings):
@@ -49,6 +50,7 @@ class Predictor:
         return read_records(data, schema, labelled)
 
     def scored(self, records: Iterable[Record]) -> Iterator[Scored]:
+        """Yields each record with its outputs, in the order given."""
         if self.first:
             return two_pass.in_two_passes(
                 records, self.schema, self.first.scored, self._scored_alone, self.top
@@ -63,7 +65,11 @@ class Predictor:
 
 
 def _with_label(record: Record, schema: Schema) -> Record:
-    """A first pass may call the label otherwise, and with only sparse features it counts the documents."""
+    """Returns the record with zeros for the label column of `schema`, if it lacks that column.
+
+    A first pass may name the label differently, and a model with only sparse features needs the column to
+    count the documents.
+    """
     if schema.label in record.columns:
         return record
     return dataclasses.replace(

@@ -19,7 +19,7 @@ _SIZED_COLUMNS = ("dense", "sparse", "shallow")
 
 
 def joint_schema(main: Schema, first: Schema) -> Schema:
-    """One that reads the columns of both models."""
+    """Returns a schema that reads the columns of both models, and refuses models that disagree on one."""
     if not (main.ranks and first.ranks):
         raise DetextError("Two passes need two rankers, and one of these models is a classifier.")
     sized = {role: getattr(first, role) | getattr(main, role) for role in _SIZED_COLUMNS}
@@ -46,11 +46,14 @@ def joint_schema(main: Schema, first: Schema) -> Schema:
 def in_two_passes(
     records: Iterable[Record], schema: Schema, first: Score, second: Score, top: int
 ) -> Iterator[Scored]:
-    """The picked documents get the second model's scores. The rest follow, in the first one's order."""
+    """Yields each record with its `top` documents by the first model rescored by the second.
+
+    The other documents get lower scores, which keep them in the first model's order.
+    """
     picking, waiting = itertools.tee((one, _best(one, schema, top)) for one in first(records))
     reranked = second(one.record.take(picked, schema) for one, picked in picking)
     for (_, better), ((record, outputs), picked) in zip(reranked, waiting, strict=True):
-        # By rank and not by a shift, which rounding could turn into ties.
+        # The rest are scored by their rank. Shifting their scores down could round some of them into ties.
         levels = np.unique(-outputs[:, 0], return_inverse=True)[1]
         scores = (better.min(initial=0) - 1 - levels).astype(np.float32)[:, None]
         scores[picked] = better
@@ -58,6 +61,7 @@ def in_two_passes(
 
 
 def _best(scored: Scored, schema: Schema, top: int) -> list[int]:
+    """Returns the indices of the `top` documents by score. Padding ranks last."""
     record = scored.record
     scores = np.where(record.columns[schema.label] == PADDING, -np.inf, scored.outputs[:, 0])
     return list(np.flatnonzero(ranks_of(record.uid, keys_of(record), scores) <= top).tolist())

@@ -1,4 +1,4 @@
-"""What a model has to beat, on the same lists."""
+"""The baselines that a model is compared with, on the same lists."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,11 +11,14 @@ from detext.text.bm25 import bm25
 
 RANDOM, FILE_ORDER, BM25, COMMONEST = "random", "file order", "BM25", "commonest class"
 
-_LAST = -3e38  # For a document that the existing ranker did not score.
+_LAST = -3e38  # The score of a document that the existing ranker did not score.
 
 
 def of_ranker(records: Sequence[Record], schema: Schema) -> dict[str, np.ndarray]:
-    """Name → scores [N]. Metrics take the mean over the orders of a tie, so equal scores are random ones."""
+    """Returns each ranking baseline's scores [N], by name.
+
+    The random baseline has equal scores, because the metrics average over all orders of a tie.
+    """
     places = np.concatenate([np.arange(record.size) for record in records])
     scores = {RANDOM: np.zeros(len(places)), FILE_ORDER: -places.astype(float)}
     if all(np.all(np.diff(np.sign(record.columns[schema.label])) <= 0) for record in records):
@@ -32,9 +35,11 @@ def of_ranker(records: Sequence[Record], schema: Schema) -> dict[str, np.ndarray
 
 
 def column_title(column: str) -> str:
+    """Returns the name of the baseline whose scores are in `column`."""
     return f"column {column}"
 
 
 def of_classifier(labels: list[list[int]]) -> dict[str, list[list[int]]]:
+    """Returns a classifier's one baseline, which predicts the commonest label for every example."""
     [(commonest, _)] = Counter(map(tuple, labels)).most_common(1)
     return {COMMONEST: [list(commonest)] * len(labels)}

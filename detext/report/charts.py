@@ -9,6 +9,8 @@ _MOST_POINTS = 400
 
 
 class Chart(NamedTuple):
+    """A line chart's points, ticks and marked point in SVG coordinates, with a description in words."""
+
     points: list[tuple[float, float]]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
@@ -19,6 +21,7 @@ class Chart(NamedTuple):
 def line_chart(
     values: Sequence[Sequence[float]], marked_x: float | None = None, from_zero: bool = False
 ) -> Chart:
+    """Lays out [x, y] `values`, and marks the one at `marked_x`. `from_zero` starts the y axis at 0."""
     xs, ys = zip(*values, strict=True)
     x_ticks, y_ticks = _ticks(min(xs), max(xs), whole=True), _ticks(0 if from_zero else min(ys), max(ys))
 
@@ -38,7 +41,7 @@ def line_chart(
 
 
 def _ticks(low: float, high: float, whole: bool = False) -> list[float]:
-    """About five round numbers that span the range."""
+    """Returns about five round numbers that span the range."""
     span = high - low or abs(high) or 1.0
     power = 10.0 ** math.floor(math.log10(span / 4))
     step = max(next(power * factor for factor in (1, 2, 5, 10) if power * factor >= span / 4), whole)

@@ -1,4 +1,4 @@
-"""The model against each baseline: in all, by slice, and list by list."""
+"""Compares the model with each baseline: overall, by slice, and list by list."""
 
 import dataclasses
 import functools
@@ -19,6 +19,8 @@ _EXAMPLES, _DOCUMENTS_SHOWN, _SLICES_SHOWN, _PAIRS_SHOWN = 8, 5, 12, 15
 
 
 class Slice(NamedTuple):
+    """The mean metric of the model and a baseline on a group of lists, and the difference's 95% margin."""
+
     name: str
     count: int  # type: ignore[assignment]
     model: float
@@ -27,12 +29,16 @@ class Slice(NamedTuple):
 
 
 class Shown(NamedTuple):
+    """One document of a ranking that the report shows."""
+
     rank: int
     text: str
     label: float
 
 
 class Example(NamedTuple):
+    """One list that the report shows, with the model's and the baseline's metric and ranking."""
+
     title: str
     model: float
     baseline: float
@@ -41,13 +47,15 @@ class Example(NamedTuple):
 
 @dataclasses.dataclass
 class Comparison:
+    """The metric of the model and of each baseline on every list, and a paired test for each baseline."""
+
     evidence: Evidence
-    values: dict[str, np.ndarray]  # System → [L]; NaN for a list that the metric leaves out.
+    values: dict[str, np.ndarray]  # Each system's metric [L]; NaN for a list that the metric leaves out.
     tests: dict[str, Paired]
 
     @functools.cached_property
     def weights(self) -> np.ndarray:
-        """[L], with mean 1. On clicks, `values` are each list's metric times this."""
+        """Each list's weight [L], with mean 1. On clicks, `values` are each list's metric times this."""
         evidence = self.evidence
         if PROPENSITY not in evidence.signals or evidence.metric == AGREEMENT:
             return np.ones(len(evidence.sizes))
@@ -56,14 +64,17 @@ class Comparison:
 
     @property
     def counted(self) -> np.ndarray:
+        """The indices of the lists that the metric does not leave out."""
         return np.flatnonzero(~np.isnan(self.values[MODEL]))
 
     @property
     def reference(self) -> str:
-        """The baseline that the details are about."""
+        """The baseline that slices and examples compare with: the preferred one, or else the strongest."""
         return self.evidence.preferred or max(self.tests, key=lambda name: self.tests[name].baseline)
 
     def verdict(self) -> str:
+        """Returns sentences that say which baselines the model is worse than, level with, and better than."""
+
         def named(verdict: str) -> str:
             *others, last = [name for name, test in self.tests.items() if test.verdict == verdict] or [""]
             return f"{', '.join(others)} and {last}" if others else last
@@ -73,7 +84,7 @@ class Comparison:
         return "The model " + " It ".join(found)
 
     def summary(self) -> dict[str, Any]:
-        """As metrics.json holds it."""
+        """Returns the comparison as metrics.json holds it."""
         return {
             "split": self.evidence.split,
             "metric": self.evidence.metric,
@@ -83,6 +94,7 @@ class Comparison:
         }
 
     def slices(self) -> dict[str, list[Slice]]:
+        """Returns the slices for each way of grouping the lists. Beyond the largest, groups are merged."""
         found = {}
         for title, keys in self.evidence.slices.items():
             groups: dict[str, list[int]] = {}
@@ -97,7 +109,7 @@ class Comparison:
         return found
 
     def examples(self, sign: int) -> list[Example]:
-        """The lists that gained most or, with sign −1, lost most."""
+        """Returns the lists where the model gains most over the reference or, with sign −1, loses most."""
         model, baseline = self.values[MODEL], self.values[self.reference]
         gains = np.nan_to_num(sign * (model - baseline))
         chosen = [index for index in np.argsort(-gains, kind="stable")[:_EXAMPLES] if gains[index] > 1e-9]
@@ -108,7 +120,7 @@ class Comparison:
         ]
 
     def classes(self) -> list[dict[str, Any]]:
-        """Each class's figures, the worst first."""
+        """Returns each class's number of examples, precision, recall and F1, the lowest F1 first."""
         truths, choices = self.evidence.labels, self.evidence.scores[MODEL]
         true, chosen = (Counter(index for row in rows for index in row) for rows in (truths, choices))
         right = Counter(
@@ -127,7 +139,7 @@ class Comparison:
         return sorted(rows, key=lambda row: row["f1"])
 
     def confusions(self) -> list[tuple[str, str, int, str]]:
-        """The true class, the one chosen in its place, how often, and one example."""
+        """Returns the commonest mistakes as (true class, chosen class, count, one example)."""
         evidence, examples = self.evidence, {}
         pairs: Counter[tuple[int, int]] = Counter()
         for title, truth, choice in zip(
@@ -148,7 +160,7 @@ class Comparison:
         return Slice(name, len(lists), float(model.mean()), float(baseline.mean()), margin(model - baseline))
 
     def _ranking(self, index: int, system: str) -> list[Shown]:
-        """Its top, and where the best document went if that is lower. Ties are ordered at random."""
+        """Returns a list's top documents under `system`, and the best-labelled one. Ties fall at random."""
         evidence = self.evidence
         start = sum(evidence.sizes[:index])
         docs = np.random.default_rng(index).permutation(evidence.sizes[index]) + start
@@ -161,6 +173,7 @@ class Comparison:
 
 
 def compare(evidence: Evidence) -> Comparison:
+    """Computes every system's metric on each list, and tests the model against each baseline."""
     values = {name: list_values(evidence, scores) for name, scores in evidence.scores.items()}
     counted = ~np.isnan(values[MODEL])
     if not counted.any():
@@ -172,7 +185,7 @@ def compare(evidence: Evidence) -> Comparison:
 
 
 def list_values(evidence: Evidence, scores: Any) -> np.ndarray:
-    """[L]: the metric of each list under these scores, or whether each example is classified right."""
+    """Returns [L]: each list's metric under these scores or, for a classifier, 1 where it is right."""
     if not evidence.ranks:
         return np.array(
             [truth == choice for truth, choice in zip(evidence.labels, scores, strict=True)], float
@@ -186,7 +199,7 @@ def list_values(evidence: Evidence, scores: Any) -> np.ndarray:
 
 
 def with_rivals(evidence: Evidence, rivals: dict[str, Evidence]) -> Evidence:
-    """The first run's evidence, with the other runs' models as baselines."""
+    """Returns the evidence with the models of other runs, scored on the same lists, added as baselines."""
     for name, rival in rivals.items():
         lists = ((one.task, one.sizes, one.labels, one.class_names) for one in (evidence, rival))
         is_alike = next(lists) == next(lists)
@@ -218,5 +231,6 @@ def _stored(test: Paired) -> dict[str, Any]:
 
 
 def _natural(name: str) -> tuple[float, str]:
+    """Returns a sort key that orders names by their leading number, and puts the others last."""
     number = name.partition(" ")[0].partition("–")[0]
     return float(number) if number.isascii() and number.isdigit() else np.inf, name

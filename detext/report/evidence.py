@@ -17,7 +17,10 @@ MODEL = "model"
 
 @dataclasses.dataclass
 class Evidence:
-    """Of L lists with N documents. For a classifier each list is one example."""
+    """The labels and scores of L lists with N documents, and the facts of their run.
+
+    For a classifier, each list is one example.
+    """
 
     run: str
     task: str
@@ -28,14 +31,14 @@ class Evidence:
     sizes: list[int]  # [L]
     documents: list[str]  # [N]
     labels: list[Any]  # [N] grades; for a classifier, the lists of its true classes.
-    scores: dict[str, list[Any]]  # MODEL and each baseline → [N] scores, or the lists of chosen classes.
-    signals: dict[str, list[float]]  # Role → [N]: the chance of being examined, and a teacher's score.
-    slices: dict[str, list[str]]  # Name → [L]
+    scores: dict[str, list[Any]]  # For MODEL and each baseline: [N] scores, or the lists of chosen classes.
+    signals: dict[str, list[float]]  # [N] by role: the chance of being examined, and a teacher's score.
+    slices: dict[str, list[str]]  # For each way of slicing, the slice of each list: [L].
     class_names: list[str]
     preferred: str = ""  # The baseline that the user named, or a rival run.
     importance: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     importance_lists: int = 0
-    curves: dict[str, list[list[float]]] = dataclasses.field(default_factory=dict)  # Name → [step, value].
+    curves: dict[str, list[list[float]]] = dataclasses.field(default_factory=dict)  # [step, value] by name.
     examination: list[list[float]] = dataclasses.field(default_factory=list)  # [position, chance]
     data: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     results: dict[str, Any] = dataclasses.field(default_factory=dict)  # metrics.json
@@ -51,7 +54,7 @@ class Evidence:
 
     @property
     def lists(self) -> np.ndarray:
-        """[N]: the list that each document belongs to."""
+        """The number of the list that each document belongs to: [N]."""
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     def to_bytes(self) -> bytes:

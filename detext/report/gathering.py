@@ -22,6 +22,7 @@ _QUARTERS = (0.25, 0.5, 0.75)
 
 
 def without_padding(sample: Sequence[Scored], schema: Schema) -> list[Scored]:
+    """Returns the sample without its padding documents, and without the lists that had nothing else."""
     if not schema.ranks:
         return list(sample)
     reals = (np.flatnonzero(record.columns[schema.label] != PADDING) for record, _ in sample)
@@ -71,7 +72,7 @@ def collect(
 
 
 def of_lists(evidence: Evidence, lists: np.ndarray) -> Evidence:
-    """What measuring needs of the evidence, for only these lists."""
+    """Returns the evidence of only these lists. Only the fields that metrics read are cut down."""
     docs = np.flatnonzero(np.isin(evidence.lists, lists)).tolist()
     return dataclasses.replace(
         evidence,
@@ -83,7 +84,7 @@ def of_lists(evidence: Evidence, lists: np.ndarray) -> Evidence:
 
 
 def answers(outputs: np.ndarray, schema: Schema) -> list[Any]:
-    """Scores, or each example's chosen classes."""
+    """Returns a ranker's scores, or each example's chosen classes."""
     return outputs[:, 0].tolist() if schema.ranks else [chosen_classes(row, schema.task) for row in outputs]
 
 
@@ -97,7 +98,7 @@ def _labels(records: list[Record], schema: Schema) -> list[Any]:
 
 
 def _metric(spec: ModelSpec, labels: list[Any]) -> str:
-    """One that each list has a value of, and that judges by labels wherever there are some."""
+    """Returns the metric to compare by: one with a value for each list, and on labels if there are any."""
     schema, chosen = spec.schema, spec.args.pmetric
     if not schema.ranks:
         return "accuracy"
@@ -111,6 +112,7 @@ def _metric(spec: ModelSpec, labels: list[Any]) -> str:
 def _signals(
     records: list[Record], schema: Schema, examination: Examination | None
 ) -> dict[str, list[float]]:
+    """Returns each document's propensity and teacher's score, by role, where the run has them."""
     roles = schema.signal_roles
     found = {
         role: np.concatenate([record.columns[name] for record in records]) for role, name in roles.items()
@@ -129,14 +131,14 @@ def _curve(examination: Examination | None, positions: list[int] | None) -> list
     ]
 
 
-def _asked(record: Record, schema: Schema) -> bytes:
-    """The query, or a classifier's text."""
+def _query_text(record: Record, schema: Schema) -> bytes:
+    """Returns the query, or a classifier's text."""
     columns = [schema.query] if schema.query else [] if schema.ranks else schema.doc_text
     return b" ".join(record.columns[name][0] for name in columns) or record.notes.get(UNREAD_QUERY, [b""])[0]
 
 
 def _title(record: Record, index: int, schema: Schema) -> str:
-    return _short(_asked(record, schema)) or f"list {index if record.uid is None else record.uid}"
+    return _short(_query_text(record, schema)) or f"list {index if record.uid is None else record.uid}"
 
 
 def _documents(record: Record, schema: Schema) -> list[str]:
@@ -150,16 +152,17 @@ def _short(text: bytes) -> str:
 
 
 def _slices(records: list[Record], schema: Schema) -> dict[str, list[str]]:
+    """Returns the slice of each list: by each slice column, by task, by text length and by list size."""
     slices = {name: [_short(one.notes[name][0]) or "(empty)" for one in records] for name in schema.slices}
     if schema.task_id:
         slices["task"] = [str(record.columns[schema.task_id][0]) for record in records]
-    words = [len(plain_words(_asked(record, schema))) for record in records]
+    words = [len(plain_words(_query_text(record, schema))) for record in records]
     slices["words in the query" if schema.ranks else "words in the text"] = _ranges(words)
     return slices | {"documents in the list": _ranges([record.size for record in records])}
 
 
 def _ranges(values: list[int]) -> list[str]:
-    """The quarter that each value falls in, named by its ends."""
+    """Returns the quartile that each value falls in, named by its lowest and highest value."""
     numbers = np.array(values)
     quarters = np.searchsorted(np.quantile(numbers, _QUARTERS, method="lower"), numbers)
     ends = {one: (numbers[quarters == one].min(), numbers[quarters == one].max()) for one in set(quarters)}

@@ -1,4 +1,4 @@
-"""How much the metric falls when one column is shuffled among the documents, or among the lists."""
+"""Permutation importance: how much the metric falls when one column is shuffled among documents or lists."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,14 +13,14 @@ from detext.report.statistics import margin
 from detext.spec.model_spec import ModelSpec
 from detext.spec.schema import Schema
 
-# Documents scored, over all the shuffles.
+# How many documents may be scored over all the shuffles, by kind of model.
 _BUDGETS = {"bert": 1_500, "words": 20_000, "numbers": 500_000}
 _FEWEST_DOCUMENTS, _MOST_DOCUMENTS = 150, 4_000
 _FEWEST_LISTS = 3
 
 
 class Feature(NamedTuple):
-    """What is shuffled at once: a column or, of a dense column, some numbers."""
+    """The unit that is shuffled: a whole column, or some of the numbers in a dense column."""
 
     column: str
     numbers: slice | None = None  # Their place among all the dense features.
@@ -36,7 +36,7 @@ def importance(
     """Returns each feature's fall and its margin, the largest first, and how many lists were measured."""
     args, schema = spec.args, spec.schema
     budget = _BUDGETS["numbers" if not schema.text else "bert" if spec.transformer else "words"]
-    # Where that would pass the budget, a dense column is shuffled as one.
+    # Each number of a dense column is shuffled alone if the budget allows, and else the column as a whole.
     features = dict(_features(schema, each_number=sum(schema.dense.values()) * _FEWEST_DOCUMENTS <= budget))
     documents = int(np.clip(budget // len(features), _FEWEST_DOCUMENTS, _MOST_DOCUMENTS))
     values = list_values(evidence, evidence.scores[MODEL])

@@ -1,4 +1,4 @@
-"""Writes the page. It has no script and loads nothing, and all that comes from data is escaped."""
+"""Renders report.html. The page has no script and loads nothing, and all that comes from data is escaped."""
 
 import jinja2
 

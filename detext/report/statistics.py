@@ -1,4 +1,4 @@
-"""Whether a difference between two systems, measured on the same lists, is more than noise."""
+"""Tests whether a difference between two systems, measured on the same lists, is more than noise."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 RESAMPLES = 10_000
-MOST_RESAMPLED = 2_000  # With more lists, the mean is as good as normal.
+MOST_RESAMPLED = 2_000  # With more lists, the normal approximation replaces resampling.
 LEVEL = 0.05
 
 _Z = 1.959964
@@ -16,10 +16,12 @@ _BLOCKS = 10
 
 @dataclass(frozen=True)
 class Paired:
+    """The result of a paired test: both means, their difference, and the lists won, tied and lost."""
+
     model: float
     baseline: float
     difference: float
-    interval: tuple[float, float]  # 95%, of the difference.
+    interval: tuple[float, float]  # The 95% confidence interval of the difference.
     p_value: float
     wins: int
     ties: int
@@ -27,6 +29,7 @@ class Paired:
 
     @property
     def verdict(self) -> str:
+        """The model's standing: "better" or "worse" if p and the interval agree, else "within noise"."""
         low, high = self.interval
         if self.p_value >= LEVEL or low <= 0 <= high:
             return "within noise"
@@ -34,7 +37,10 @@ class Paired:
 
 
 def paired(model: np.ndarray, baseline: np.ndarray) -> Paired:
-    """Of a value for each list. The interval is a percentile bootstrap; the test flips signs, two-sided."""
+    """Compares two systems, given each one's metric on every list: [L].
+
+    The interval is a percentile bootstrap, and the p-value is from a two-sided sign-flip test.
+    """
     gains = np.where(np.abs(model - baseline) > _TIE, model - baseline, 0.0)
     counts = (int(np.sum(np.sign(gains) == sign)) for sign in (1, 0, -1))
     means = (float(values.mean()) for values in (model, baseline, gains))
@@ -42,7 +48,7 @@ def paired(model: np.ndarray, baseline: np.ndarray) -> Paired:
 
 
 def margin(values: np.ndarray) -> float:
-    """Half the width of the mean's 95% interval, by the normal approximation."""
+    """Returns half the width of the mean's 95% interval, by the normal approximation."""
     return float(_Z * values.std(ddof=1) / math.sqrt(len(values))) if len(values) > 1 else 0.0
 
 
@@ -56,7 +62,7 @@ def _interval(gains: np.ndarray) -> tuple[float, float]:
 
 
 def _p_value(gains: np.ndarray) -> float:
-    """If the systems were alike, each gain would be as likely with the other sign."""
+    """Returns the two-sided sign-flip p-value: for equal systems, each gain is as likely to be negated."""
     gains = gains[gains != 0]
     observed = abs(gains.sum())
     if len(gains) > MOST_RESAMPLED:
