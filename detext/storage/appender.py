@@ -11,6 +11,8 @@ _POLLS_BETWEEN_UPLOADS = 5
 
 
 class Appender:
+    """Appends to a local file, without buffering."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         with files.explained("write", path):
@@ -22,14 +24,14 @@ class Appender:
             self._file.write(content)
 
     def flush(self) -> None:
-        """Every write has reached the file already."""
+        """Does nothing, because every write has reached the file already."""
 
     def close(self) -> None:
         self._file.close()
 
 
 class RemoteAppender(Appender):
-    """Object stores cannot append, so a thread uploads the whole file again every few seconds."""
+    """Appends to a remote file. Object stores cannot, so a thread uploads it whole every few seconds."""
 
     def __init__(self, path: str) -> None:
         self._path = path

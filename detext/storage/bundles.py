@@ -23,7 +23,7 @@ _SPARE = ".spare"
 
 
 class DamagedBundle(DetextError):
-    """A bundle is missing, unfinished, or not as it was written."""
+    """The error for a bundle that is missing, unfinished, or not as it was written."""
 
 
 @contextlib.contextmanager
@@ -44,7 +44,7 @@ def publish(path: str, facts: dict[str, Any]) -> Iterator[str]:
 @contextlib.contextmanager
 def fetch(path: str) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields a local folder with the bundle's verified files, and its manifest."""
-    # While a bundle is being replaced, or if its writer died at that, the spare is the whole one.
+    # While a bundle is being replaced, or if its writer died meanwhile, only the spare copy is whole.
     has_only_spare = not _has_manifest(path) and _has_manifest(path + _SPARE)
     path = path + _SPARE if has_only_spare else path
     manifest = _read_manifest(path)
@@ -64,6 +64,7 @@ def fetch(path: str) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def is_bundle(path: str) -> bool:
+    """Whether a finished bundle, or its spare copy, is at `path`. The checksums are not verified."""
     return _has_manifest(path) or _has_manifest(path + _SPARE)
 
 
@@ -112,7 +113,10 @@ def _replace_by_renaming(staging: str, path: str) -> None:
 
 
 def _replace_by_uploading(staging: str, path: str) -> None:
-    """For stores that cannot rename. At every moment `path` or its spare is whole, if one ever was."""
+    """Replaces a bundle on a store that cannot rename.
+
+    At every moment `path` or its spare is whole, if one ever was.
+    """
     if _has_manifest(path):
         _upload(staging, path + _SPARE)
     _upload(staging, path)
@@ -128,6 +132,7 @@ def _upload(staging: str, path: str) -> None:
 
 
 def _withdraw(path: str) -> None:
+    """Removes a bundle, its manifest first, so that no reader takes the remains for a whole one."""
     if files.exists(path):
         files.remove(files.join(path, MANIFEST))
         files.remove(path)

@@ -14,7 +14,7 @@ from detext.storage.store import File
 
 
 def cache_bytes() -> int:
-    """The room of a cache on this machine."""
+    """Returns how many bytes a cache on this machine may hold, from DETEXT_CACHE_MB."""
     try:
         return int(float(os.environ.get("DETEXT_CACHE_MB") or 4096) * 2**20)
     except (ValueError, OverflowError):
@@ -22,8 +22,9 @@ def cache_bytes() -> int:
 
 
 class ShardCache:
-    """A shard is copied as it streams by, while there is room. None is evicted: every epoch reads every
-    shard, so a newcomer would save no more than the one that it displaced.
+    """Local copies of remote shards, each made as the shard is read, while there is room.
+
+    None is evicted: every epoch reads every shard, so a new copy would save no more than the one it replaced.
     """
 
     def __init__(self, folder: str) -> None:
@@ -34,6 +35,7 @@ class ShardCache:
 
     @contextlib.contextmanager
     def open(self, file: File) -> Iterator[BinaryIO]:
+        """Opens the local copy if there is one. Otherwise it opens the shard, and copies it if it fits."""
         if file in self._copies or not self._reserve(file.size):
             with open_read(self._copies.get(file, file.path)) as stream:
                 yield stream
@@ -58,6 +60,8 @@ class ShardCache:
 
 
 class _Tee(io.RawIOBase):
+    """A stream that writes all that is read from `source` to `copy`."""
+
     def __init__(self, source: BinaryIO, copy: BinaryIO) -> None:
         self._source, self._copy = source, copy
 

@@ -22,7 +22,7 @@ def _store(path: str) -> Store:
 
 
 def seconds_between_polls(path: str) -> float:
-    """How often it is reasonable to look at, or rewrite, a small file there."""
+    """Returns how long to wait between reads, or rewrites, of a small file on the store of `path`."""
     with explained("read", path):
         return RemoteStore(path).client.seconds_between_polls if is_remote(path) else 0.25
 
@@ -61,12 +61,13 @@ def is_file(path: str) -> bool:
 
 
 def children(folder: str) -> list[File]:
+    """Returns the files and folders directly in `folder`, sorted; none if it does not exist."""
     with explained("list", folder):
         return sorted(_store(folder).children(folder))
 
 
 def walk(folder: str) -> Iterator[File]:
-    """Every file below `folder`."""
+    """Yields every file below `folder`, at any depth."""
     for child in children(folder):
         if child.is_folder:
             yield from walk(child.path)
@@ -86,7 +87,7 @@ def read_bytes(path: str) -> bytes:
 
 @contextlib.contextmanager
 def writing(path: str) -> Iterator[BinaryIO]:
-    """A file that appears whole or not at all."""
+    """Opens a file for writing. It appears at `path` whole, or not at all."""
     with explained("write", path), _store(path).writing(path) as stream:
         yield stream
 
@@ -97,12 +98,13 @@ def write_bytes(path: str, content: bytes) -> None:
 
 
 def remove(path: str) -> None:
+    """Removes a file, or a folder with its content, if it is there."""
     with explained("remove", path):
         _store(path).remove(path)
 
 
 def expand(paths: str, flag: str) -> list[File]:
-    """The data files in a comma-separated mix of files, globs and folders, each once."""
+    """Returns the data files in a comma-separated mix of files, globs and folders, each once."""
     paths = admit(paths)
     parts = (
         [paths]

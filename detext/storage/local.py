@@ -11,6 +11,8 @@ from detext.storage.store import PARTIAL, File
 
 
 class LocalStore:
+    """The `Store` for local paths."""
+
     def stat(self, path: str) -> File | None:
         try:
             found = os.stat(path)

@@ -16,16 +16,20 @@ _POLLS_TO_EXPIRE = 6
 
 
 class Locked(DetextError):
-    pass
+    """The error for a lock that another process holds."""
 
 
 def lock(path: str) -> contextlib.AbstractContextManager[None]:
+    """Returns a context that holds the lock file at `path`. Entering it raises `Locked` if it is taken."""
     return _lease(path) if is_remote(path) else _local_lock(path)
 
 
 @contextlib.contextmanager
 def _lease(path: str) -> Iterator[None]:
-    """Stores have no locks. The holder keeps rewriting the file, so an unchanging one is a dead run's."""
+    """Holds a lock on a remote store, which has no locks of its own.
+
+    The holder keeps rewriting the file, so a file that does not change was left by a dead run.
+    """
     pause = files.seconds_between_polls(path)
     if seen := _content(path):
         for _ in range(_POLLS_TO_EXPIRE):
@@ -63,7 +67,10 @@ def _content(path: str) -> bytes | None:
 
 @contextlib.contextmanager
 def _local_lock(path: str) -> Iterator[None]:
-    """The system frees it when the process dies. Folders made only for it go again if they stay empty."""
+    """Holds a file lock, which the system frees if the process dies.
+
+    Folders that were made only for the lock are removed afterwards, if they are still empty.
+    """
     made = []
     folder = os.path.dirname(os.path.abspath(path))
     while not os.path.exists(folder):

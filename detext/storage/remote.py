@@ -24,7 +24,7 @@ _BUFFER_BYTES = 1 << 16
 
 
 class RemoteStore:
-    """Its errors are all OSError, like a local store's."""
+    """The `Store` for URLs. It raises a client's errors as OSError, like a local store's."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -50,7 +50,7 @@ class RemoteStore:
 
     @contextlib.contextmanager
     def writing(self, path: str) -> Iterator[BinaryIO]:
-        """Staged in a local file, so that a failed upload can start again."""
+        """Yields a local file, and then uploads it, so that a failed upload can start again."""
         with tempfile.TemporaryFile() as staged:
             yield staged
             self.upload(staged, path)
@@ -66,6 +66,7 @@ class RemoteStore:
         self.retried(lambda: self.client.remove(Url.of(path).key))
 
     def retried(self, call: Callable[[], T]) -> T:
+        """Returns `call()`. Transient errors are retried with back-off, for DETEXT_RETRY_SECONDS at most."""
         deadline = time.monotonic() + float(os.environ.get("DETEXT_RETRY_SECONDS", 120))
         pause = _FIRST_PAUSE
         while True:
@@ -77,14 +78,14 @@ class RemoteStore:
                 cause = " ".join(str(error).split())[:300] or type(error).__name__
                 if not self.client.is_passing(error) or time.monotonic() + pause > deadline:
                     raise OSError(errno.EIO, cause) from error
-                if pause == 4 * _FIRST_PAUSE:  # A blip is not worth a line.
+                if pause == 4 * _FIRST_PAUSE:  # Warn once, and only from the third failure.
                     log.warning(f"{self._path}: {cause}. Trying again.")
             time.sleep(pause * random.SystemRandom().uniform(0.5, 1))
             pause = min(2 * pause, _LONGEST_PAUSE)
 
 
 class _Reader(io.RawIOBase):
-    """Opens the file again where it was, if the connection breaks or ends too soon."""
+    """A stream of a remote file. It reopens at the same offset if the connection breaks or ends early."""
 
     def __init__(self, store: RemoteStore, path: str) -> None:
         self._store, self._path = store, path

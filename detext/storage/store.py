@@ -1,4 +1,4 @@
-"""What every kind of store offers."""
+"""The interface that the local and the remote store share."""
 
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple, Protocol
@@ -8,6 +8,8 @@ PARTIAL = ".partial"
 
 
 class File(NamedTuple):
+    """A file or folder on any store."""
+
     path: str
     size: int = 0
     is_folder: bool = False
@@ -19,17 +21,19 @@ class File(NamedTuple):
 
 
 class Store(Protocol):
+    """The operations on files that every kind of store offers."""
+
     def stat(self, path: str) -> File | None:
-        """The file or folder at `path`, or None."""
+        """Returns the file or folder at `path`, or None."""
 
     def children(self, folder: str) -> list[File]:
-        """What lies directly in `folder`; nothing if it does not exist."""
+        """Returns what lies directly in `folder`; nothing if it does not exist."""
 
     def open_read(self, path: str) -> BinaryIO:
-        """The bytes as stored."""
+        """Opens a file to read its bytes as stored, without decompressing them."""
 
     def writing(self, path: str) -> AbstractContextManager[BinaryIO]:
-        """A file that appears at `path`, whole, when the block ends without an error."""
+        """Opens a file that appears at `path`, whole, when the block ends without an error."""
 
     def remove(self, path: str) -> None:
         """Removes a file, or a folder with its content, if it is there."""

@@ -40,7 +40,7 @@ _ENCODINGS = {
 
 @contextlib.contextmanager
 def decompressed(stream: BinaryIO, path: str) -> Iterator[io.BufferedReader]:
-    """The content of `stream`, which can be peeked at."""
+    """Yields the content of `stream`, decompressed if it is compressed, as a stream that has `peek`."""
     content: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
     try:
         head = content.peek(8)
@@ -57,7 +57,7 @@ def decompressed(stream: BinaryIO, path: str) -> Iterator[io.BufferedReader]:
 
 @contextlib.contextmanager
 def open_seekable(path: str) -> Iterator[BinaryIO]:
-    """For formats that are read from their end. Remote or compressed content is copied to disk first."""
+    """Opens a file for a format that is read from its end. Remote or compressed content is copied to disk."""
     with open_read(path) as stream, decompressed(stream, path) as content:
         if content is stream and not is_remote(path):
             yield stream
@@ -70,13 +70,16 @@ def open_seekable(path: str) -> Iterator[BinaryIO]:
 
 
 def decoded(head: bytes) -> str:
-    """A file's first bytes as text, well enough to tell its format."""
+    """Decodes a file's first bytes, well enough to tell its format."""
     return head.decode(_encoding_of(head, ""), errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextlib.contextmanager
 def open_text(path: str, encoding: str = "", newline: str | None = None) -> Iterator[TextIO]:
-    """In a byte-order mark's encoding, else `encoding`, else UTF-8. A misfit byte is a lone surrogate."""
+    """Opens a text file in the encoding of its byte-order mark, else in `encoding`, else in UTF-8.
+
+    A byte that is invalid in that encoding becomes a lone surrogate.
+    """
     with open_read(path) as stream, decompressed(stream, path) as content:
         encoding = _encoding_of(content.peek(4), encoding)
         try:

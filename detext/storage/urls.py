@@ -9,11 +9,13 @@ from detext.errors import DetextError
 _S3 = re.compile(r"(s3[an]?)://([^:/@]+):([^@]+)@(?:([^/@]+)@)?([^/@]+)(/.*)?", re.DOTALL)
 _WEBHDFS = re.compile(r"webhdfs://(?:([^/@]+)@)?([^/?]+)(/.*?)?(?:\?([\w.]+=[^/]*))?", re.DOTALL)
 
-# By scheme and bucket or host.
+# The credentials that `admit` took out of URLs, by scheme and by bucket or host.
 _credentials: dict[tuple[str, str], dict[str, str]] = {}
 
 
 class Url(NamedTuple):
+    """The parts of a remote path: scheme://authority/key."""
+
     scheme: str
     authority: str  # A bucket, or host:port.
     key: str  # With no slash at either end.
@@ -34,7 +36,7 @@ def is_remote(path: str) -> bool:
 
 
 def admit(paths: str) -> str:
-    """A path, or several with commas, without the credentials; those are kept for the store's client."""
+    """Returns a path, or comma-separated paths, without credentials. Those are kept for the client."""
     return ",".join(map(_admit, paths.split(","))) if is_remote(paths) else paths
 
 

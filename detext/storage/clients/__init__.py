@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Protocol
 from detext.errors import DetextError
 from detext.storage.urls import Url
 
-# Scheme → (module, the extra that installs its library).
+# For each URL scheme: the client's module, and the extra that installs its library.
 _KINDS = {
     **dict.fromkeys(("s3", "s3a", "s3n"), ("s3", "s3")),
     "gs": ("gcs", "gcs"),
@@ -24,26 +24,29 @@ Entry = tuple[str, int | None]
 
 
 class Client(Protocol):
-    """Keys have no slash at either end. Any call may raise the library's own errors."""
+    """The calls to one bucket or host of a remote store.
+
+    Keys have no slash at either end. Any call may raise the library's own errors.
+    """
 
     seconds_between_polls: float
 
     def stat(self, key: str) -> Entry | None: ...
 
     def list(self, key: str) -> Iterator[Entry]:
-        """What lies directly in a folder, over all pages."""
+        """Yields what lies directly in a folder, from all pages of the listing."""
 
     def open(self, key: str, offset: int) -> Any:
-        """An object with `read(size)` and `close()`."""
+        """Opens a file at `offset`, and returns an object with `read(size)` and `close()`."""
 
     def upload(self, content: BinaryIO, key: str) -> None:
-        """Readers see the old file or the whole new one."""
+        """Writes a file atomically: readers see the old file or the whole new one."""
 
     def remove(self, key: str) -> None:
-        """A file, or a folder with its content."""
+        """Removes a file, or a folder with its content."""
 
     def is_passing(self, error: Exception) -> bool:
-        """Whether the same call may succeed later."""
+        """Whether the error is transient, so that the same call may succeed later."""
 
 
 _clients: dict[tuple[object, ...], Client] = {}
@@ -51,6 +54,7 @@ _lock = threading.Lock()
 
 
 def client_for(url: Url) -> Client:
+    """Returns the client for the URL's bucket or host. It is made on first use, and then shared."""
     if url.scheme not in _KINDS:
         raise DetextError(
             f"{url.scheme}:// is not supported. Use a local path, or {'://, '.join(_KINDS)}://."
@@ -70,7 +74,7 @@ def client_for(url: Url) -> Client:
 
 
 def skipped(stream: Any, offset: int) -> Any:
-    """For a store that cannot seek."""
+    """Returns `stream` after reading past its first `offset` bytes, for a store that cannot seek."""
     while offset and (chunk := stream.read(min(offset, 1 << 20))):
         offset -= len(chunk)
     return stream

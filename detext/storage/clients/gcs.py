@@ -23,6 +23,8 @@ _PASSING = (
 
 
 class Gcs:
+    """The `Client` for one Google Cloud Storage bucket."""
+
     seconds_between_polls = 2.0  # An object may be written only once a second.
 
     def __init__(self, url: Url) -> None:

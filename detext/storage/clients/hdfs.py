@@ -26,6 +26,8 @@ _LASTING_WORDS = ("Permission denied", "No such file", "quota", "Is a directory"
 
 
 class HdfsCommand:
+    """A `Client` that runs the `hdfs dfs` command."""
+
     seconds_between_polls = 10.0
 
     def __init__(self, url: Url) -> None:
@@ -44,7 +46,7 @@ class HdfsCommand:
         try:
             with smart_open.hdfs.open(self._pattern(key), "wb") as stream:
                 shutil.copyfileobj(content, stream)
-        except OSError:  # It holds only the exit status. An empty upload meets the same refusal, in words.
+        except OSError:  # It has only the exit status. An empty upload fails alike, and gives the reason.
             _dfs("-put", "-f", "-", self._pattern(key + PARTIAL))
             self.remove(key + PARTIAL)
             raise
@@ -56,7 +58,7 @@ class HdfsCommand:
         return isinstance(error, OSError) and not any(word in str(error) for word in _LASTING_WORDS)
 
     def _pattern(self, key: str) -> str:
-        """The command takes globs, so their characters are escaped."""
+        """Returns the key's URL with its glob characters escaped, because the command expands them."""
         return self._root + re.sub(r"[][*?{}\\]", r"\\\g<0>", key)
 
     def _listed(self, *arguments: str) -> Iterator[Entry]:
@@ -66,6 +68,8 @@ class HdfsCommand:
 
 
 class _Download:
+    """A stream of one file from the `hdfs` command, which raises FileNotFoundError if it is missing."""
+
     def __init__(self, pattern: str) -> None:
         self._pattern = pattern
         self._stream = smart_open.hdfs.open(pattern, "rb")
@@ -81,6 +85,7 @@ class _Download:
 
 
 def _dfs(*arguments: str) -> str:
+    """Runs `hdfs dfs`, and returns its output. A missing file is not an error."""
     done = subprocess.run(
         ["hdfs", "dfs", *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL
     )
@@ -90,6 +95,7 @@ def _dfs(*arguments: str) -> str:
 
 
 def _settings() -> dict[str, str]:
+    """Returns the properties in Hadoop's core-site.xml and hdfs-site.xml."""
     folder = os.environ.get("HADOOP_CONF_DIR") or os.path.join(
         os.environ.get("HADOOP_HOME", "/"), "etc", "hadoop"
     )
@@ -102,7 +108,7 @@ def _settings() -> dict[str, str]:
 
 
 def _web_address(url: Url, settings: dict[str, str]) -> str | None:
-    """The one name node's plain HTTP address, if that is all it takes."""
+    """Returns the WebHDFS address of a lone name node with plain HTTP and simple security, or None."""
     home = Url.of(settings.get("fs.defaultFS", ""))
     is_plain = (
         settings.get("hadoop.security.authentication", "simple") == "simple"
@@ -119,6 +125,7 @@ def _web_address(url: Url, settings: dict[str, str]) -> str | None:
 
 
 def connect(url: Url) -> Client:
+    """Returns a WebHDFS client if Hadoop's configuration allows, and else one for the `hdfs` command."""
     if address := _web_address(url, _settings()):
         return WebHdfs(address, {})
     if not shutil.which("hdfs"):

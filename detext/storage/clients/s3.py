@@ -25,6 +25,8 @@ _PART_BYTES = 16 << 20
 
 
 class S3:
+    """The `Client` for one S3 bucket."""
+
     seconds_between_polls = 1.0
 
     def __init__(self, url: Url) -> None:

@@ -22,6 +22,8 @@ _PASSING_WORDS = ("SafeMode", "Retriable", "Standby", "RecoveryInProgress", "Alr
 
 
 class WebHdfs:
+    """The `Client` for one name node's WebHDFS API."""
+
     seconds_between_polls = 1.0
 
     def __init__(self, address: str, credentials: dict[str, str]) -> None:
@@ -71,7 +73,7 @@ class WebHdfs:
         return f"http://{self._address}/webhdfs/v1/{quote(key)}?{urlencode(self._identity)}"
 
     def _call(self, method: str, key: str, **query: str) -> Any:
-        """The answer's JSON; None if there is no such file."""
+        """Sends one request, and returns the answer's JSON, or None if there is no such file."""
         response = requests.request(method, self._uri(key), params=query, timeout=_TIMEOUT_SECONDS)
         if response.status_code == 404 and "FileNotFoundException" in response.text:
             return None
