@@ -32,11 +32,14 @@ def printable(text: str) -> str:
 
 
 def log_line(record: logging.LogRecord) -> str:
+    """Returns a record's printable message. A warning or an error starts with its level."""
     prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
     return prefix + printable(record.getMessage())
 
 
 class _StderrHandler(logging.Handler):
+    """Prints log lines to stderr. Under YARN, all but errors go to stdout."""
+
     def createLock(self) -> None:
         self.lock = STDERR_LOCK
 

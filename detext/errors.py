@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 
 class DetextError(Exception):
-    """A mistake that the user can mend. The message says what is wrong, where, and what to do."""
+    """A mistake that the user can fix. The message says what is wrong, where, and what to do."""
 
     exit_status = 2
 
@@ -44,12 +44,12 @@ def redact(text: str) -> str:
 
 
 def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:
-    """A sentence, with a space before it, that offers the nearest known word; empty if none is near."""
+    """Returns " Did you mean …?" with the nearest known word, or "" if none is near."""
     spellings = {name.lower(): name for name in known}
     nearest = difflib.get_close_matches(word.lower().strip(), spellings, n=1)
     return f" Did you mean {prefix}{spellings[nearest[0]]}?" if nearest else ""
 
 
 def brief(value: object) -> str:
-    """A user's value, short enough for a message."""
+    """Returns the repr of a user's value, shortened to fit in a message."""
     return reprlib.repr(value)

@@ -14,10 +14,10 @@ FORMAT_VERSION = 1
 Kind = Literal["model", "weights", "manifest", "evidence", "vectors"]
 Content = dict[str, Any]
 
-# (kind, version) → a function that turns content of that version into the next version's.
+# For each (kind, version): a function that turns content of that version into the next version's.
 MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {}
 
-# A flag that format 1 did not have → the value that makes a model stored without it behave as it did.
+# For each flag that format 1 did not have: the value that makes a model stored without it behave as it did.
 # That is often not the flag's default.
 ADDED_FLAGS: dict[str, Any] = {}
 

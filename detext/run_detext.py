@@ -14,12 +14,12 @@ __all__ = ["DetextArg", "main", "run_detext"]
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """The command line. `argv[0]` is the program's name. A mistake ends the process with status 2."""
+    """Trains from a command line. `argv[0]` is the program's name. A mistake exits with status 2."""
     command(["train", *(sys.argv if argv is None else argv)[1:]])
 
 
 class _CallableModule(types.ModuleType):
-    """`from detext import run_detext` can only give this module, so calling it calls the function."""
+    """Makes this module callable, since `from detext import run_detext` gives it and not the function."""
 
     def __call__(self, args: DetextArg) -> RunResult:
         return run_detext(args)

@@ -20,13 +20,14 @@ _owns_process = False
 
 
 def own_process() -> None:
-    """Says that nothing but DeText runs in this process, which allows some short cuts."""
+    """Declares that nothing but DeText runs in this process, which allows some process-wide speed-ups."""
     global _owns_process
     _owns_process = True
-    gc.set_threshold(50_000)  # Rows are many small objects, among which the collector would look in vain.
+    gc.set_threshold(50_000)  # Rows are many small objects, which the collector would scan in vain.
 
 
 def owns_process() -> bool:
+    """Whether `own_process` has been called."""
     return _owns_process
 
 
@@ -47,7 +48,7 @@ def using_tensorflow(verbose: bool = False) -> Iterator[None]:
 
 
 def yarn_application() -> str:
-    """The id that TonY gives every task and every attempt of one job; empty elsewhere."""
+    """Returns the id that TonY gives every task and every attempt of one job; empty outside YARN."""
     job = os.environ.get("JOB_ID", "")
     return job if job.startswith("application_") else ""
 
@@ -67,7 +68,10 @@ def _import_tensorflow(verbose: bool) -> None:
 
 @contextlib.contextmanager
 def _short_cuts() -> Iterator[None]:
-    """They halve the import. Its million objects live to the end, so the collector need never visit them."""
+    """Halves TensorFlow's import time, by hiding optional packages and pausing the garbage collector.
+
+    The import's million objects live to the end, so they are frozen and the collector never visits them.
+    """
     hidden = [name for name in _OPTIONAL_IMPORTS if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()
@@ -82,6 +86,7 @@ def _short_cuts() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _muted_stderr() -> Iterator[None]:
+    """Discards all that is written to stderr within the block, by native code too."""
     sys.stderr.flush()
     with STDERR_LOCK, open(os.devnull, "w") as nowhere:
         original = os.dup(2)

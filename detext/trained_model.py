@@ -42,7 +42,7 @@ class Model:
 
     @property
     def class_names(self) -> list[str]:
-        """In the order of `probabilities`; empty for a ranker, and where the labels were numbers."""
+        """The classes in the order of `probabilities`; empty for a ranker, or if the labels were numbers."""
         return list(self._schema.class_names)
 
     def rank(
@@ -87,7 +87,7 @@ class Model:
         )
 
     def _completed(self, document: str | Mapping[str, Any]) -> str | Mapping[str, Any]:
-        """A document with stored vectors needs only its key."""
+        """Returns the document with its missing columns filled in, by its key, from the file of vectors."""
         stored, key = self._predictor.vectors, self._schema.doc_key or "doc_id"
         if not stored or not isinstance(document, Mapping) or key not in document:
             return document

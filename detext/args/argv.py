@@ -1,4 +1,4 @@
-"""Command lines to flag values and back, in DeText's syntax and in absl's."""
+"""Converts command lines to flag values and back, in DeText's syntax and in absl's."""
 
 import csv
 import io
@@ -18,9 +18,10 @@ _MAX_FILE_DEPTH = 10
 
 
 def parse_argv(arguments: type, argv: Sequence[str]) -> dict[str, Any]:
-    """The flags given in `argv`, by last occurrence, so that the later of two names for one flag can win.
+    """Returns the flags given in `argv`, parsed by the fields of the dataclass `arguments`.
 
-    Those that the dataclass lacks are kept, for the caller to judge.
+    They are ordered by last occurrence, so that the later of two names for one flag can win. Those that the
+    dataclass lacks are kept, for the caller to accept or refuse.
     """
     declared = flags_of(arguments)
     values = flags.FlagValues()
@@ -40,7 +41,7 @@ def parse_argv(arguments: type, argv: Sequence[str]) -> dict[str, Any]:
 
 
 def to_argv(arguments: Any) -> list[str]:
-    """A command line that `parse_argv` reads back to the same values."""
+    """Returns a command line that `parse_argv` reads back to the same values."""
     argv = []
     for name in filter(arguments.is_given, flags_of(type(arguments))):
         value = getattr(arguments, name)
@@ -57,6 +58,8 @@ def refuse_unknown(given: Mapping[str, Any], known: Collection[str]) -> None:
 
 
 class _Parser(flags.ArgumentParser[Any]):
+    """The absl parser of one flag, which also accepts the legacy spellings of its values."""
+
     def __init__(self, declared: Flag) -> None:
         self._declared = declared
 
@@ -71,6 +74,7 @@ def _csv_row(items: Sequence[Any]) -> str:
 
 
 def _one_value(declared: Flag, words: list[str]) -> str:
+    """Returns the words that follow a flag as the single string that its parser takes."""
     # Several paths come from a glob that the shell expanded.
     if declared.is_list or (declared.many and words):
         return ",".join(words)
@@ -84,7 +88,7 @@ def _one_value(declared: Flag, words: list[str]) -> str:
 
 
 def _group(words: Sequence[str]) -> list[tuple[str, list[str]]]:
-    """Each flag's name with the words that follow it."""
+    """Returns each flag's name with the words that follow it."""
     groups: list[tuple[str, list[str]]] = []
     for word in words:
         if word.startswith("--"):
@@ -98,6 +102,7 @@ def _group(words: Sequence[str]) -> list[tuple[str, list[str]]]:
 
 
 def _expand_files(argv: Sequence[str], depth: int = 0) -> Iterator[str]:
+    """Yields the words of `argv`, with each @FILE and --flagfile replaced by the words in that file."""
     if depth > _MAX_FILE_DEPTH:
         raise DetextError("The flag files include each other in a circle. Remove one @file or --flagfile.")
     words = iter(argv)
@@ -112,7 +117,7 @@ def _expand_files(argv: Sequence[str], depth: int = 0) -> Iterator[str]:
 
 
 def _words_in(path: str, comments: bool) -> list[str]:
-    """One word a line, as typed. A line may also hold a flag and its value."""
+    """Reads a flag file. A line holds one word, taken as typed, or a flag and its value."""
     if not path:
         raise DetextError("@ and --flagfile need the path of a file of flags, as in @run.flags.")
     with storage.open_text(storage.admit(path)) as text:

@@ -46,7 +46,7 @@ _FROM_SCRATCH = {"lr_bert": 5e-4}
 
 
 def with_defaults(args: DetextArg, list_size: float) -> DetextArg:
-    """Fills what was not given, once the task and the mean documents in a list are known."""
+    """Returns `args` with defaults for the flags that were not given. `list_size` is the mean list size."""
     defaults = _recipe(args) | _metrics(args) | {"num_units": 64, "num_units_for_id_ftr": 32}
     del defaults["num_epochs"]  # It depends on the size of the data: see default_epochs.
     # Memory grows with the documents in a batch, so long lists get smaller batches.
@@ -69,6 +69,7 @@ def with_defaults(args: DetextArg, list_size: float) -> DetextArg:
 
 
 def default_epochs(args: DetextArg, lists: int) -> int:
+    """Returns the default number of epochs. A small data set gets more, except with a pretrained BERT."""
     epochs = _recipe(args)["num_epochs"]
     if args.bert_hub_url:
         return int(epochs)
@@ -76,6 +77,7 @@ def default_epochs(args: DetextArg, lists: int) -> int:
 
 
 def _recipe(args: DetextArg) -> dict[str, Any]:
+    """Returns the defaults for this task, encoder and optimizer."""
     ranks = args.task_type == RANKING
     if args.ftr_ext == "bert":
         recipe = (_BERT_RANKER if ranks else _BERT_CLASSIFIER) | (
@@ -84,11 +86,12 @@ def _recipe(args: DetextArg) -> dict[str, Any]:
     else:
         recipe = _WORD_RANKER if ranks else _WORD_CLASSIFIER
         if ranks and args.doc_text_column_names:
-            recipe = recipe | {"learning_rate": 0.0015}  # Any faster, and it learns its texts by heart.
+            recipe = recipe | {"learning_rate": 0.0015}  # At a higher rate, it memorizes the texts.
     return recipe | {"learning_rate": _RATES.get(args.optimizer, recipe["learning_rate"])}
 
 
 def _metrics(args: DetextArg) -> dict[str, Any]:
+    """Returns the defaults of --all_metrics and --pmetric."""
     usual = DEFAULT_METRICS[args.task_type]
     scalars = [name for name in args.all_metrics or [] if name != "confusion_matrix"]
     return {"all_metrics": usual, "pmetric": scalars[0] if scalars and usual[0] not in scalars else usual[0]}

@@ -14,7 +14,10 @@ from detext.console import log
 
 
 class _TakesLegacyNames(type):
-    """Lets the constructor take DeText's older names, and answer a misspelt one as the command does."""
+    """A metaclass that lets the constructor take DeText's older flag names, and refuse unknown ones.
+
+    A misspelt name gets the same error as on the command line.
+    """
 
     def __call__(cls, /, **given: Any) -> Any:
         given = legacy.translate(given)
@@ -48,5 +51,5 @@ class DetextArg(AllArgs, metaclass=_TakesLegacyNames):
         return to_argv(self)
 
     def command(self) -> str:
-        """The shell command of this run."""
+        """Returns the shell command that starts this run."""
         return shlex.join(["detext-train", *to_argv(self)])

@@ -27,6 +27,7 @@ def flag(default: Any, help: str, **limits: Any) -> Any:
 
 
 def required(help: str, **limits: Any) -> Any:
+    """Declares a flag that must be given."""
     return flag(None, help, required=True, **limits)
 
 
@@ -39,18 +40,20 @@ _SCALARS: dict[type, tuple[flags.ArgumentParser[Any], str]] = {
 
 
 class InMemory(str):
-    """A table in place of a path. As text, which is how logs and `hparams` see it, it is a description."""
+    """A table that is given in place of a path. Its text, which logs and `hparams` show, describes it."""
 
     rows: Any
 
     @staticmethod
     def fits(value: Any) -> bool:
+        """Whether `value` is a table (a list of rows, a DataFrame or Arrow data), and not a path or paths."""
         if isinstance(value, list | tuple):
             return not all(isinstance(item, str | os.PathLike) for item in value)
         return isinstance(value, InMemory) or hasattr(value, "iloc") or hasattr(value, "__arrow_c_stream__")
 
     @classmethod
     def of(cls, rows: Any, flag: str) -> "InMemory":
+        """Wraps the table `rows`, which was given for `flag`."""
         if isinstance(rows, cls):
             return rows
         table = cls(f"<the {type(rows).__name__} in {flag}>")
@@ -60,7 +63,7 @@ class InMemory(str):
 
 @dataclasses.dataclass(frozen=True)
 class Flag:
-    """One field, with what is needed to parse, check and describe it."""
+    """One flag's declaration, with what is needed to parse, check and describe it."""
 
     name: str
     kind: type
@@ -74,7 +77,7 @@ class Flag:
     required: bool = False
 
     def parse(self, value: Any) -> Any:
-        """The typed value, from command-line text or from a Python value."""
+        """Returns the typed and checked value, from command-line text or from a Python value."""
         if value is None or (isinstance(value, str) and value == "None"):
             if self.required:
                 raise DetextError(f"--{self.name} is required. {self.help}")
@@ -127,15 +130,15 @@ class Flag:
 
 
 def as_list(value: Any) -> list[Any]:
-    """The items of a list flag, which may be comma-separated text or a single value."""
+    """Returns the items of a list flag's value, which may be comma-separated text or a single value."""
     if isinstance(value, str):
         return [item for item in flags.ListParser().parse(value) if item]
     return list(value) if isinstance(value, Iterable) else [value]
 
 
 def flags_of(arguments: type) -> dict[str, Flag]:
-    """The flags of a dataclass, inherited ones included."""
-    return _flags_of(arguments)  # Called directly, the cache makes mypy doubt that a dataclass can be a key.
+    """Returns the flags of a dataclass by name, inherited ones included."""
+    return _flags_of(arguments)  # mypy refuses a dataclass as the argument of a cached function.
 
 
 @functools.cache
@@ -150,7 +153,7 @@ def _flags_of(arguments: type) -> dict[str, Flag]:
 
 
 class Checked:
-    """Base of the argument dataclasses: their values are parsed and checked on construction."""
+    """The base class of the argument dataclasses, which parses and checks their values on construction."""
 
     def __post_init__(self) -> None:
         for name, declared in flags_of(type(self)).items():

@@ -1,4 +1,4 @@
-"""--label_map: the numbers of named grades."""
+"""Parses --label_map, which gives each named grade a number."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from detext.errors import DetextError
 
 
 def label_key(name: str) -> str:
-    """Case and spaces do not count, and nor does the way a number is written."""
+    """Returns the form in which a label is looked up. It ignores case, spacing and a number's spelling."""
     try:
         return f"{float(name):g}"
     except ValueError:
@@ -15,6 +15,7 @@ def label_key(name: str) -> str:
 
 
 def parse_label_map(entries: list[str]) -> dict[str, float]:
+    """Returns the numbers of NAME=NUMBER entries, by the `label_key` of each name."""
     grades = {}
     for entry in entries:
         found = re.fullmatch(r"(.+)[=:]\s*(\d+\.?\d*|\.\d+)", entry)

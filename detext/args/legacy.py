@@ -55,7 +55,7 @@ NEEDLESS = {
 
 _HUB = "TF Hub layers hold code, and are not loaded. Use"
 
-# Flag → (the value that asks for what we do anyway, why any other is refused).
+# For each flag: the one value that is accepted, as it asks for what we do anyway, and why others are refused.
 REFUSED: dict[str, tuple[str, str]] = {
     "vocab_hub_url": ("", f"{_HUB} --vocab_file"),
     "vocab_hub_url_for_id_ftr": ("", f"{_HUB} --vocab_file_for_id_ftr"),
@@ -74,7 +74,7 @@ _REFUSED_VALUES = {("ftr_ext", "lstm_lm"): REFUSED["normalized_lm"][1]}
 
 
 def translate(given: dict[str, Any]) -> dict[str, Any]:
-    """`given` in our own names."""
+    """Returns `given` with the legacy flags mapped to ours. It warns of needless ones, and refuses some."""
     ours: dict[str, Any] = {}
     for name, value in given.items():
         if name in NEEDLESS:
@@ -89,7 +89,7 @@ def translate(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def our_spelling(name: str, value: str) -> str:
-    """A choice's current name."""
+    """Returns the current name of a flag's value, and refuses a value that is no longer supported."""
     if (name, value) in _REFUSED_VALUES:
         raise DetextError(f"--{name} {value} is not supported. {_REFUSED_VALUES[name, value]}.")
     return RENAMED_VALUES.get(name, {}).get(value, value)
@@ -104,12 +104,12 @@ def _our_value(name: str, value: Any) -> Any:
 
 
 def _feature_names(given: dict[str, Any]) -> list[str]:
-    """Every 2.x command has them."""
+    """Returns the value of --feature_names, which every 2.x command has."""
     return list(Flag("feature_names", str, True, [], "").parse(given.get("feature_names")))
 
 
 def _without_deep(given: dict[str, Any]) -> dict[str, Any]:
-    """--use_deep False takes the text and id columns out of --feature_names."""
+    """Applies --use_deep False, which takes the text and id columns out of --feature_names."""
     if Flag("use_deep", bool, False, True, "").parse(given.pop("use_deep", None)):
         return given
     names = _feature_names(given)
@@ -123,7 +123,7 @@ def _without_deep(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_2x_task(given: dict[str, Any]) -> dict[str, Any]:
-    """2.x has no --task_type: several classes make a classifier."""
+    """Makes a 2.x command with several classes a classifier, since 2.x has no --task_type."""
     if given.get("task_type") is not None or not _feature_names(given):
         return given
     classes = Flag("num_classes", int, False, 1, "").parse(given.get("num_classes"))
@@ -131,6 +131,7 @@ def _with_2x_task(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_our_loss(given: dict[str, Any]) -> dict[str, Any]:
+    """Turns --use_tfr_loss, --tfr_loss_fn and --lambda_metric into --ltr_loss_fn."""
     use_tfr, tfr_loss, lambda_metric = (given.pop(name, None) for name in _LOSS_FLAGS)
     tfr_loss = Flag("tfr_loss_fn", str, False, None, "", tuple(_TFR_LOSSES)).parse(tfr_loss)
     if Flag("use_tfr_loss", bool, False, False, "").parse(use_tfr):

@@ -14,7 +14,7 @@ METRICS = {
     MULTILABEL: tuple(name for name in CLASS_METRICS if name != "confusion_matrix"),
 }
 
-# The first is the default pmetric.
+# The first metric of each task is its default pmetric.
 DEFAULT_METRICS = {
     RANKING: ["ndcg@10", "map", "mrr", "precision@1"],
     MULTICLASS: ["accuracy", "macro_f1"],
@@ -24,7 +24,7 @@ DEFAULT_METRICS = {
 
 
 def split_metric(metric: str) -> tuple[str, int | None]:
-    """'ndcg@10' → ('ndcg', 10), and 'map' → ('map', None)."""
+    """Returns a metric's name and cut-off: ('ndcg', 10) for 'ndcg@10', and ('map', None) for 'map'."""
     name, _, cutoff = metric.partition("@")
     return name, int(cutoff) if cutoff else None
 

@@ -10,6 +10,7 @@ from detext.errors import DetextError
 
 
 def check_together(args: AllArgs) -> None:
+    """Refuses metrics that the task lacks, and flags that contradict each other."""
     for metric in args.all_metrics or []:
         check_metric(metric, args.task_type, "all_metrics")
     if args.pmetric is not None:
@@ -20,6 +21,7 @@ def check_together(args: AllArgs) -> None:
 
 
 def _contradictions(args: AllArgs) -> Iterator[tuple[object, str]]:
+    """Yields (whether it is broken, the error message) for each rule."""
     bert = args.ftr_ext == "bert"
     yield args.pmetric == "confusion_matrix", "--pmetric must be one number. Put the matrix in --all_metrics."
     yield args.max_list_size == 1, "--max_list_size must be 2 or more, or 0 for whole lists."
@@ -75,7 +77,7 @@ def _contradictions(args: AllArgs) -> Iterator[tuple[object, str]]:
 
 
 def warn_of_idle_flags(given: AllArgs, resolved: AllArgs) -> None:
-    """Names each flag that was given and cannot matter. DeText's commands often carry some."""
+    """Warns of each flag that was given but has no effect. LinkedIn DeText's commands often have some."""
     warned = set()
     for idle, reason, names in _idle_flags(resolved):
         found = [name for name in names.split() if idle and given.is_given(name) and name not in warned]
@@ -85,6 +87,7 @@ def warn_of_idle_flags(given: AllArgs, resolved: AllArgs) -> None:
 
 
 def _idle_flags(args: AllArgs) -> Iterator[tuple[object, str, str]]:
+    """Yields (whether they have no effect, why, their space-separated names) for each set of flags."""
     words = "num_units we_file we_trainable"
     cnn = "filter_window_sizes num_filters"
     lstm = "num_layers bidirectional forget_bias rnn_dropout"

@@ -1,1 +1,1 @@
-"""The commands."""
+"""The `detext` command line: its commands, their flags and --help."""

@@ -15,6 +15,7 @@ class FileArgs(Checked):
     input_file: str = required("Files, globs or folders, separated by commas.", many=True)
 
     def given_of(self, group: type) -> dict[str, Any]:
+        """Returns the values of the flags of `group` that this command has and that were given."""
         return {
             name: getattr(self, name)
             for name in flags_of(group)
@@ -22,7 +23,7 @@ class FileArgs(Checked):
         }
 
     def as_training(self) -> DetextArg:
-        """The run that would read the input as this command does."""
+        """Returns the flags of a training run that would read the input as this command does."""
         return DetextArg(train_file=self.input_file, out_dir="run", **self.given_of(DetextArg))
 
 

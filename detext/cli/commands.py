@@ -1,4 +1,4 @@
-"""The commands. Each imports what is slow only once its flags have passed."""
+"""The table of commands. Each command imports slow modules only after its flags have been checked."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,11 +10,14 @@ from detext.cli import arguments, data_commands, model_commands
 
 
 class Command(NamedTuple):
+    """A subcommand of `detext`: the dataclass of its flags, and the function that runs it."""
+
     arguments: type
     run: Callable[[Any], None]
     positional: str = ""  # The flag that takes the words before the first flag.
 
     def parse(self, argv: list[str]) -> Any:
+        """Returns the command's checked arguments, and refuses unknown flags."""
         if self.arguments is DetextArg:
             return DetextArg.__from_argv__(argv, error_on_unknown=True)
         if self.positional and argv and not argv[0].startswith(("--", "@")):

@@ -15,7 +15,7 @@ _HELP = {"-h", "--help", "--helpfull", "--helpshort"}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """`detext`. `argv` starts with the command."""
+    """Runs the `detext` command. `argv` starts with the subcommand's name."""
     if argv is None:
         own_process()
     try:
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def train_main() -> None:
-    """`detext-train`."""
+    """Runs the `detext-train` command."""
     own_process()
     main(["train", *sys.argv[1:]])
 

@@ -116,6 +116,7 @@ def _predictor(args: EvaluateArgs | PredictArgs) -> Iterator[tuple["Predictor", 
 
 
 def _check_output(args: Any, *others: str) -> None:
+    """Refuses an --output_file that is also an input."""
     paths = filter(None, [args.input_file, args.run_file, args.corpus_file, args.queries_file, *others])
     inputs = {os.path.realpath(file.path) for path in paths for file in storage.expand(path, "input_file")}
     if args.output_file and os.path.realpath(storage.admit(args.output_file)) in inputs:
@@ -123,6 +124,7 @@ def _check_output(args: Any, *others: str) -> None:
 
 
 def _evaluate_run(args: EvaluateArgs) -> "Evaluation":
+    """Evaluates the TREC run in --run_file against the qrels in --input_file."""
     from detext.evaluation.stream import StreamEvaluator
     from detext.evaluation.trec_run import read_run
 
@@ -140,6 +142,7 @@ def _evaluate_run(args: EvaluateArgs) -> "Evaluation":
 
 
 def _write_lists(rows: Iterator[dict[str, Any]], args: EvaluateArgs) -> None:
+    """Consumes the lists' metrics, and writes them to --output_file if that is given."""
     (writer_for(args.output_file, rankings=False) if args.output_file else lambda rows: sum(1 for _ in rows))(
         rows
     )

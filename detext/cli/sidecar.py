@@ -19,7 +19,10 @@ from detext.errors import DetextError
 
 
 def mirror(source: str, folder: Path) -> None:
-    """Summaries only grow, and TensorBoard follows a file that is appended to."""
+    """Appends what is new in the summaries under `source` to their copies in `folder`.
+
+    Summaries only grow, and TensorBoard follows a file that is appended to.
+    """
     for file in storage.walk(source):
         copy = folder / file.path.removeprefix(source).lstrip("/")
         have = copy.stat().st_size if copy.exists() else 0
@@ -30,6 +33,7 @@ def mirror(source: str, folder: Path) -> None:
 
 
 def main() -> None:
+    """Runs TensorBoard, and keeps its mirror of the summaries up to date until it ends."""
     source = storage.join(storage.admit(DetextArg.__from_argv__(sys.argv[1:]).out_dir), "summaries")
     # YARN names the node in NM_HOST.
     host = os.environ.get("TB_HOST") or os.environ.get("NM_HOST") or socket.getfqdn()
