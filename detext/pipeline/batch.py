@@ -1,4 +1,8 @@
-"""Packed batches. B lists hold N documents in all, and nothing is padded."""
+"""The types of a packed batch, whose lists are laid end to end without padding.
+
+In the shapes, B is the number of lists and N the number of documents in all of them. A classifier's example
+counts as a list of one document.
+"""
 
 from typing import NamedTuple
 
@@ -6,7 +10,7 @@ import tensorflow as tf
 
 
 class Packed(NamedTuple):
-    """n sequences laid end to end, T items in all."""
+    """A batch of n sequences laid end to end, with T items in all."""
 
     values: tf.Tensor  # [T, ...]
     rows: tf.Tensor  # [T] int32: the sequence that each item belongs to.
@@ -19,7 +23,7 @@ class Packed(NamedTuple):
 
     @classmethod
     def concat(cls, parts: "list[Packed]") -> "Packed":
-        """The sequences of all the parts, in turn."""
+        """Returns the sequences of all the parts, one part after another."""
         if len(parts) == 1:
             return parts[0]
         firsts = tf.cumsum([part.nrows for part in parts], exclusive=True)
@@ -29,36 +33,38 @@ class Packed(NamedTuple):
 
     @property
     def nrows(self) -> tf.Tensor:
+        """The number of sequences, n."""
         return tf.size(self.splits) - 1
 
     @property
     def lengths(self) -> tf.Tensor:
+        """The number of items in each sequence, [n]."""
         return self.splits[1:] - self.splits[:-1]
 
     @property
     def positions(self) -> tf.Tensor:
-        """[T]: each item's place in its sequence."""
+        """The index of each item within its sequence, [T]."""
         return tf.range(tf.size(self.rows)) - tf.gather(self.splits, self.rows)
 
     def with_values(self, values: tf.Tensor) -> "Packed":
         return Packed(values, self.rows, self.splits)
 
     def take(self, sequences: tf.Tensor) -> "Packed":
-        """The sequences with these indices, which may repeat."""
+        """Returns the sequences with these indices, which may repeat."""
         bounds = tf.gather(self.splits, sequences), tf.gather(self.splits, sequences + 1)
         places = Packed.of(tf.ragged.range(*bounds, row_splits_dtype=tf.int32))
         return places.with_values(tf.gather(self.values, places.values))
 
     def sums(self) -> tf.Tensor:
-        """[n, ...]"""
+        """Returns the sum of each sequence's items, [n, ...]."""
         return tf.math.unsorted_segment_sum(self.values, self.rows, self.nrows)
 
     def means(self) -> tf.Tensor:
-        """[n, D]; zero for an empty sequence."""
+        """Returns the mean of each sequence's vectors: [T, D] → [n, D]. An empty sequence gives zeros."""
         return self.sums() / tf.cast(tf.maximum(self.lengths, 1), self.values.dtype)[:, None]
 
     def padded(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """Values [n, longest, ...] with zero padding, and the mask [n, longest] of real items."""
+        """Returns the zero-padded values, [n, longest, ...], and the mask of real items, [n, longest]."""
         mask = tf.sequence_mask(self.lengths)
         shape = tf.concat([tf.shape(mask), tf.shape(self.values)[1:]], 0)
         values = tf.scatter_nd(tf.stack([self.rows, self.positions], 1), self.values, shape)
@@ -66,53 +72,60 @@ class Packed(NamedTuple):
 
 
 class Sparse(NamedTuple):
-    docs: tf.Tensor  # [K] int32, below N.
+    """The K entries of one sparse column in a batch, as (document, feature, value) triples."""
+
+    docs: tf.Tensor  # [K] int32: the document's index in the batch, below N.
     features: tf.Tensor  # [K] int64
     values: tf.Tensor  # [K] float32
 
 
 class Wide(NamedTuple):
-    """The inputs that need no tokenizer."""
+    """The inputs that need no tokenizer: list membership, task ids, and dense and sparse features."""
 
     lists: tf.Tensor  # [N] int32, ascending: the list that each document belongs to.
-    tasks: tf.Tensor  # [B] int64
-    dense: tf.Tensor  # [N, F] float32; NaN where missing.
-    sparse: dict[str, Sparse]
+    tasks: tf.Tensor  # [B] int64: each list's task id.
+    dense: tf.Tensor  # [N, dense features] float32; NaN where missing.
+    sparse: dict[str, Sparse]  # By column.
 
 
 class Inputs(NamedTuple):
-    """What a model is asked about, in training and in serving."""
+    """A model's raw inputs, before tokenizing. They are the same in training and in serving."""
 
     strings: dict[str, tf.Tensor]  # Column → [B] for query and user columns, [N] for document columns.
     wide: Wide
 
 
 class Fields(NamedTuple):
-    """Texts and ids, tokenized. A text that recurs in its column is there once, and is encoded once."""
+    """A batch's tokenized texts and ids. A text that recurs in its column is kept and encoded once."""
 
     tokens: dict[str, Packed]  # Text column, or PAIR → the token ids of its distinct texts.
-    places: dict[str, tf.Tensor]  # The same keys → [B] or [N]: which of them each row has.
-    ids: dict[str, Packed]  # Id column → table rows.
+    places: dict[str, tf.Tensor]  # The same keys → [B] or [N]: the index of each row's distinct text.
+    ids: dict[str, Packed]  # Id column → the rows of its ids in the embedding table.
 
 
 class Features(NamedTuple):
-    """Inputs after everything that has no weights."""
+    """The network's inputs: raw `Inputs` after the featurizer, which does all that needs no weights."""
 
     fields: Fields
-    lexical: tf.Tensor  # [N, K]
+    lexical: tf.Tensor  # [N, signals]: the exact-match signals of `pipeline.lexical`.
     wide: Wide
 
 
-# Keys of Fields.tokens for a cross-encoder: query and document as one text, and each token's side.
+# A cross-encoder's keys in Fields.tokens. PAIR holds the query and the document as one text, and
+# PAIR_SIDES each token's type: 0 in the query, 1 in the document.
 PAIR, PAIR_SIDES = "<pair>", "<sides>"
 
 
 class Targets(NamedTuple):
-    labels: tf.Tensor  # [N]; for multilabel [N, C].
-    weights: tf.Tensor  # [B]
+    """What the loss compares a batch's scores with: labels, list weights, and click or teacher signals."""
+
+    labels: tf.Tensor  # [N]; for multilabel [N, classes].
+    weights: tf.Tensor  # [B]: each list's weight in the loss.
     signals: dict[str, tf.Tensor]  # [N] each, by role: positions, propensities and a teacher's scores.
 
 
 class Batch(NamedTuple):
+    """The features and targets of one training or evaluation batch."""
+
     features: Features
     targets: Targets

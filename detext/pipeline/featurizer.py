@@ -1,4 +1,7 @@
-"""Everything between raw inputs and the first weight. Training and the export run the same one."""
+"""Turns raw inputs into the network's features. Training and the export run the same featurizer.
+
+In the shapes, a batch has B lists and N documents.
+"""
 
 from typing import NamedTuple
 
@@ -12,13 +15,15 @@ from detext.pipeline.tokenizers.subwords import build_tokenizer
 from detext.pipeline.tokenizers.words import WordLookup, split_words
 from detext.spec.model_spec import ModelSpec, markers, normalizes_words, uses_lexical
 
-LEXICAL_WORDS = 1024  # `lexical` reads this far into a text, whatever max_len is.
+LEXICAL_WORDS = 1024  # The `lexical` interaction reads this many words of a text, whatever max_len is.
 
 
 class _Texts(NamedTuple):
-    distinct: tf.Tensor
-    places: tf.Tensor
-    words: tf.RaggedTensor  # Of the distinct texts; None where nothing reads words.
+    """One text column of a batch, without its duplicates."""
+
+    distinct: tf.Tensor  # The distinct strings.
+    places: tf.Tensor  # [B] or [N]: each row's index in `distinct`.
+    words: tf.RaggedTensor  # The words of each distinct text; None where nothing reads words.
 
 
 class Featurizer(tf.Module):
@@ -27,7 +32,7 @@ class Featurizer(tf.Module):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         args, schema, vocabularies = spec.network, spec.schema, spec.vocabularies
-        # Out of tf.Module's sight, which would wrap their lists and dicts for tracking.
+        # Bypasses tf.Module's __setattr__, which would wrap the settings' lists and dicts for tracking.
         object.__setattr__(self, "_settings", (args, schema))
         tokens, tokenizer = vocabularies.tokens, vocabularies.tokenizer
         self._subwords = build_tokenizer(tokens, tokenizer) if tokenizer else None
@@ -44,14 +49,15 @@ class Featurizer(tf.Module):
         return Features(fields, self._signals(texts, inputs.wide.lists), inputs.wide)
 
     def fields(self, strings: dict[str, tf.Tensor]) -> Fields:
-        """Of the columns in `strings`, which may be only one side's."""
+        """Tokenizes the columns in `strings`, which may be only the query's or only the documents'."""
         return self._fields(self._split(strings), strings, None)
 
     def signals(self, inputs: Inputs) -> tf.Tensor:
-        """The `lexical` ones, [N, K]."""
+        """Returns the exact-match signals of the `lexical` interaction, [N, signals]."""
         return self._signals(self._split(inputs.strings) if self._lexical else {}, inputs.wide.lists)
 
     def _split(self, strings: dict[str, tf.Tensor]) -> dict[str, _Texts]:
+        """Removes the duplicates of each text column in `strings`, and splits the rest into words."""
         args, schema = self._settings
         texts = {}
         for name in filter(strings.__contains__, schema.text):
@@ -88,7 +94,7 @@ class Featurizer(tf.Module):
         return self._lexical([read[name] for name in schema.list_text], docs, lists)
 
     def _marked(self, ids: tf.RaggedTensor) -> Packed:
-        """Each text alone, between its markers."""
+        """Cuts each text to fit max_len, and puts it between its start and end tokens."""
         args = self._settings[0]
         start, end = (repeated(token, markers(args), ids.nrows()) for token in (self._start, self._end))
         return Packed.of(join_rows([start, first(ids, args.max_len - 2 * markers(args)), end]))
@@ -96,7 +102,10 @@ class Featurizer(tf.Module):
     def _pairs(
         self, tokens: dict[str, tf.RaggedTensor], places: dict[str, tf.Tensor], lists: tf.Tensor
     ) -> tuple[dict[str, Packed], dict[str, tf.Tensor]]:
-        """For each distinct pair: [CLS] query, user fields [SEP] document fields [SEP]."""
+        """Returns a cross-encoder's `Fields.tokens` and `Fields.places`.
+
+        Each distinct pair becomes one text: [CLS] query, user fields [SEP] document fields [SEP].
+        """
         args, schema = self._settings
         asking = [name for name in (schema.query, *schema.user_text) if name]
         chosen = [tf.gather(places[name], lists) for name in asking] + [
@@ -116,7 +125,7 @@ class Featurizer(tf.Module):
 
 
 def _distinct_rows(columns: list[tf.Tensor]) -> tuple[list[tf.Tensor], tf.Tensor]:
-    """tf.unique for the rows of columns of indices, each [n]."""
+    """Returns the distinct rows of index columns, each [n], and each row's index among them, as tf.unique."""
     places = columns[0]
     for column in columns[1:]:
         distinct, places = tf.unique(tf.cast(places, tf.int64) * 2**32 + tf.cast(column, tf.int64))
@@ -125,7 +134,10 @@ def _distinct_rows(columns: list[tf.Tensor]) -> tuple[list[tf.Tensor], tf.Tensor
 
 
 def cut_longest_first(lengths: list[tf.Tensor], budget: int) -> list[tf.Tensor]:
-    """Shortens the longest fields, each [n], until a row's sum fits. A token to spare goes to the longest."""
+    """Returns the fields' lengths, each [n], with the longest cut until each row's sum fits `budget`.
+
+    If the budget does not divide evenly, a spare token goes to the longest field.
+    """
     fields = len(lengths)
     keys = tf.sort(tf.stack(lengths, 1) * fields + tf.range(fields), 1)  # By length, then by field.
     left = tf.fill(tf.shape(lengths[0]), budget)

@@ -15,16 +15,16 @@ from detext.ingest.shards.writer import write_shards
 from detext.pipeline import tf_data
 from detext.spec.schema import UNREAD_QUERY, Schema
 
-_SHARE = 0.1
-_MOST_HELD = 10_000
-_SAMPLE = 100_000
-_FEWEST_QUERIES = 10
+_SHARE = 0.1  # The share of the distinct queries that is held out.
+_MOST_HELD = 10_000  # The share shrinks so that about this many records are held out at most.
+_SAMPLE = 100_000  # The number of records from which the hash threshold is chosen.
+_FEWEST_QUERIES = 10  # With fewer queries, the split is by record.
 
 
 def hold_out(
     source: Source, schema: Schema, args: DataArgs, seed: int, scratch: str
 ) -> tuple[Source, Source]:
-    """Splits by a seeded hash of the query, so that one query's lists stay together. Returns (train, dev)."""
+    """Splits `source` into (train, dev) by a seeded hash of the query, so a query's lists stay together."""
     column = schema.query or UNREAD_QUERY
     hashes = _distinct_hashes(source, column, seed)
     if len(hashes) < _FEWEST_QUERIES:
@@ -55,13 +55,14 @@ def hold_out(
 
 
 def _hash(records: tf.Tensor, column: str, seed: int) -> tf.Tensor:
-    """int64 [n]: of the column or, with none, of the whole record."""
+    """Returns a hash of each record's `column`, or of the whole record if `column` is empty: int64 [n]."""
     if column:
         records = tf.io.parse_example(records, {column: tf.io.FixedLenFeature([], tf.string, "")})[column]
     return tf.strings.to_hash_bucket_strong(records, 1 << 62, key=[seed, 1])
 
 
 def _distinct_hashes(source: Source, column: str, seed: int) -> np.ndarray:
+    """Returns the distinct hashes of a random sample of the records, in ascending order."""
     chunks = tf_data.shuffled(source, seed, 0).take(_SAMPLE).batch(1024)
     hashes = tf_data.decoded(chunks, source, lambda chunk: _hash(chunk, column, seed))
     return np.unique(np.concatenate(list(tf_data.iterate(hashes, source))))

@@ -7,9 +7,9 @@ from detext.pipeline.tokenizers.words import lookup_table, split_on_whitespace
 
 
 class IdLookup(tf.Module):
-    """Space-separated ids → rows of the id table."""
+    """Maps strings of space-separated ids to their rows in the id embedding table."""
 
-    MAX_IDS = 100
+    MAX_IDS = 100  # Any further ids in a string are dropped.
 
     def __init__(self, vocabulary: list[str], unknown: str) -> None:
         super().__init__()

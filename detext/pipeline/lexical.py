@@ -2,6 +2,8 @@
 
 They need no training to be useful, which is what lets a small data set beat BM25. Words are compared
 as strings, so a word that training never saw matches like any other.
+
+In the shapes, a batch has B lists and N documents.
 """
 
 import itertools
@@ -13,15 +15,16 @@ from detext.pipeline.batch import Packed
 from detext.pipeline.tokenizers.words import lookup_table
 from detext.spec.vocabularies import Corpus
 
+# The signals of one pair of fields, in the order of their columns.
 SIGNALS = (
-    "overlap",
-    "idf_overlap",
-    "stem_overlap",
-    "bigram_overlap",
-    "bm25",
-    "relative_bm25",
-    "first_match",
-    "length",
+    "overlap",  # The share of the query's distinct words that the document has.
+    "idf_overlap",  # The same share, with each word weighted by its IDF.
+    "stem_overlap",  # The IDF-weighted share of stems, which are the first characters of words.
+    "bigram_overlap",  # The share of the query's distinct pairs of adjacent words.
+    "bm25",  # log(1 + BM25)
+    "relative_bm25",  # BM25 / the sum of the IDFs of the query's distinct words.
+    "first_match",  # 1 / the position, from 1, of the document's first matching word; 0 without one.
+    "length",  # log((the document's words + 1) / (the field's mean length + 1))
 )
 
 _HASHES = 1 << 40
@@ -34,7 +37,7 @@ class Terms(NamedTuple):
 
     words: Packed
     stems: Packed
-    bigrams: Packed  # Only `values` and `rows` hold.
+    bigrams: Packed  # Only `values` and `rows` are valid: `splits` is that of the words.
 
     @classmethod
     def of(cls, words: Packed) -> "Terms":
@@ -73,7 +76,11 @@ class _Matches:
         self._query, self._lists = query, lists
 
     def sums(self, weights: tf.Tensor, factors: tf.Tensor | float = 1.0) -> tuple[tf.Tensor, tf.Tensor]:
-        """Sums the query tokens' `weights` over the terms that each document has, and over all: [N] twice."""
+        """Returns two sums of `weights`, which has a value for each query token. Both are [N].
+
+        The first is over the query's distinct terms that the document has, each times its entry in
+        `factors`. The second is over all the query's distinct terms.
+        """
         weights = tf.gather(weights, self._term_tokens)
         found = tf.math.unsorted_segment_sum(
             tf.gather(weights, self._terms) * factors, self.docs, tf.size(self._lists)
@@ -84,12 +91,15 @@ class _Matches:
         return found, tf.gather(total, self._lists)
 
     def share(self, weights: tf.Tensor | None = None) -> tf.Tensor:
+        """Returns the share of its query's distinct terms that each document has, [N], by `weights`."""
         return tf.math.divide_no_nan(
             *self.sums(tf.ones(tf.shape(self._query.rows)) if weights is None else weights)
         )
 
 
 class Lexical(tf.Module):
+    """Computes the `SIGNALS` for each pair of a query or user field and a document field."""
+
     def __init__(self, corpus: Corpus) -> None:
         super().__init__()
         idf = tf.constant([corpus.idf(frequency) for frequency in corpus.frequencies.values()], tf.float32)
@@ -97,7 +107,11 @@ class Lexical(tf.Module):
         self._mean_length = corpus.mean_lengths.__getitem__
 
     def __call__(self, queries: list[Packed], docs: dict[str, Packed], lists: tf.Tensor) -> tf.Tensor:
-        """Words of each query-side field [B] and of each document field [N] → [N, pairs × SIGNALS]."""
+        """Returns the signals, [N, pairs of fields × len(SIGNALS)].
+
+        `queries` has the words of each query or user field, B texts each, and `docs` those of each document
+        field, N texts each. `lists` [N] is each document's list.
+        """
         # Every pair of fields goes through one join, as if it were more lists. With a join for each pair,
         # TensorFlow takes tens of seconds to optimise the graph.
         pairs = list(itertools.product(range(len(queries)), docs))
@@ -115,7 +129,10 @@ class Lexical(tf.Module):
 def _signals(
     query: Terms, idf: tf.Tensor, doc: Terms, mean_length: tf.Tensor, lists: tf.Tensor
 ) -> list[tf.Tensor]:
-    """SIGNALS, each [N] and of the order of 1. `mean_length` [N] is that of each text's field."""
+    """Returns the `SIGNALS`, each [N] and of the order of 1.
+
+    `idf` has a value for each query token. `mean_length` [N] is the mean length of each text's field.
+    """
     words = _Matches(query.words, doc.words, lists)
     length = tf.cast(doc.words.lengths, tf.float32)
     saturation = _BM25_K1 * (1 - _BM25_B + _BM25_B * tf.gather(length / mean_length, words.docs))

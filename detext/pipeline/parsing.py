@@ -1,4 +1,4 @@
-"""Parses serialized records into a packed batch, in the graph."""
+"""Parses serialized records into a packed batch of B lists and N documents, in the graph."""
 
 import tensorflow as tf
 
@@ -10,7 +10,7 @@ Columns = dict[str, tf.RaggedTensor]
 
 
 def parse(serialized: tf.Tensor, schema: Schema) -> tuple[Inputs, Targets]:
-    """`serialized` is [B], and has passed the checks of `RecordReader` or of `verified`."""
+    """Parses labelled records [B], which must have passed the checks of `RecordReader` or `verified`."""
     columns, sizes = _columns(serialized, schema, labelled=True)
     labels = columns[schema.label].values
     return _inputs(columns, sizes, schema), Targets(
@@ -21,7 +21,7 @@ def parse(serialized: tf.Tensor, schema: Schema) -> tuple[Inputs, Targets]:
 
 
 def parse_request(serialized: tf.Tensor, schema: Schema) -> Inputs:
-    """Of records that nobody has checked, and that need no labels."""
+    """Parses a serving request's records [B], which need no labels. An invalid one fails an assertion."""
     columns, sizes = _columns(serialized, schema, labelled=False)
     message = ["A column of an Example is missing, or does not have a value for each document."]
     guard = tf.raw_ops.Assert(condition=_all(_input_rules(columns, sizes, schema)), data=message)
@@ -30,7 +30,7 @@ def parse_request(serialized: tf.Tensor, schema: Schema) -> Inputs:
 
 
 def verified(serialized: tf.Tensor, schema: Schema) -> tf.Tensor:
-    """Passes on records that were not checked up front, and fails on a bad one."""
+    """Returns the records unchanged, or fails on an invalid one. It is for data not checked up front."""
     parsed = *_columns(serialized, schema, labelled=True), schema
     guard = tf.debugging.Assert(
         _all(_input_rules(*parsed) + _target_rules(*parsed)), ["A record is invalid."]
@@ -40,7 +40,7 @@ def verified(serialized: tf.Tensor, schema: Schema) -> tf.Tensor:
 
 
 def _columns(serialized: tf.Tensor, schema: Schema, labelled: bool) -> tuple[Columns, tf.Tensor]:
-    """The parsed columns, and the documents [B] in each record."""
+    """Returns the parsed columns, and the number of documents in each record, [B]."""
     # Sparse features alone do not show how many documents there are.
     counted, width = next(
         iter((dict.fromkeys(schema.doc_strings, 1) | schema.dense).items()), (schema.label, 1)
@@ -86,7 +86,7 @@ def _all(conditions: list[tf.Tensor]) -> tf.Tensor:
 
 
 def _input_rules(columns: Columns, sizes: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
-    """The rules of `RecordReader`, without its messages."""
+    """Returns the conditions that valid inputs meet: the rules of `RecordReader`, without its messages."""
     lengths = dict.fromkeys([*schema.list_strings, schema.task_id], 1)
     lengths |= dict.fromkeys(schema.doc_strings, sizes) | {n: sizes * w for n, w in schema.dense.items()}
     holds = [columns[name].row_lengths() == length for name, length in lengths.items() if name]
@@ -99,6 +99,7 @@ def _input_rules(columns: Columns, sizes: tf.Tensor, schema: Schema) -> list[tf.
 
 
 def _target_rules(columns: Columns, sizes: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
+    """Returns the conditions that valid labels, weights and signals meet."""
     labels = columns[schema.label]
     holds = [sizes > 0, _are_labels(labels.values, schema)]
     holds.append(labels.row_lengths() == (schema.num_classes if schema.task == MULTILABEL else sizes))
@@ -109,6 +110,7 @@ def _target_rules(columns: Columns, sizes: tf.Tensor, schema: Schema) -> list[tf
 
 
 def _sparse_rules(columns: Columns, name: str, sizes: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
+    """Returns the conditions that a valid sparse column meets: equal lengths, and indices in range."""
     *within_list, features, values = (columns[key] for key in schema.sparse_keys(name))
     holds = [indices.row_lengths() == values.row_lengths() for indices in (*within_list, features)]
     holds.append((features.values >= 0) & (features.values < schema.all_sparse[name]))
@@ -119,6 +121,7 @@ def _sparse_rules(columns: Columns, name: str, sizes: tf.Tensor, schema: Schema)
 
 
 def _are_labels(labels: tf.Tensor, schema: Schema) -> tf.Tensor:
+    """Returns whether each value is a valid label for the task."""
     if schema.ranks:
         return (labels >= 0) | (labels == PADDING)
     classes = 2 if schema.task in (BINARY, MULTILABEL) else schema.num_classes

@@ -9,14 +9,17 @@ from detext.pipeline import tf_data
 from detext.pipeline.parsing import parse
 from detext.spec.schema import PADDING, POSITION, Schema
 
-MOST_POSITIONS = 1000  # Later ones share the last one's chance.
+MOST_POSITIONS = 1000  # Later positions share this one's chance of being examined.
 
 _SAMPLE_DOCUMENTS = 2_000_000
-_FEWEST_MOVED = 0.02
+_FEWEST_MOVED = 0.02  # Warn if a smaller share of impressions is of documents seen at several positions.
 
 
 def positions_in(source: Source, schema: Schema, are_learned: bool = True) -> list[int]:
-    """The first and the last position. If they are to be learned, warns of a log that cannot show them."""
+    """Returns the first and the last position in a sample of the click log.
+
+    With `are_learned`, it warns if too few documents change position for the bias to be learned.
+    """
     lists = max(1, _SAMPLE_DOCUMENTS * source.census.records // source.census.documents)
     records = tf_data.shuffled(source, 0, 0).take(lists).batch(512)
     chunks = tf_data.decoded(records, source, lambda chunk: _impressions(chunk, schema))
@@ -36,7 +39,7 @@ def positions_in(source: Source, schema: Schema, are_learned: bool = True) -> li
 
 
 def _impressions(records: tf.Tensor, schema: Schema) -> tuple[tf.Tensor, tf.Tensor]:
-    """A hash of each shown document with its query, and its position."""
+    """Returns a hash of each shown document with its query, and the position at which it was shown."""
     inputs, targets = parse(records, schema)
     parts = [inputs.strings[name] for name in schema.doc_strings]
     if schema.query:

@@ -6,20 +6,21 @@ import tensorflow as tf
 
 
 def first(ragged: tf.RaggedTensor, limit: int | tf.Tensor) -> tf.RaggedTensor:
-    """The first `limit` items of each row; `limit` is a scalar or [n]."""
+    """Returns the first `limit` items of each row. `limit` is a scalar, or has a value for each row."""
     lengths = tf.minimum(ragged.row_lengths(), limit)
     starts = ragged.row_starts()
     return ranges_of(ragged.values, starts, lengths)
 
 
 def ranges_of(values: tf.Tensor, starts: tf.Tensor, lengths: tf.Tensor) -> tf.RaggedTensor:
+    """Returns a ragged tensor whose row i is values[starts[i] : starts[i] + lengths[i]]."""
     places = tf.ragged.range(starts, starts + lengths, row_splits_dtype=tf.int32)
     return places.with_values(tf.gather(values, places.values))
 
 
 def join_rows(parts: Sequence[tf.RaggedTensor]) -> tf.RaggedTensor:
-    """tf.concat(parts, axis=1), in a fraction of its ops."""
-    lengths = tf.stack([part.row_lengths() for part in parts])  # [parts, n]
+    """Concatenates the parts row by row, like tf.concat(parts, axis=1) but in a fraction of its ops."""
+    lengths = tf.stack([part.row_lengths() for part in parts])  # [parts, rows]
     starts = tf.reshape(tf.cumsum(tf.reshape(lengths, [-1]), exclusive=True), tf.shape(lengths))
     by_row = (tf.reshape(tf.transpose(matrix), [-1]) for matrix in (starts, lengths))
     pieces = ranges_of(tf.concat([part.values for part in parts], 0), *by_row)
@@ -27,6 +28,6 @@ def join_rows(parts: Sequence[tf.RaggedTensor]) -> tf.RaggedTensor:
 
 
 def repeated(token: int, times: int, rows: tf.Tensor) -> tf.RaggedTensor:
-    """[rows, times], all `token`."""
+    """Returns a ragged tensor [rows, times] filled with `token`."""
     splits = tf.range(rows + 1) * times
     return tf.RaggedTensor.from_row_splits(tf.fill([rows * times], token), splits, validate=False)

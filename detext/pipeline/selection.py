@@ -1,4 +1,7 @@
-"""Changes which documents a training batch's lists have: fewer of their own, or also those of the others."""
+"""Changes the documents in a training batch's lists: samples long lists, or adds in-batch negatives.
+
+In the shapes, a batch has B lists and N documents.
+"""
 
 import numpy as np
 import tensorflow as tf
@@ -13,7 +16,7 @@ Parsed = tuple[Inputs, Targets]
 
 
 def select(inputs: Inputs, targets: Targets, schema: Schema, docs: tf.Tensor) -> Parsed:
-    """The batch with only `docs`. They may repeat where there are no sparse features."""
+    """Returns the batch with only the documents at `docs`, which may repeat if no feature is sparse."""
     wide = inputs.wide
     places = tf.math.unsorted_segment_max(tf.range(tf.size(docs)), docs, tf.size(wide.lists))
 
@@ -29,7 +32,11 @@ def select(inputs: Inputs, targets: Targets, schema: Schema, docs: tf.Tensor) ->
 
 
 def shortened(inputs: Inputs, targets: Targets, schema: Schema, size: int, seed: tf.Tensor) -> Parsed:
-    """At most `size` documents of each list: one of its worst, then its positives, then others, at random."""
+    """Returns the batch with at most `size` documents in each list.
+
+    A list keeps one document with its lowest label, then its positives, then the others. Within each of
+    these tiers the choice is random.
+    """
     lists, labels, count = inputs.wide.lists, targets.labels, tf.size(targets.weights)
     draws = tf.random.stateless_uniform(tf.shape(lists), seed, dtype=tf.float64)
 
@@ -45,7 +52,10 @@ def shortened(inputs: Inputs, targets: Targets, schema: Schema, size: int, seed:
 
 
 class BatchNegatives:
-    """Gives each list the documents of the batch's other lists, but none that its query is known to want."""
+    """In-batch negatives: adds the documents of the batch's other lists to each list, with label 0.
+
+    A document is not added if the training data has it as a positive for that list's query.
+    """
 
     def __init__(self, source: Source, schema: Schema) -> None:
         self._schema = schema
@@ -74,7 +84,7 @@ class BatchNegatives:
         return inputs._replace(wide=inputs.wide._replace(lists=chosen[:, 0])), targets._replace(labels=labels)
 
     def _hashes(self, inputs: Inputs) -> tuple[tf.Tensor, tf.Tensor]:
-        """Of each list's query [B], and of each document [N]. Case and spacing make no other text."""
+        """Returns hashes of each list's query [B] and of each document [N], ignoring case and whitespace."""
         schema = self._schema
 
         def hashed(columns: list[str], salt: int) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""What the model takes from the training data before training: word counts and the scale of features."""
+"""Gathers statistics of the training data before training: word counts and a sample of dense features."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ _DOCUMENTS_IN_CHUNK = 8192
 
 @dataclass
 class Counts:
-    """In how many texts each word and id occurs, and a sample of the dense features."""
+    """The number of texts in which each word and id occurs, and a sample of the dense features."""
 
     words: Counter[str] = field(default_factory=Counter)
     ids: Counter[str] = field(default_factory=Counter)
@@ -34,17 +34,19 @@ class Counts:
     dense: list[np.ndarray] = field(default_factory=list)
 
     def corpus(self, most_words: int) -> Corpus:
+        """Returns the document statistics for the lexical signals, with the `most_words` commonest words."""
         lengths = {name: total / max(self.documents, 1) for name, total in self.doc_lengths.items()}
         return Corpus(self.documents, commonest(self.doc_words, most_words), lengths)
 
 
 def commonest(counts: Counter[str], limit: int, at_least: int = 1) -> dict[str, int]:
+    """Returns the `limit` commonest words that occur `at_least` times. Ties go in alphabetical order."""
     ranked = sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))
     return {word: count for word, count in ranked[:limit] if count >= at_least}
 
 
 def count(source: Source, schema: Schema, normalize: bool, seed: int) -> Counts:
-    """Reads the training data once or, if it is large, a shuffled sample of it."""
+    """Returns the `Counts` of the training data or, if it is large, of a shuffled sample. It reads once."""
     list_size = source.census.documents / source.census.records
     lists = max(1, int(_MOST_DOCUMENTS / list_size))
     records = tf_data.in_order(source)
@@ -61,7 +63,7 @@ def count(source: Source, schema: Schema, normalize: bool, seed: int) -> Counts:
 
 
 def _without_padding(serialized: tf.Tensor, schema: Schema) -> Inputs:
-    """Documents that only fill their list would pull means and lengths towards zero."""
+    """Parses records without their padding documents, which would pull means and lengths towards zero."""
     inputs, targets = parse(serialized, schema)
     if not schema.ranks:
         return inputs
@@ -89,7 +91,7 @@ def _add(counts: Counts, inputs: Inputs, schema: Schema, normalize: bool) -> Non
 
 
 def _frequencies(fields: list[tf.RaggedTensor]) -> dict[str, int]:
-    """For each word, the rows that have it in any of the fields."""
+    """Returns for each word the number of rows that have it in any of the fields."""
     words, numbers = tf.unique(tf.concat([field.values for field in fields], 0), out_idx=tf.int64)
     rows = np.concatenate([field.value_rowids() for field in fields]).astype(np.int64)
     frequencies = np.bincount(np.unique(rows << 32 | numbers.numpy()) & 0xFFFFFFFF)

@@ -21,18 +21,20 @@ _SHUFFLE_BYTES = 128 << 20
 _OPEN_SHARDS = 16
 _CHUNK = 256
 
-# Our graph code has no Python control flow on tensors, and AutoGraph is slow to find that out.
+# Turns AutoGraph off for a function. Our graph code has no Python control flow on tensors, and AutoGraph
+# is slow to find that out.
 as_written = tf.autograph.experimental.do_not_convert
 
 
 class Share(NamedTuple):
-    """Which batches of the common stream one trainer takes: `batches` in a row, in turns."""
+    """One trainer's share of the common stream of batches. Trainers take turns, `batches` at a time."""
 
     rank: int = 0
     trainers: int = 1
     batches: int = 1
 
     def of(self, batches: tf.data.Dataset) -> tf.data.Dataset:
+        """Returns the batches of the stream that this trainer takes."""
         if self.trainers == 1:
             return batches
         is_mine = as_written(lambda index, batch: index // self.batches % self.trainers == self.rank)
@@ -40,13 +42,13 @@ class Share(NamedTuple):
 
 
 def in_order(source: Source) -> tf.data.Dataset:
-    """Each record once, in file order."""
+    """Returns a dataset of each serialized record once, in file order."""
     shards = tf.data.Dataset.range(len(source.shards))
     return _kept(shards.flat_map(_shard_reader(source)), source)
 
 
 def shuffled(source: Source, seed: int, epoch: int | tf.Tensor) -> tf.data.Dataset:
-    """Each record once, in the epoch's order."""
+    """Returns a dataset of each serialized record once, in an order that `seed` and `epoch` decide."""
     seeds = tf.stack([tf.constant(seed + 1, tf.int64), tf.cast(epoch, tf.int64)])
     order = tf.argsort(tf.random.stateless_uniform([len(source.shards)], seeds))
     shards = tf.data.Dataset.from_tensor_slices(order)
@@ -67,7 +69,10 @@ def shuffled(source: Source, seed: int, epoch: int | tf.Tensor) -> tf.data.Datas
 
 
 def training_batches(source: Source, seed: int, seen: int, batch_size: int, share: Share) -> tf.data.Dataset:
-    """Endless batches of serialized records, after the `seen` that all trainers have had together."""
+    """Returns one trainer's endless batches of serialized records.
+
+    They start after the first `seen` records, which is how many all trainers together have had.
+    """
     if own := _own_shards(source, share):
         source, seen, share = own, seen // share.trainers, Share()
 
@@ -80,7 +85,10 @@ def training_batches(source: Source, seed: int, seen: int, batch_size: int, shar
 
 
 def _own_shards(source: Source, share: Share) -> Source | None:
-    """Splits large input by file, if that comes out even, so that no trainer reads it all."""
+    """Returns a source of only this trainer's files, so that no trainer reads all of a large input.
+
+    Returns None for a single trainer, a small input, or files that do not divide evenly by size.
+    """
     total = sum(shard.size for shard in source.shards)
     if share.trainers == 1 or total <= _SHUFFLE_BYTES:
         return None
@@ -97,6 +105,7 @@ def _own_shards(source: Source, share: Share) -> Source | None:
 
 
 def _shard_reader(source: Source) -> Callable[[tf.Tensor], tf.data.Dataset]:
+    """Returns a function from a shard's index to the dataset of its records, local or remote."""
     paths = [shard.path for shard in source.shards]
     remote = source.remote
 
@@ -114,6 +123,7 @@ def _shard_reader(source: Source) -> Callable[[tf.Tensor], tf.data.Dataset]:
 
 
 def _kept(records: tf.data.Dataset, source: Source) -> tf.data.Dataset:
+    """Returns the records that pass the source's `keeps` filter, if it has one."""
     keeps = source.keeps
     if keeps is None:
         return records
@@ -123,7 +133,8 @@ def _kept(records: tf.data.Dataset, source: Source) -> tf.data.Dataset:
 def decoded(batches: tf.data.Dataset, source: Source, decode: Callable[..., Any]) -> tf.data.Dataset:
     """Runs `decode` on batches of the source's records, in the background and in order.
 
-    If they are numbered, `decode` gets the number first.
+    If the batches are numbered, `decode` gets the number first. Records that were not checked up front
+    are checked here.
     """
 
     def checked(*element: tf.Tensor) -> Any:
@@ -134,7 +145,7 @@ def decoded(batches: tf.data.Dataset, source: Source, decode: Callable[..., Any]
 
 
 def iterate(dataset: tf.data.Dataset, source: Source) -> Iterator[Any]:
-    """The elements of a dataset made from `source`. A failure names the file, record and column."""
+    """Yields the elements of a dataset made from `source`. A failure names the file, record and column."""
     try:
         yield from dataset
     except tf.errors.OpError as error:
@@ -145,7 +156,10 @@ def iterate(dataset: tf.data.Dataset, source: Source) -> Iterator[Any]:
 
 
 def _find_bad_record(source: Source) -> None:
-    """Finds the shard at the speed of tf.data, and then the record with the reader that can explain."""
+    """Raises an error that names the first bad record, if there is one.
+
+    tf.data finds the shard quickly, and then the slower `RecordReader` finds the record and explains.
+    """
     for shard in source.shards:
         if not _parses(dataclasses.replace(source, shards=[shard], is_exact=False, keeps=None)):
             reader = RecordReader(source.census.schema)
@@ -161,6 +175,7 @@ def _find_bad_record(source: Source) -> None:
 
 
 def _parses(source: Source) -> bool:
+    """Whether every record of the source can be read and decoded."""
     try:
         for _ in decoded(in_order(source).batch(_CHUNK), source, tf.size):
             pass

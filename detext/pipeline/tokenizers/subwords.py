@@ -1,4 +1,4 @@
-"""What a subword tokenizer has to provide. `registry.TOKENIZERS` lists them."""
+"""The interface of subword tokenizers. `registry.TOKENIZERS` lists the implementations."""
 
 from typing import Any, Protocol
 

@@ -24,21 +24,21 @@ _NEWER = {
 
 
 def _category(name: str) -> str:
-    """A pattern for one character of a Unicode category, as Hugging Face knows it."""
+    """Returns a pattern for one character of a Unicode category, as Hugging Face's tables define it."""
     newer = re.sub(r"(\w+) ?", r"\\x{\1}", _NEWER[name])
     return rf"[^\P{{{name}}}{newer}]"
 
 
 _ODD_WHITESPACE = r"[\t\n\r]|[^ \PZ]"
 _DROPPED = _category("Cf") + r"|[\p{Cc}\p{Co}\x{FFFD}]"
-_ACCENTS = _category("Mn") + r"|\x{1734}"  # That one has left the category since.
+_ACCENTS = _category("Mn") + r"|\x{1734}"  # U+1734 is Mn in Hugging Face's tables, but not in RE2's.
 _PUNCTUATION = r"[\pP!-/:-@\[-`{-~]"
 _CHINESE = (
     r"[\x{4E00}-\x{9FFF}\x{3400}-\x{4DBF}\x{20000}-\x{2A6DF}\x{2A700}-\x{2B73F}\x{2B740}-\x{2B81F}"
     r"\x{2B920}-\x{2CEAF}\x{F900}-\x{FAFF}\x{2F800}-\x{2FA1F}]"
 )
 _LONGEST_WORD = 100  # Characters; a longer word is unknown.
-_GUARD = "\x01"  # Put before a special token once control characters are gone.
+_GUARD = "\x01"  # Put on both sides of each special token in a text, to split the text there.
 
 
 def wordpiece_options(
@@ -63,7 +63,7 @@ def wordpiece_options(
 
 
 class WordPiece(SubwordTokenizer):
-    """Splits each word greedily into the longest pieces that the vocabulary has."""
+    """BERT's tokenizer, which splits each word greedily into the longest pieces in the vocabulary."""
 
     def __init__(self, tokens: list[str], options: dict[str, Any]) -> None:
         super().__init__(tokens, options)
@@ -105,6 +105,7 @@ class WordPiece(SubwordTokenizer):
         return tf.RaggedTensor.from_value_rowids(pieces.values, rows, tf.size(texts), validate=False)
 
     def _normalize(self, texts: tf.Tensor) -> tf.Tensor:
+        """Cleans text as BERT does, and puts spaces around punctuation so that it splits off."""
         texts = tf.strings.regex_replace(texts, _ODD_WHITESPACE, " ")
         texts = tf.strings.regex_replace(texts, _DROPPED, "")
         if self._split_chinese:
@@ -118,7 +119,10 @@ class WordPiece(SubwordTokenizer):
 
 
 def _read_options(files: ModelFiles, normalizer: dict[str, Any], added: list[str]) -> dict[str, Any]:
-    """As in transformers, tokenizer_config.json overrides the `normalizer` of tokenizer.json."""
+    """Returns the tokenizer's options from a model's files.
+
+    As in transformers, tokenizer_config.json overrides the `normalizer` of tokenizer.json.
+    """
     settings = files.json("tokenizer_config.json")
 
     def token(key: str, default: str) -> str:

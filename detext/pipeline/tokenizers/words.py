@@ -13,7 +13,10 @@ _ALONE = r"[\pP\pS\p{Han}\p{Hiragana}\p{Katakana}]"
 
 
 def split_words(texts: tf.Tensor, normalize: bool) -> tf.RaggedTensor:
-    """[n] → [n, (words)]. Normalising folds case and accents, and splits punctuation off."""
+    """Splits n texts into words, [n, (words)].
+
+    `normalize` folds case and accents, and splits punctuation off.
+    """
     if normalize:
         texts = tensorflow_text.normalize_utf8(tensorflow_text.case_fold_utf8(texts), "NFD")
         # Composed again, or Hangul and voiced kana would fall apart and match no word of a we_file.
@@ -29,13 +32,14 @@ def split_on_whitespace(texts: tf.Tensor) -> tf.RaggedTensor:
 
 
 def lookup_table(keys: Sequence[str], values: tf.Tensor, default: float) -> tf.lookup.StaticHashTable:
+    """Returns a static table from strings to `values`, which gives `default` for any other string."""
     if not keys:  # TensorFlow has no empty table, and no word is a space.
         keys, values = [" "], tf.constant([default], values.dtype)
     return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(tf.constant(keys), values), default)
 
 
 class WordLookup(tf.Module):
-    """Words → rows of the embedding table."""
+    """Maps words to rows of the embedding table. Unknown words are hashed to extra rows at its end."""
 
     def __init__(self, vocabulary: list[str]) -> None:
         super().__init__()
