@@ -1,4 +1,8 @@
-"""The deep half of the model: texts and ids → vectors → their interactions."""
+"""The deep half of the model: encodes texts and ids as vectors, and computes their interactions.
+
+In the shapes, a batch has B lists and N documents, and D is the width of a vector. n is B for a query or
+user field, and N for a document field.
+"""
 
 from typing import Any, NamedTuple
 
@@ -24,14 +28,16 @@ from detext.spec.model_spec import ModelSpec, markers
 # Turns a pretrained cosine into a logit. It is sentence-transformers' usual scale.
 _COSINE_SCALE = 20.0
 
-# All that the model keeps of texts and ids, under DeText's names: query_ftrs [B, D], user_ftrs [B, fields, D]
+# The encoded texts and ids of a batch, under DeText's names: query_ftrs [B, D], user_ftrs [B, fields, D]
 # and doc_ftrs [N, fields, D]. For token-level interactions each text field adds one such as
 # doc_token_ftrs_0, [N, longest, D + 1], whose last channel is 1 for a token and 0 for padding.
 Vectors = dict[str, tf.Tensor]
 
 
 class DeepOutput(NamedTuple):
-    features: list[tf.Tensor]  # Each [N, ...], `width` in all.
+    """The deep half's contribution to the score: features for the head, and any pretrained score."""
+
+    features: list[tf.Tensor]  # Each is [N, ...]; together they have `Deep.width` columns.
     pretrained_score: tf.Tensor | None  # [N, 1]: the pretrained model's own score.
 
 
@@ -48,10 +54,11 @@ class _Group(NamedTuple):
 
     @property
     def token_keys(self) -> list[str]:
+        """The keys in `Vectors` of the token vectors of the group's text fields."""
         return [f"{self.name}_token_ftrs_{index}" for index in range(len(self.text))]
 
     def fields_in(self, vectors: Vectors) -> list[tf.Tensor]:
-        """Each [n, D]."""
+        """Returns the vectors of each of the group's fields, texts before ids, each [n, D]."""
         if not self.size:
             return []
         stacked = vectors[f"{self.name}_ftrs"]
@@ -59,7 +66,11 @@ class _Group(NamedTuple):
 
 
 class Deep(Layer):
-    """`encode` reads each side alone, so documents can be encoded ahead of time. `interact` does the rest."""
+    """The layer that turns texts and ids into features for the head.
+
+    `encode` reads the query side and the document side separately, so documents can be encoded ahead of
+    time, except by a cross-encoder. `interact` then compares the two sides.
+    """
 
     def __init__(self, spec: ModelSpec, precision: str, parts: int, rng: Rng) -> None:
         super().__init__()
@@ -108,7 +119,7 @@ class Deep(Layer):
         return not self._is_cross or self.encoder.ranking_head is not None
 
     def encode(self, fields: Fields, dropout: Dropout) -> Vectors:
-        """Of the groups whose columns are in `fields`."""
+        """Returns the vectors of the user, the query and the documents, or of those that `fields` has."""
         texts = self._encode_texts(fields, dropout)
         rows = {name: tf.gather(one.vectors, fields.places[name]) for name, one in texts.items()}
         vectors = {PAIR: rows[PAIR]} if self._is_cross else {}
@@ -124,6 +135,7 @@ class Deep(Layer):
         return vectors
 
     def interact(self, vectors: Vectors, lists: tf.Tensor, dropout: Dropout) -> DeepOutput:
+        """Compares each document's vectors with its query's and user's. `lists` [N] is its list."""
         features = self._features(vectors, lists, dropout)
         if self._is_cross:
             score = self.encoder.ranking_head(vectors[PAIR]) if self.has_pretrained_score else None
@@ -133,7 +145,7 @@ class Deep(Layer):
         )
 
     def _groups(self) -> tuple[_Group, _Group, _Group]:
-        """In a cross-encoder no text has a vector of its own."""
+        """Returns the user, query and document groups. In a cross-encoder they hold no text columns."""
         schema = self._schema
 
         def group(name: str, text: list[str], ids: list[str]) -> _Group:
@@ -156,7 +168,7 @@ class Deep(Layer):
         return dict(zip(names, encoded, strict=True))
 
     def _features(self, vectors: Vectors, lists: tf.Tensor, dropout: Dropout) -> list[tf.Tensor]:
-        """The interactions of the two sides or, with only one side, its vectors. Each is [N, ...]."""
+        """Returns the two sides' interactions or, without any, the vectors themselves. Each is [N, ...]."""
         user, query, doc = self._groups()
 
         def fields_of(group: _Group, projection: Dense | None) -> list[tf.Tensor]:
@@ -183,10 +195,14 @@ class Deep(Layer):
         return [INTERACTIONS[name].compute(sides) for name in self._interactions]
 
     def _embed_ids(self, ids: Packed) -> tf.Tensor:
+        """Returns the projected mean embedding of each row's ids, [n, D]."""
         return self.id_projection(ids.with_values(self.ids(ids.values)).means())
 
     def _mean_cosine(self, vectors: Vectors, lists: tf.Tensor) -> tf.Tensor:
-        """[N, 1]: between the query (with none, the user's texts) and the document's texts."""
+        """Returns the mean cosine between the query and each document's texts, [N, 1].
+
+        Without a query, the user's texts take its place.
+        """
         user, query, doc = self._groups()
 
         def centre(group: _Group) -> tf.Tensor:
@@ -215,7 +231,11 @@ def _projection(fields: int, width: int, rng: Rng) -> Dense | None:
 
 
 def _padded(tokens: Packed, markers: int, texts: tf.Tensor) -> tf.Tensor:
-    """[n, longest, D + 1]: for each of `texts`, its words' vectors at unit length, each followed by a 1."""
+    """Returns the token vectors of the texts with the indices `texts`, zero-padded to [n, longest, D + 1].
+
+    Each vector has unit length and is followed by a 1. The `markers` special tokens at each end of a text
+    are left out.
+    """
     words = tf.concat([unit_length(tokens.values), tf.ones([tf.size(tokens.rows), 1])], 1)
     is_word = tf.sequence_mask(tf.gather(tokens.lengths, texts) - 2 * markers)
     places = tf.gather(tokens.splits, texts)[:, None] + markers + tf.range(tf.shape(is_word)[1])

@@ -1,4 +1,9 @@
-"""How the query and user fields meet the document fields. Each function gives [N, width]."""
+"""Interactions: features that compare the query and user fields with the document fields.
+
+In the shapes, a batch has B lists and N documents, and D is the width of a vector. There are U "asking"
+fields (the user's, then the query) and F document fields. P is the number of pairs of an asking text field
+and a document text field. In the formulas, q is an asking field's vector and d a document field's.
+"""
 
 import itertools
 from collections.abc import Callable
@@ -15,22 +20,23 @@ _KERNEL_FACTORS = tuple(-0.5 / width**2 for width in (0.001, *[0.1] * 10))
 
 
 class Sides(NamedTuple):
-    """U asking fields (the user's, then the query) and F document fields."""
+    """The vectors that an interaction compares: those of the asking fields and of the document fields."""
 
     asking: tf.Tensor  # [N, U, D], repeated for each document.
     docs: tf.Tensor  # [N, F, D]
-    asking_tokens: list[
-        tf.Tensor
-    ]  # Of the text fields, [B, longest, D + 1]: unit vectors, then 1 for a token.
-    doc_tokens: list[tf.Tensor]  # [N, longest, D + 1]
-    lists: tf.Tensor  # [N]
+    # The token vectors of each text field, at unit length. The last channel is 1, or 0 for padding.
+    asking_tokens: list[tf.Tensor]  # Each [B, longest, D + 1].
+    doc_tokens: list[tf.Tensor]  # Each [N, longest, D + 1].
+    lists: tf.Tensor  # [N]: the list that each document belongs to.
 
 
 class Shape(NamedTuple):
-    asking: int
-    docs: int
-    width: int
-    text_pairs: int
+    """The sizes from which an interaction works out the width of its output."""
+
+    asking: int  # U, the number of user and query fields.
+    docs: int  # F, the number of document fields.
+    width: int  # D, the width of a vector.
+    text_pairs: int  # P, the number of pairs of text fields.
 
 
 class Interaction(NamedTuple):
@@ -50,7 +56,7 @@ def interaction(
 
 @interaction(width=lambda shape: shape.asking * shape.docs)
 def inner(sides: Sides) -> tf.Tensor:
-    """The cosine of every pair."""
+    """Returns the cosine q·d / (‖q‖ ‖d‖) of each pair of fields, [N, U × F]."""
     return flatten(
         tf.reduce_sum(tf.multiply(*_paired(unit_length(sides.asking), unit_length(sides.docs))), -1)
     )
@@ -58,22 +64,28 @@ def inner(sides: Sides) -> tf.Tensor:
 
 @interaction(width=lambda shape: shape.asking * shape.docs * shape.width)
 def hadamard(sides: Sides) -> tf.Tensor:
+    """Returns the element-wise product q ⊙ d of each pair of fields, [N, U × F × D]."""
     return flatten(tf.multiply(*_paired(sides.asking, sides.docs)))
 
 
 @interaction(width=lambda shape: shape.asking * shape.docs * shape.width)
 def diff(sides: Sides) -> tf.Tensor:
+    """Returns the difference q − d of each pair of fields, [N, U × F × D]."""
     return flatten(tf.subtract(*_paired(sides.asking, sides.docs)))
 
 
 @interaction(width=lambda shape: (shape.asking + shape.docs) * shape.width)
 def concat(sides: Sides) -> tf.Tensor:
+    """Returns the concatenation of the document's vectors and then the asking ones, [N, (F + U) × D]."""
     return flatten(tf.concat([sides.docs, sides.asking], 1))
 
 
 @interaction(width=lambda shape: shape.text_pairs, on_tokens=True)
 def maxsim(sides: Sides) -> tf.Tensor:
-    """Late interaction: each asking token's best cosine in the document, averaged."""
+    """Returns the late-interaction (MaxSim) score of each pair of text fields, [N, P].
+
+    It is meanᵢ maxⱼ cos(qᵢ, dⱼ), over the asking tokens i and the document tokens j; 0 if a text is empty.
+    """
 
     def best(cosines: Packed) -> tf.Tensor:
         found = tf.math.unsorted_segment_max(cosines.values, cosines.rows, cosines.nrows)
@@ -84,7 +96,11 @@ def maxsim(sides: Sides) -> tf.Tensor:
 
 @interaction(width=lambda shape: shape.text_pairs * len(_KERNEL_MEANS), on_tokens=True)
 def knrm(sides: Sides) -> tf.Tensor:
-    """Kernel pooling: for each asking token, the log of a soft count of matches at each level, averaged."""
+    """Returns K-NRM's kernel pooling of each pair of text fields, [N, P × 11].
+
+    Each of the 11 kernels (μ, σ) softly counts the matches whose cosine is near μ. Its feature is
+    meanᵢ log(1 + Σⱼ exp(−(cos(qᵢ, dⱼ) − μ)² / 2σ²)), over the asking tokens i and the document tokens j.
+    """
 
     def soft_counts(cosines: Packed) -> tf.Tensor:
         distances = tf.math.squared_difference(tf.expand_dims(cosines.values, 1), _KERNEL_MEANS)
@@ -94,34 +110,43 @@ def knrm(sides: Sides) -> tf.Tensor:
 
 
 def _paired(asking: tf.Tensor, docs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """[N, U, 1, D] and [N, 1, F, D]. Indexing with None would have a slower gradient."""
+    """Returns the sides as [N, U, 1, D] and [N, 1, F, D], which broadcast to every pair of fields.
+
+    Indexing with None would have a slower gradient.
+    """
     return tf.expand_dims(asking, 2), tf.expand_dims(docs, 1)
 
 
 def _over_token_pairs(sides: Sides, pool: Callable[[Packed], tf.Tensor]) -> tf.Tensor:
-    """For each pair of text fields. `pool` maps each asking token's cosines in a document to [tokens, K]."""
+    """Returns K pooled features of the token cosines of each pair of text fields, [N, P × K].
+
+    `pool` gets one sequence for each asking token and document, of the cosines with the document's tokens,
+    and returns [sequences, K]. The result is the mean over the asking tokens.
+    """
     pooled = []
     for asking, doc in itertools.product(sides.asking_tokens, sides.doc_tokens):
         # The last channel adds 1 to the cosine of two tokens.
-        raised = tf.matmul(tf.gather(asking, sides.lists), doc, transpose_b=True)  # [N, Lq, Ld]
+        raised = tf.matmul(tf.gather(asking, sides.lists), doc, transpose_b=True)  # [N, asking, doc tokens]
         shape = tf.shape(raised)
-        tokens = _leading(tf.range(shape[0]) * shape[1], tf.gather(_lengths(asking), sides.lists))
-        pairs = _leading(tokens.values * shape[2], tf.gather(_lengths(doc), tokens.rows))
+        tokens = _index_ranges(tf.range(shape[0]) * shape[1], tf.gather(_lengths(asking), sides.lists))
+        pairs = _index_ranges(tokens.values * shape[2], tf.gather(_lengths(doc), tokens.rows))
         cosines = pairs.with_values(tf.gather(tf.reshape(raised, [-1]), pairs.values) - 1)
         pooled.append(tokens.with_values(pool(cosines)).means())
     return tf.concat(pooled, 1)
 
 
 def _lengths(tokens: tf.Tensor) -> tf.Tensor:
+    """Returns the number of tokens in each padded text, which is the sum of its last channel."""
     return tf.cast(
         tf.reduce_sum(tf.gather(tf.stop_gradient(tokens), tokens.shape[2] - 1, axis=2), 1), tf.int32
     )
 
 
-def _leading(starts: tf.Tensor, lengths: tf.Tensor) -> Packed:
-    """The places of what is not padding."""
+def _index_ranges(starts: tf.Tensor, lengths: tf.Tensor) -> Packed:
+    """Returns the `lengths[i]` indices from each `starts[i]` on: those of a padded row's real items."""
     return Packed.of(tf.ragged.range(starts, starts + lengths, row_splits_dtype=tf.int32))
 
 
 def flatten(values: tf.Tensor) -> tf.Tensor:
+    """Merges all axes but the first."""
     return tf.reshape(values, [-1, values.shape[1:].num_elements()])

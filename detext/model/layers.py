@@ -12,14 +12,14 @@ import tensorflow as tf
 
 Rng = np.random.Generator
 
-EMBEDDING_DEVIATION = 0.1  # Of the initial word and id embeddings.
+EMBEDDING_DEVIATION = 0.1  # The standard deviation of the initial word and id embeddings.
 
 
 class Dropout:
     """Stateless dropout. Keras's own draws the same mask on every replica, and cannot be resumed."""
 
     def __init__(self, seed: tf.Tensor | None = None) -> None:
-        """`seed` is int64 [2]; None turns dropout off, for inference."""
+        """Takes the seed of the masks, int64 [2]. None turns dropout off, for inference."""
         self._seed = seed
         self._uses = 0
 
@@ -53,10 +53,12 @@ class Layer(keras.layers.Layer):
 
 
 def weight(value: np.ndarray) -> keras.Variable:
+    """Returns a trainable float32 variable with this initial value."""
     return keras.Variable(value.astype(np.float32, copy=False))
 
 
 def glorot(rng: Rng, inputs: int, outputs: int) -> np.ndarray:
+    """Returns a Glorot-uniform kernel [inputs, outputs], drawn within ±√(6 / (inputs + outputs))."""
     return (rng.random((inputs, outputs), np.float32) * 2 - 1) * np.sqrt(
         6 / (inputs + outputs), dtype=np.float32
     )
@@ -67,7 +69,7 @@ def normal(rng: Rng, shape: tuple[int, ...], deviation: float) -> np.ndarray:
 
 
 class Dense(Layer):
-    """[n, inputs] → [n, outputs], from an initial kernel of that shape."""
+    """A linear layer x·kernel + bias: [n, inputs] → [n, outputs]. The initial kernel sets the sizes."""
 
     def __init__(self, kernel: np.ndarray) -> None:
         super().__init__()
@@ -78,8 +80,11 @@ class Dense(Layer):
         return {"kernel": self.kernel, "bias": self.bias}
 
     def call(self, values: tf.Tensor, *, scale: float = 1.0, may_fuse: bool = False) -> tf.Tensor:
-        """In the type of `values`. Scaling the weights is cheaper than scaling the result.
+        """Returns (values·kernel + bias) × scale, in the dtype of `values`.
 
+        `scale` is applied to the weights, which is cheaper than scaling the result.
+
+        `may_fuse` lets TensorFlow fuse a float32 product with the operations that follow it.
         oneDNN takes milliseconds to compile a fused product for each new n, and packed batches keep
         changing n. That pays only before a costly activation, or in bfloat16, which it compiles anyway.
         """
@@ -106,19 +111,19 @@ class Table(Layer):
         self.width = rows.shape[1]
 
     def call(self, ids: tf.Tensor) -> tf.Tensor:
-        """[T] → [T, width]."""
+        """Returns the row of each of T ids: [T] → [T, width]."""
         return tf.gather(*self.distinct_rows(ids))
 
     def distinct_rows(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """[T] → the rows of the V distinct ids [V, width], and each id's place among them [T]."""
+        """Returns the rows of the distinct ids, [distinct, width], and each id's index among them."""
         distinct, places = tf.unique(ids)
         return tf.nn.embedding_lookup(list(self.parts), distinct), places
 
 
 def rearranged(values: tf.Tensor, sources: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-    """values[sources], where row i lands at `places[i]` and no gradient reaches any other copy of it.
+    """Returns values[sources], with a gradient that is one gather instead of a slow scatter.
 
-    The way back is then one gather too, and not a slow scatter.
+    Row i must land at `places[i]` of the result, and no gradient may reach any other copy of it.
     """
 
     @tf.custom_gradient
@@ -129,4 +134,5 @@ def rearranged(values: tf.Tensor, sources: tf.Tensor, places: tf.Tensor) -> tf.T
 
 
 def unit_length(vectors: tf.Tensor) -> tf.Tensor:
+    """Scales vectors to a Euclidean length of 1 along the last axis. A zero vector stays zero."""
     return tf.math.l2_normalize(vectors, -1, epsilon=1e-8)

@@ -1,4 +1,7 @@
-"""The whole model. A document's score depends on its query, its user and its own features only."""
+"""The whole model. A document's score depends on its query, its user and its own features only.
+
+In the shapes, N is the number of documents in a batch, and `outputs` the number of scores for each.
+"""
 
 import itertools
 from typing import Any
@@ -17,10 +20,10 @@ from detext.spec.schema import POSITION, PROPENSITY
 
 
 class Head(Layer):
-    """Hidden tanh layers and a linear one, plus a linear shortcut from the first `direct` features.
+    """The scoring network: hidden tanh layers and a linear one, plus a linear shortcut.
 
-    Those are the lexical and dense ones. The shortcut learns them before the layers can memorise the
-    texts of a small data set, which would leave no error to learn from.
+    The shortcut reads the first `direct` features, which are the lexical and dense ones. It learns them
+    before the layers can memorise the texts of a small data set, which would leave no error to learn from.
     """
 
     def __init__(self, widths: list[int], direct: int, initial_scale: float, rng: Rng) -> None:
@@ -34,7 +37,7 @@ class Head(Layer):
         return {"hidden": self.hidden, "last": self.last, "shortcut": self.shortcut}
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
-        """[N, widths[0]] → [N, widths[-1]]"""
+        """Returns the outputs for each document's features: [N, widths[0]] → [N, widths[-1]]."""
         values = features
         for layer in self.hidden:
             values = tf.tanh(layer(values))
@@ -47,7 +50,7 @@ class Ranker(Layer):
     """The network of every task. It turns a batch's features into scores, or a classifier's logits."""
 
     def __init__(self, spec: ModelSpec, precision: str = "float32", parts: int = 1) -> None:
-        """`parts` is how many parameter servers a large table may be spread over."""
+        """Builds the network. A large table may be spread over `parts` parameter servers."""
         super().__init__()
         args, schema, scale = spec.network, spec.schema, spec.dense_scale
         rng = np.random.default_rng(spec.args.random_seed)
@@ -62,11 +65,11 @@ class Ranker(Layer):
         direct = text_pairs * len(SIGNALS) + (self.dense.width if self.dense else 0)
         width = direct + sum(part.width for part in (self.deep, self.sparse) if part)
         widths = [width, *filter(None, args.num_hidden), schema.outputs]
-        # Beside a pretrained score the heads start silent, so training starts from the pretrained ranking.
+        # Beside a pretrained score the heads start at zero, so training starts from the pretrained ranking.
         initial_scale = 0.0 if self.deep and self.deep.has_pretrained_score else 0.1 if schema.ranks else 1.0
         self._task_ids = tuple(schema.task_ids) if schema.task_id else ()
         self.heads = [Head(widths, direct, initial_scale, rng) for _ in self._task_ids or [None] if width]
-        # Only the loss reads it, so it is no part of any score.
+        # The position bias corrects the loss and the click metrics. It is no part of any score.
         self.position_bias = PositionBias(spec.positions) if spec.positions else None
         self._propensities = spec.propensities and np.array(spec.propensities, np.float32)
 
@@ -81,10 +84,11 @@ class Ranker(Layer):
         }
 
     def call(self, features: Features, *, dropout: Dropout) -> tf.Tensor:
-        """→ scores, or a classifier's logits, [N, outputs]."""
+        """Returns the scores, or a classifier's logits, [N, outputs]."""
         return self.score(self.encode(features.fields, dropout), features.lexical, features.wide, dropout)
 
     def encode(self, fields: Fields, dropout: Dropout) -> Vectors:
+        """Returns the vectors of the texts and ids in `fields`; empty if the model encodes none."""
         return self.deep.encode(fields, dropout) if self.deep else {}
 
     def score(self, vectors: Vectors, lexical: tf.Tensor, wide: Wide, dropout: Dropout) -> tf.Tensor:
@@ -110,18 +114,18 @@ class Ranker(Layer):
         return parts
 
     def examination(self) -> tf.Tensor | None:
-        """The chance of being examined at each position from 0, learned or given."""
+        """Returns the chance of being examined at each position from 0, learned or given; else None."""
         return self.position_bias.chances() if self.position_bias else self._propensities
 
     def chances_of(self, targets: Targets) -> tf.Tensor | None:
-        """[N]: that each document was examined; None for data that is not clicks."""
+        """Returns the chance that each document was examined, [N]; None for data that is not clicks."""
         curve = self.examination()
         if curve is None:
             return targets.signals.get(PROPENSITY)
         return tf.gather(curve, tf.minimum(tf.cast(targets.signals[POSITION], tf.int32), tf.size(curve) - 1))
 
     def _apply_heads(self, features: tf.Tensor, wide: Wide) -> tf.Tensor:
-        """Each document goes through its own task's head; one of an unknown task gets 0."""
+        """Scores each document with its own task's head. With several heads, an unknown task scores 0."""
         if len(self.heads) == 1:
             return self.heads[0](features)
         tasks = tf.gather(wide.tasks, wide.lists)

@@ -1,4 +1,7 @@
-"""A model on one device, ready for inference. Evaluation, prediction and the export all score with it."""
+"""A model on one device, ready for inference. Evaluation, prediction and the export all score with it.
+
+In the shapes, a batch has B lists and N documents, and `outputs` is the number of scores for each document.
+"""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -23,7 +26,10 @@ _STRINGS = tf.TensorSpec([None], tf.string)
 
 
 class Scorer:
-    """Each of its graphs is traced once, when it is first needed, for batches of any size."""
+    """A featurizer and a network, with the graphs that parse, encode and score batches.
+
+    Each graph is traced once, when it is first needed, for batches of any size.
+    """
 
     def __init__(self, spec: ModelSpec, precision: str = "float32") -> None:
         self.spec, self.schema = spec, spec.schema
@@ -37,35 +43,37 @@ class Scorer:
 
     @functools.cached_property
     def forward(self) -> Any:
-        """Features → [N, outputs]."""
+        """The graph that scores a batch's `Features`, giving [N, outputs]."""
         return _graph(lambda features: self._model(features, dropout=Dropout()), self.batch_spec.features)
 
     @functools.cached_property
     def score_records(self) -> Any:
-        """Serialized records [B] → [N, outputs]."""
+        """The graph that parses and scores serialized records [B], giving [N, outputs]."""
         return _graph(lambda records: self._model(self.decode(records).features, dropout=Dropout()), _STRINGS)
 
     def decode(self, records: tf.Tensor) -> Batch:
-        """Serialized records [B] → a batch."""
+        """Parses and featurizes serialized records [B]."""
         inputs, targets = self.parse(records)
         return Batch(self.featurize(inputs), targets)
 
     def load(self, stored: Mapping[str, np.ndarray]) -> None:
+        """Sets every weight from stored arrays, by name."""
         weights.assign(self.variables, stored)
 
     def examination(self) -> Examination | None:
-        """What corrects metrics for where documents were shown; None unless it learned from clicks."""
+        """Returns the position-bias correction for metrics; None unless the model learned from clicks."""
         curve = self._model.examination()
         if curve is None and not self.schema.propensity:
             return None
         return Examination(None if curve is None else np.asarray(curve), self.spec.args.min_propensity)
 
     def fingerprint(self) -> str:
-        """A hash of all that its scores depend on."""
+        """Returns a hash that identifies the model: of its vocabularies, dense scale, max_len and weights."""
         return fingerprint(self.spec, weights.read(self.variables).values())
 
     @property
     def why_unsplittable(self) -> str:
+        """The reason why queries and documents cannot be encoded separately; empty if they can."""
         if self.spec.network.bert_mode == "cross":
             return (
                 "A cross-encoder reads the query and the document together, so it cannot be split. "
@@ -77,22 +85,25 @@ class Scorer:
 
     @property
     def lexical_columns(self) -> list[str]:
-        """The texts that scoring still needs once they are encoded."""
+        """The text columns that scoring still needs as strings after encoding, for exact matching."""
         return self.schema.text if uses_lexical(self.spec.network, self.schema) else []
 
     @functools.cached_property
     def encode_query(self) -> Any:
-        """{query or user column: [B]} → Vectors."""
+        """The graph that encodes the query and user columns, {column: strings [B]}, as `Vectors`."""
         return self._encoder(self.schema.list_strings)
 
     @functools.cached_property
     def encode_documents(self) -> Any:
-        """{document column: [N]} → Vectors."""
+        """The graph that encodes the document columns, {column: strings [N]}, as `Vectors`."""
         return self._encoder(self.schema.doc_strings)
 
     @functools.cached_property
     def score_encoded(self) -> Any:
-        """The Vectors of both sides, and Inputs whose only strings are `lexical_columns` → [N, outputs]."""
+        """The graph that scores encoded queries and documents, giving [N, outputs].
+
+        It takes the `Vectors` of both sides, and `Inputs` whose only strings are `lexical_columns`.
+        """
 
         def score(vectors: Vectors, inputs: Inputs) -> tf.Tensor:
             return self._model.score(vectors, self.featurizer.signals(inputs), inputs.wide, Dropout())
@@ -101,7 +112,7 @@ class Scorer:
         return _graph(score, output_spec(self.encode_query) | output_spec(self.encode_documents), inputs)
 
     def score_with(self, documents: Vectors, inputs: Inputs) -> tf.Tensor:
-        """In a graph: → [N, outputs], for `inputs` whose documents are encoded already."""
+        """Returns [N, outputs] for `inputs` whose documents are already encoded. Call it in a graph."""
         query = self.encode_query({name: inputs.strings[name] for name in self.schema.list_strings})
         texts = {name: inputs.strings[name] for name in self.lexical_columns}
         return self.score_encoded({**query, **documents}, inputs._replace(strings=texts))
@@ -114,6 +125,7 @@ class Scorer:
 
 
 def finite(outputs: tf.Tensor) -> np.ndarray:
+    """Returns a model's outputs as an array, or raises an error if any is NaN or infinite."""
     values: np.ndarray = outputs.numpy()
     if not np.isfinite(values).all():
         raise DetextError("The model gave a score that is not finite. Check the data for huge values.")
@@ -121,6 +133,7 @@ def finite(outputs: tf.Tensor) -> np.ndarray:
 
 
 def output_spec(graph: Any) -> Any:
+    """Returns the tensor specs of a traced graph's outputs, with a first axis of any size."""
     outputs = graph.structured_outputs
     return tf.nest.map_structure(
         lambda tensor: tf.TensorSpec([None, *tensor.shape[1:]], tensor.dtype), outputs
@@ -128,5 +141,5 @@ def output_spec(graph: Any) -> Any:
 
 
 def _graph(function: Callable[..., Any], *specs: Any) -> Any:
-    """A tf.function would be traced anew inside each other graph that calls it."""
+    """Traces `function` once. A plain tf.function would be traced anew inside each graph that calls it."""
     return tf.function(function, specs, autograph=False).get_concrete_function()

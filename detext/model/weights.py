@@ -15,15 +15,17 @@ from detext.errors import DetextError
 from detext.model.layers import Layer, Table
 from detext.spec.weights import ID_TABLE, WORD_TABLE, Weights
 
-# A name's variables: one, or the parts of a table in row order.
+# Maps each stored name to its variables: one, or the parts of a table in row order.
 Variables = dict[str, list[tf.Variable]]
 
 
 def variables_of(model: Layer) -> Variables:
+    """Returns the variables of a model and all its sublayers, by stored name."""
     return {name.lstrip("/"): parts for name, parts in _walk(model, "")}
 
 
 def _walk(node: Any, path: str) -> Iterator[tuple[str, list[tf.Variable]]]:
+    """Yields the path and the variables of each weight in a layer, a list, a table or a variable."""
     if isinstance(node, Table):
         yield path, list(node.parts)
     elif isinstance(node, keras.Variable):
@@ -34,6 +36,7 @@ def _walk(node: Any, path: str) -> Iterator[tuple[str, list[tf.Variable]]]:
 
 
 def read(variables: Variables) -> Weights:
+    """Returns the value of each weight as an array, with the parts of a table joined."""
     return {name: np.concatenate([part.numpy() for part in parts]) for name, parts in variables.items()}
 
 
@@ -49,7 +52,10 @@ def assign(variables: Variables, weights: Mapping[str, np.ndarray]) -> None:
 
 
 def overlay(variables: Variables, initial: Weights) -> None:
-    """Starts from weights that came from files. Table rows that they lack stay random, at their scale."""
+    """Sets the weights that `initial` has, which came from files, and leaves the others as they are.
+
+    Rows of a word or id table that it lacks, or has as NaN, stay random but are scaled to match its own.
+    """
     named = {name: variables[name] for name in initial}
     weights = dict(initial)
     for name in initial.keys() & {WORD_TABLE, ID_TABLE}:

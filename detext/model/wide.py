@@ -1,4 +1,4 @@
-"""Dense and sparse features."""
+"""The layers for dense and sparse features. In the shapes, N is the number of documents in a batch."""
 
 from typing import Any
 
@@ -10,11 +10,18 @@ from detext.model.layers import Layer, Rng, Table, normal, weight
 from detext.pipeline.batch import Sparse, Wide
 from detext.spec.dense_scale import DenseScale
 
-_FARTHEST = 1e4  # Deviations. No training value is this far out, and beyond it products could overflow.
+# Features are clipped at this many standard deviations. No training value is this far out, and beyond it
+# products could overflow.
+_FARTHEST = 1e4
 
 
 class DenseFeatures(Layer):
-    """Standardises, treats NaN as the mean and marks it, then rescales by a learned tanh."""
+    """The layer that brings dense features to a common scale.
+
+    It standardises each feature as its `DenseScale` says, and treats NaN as the mean. With `rescale`, it
+    then applies a learned tanh(slope·x + shift). Each feature that had missing values in training adds a
+    column that marks them.
+    """
 
     def __init__(self, scale: DenseScale, rescale: bool) -> None:
         super().__init__()
@@ -30,7 +37,7 @@ class DenseFeatures(Layer):
         return {"slope": self.slope, "shift": self.shift}
 
     def call(self, wide: Wide) -> tf.Tensor:
-        """→ [N, width]"""
+        """Returns the scaled features and then the missing-value indicators, [N, width]."""
         values, is_missing = wide.dense, tf.math.is_nan(wide.dense)
         if self._knees.any():
             values = tf.where(self._knees > 0, tf.asinh(tf.math.divide_no_nan(values, self._knees)), values)
@@ -42,7 +49,11 @@ class DenseFeatures(Layer):
 
 
 class SparseFeatures(Layer):
-    """Each column gives the value-weighted sum, or mean, of its rows in a table of its own."""
+    """The layer that embeds sparse features, with one table for each column.
+
+    A column gives the value-weighted sum or mean (`within`) of its features' rows. The columns are then
+    summed or concatenated (`across`).
+    """
 
     def __init__(self, tables: dict[str, Table], within: str = "sum", across: str = "sum") -> None:
         super().__init__()
@@ -53,13 +64,14 @@ class SparseFeatures(Layer):
 
     @classmethod
     def embedded(cls, sizes: dict[str, int], args: ScorerArgs, parts: int, rng: Rng) -> "SparseFeatures":
+        """Returns the layer whose embeddings feed the head. `sizes` is each column's number of features."""
         width = args.sparse_embedding_size
         tables = {name: Table(normal(rng, (size, width), 0.01), parts) for name, size in sizes.items()}
         return cls(tables, args.sparse_embedding_same_ftr_combiner, args.sparse_embedding_cross_ftr_combiner)
 
     @classmethod
     def linear(cls, sizes: dict[str, int], outputs: int, parts: int) -> "SparseFeatures":
-        """The shallow tower."""
+        """Returns the shallow tower: a linear model, starting at zero, whose output adds to the score."""
         return cls(
             {name: Table(np.zeros((size, outputs), np.float32), parts) for name, size in sizes.items()}
         )
@@ -68,7 +80,7 @@ class SparseFeatures(Layer):
         return {"tables": self.tables}
 
     def call(self, wide: Wide) -> tf.Tensor:
-        """→ [N, width]"""
+        """Returns each document's combined embedding, [N, width]."""
         pairs = zip(self._columns, self.tables, strict=True)
         columns = [self._combine(wide.sparse[name], table, tf.size(wide.lists)) for name, table in pairs]
         return tf.concat(columns, 1) if self._concatenates else tf.add_n(columns)

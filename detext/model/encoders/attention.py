@@ -2,6 +2,8 @@
 
 It is the one part of BERT that needs padding, and its cost grows with the square of the padded length.
 So the texts are sorted into three groups by length, and each group is padded only to its own longest.
+
+In the shapes, n texts have T tokens in all, and D is the width of a token's vector.
 """
 
 from typing import Any, NamedTuple
@@ -12,17 +14,22 @@ import tensorflow as tf
 from detext.model.layers import Dropout, rearranged
 from detext.pipeline.batch import Packed
 
-_CUTS = 16  # The places between which the groups' borders are chosen.
+_CUTS = 16  # The groups' borders are chosen among the cuts that split the texts into this many parts.
 
 
 class _Group(NamedTuple):
+    """A group of `count` texts of similar length, padded to the `longest` of them."""
+
     count: tf.Tensor
     longest: tf.Tensor
-    bias: tf.Tensor  # [count, 1, 1, longest]: hides the padding.
+    bias: tf.Tensor  # [count, 1, 1, longest]: added to the attention logits to hide the padding.
 
 
 class Grid:
-    """Where each head of each token lies among the groups' padded [count, heads, longest] slots."""
+    """The padded layout in which a batch of packed texts runs self-attention.
+
+    It maps each head of each token to a slot in its group's [count, heads, longest] block, and back.
+    """
 
     def __init__(self, texts: Packed, heads: int) -> None:
         self._heads, self.firsts = heads, texts.splits[:-1]
@@ -43,7 +50,7 @@ class Grid:
                 _Group(tf.size(members), longest, tf.expand_dims(tf.where(is_token, 0.0, -1e9), 1))
             )
         self._sizes = tf.stack([tf.size(one) for one in sources])
-        self._sources = tf.concat(sources, 0)  # Slot → its row of [T × heads]; −1 for padding.
+        self._sources = tf.concat(sources, 0)  # Each slot's row among the T × heads; −1 for padding.
         self._slots = tf.math.unsorted_segment_max(
             tf.range(tf.size(self._sources)), self._sources, tf.size(texts.rows) * heads
         )
@@ -57,9 +64,13 @@ class Grid:
         dropout: Dropout,
         rate: float,
     ) -> tf.Tensor:
-        """Each is [T, D]. With `first_only`, `queries` and the result are [n, D], of first tokens."""
+        """Returns multi-head attention within each text, softmax(queries·keysᵀ)·values, as [T, D].
+
+        The three inputs are [T, D], and `queries` must be scaled already. With `first_only`, `queries` and
+        the result are [n, D], for each text's first token. `rate` is the attention weights' dropout rate.
+        """
         width = keys.shape[1]
-        asked = self._of_firsts(queries) if first_only else self._spread(queries)
+        asked = self._spread_firsts(queries) if first_only else self._spread(queries)
         read = []
         for group, *grids in zip(self._groups, asked, self._spread(keys), self._spread(values), strict=True):
             logits = tf.matmul(grids[0], grids[1], transpose_b=True) + tf.cast(group.bias, keys.dtype)
@@ -70,7 +81,7 @@ class Grid:
         return tf.reshape(self._collect(tf.concat(read, 0)), [-1, width])
 
     def _spread(self, values: tf.Tensor) -> list[tf.Tensor]:
-        """[T, D] → for each group [count, heads, longest, D / heads]."""
+        """Pads packed vectors [T, D] into one block for each group, [count, heads, longest, D / heads]."""
         width = values.shape[1] // self._heads
         # The padding copies row 0, and no gradient reaches it.
         slots = rearranged(tf.reshape(values, [-1, width]), tf.maximum(self._sources, 0), self._slots)
@@ -79,6 +90,8 @@ class Grid:
         return list(map(tf.reshape, parts, shapes))
 
     def _collect(self, slots: tf.Tensor) -> tf.Tensor:
+        """Undoes `_spread`: gathers the real tokens from all the slots, as [T × heads, D / heads]."""
+
         @tf.custom_gradient
         def collect(slots: tf.Tensor) -> tuple[tf.Tensor, Any]:
             def gradient(upstream: tf.Tensor) -> tf.Tensor:
@@ -90,15 +103,18 @@ class Grid:
 
         return collect(slots)
 
-    def _of_firsts(self, values: tf.Tensor) -> list[tf.Tensor]:
-        """[n, D] → for each group [count, heads, 1, D / heads]."""
+    def _spread_firsts(self, values: tf.Tensor) -> list[tf.Tensor]:
+        """Sorts the first tokens' vectors [n, D] into a block per group, [count, heads, 1, D / heads]."""
         ordered = tf.gather(values, tf.math.invert_permutation(self._unsorted))
         by_head = tf.reshape(ordered, [-1, self._heads, 1, values.shape[1] // self._heads])
         return list(tf.split(by_head, tf.stack([group.count for group in self._groups]), num=3))
 
 
 def _group_sizes(lengths: tf.Tensor) -> tf.Tensor:
-    """[3]: the split of ascending `lengths` with the least Σ count × longest²."""
+    """Returns the sizes of the three groups, [3], that split ascending `lengths` at the least cost.
+
+    The cost is Σ count × longest² over the groups.
+    """
     count = tf.size(lengths)
     cuts = tf.range(_CUTS + 1) * count // _CUTS
     costs = tf.square(tf.cast(tf.gather(tf.concat([[0], lengths], 0), cuts), tf.float32))

@@ -1,4 +1,7 @@
-"""The transformer encoder of every pretrained family, on packed tokens. Only attention sees padding."""
+"""The transformer encoder of every pretrained family, on packed tokens. Only attention sees padding.
+
+In the shapes, n texts have T tokens in all, and D is the width of a token's vector.
+"""
 
 import dataclasses
 import math
@@ -28,6 +31,8 @@ def _dense(rng: Rng, inputs: int, outputs: int) -> Dense:
 
 
 class LayerNorm(Layer):
+    """Layer normalisation of each row of [T, D]: (x − mean) / √(variance + ε) × scale + bias."""
+
     def __init__(self, spec: TransformerSpec) -> None:
         super().__init__()
         self.scale = weight(np.ones(spec.width))
@@ -48,7 +53,7 @@ class LayerNorm(Layer):
 
 
 def _standardized(values: tf.Tensor, epsilon: float) -> tf.Tensor:
-    """Each row to mean 0 and variance 1. The gradient takes half the passes of the automatic one."""
+    """Returns each row at mean 0 and variance 1. Its gradient takes half the passes of the automatic one."""
 
     @tf.custom_gradient
     def standardize(values: tf.Tensor) -> tuple[tf.Tensor, Any]:
@@ -66,7 +71,7 @@ def _row_means(values: tf.Tensor) -> tf.Tensor:
 
 @tf.custom_gradient
 def _gelu_in_training(values: tf.Tensor) -> tuple[tf.Tensor, Any]:
-    """x·Φ(x), with the derivative Φ(x) + x·φ(x) in few passes."""
+    """Computes GELU, x·Φ(x), with a custom derivative Φ(x) + x·φ(x) that takes few passes."""
     scaled = values * math.sqrt(0.5)
     below = tf.math.erf(scaled) * 0.5 + 0.5
     slope = tf.exp(-0.5 * math.log(math.pi) - tf.square(scaled)) * scaled + below
@@ -74,7 +79,10 @@ def _gelu_in_training(values: tf.Tensor) -> tuple[tf.Tensor, Any]:
 
 
 class Block(Layer):
-    """Products and attention run in `compute`. Weights, sums and norms stay in float32."""
+    """One transformer layer: self-attention, then a feed-forward network, each with a residual and a norm.
+
+    Products and attention run in the dtype `compute`. Weights, sums and norms stay in float32.
+    """
 
     def __init__(self, spec: TransformerSpec, compute: tf.DType, rng: Rng) -> None:
         super().__init__()
@@ -98,7 +106,7 @@ class Block(Layer):
         }
 
     def call(self, states: tf.Tensor, *, grid: Grid, first_only: bool, dropout: Dropout) -> tf.Tensor:
-        """[T, D] → [T, D] or, for each text's first token only, [n, D]."""
+        """Returns the tokens' next states, [T, D], or with `first_only` each text's first token's, [n, D]."""
         spec, inputs = self._spec, tf.cast(states, self._compute)
         keys, values = self.key(inputs), self.value(inputs)
         if first_only:
@@ -114,6 +122,7 @@ class Block(Layer):
         return self._add(states, self.contract(inner), self.output_norm, dropout)
 
     def _add(self, states: tf.Tensor, change: tf.Tensor, norm: LayerNorm, dropout: Dropout) -> tf.Tensor:
+        """Returns the normalised residual sum, norm(states + dropout(change))."""
         change = dropout(tf.cast(change, tf.float32), self._spec.hidden_dropout)
         return norm(change + states, is_training=dropout.is_training)
 
@@ -152,12 +161,12 @@ class Bert(Encoder):
         }
 
     def call(self, fields: list[Packed], *, first: int = 0, dropout: Dropout) -> list[Encoded]:
-        """Token ids of each field → its pooled vectors [n, width] and its last layer's token vectors."""
+        """Encodes each field's token ids as pooled vectors [n, D] and the last layer's token vectors."""
         texts = Packed.concat(fields)
         return self.encode(texts, tf.zeros_like(texts.values), dropout).split_like(fields)
 
     def encode(self, texts: Packed, sides: tf.Tensor, dropout: Dropout) -> Encoded:
-        """`sides` [T] is each token's type: 1 in the second text of a pair."""
+        """Encodes one batch of texts. `sides` [T] is each token's type: 1 in the second text of a pair."""
         states = self.words(texts.values) + self.positions(texts.positions)
         if self.sides is not None:
             states += self.sides(tf.minimum(sides, self._spec.sides - 1))

@@ -1,4 +1,8 @@
-"""The multi-window CNN."""
+"""The CNN text encoder, with several window sizes.
+
+In the shapes, n texts have V distinct words and W windows of K words. D is the width of a word embedding,
+and F the number of filters.
+"""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +14,7 @@ from detext.pipeline.batch import Packed
 
 
 class Cnn(Encoder):
-    """For each window size: a convolution, ReLU, and the maximum over the text."""
+    """A text encoder that runs, for each window size, a convolution, ReLU and a maximum over the text."""
 
     def __init__(self, config: EncoderConfig, rng: Rng) -> None:
         super().__init__()
@@ -26,7 +30,7 @@ class Cnn(Encoder):
         return {"words": self.words, "filters": self.filters}
 
     def call(self, fields: list[Packed], *, first: int = 0, dropout: Dropout) -> list[Encoded]:
-        """Token ids of each field from `first` on → its vectors [n, width], and its word embeddings."""
+        """Encodes the fields from number `first` on as vectors [n, width]. Token vectors are embeddings."""
         return [self._encode(*pair) for pair in zip(fields, list(self.filters)[first:], strict=False)]
 
     def _encode(self, texts: Packed, filters: list[Dense]) -> Encoded:
@@ -48,17 +52,18 @@ class Cnn(Encoder):
 
 
 class _Windows(NamedTuple):
-    """W windows of K words."""
+    """All W windows of K consecutive words in a batch of texts."""
 
-    members: list[tf.Tensor]  # K of [W]: the distinct word at each place.
-    rows: tf.Tensor  # [W]: the text.
+    members: list[tf.Tensor]  # K tensors [W]: the index among the distinct words of each window's k-th word.
+    rows: tf.Tensor  # [W]: the text that each window is in.
     places: tf.Tensor  # [W]: the window's number in its text.
 
 
 def _best_responses(embedded: tf.Tensor, kernel: tf.Tensor, windows: _Windows, place_mask: int) -> tf.Tensor:
-    """Distinct words [V, D] and a kernel [K × D, F] → each text's largest response to each filter, [n, F].
+    """Returns each text's largest response to each filter, [n, F].
 
-    The gradient goes straight to the windows that won.
+    `embedded` has the distinct words' embeddings, [V, D], and `kernel` is [K × D, F]. The gradient goes
+    straight to the windows with the largest responses.
     """
     size, filters = len(windows.members), kernel.shape[1]
 
@@ -71,7 +76,8 @@ def _best_responses(embedded: tf.Tensor, kernel: tf.Tensor, windows: _Windows, p
 
         def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             winners = tf.transpose(_winners(responses, windows.rows, windows.places, place_mask))
-            # [K × F, V]: for each place and filter, what the texts that a word won there pass to it.
+            # [K × F, V]: for each place in the window and each filter, the upstream gradient summed by
+            # the word that the winning window has at that place.
             shares = tf.raw_ops.DenseBincount(
                 input=tf.concat([tf.gather(words, winners) for words in windows.members], 0),
                 size=tf.shape(embedded)[0],
@@ -87,7 +93,7 @@ def _best_responses(embedded: tf.Tensor, kernel: tf.Tensor, windows: _Windows, p
 
 
 def _winners(responses: tf.Tensor, rows: tf.Tensor, places: tf.Tensor, place_mask: int) -> tf.Tensor:
-    """[n, F]: the window with each text's largest response.
+    """Returns the index of the window with each text's largest response to each filter, [n, F].
 
     TensorFlow has no argmax over segments. So each response carries its place in its lowest bits, through
     the maximum. Responses that differ only there count as a tie.
@@ -97,5 +103,5 @@ def _winners(responses: tf.Tensor, rows: tf.Tensor, places: tf.Tensor, place_mas
     )
     best = tf.bitcast(tf.math.segment_max(tf.bitcast(tagged, tf.float32), rows), tf.int32)
     firsts = tf.cast(tf.where(places == 0), tf.int32)
-    # A NaN may lose its tag. It shows in the loss, and must not point outside.
+    # A NaN may lose the place in its low bits. The loss will show the NaN; the index must stay in range.
     return tf.minimum(firsts + place_mask - tf.bitwise.bitwise_and(best, place_mask), tf.size(rows) - 1)

@@ -1,4 +1,4 @@
-"""What a text encoder has to provide. `registry.ENCODERS` lists them."""
+"""The interface of text encoders. `registry.ENCODERS` lists the implementations."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,11 +14,11 @@ from detext.spec.transformer import TransformerSpec
 class Encoded(NamedTuple):
     """The encoding of n texts: a vector for each text, and one for each token."""
 
-    vectors: tf.Tensor  # [n, D]
+    vectors: tf.Tensor  # [n, the encoder's width]
     tokens: Packed  # A vector for each token.
 
     def split_like(self, fields: list[Packed]) -> "list[Encoded]":
-        """Undoes Packed.concat(fields)."""
+        """Splits the encoding of `Packed.concat(fields)` into one encoding for each field."""
         vectors = tf.split(self.vectors, tf.stack([field.nrows for field in fields]), num=len(fields))
         tokens = tf.split(
             self.tokens.values, tf.stack([tf.size(field.rows) for field in fields]), num=len(fields)
@@ -28,14 +28,14 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderConfig:
-    """What an encoder is built from."""
+    """The flags and sizes from which an encoder is built."""
 
     args: NetworkArgs
     token_rows: int  # Token ids are below this.
-    fields: int  # The model's text columns.
+    fields: int  # The number of text columns in the model.
     transformer: TransformerSpec | None = None
     precision: str = "float32"
-    table_parts: int = 1  # The parameter servers that a large table may be spread over.
+    table_parts: int = 1  # The number of parameter servers that a large table may be spread over.
 
     def word_table(self, rng: Rng) -> Table:
         """Returns new word embeddings [token_rows, num_units]. Name them "words", for --we_file to find."""
@@ -46,7 +46,7 @@ class EncoderConfig:
 class Encoder(Layer):
     """The base of text encoders. Each is constructed from an `EncoderConfig` and a seeded generator."""
 
-    width: int  # Of a text's vector.
+    width: int  # The width of a text's vector.
 
     def call(self, fields: list[Packed], *, first: int = 0, dropout: Dropout) -> list[Encoded]:
         """Encodes the token ids of consecutive text columns, of which the first has the number `first`."""

@@ -1,4 +1,7 @@
-"""The LSTM, on packed tokens: each time step runs only for the texts that are still going."""
+"""The LSTM text encoder, on packed tokens: each time step runs only for the texts that have not ended.
+
+In the shapes, n texts have T tokens in all.
+"""
 
 from typing import Any
 
@@ -11,7 +14,10 @@ from detext.pipeline.batch import Packed
 
 
 class Lstm(Encoder):
-    """One stack for every field. A text's vector is the top layer's last state, of each direction."""
+    """A text encoder with one stack of LSTM layers, which all fields share.
+
+    A text's vector is the top layer's last state, with those of two directions concatenated.
+    """
 
     def __init__(self, config: EncoderConfig, rng: Rng) -> None:
         super().__init__()
@@ -29,7 +35,7 @@ class Lstm(Encoder):
         return {"words": self.words, "stack": self.stack}
 
     def call(self, fields: list[Packed], *, first: int = 0, dropout: Dropout) -> list[Encoded]:
-        """Token ids of each field → its vectors [n, width]; token vectors are the top layer's states."""
+        """Encodes each field's token ids as vectors [n, width]. Token vectors are the top layer's states."""
         texts = Packed.concat(fields)
         by_time, active = _time_major(texts)
         starts, ends = texts.splits[:-1], texts.splits[1:] - 1
@@ -56,7 +62,7 @@ class Lstm(Encoder):
 
 
 class Recurrence(Layer):
-    """One direction of one layer. Gates are in Keras's order: input, forget, candidate, output."""
+    """One direction of one LSTM layer. Gates are in Keras's order: input, forget, candidate, output."""
 
     def __init__(self, inputs: int, units: int, forget_bias: float, rng: Rng) -> None:
         super().__init__()
@@ -69,9 +75,10 @@ class Recurrence(Layer):
         return {"from_input": self.from_input, "from_state": self.from_state}
 
     def call(self, projected: tf.Tensor, active: tf.Tensor) -> tf.Tensor:
-        """`from_input` of the tokens [T, 4 × units] → their states [T, units].
+        """Returns the tokens' hidden states [T, units], given their `from_input` projections [T, 4 × units].
 
-        The tokens are step 0 of `active[0]` texts, then step 1 of `active[1]`, and so on.
+        The tokens are in time-major order: step 0 of `active[0]` texts, then step 1 of `active[1]`,
+        and so on.
         """
         steps = tf.size(active)
 
@@ -97,12 +104,15 @@ class Recurrence(Layer):
 
 
 def _first_rows(values: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """values[:count], whose gradient is several times slower."""
+    """Returns values[:count] by a split, because the gradient of a slice is several times slower."""
     return tf.split(values, tf.stack([count, tf.shape(values)[0] - count]), num=2)[0]
 
 
 def _time_major(texts: Packed) -> tuple[tf.Tensor, tf.Tensor]:
-    """The tokens [T] by position and then by falling text length, and the texts at each position."""
+    """Returns the tokens' time-major order [T], and the number of texts that reach each position.
+
+    The order is by position, and then by falling text length.
+    """
     places = tf.math.invert_permutation(tf.argsort(texts.lengths, direction="DESCENDING", stable=True))
     active = tf.math.bincount(texts.positions)
     slots = tf.gather(tf.cumsum(active, exclusive=True), texts.positions) + tf.gather(places, texts.rows)
