@@ -2,6 +2,8 @@
 
 A click counts 1 / the chance that its position is examined. So the figure estimates what clicks would
 give if people looked everywhere, and does not favour the ranker that made the log.
+
+In the shapes, a batch has B lists and N documents.
 """
 
 from collections.abc import Mapping
@@ -14,11 +16,16 @@ from detext.spec.schema import POSITION, PROPENSITY
 
 
 class Examination(NamedTuple):
-    curve: np.ndarray | None  # The chance at each position from 0; later ones share the last.
-    lowest: float
+    """The chances that positions are examined, from which clicks get their inverse-propensity weights."""
+
+    curve: np.ndarray | None  # The chance at each position from 0; later positions share the last.
+    lowest: float  # Smaller chances are raised to this, which bounds the weights.
 
     def weights(self, signals: Mapping[str, np.ndarray]) -> np.ndarray | None:
-        """[N]; None for documents that were not shown anywhere, such as judged ones."""
+        """Returns each document's weight, 1 / max(chance, lowest), as [N]; 1 where the chance is unknown.
+
+        Returns None if no document has a known chance, as in data with relevance judgements and no clicks.
+        """
         chances, positions = signals.get(PROPENSITY), signals.get(POSITION)
         if chances is None and positions is not None and self.curve is not None:
             places = np.minimum(np.nan_to_num(positions), len(self.curve) - 1).astype(int)
@@ -31,7 +38,10 @@ class Examination(NamedTuple):
 def click_metric(
     metric: RankingMetric, cutoff: int | None, ranking: Ranking, weights: np.ndarray
 ) -> np.ndarray:
-    """For each list, the weighted mean over its clicks of the metric with that click as the only one.
+    """Returns a ranking metric on clicks for each list, [B]; NaN for a list without a click.
+
+    It is Σ y·w·m / Σ y·w over the list's documents, where y is the label, w the weight from `weights` [N],
+    and m the metric if that document were the only relevant one.
 
     Normalising within a list, as nDCG does, would cancel the weight of a list's only click.
     """

@@ -1,4 +1,4 @@
-"""The loss of a batch, for each task."""
+"""The loss of a batch, for each task. In the shapes, a batch has B lists and N documents."""
 
 from dataclasses import dataclass
 
@@ -38,7 +38,12 @@ class LossConfig:
 def batch_loss(
     config: LossConfig, outputs: tf.Tensor, batch: Batch, chances: tf.Tensor | None = None
 ) -> Loss:
-    """`outputs` is the model's [N, outputs], and `chances` [N] that each document was examined."""
+    """Returns a batch's loss: a classification or a ranking loss, the latter mixed with any teacher's.
+
+    `outputs` is the model's [N, outputs]. `chances` [N] is the chance that each document was examined, for
+    data that is clicks. With a teacher, the loss is α·teacher loss + (1 − α)·ranking loss, where α is
+    `teacher_weight`.
+    """
     wide, (labels, weights, signals) = batch.features.wide, batch.targets
     if config.task_id_column_name:
         weights *= _task_weights(config, wide.tasks)
@@ -60,7 +65,11 @@ def batch_loss(
 
 
 def _as_examined(config: LossConfig, lists: Lists, chances: tf.Tensor) -> Lists:
-    """Known chances weight the clicks. Learned ones explain them, as a factor beside exp(score)."""
+    """Returns the lists corrected for position bias, given each document's chance of being examined.
+
+    Known chances weight each click by 1 / max(chance, min_propensity). Learned ones are part of the click
+    model, as a factor beside exp(score), so their log is added to the score.
+    """
     if config.propensity_column_name or config.propensity_file:
         boosts = 1 / tf.maximum(chances, config.min_propensity)
         return lists._replace(boosts=tf.where(lists.labels > 0, boosts, 1.0))
@@ -68,7 +77,11 @@ def _as_examined(config: LossConfig, lists: Lists, chances: tf.Tensor) -> Lists:
 
 
 def classification_loss(task: str, logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor) -> Loss:
-    """Σ w·cross-entropy over the examples with w > 0. Multilabel takes the mean over classes."""
+    """Returns the cross-entropy loss: Σ w·cross-entropy / the number of examples with weight w > 0.
+
+    `logits` is [N, outputs], `weights` [N], and `labels` [N] or, for multilabel, [N, outputs]. Multiclass
+    uses a softmax and the other tasks a sigmoid. Multilabel takes the mean over classes.
+    """
     if task == MULTICLASS:
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.cast(labels, tf.int32), logits)
     else:
@@ -78,7 +91,10 @@ def classification_loss(task: str, logits: tf.Tensor, labels: tf.Tensor, weights
 
 
 def without_idle_lists(records: tf.Tensor, config: LossConfig) -> tf.Tensor:
-    """Serialized records [B], without the ranking lists whose gradient would be zero: they only cost time."""
+    """Drops from serialized records [B] the ranking lists whose gradient would be zero, to save time.
+
+    Those are the lists without a positive, unless the loss is pointwise or there is a teacher.
+    """
     if not config.compares_documents or config.has_teacher:
         return records
     column = config.label_column_name
@@ -89,7 +105,7 @@ def without_idle_lists(records: tf.Tensor, config: LossConfig) -> tf.Tensor:
 
 
 def _task_weights(config: LossConfig, tasks: tf.Tensor) -> tf.Tensor:
-    """[B]: each list's task's share of all the task weights."""
+    """Returns the weight of each list's task, as a share of the sum of the task weights, [B]."""
     shares = tf.constant(config.task_weights or [1.0] * len(config.task_ids))
     is_task = tf.cast(tasks[:, None] == tf.constant(config.task_ids, tf.int64), tf.float32)
     return tf.linalg.matvec(is_task, shares / tf.reduce_sum(shares))

@@ -20,15 +20,16 @@ Arrays = dict[str, np.ndarray]
 
 
 class ScoredBatch(NamedTuple):
-    """N documents, or examples, with what the model and the data say of them."""
+    """A model's outputs for N documents or examples, with their labels, lists and signals."""
 
     outputs: np.ndarray  # [N, outputs]
-    labels: np.ndarray  # [N]; for multilabel [N, C].
-    lists: np.ndarray  # [N], ascending from 0.
+    labels: np.ndarray  # [N]; for multilabel [N, classes].
+    lists: np.ndarray  # [N], ascending from 0: the list that each document belongs to.
     signals: Arrays  # [N] each, by role: positions, propensities and a teacher's scores.
 
     @classmethod
     def concat(cls, parts: "Sequence[ScoredBatch]") -> "ScoredBatch":
+        """Joins batches into one, and renumbers their lists so that they stay apart."""
         firsts = np.cumsum([0, *(part.lists[-1] + 1 for part in parts[:-1])])
         return cls(
             np.concatenate([part.outputs for part in parts]),
@@ -40,16 +41,21 @@ class ScoredBatch(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The metrics of one data set, with the number of lists or examples that it has."""
+
     metrics: dict[str, Any]  # None where the data cannot define a metric.
     lists: int
     left_out: int  # Lists with no relevant document, which no ranking metric counts.
 
     def summary(self) -> str:
+        """Returns the metrics that are single numbers as one line, such as "ndcg@10 0.8123  mrr 0.7000"."""
         figures = (f"{name} {value:.4f}" for name, value in self.metrics.items() if isinstance(value, float))
         return "  ".join(figures)
 
 
 class MetricAccumulator:
+    """Collects scored batches, and computes the named metrics over all of them."""
+
     def __init__(
         self,
         task: str,
@@ -57,13 +63,17 @@ class MetricAccumulator:
         examination: Examination | None = None,
         counts_every_list: bool = False,
     ) -> None:
-        """With an `examination`, data that has positions or propensities is corrected for them."""
+        """Starts an empty collection for the metrics in `names`.
+
+        With an `examination`, data that has positions or propensities is corrected for them. With
+        `counts_every_list`, a list with nothing relevant counts as 0 instead of being left out.
+        """
         self._task, self._names = task, list(dict.fromkeys(names))
         self._examination, self._counts_every_list = examination, counts_every_list
         self._chunks: dict[str, list[np.ndarray]] = defaultdict(list)
 
     def add(self, batch: ScoredBatch) -> Arrays:
-        """Returns the value of each ranking metric for each list; NaN for one that it leaves out."""
+        """Adds a batch, and returns each ranking metric's value for each list; NaN for a list left out."""
         if self._task != RANKING:
             self._keep(outputs=batch.outputs, labels=batch.labels)
             return {}
@@ -78,16 +88,19 @@ class MetricAccumulator:
             else ranking.sums(ranking.labels * weights[ranking.order])
         )
         self._keep(has_gain=(ranking.sums(ranking.labels) > 0) | self._counts_every_list, clicks=clicks)
-        if "auc" in self._names:  # Over all documents, as in DeText.
+        if "auc" in self._names:  # AUC is over all documents, not list by list, as in DeText.
             self._keep(outputs=scores, labels=labels)
         values = {
-            name: self._of_lists(name, ranking, weights, signals) for name in self._names if name != "auc"
+            name: self._list_values(name, ranking, weights, signals) for name in self._names if name != "auc"
         }
         self._keep(**values)
         return values
 
     def result(self, gather: Callable[[Arrays], list[Arrays]] | None = None) -> Evaluation:
-        """`gather` exchanges arrays with the processes that hold the rest of the data."""
+        """Returns the metrics of all the batches so far.
+
+        `gather` exchanges arrays with the processes that hold the rest of the data.
+        """
         own = {key: np.concatenate(chunks) for key, chunks in self._chunks.items()}
         shares = [share for share in (gather(own) if gather else [own]) if share]
         if not shares:
@@ -104,14 +117,15 @@ class MetricAccumulator:
         return Evaluation(defined, lists, left_out)
 
     def contributions(self, name: str) -> np.ndarray:
-        """A value for each list so far, whose mean, without the NaNs, is the metric."""
+        """Returns a value for each list so far. Their mean, without the NaNs, is the metric `name`."""
         values, clicks = (np.concatenate(self._chunks[key]) for key in (name, "clicks"))
         counted = ~np.isnan(values)
         return values if name == AGREEMENT or not counted.any() else values * clicks / clicks[counted].mean()
 
-    def _of_lists(
+    def _list_values(
         self, metric: str, ranking: Ranking, weights: np.ndarray | None, signals: Arrays
     ) -> np.ndarray:
+        """Returns a ranking metric's value for each list, corrected for position bias if given `weights`."""
         name, cutoff = split_metric(metric)
         if name == AGREEMENT:
             return agreement(ranking, signals.get(TEACHER_SCORE))
@@ -132,6 +146,10 @@ def is_graded(metric: str) -> bool:
 
 
 def _ranking_value(name: str, arrays: Arrays) -> float:
+    """Returns a ranking metric of the whole data set: the mean over its lists, weighted by any clicks.
+
+    AUC is the exception: it compares all the documents, of whichever list.
+    """
     if name == "auc":
         return roc_area(arrays["outputs"], arrays["labels"] >= 1)
     counted = ~np.isnan(arrays[name])

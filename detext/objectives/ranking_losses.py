@@ -1,6 +1,7 @@
-"""Ranking losses on packed lists. Each takes `Lists` and returns a `Loss`.
+"""Ranking losses on packed lists. Each takes `Lists` and returns a `Loss`: a scalar total and a count.
 
-In the formulas s is a score, y a label and w the weight of the list.
+In the shapes, a batch has B lists and N documents. In the formulas, s is a score and y a label, both [N],
+and w is the weight of the list, [B]. Documents i and j are always of the same list.
 """
 
 from collections.abc import Callable
@@ -12,42 +13,44 @@ _APPROX_NDCG_TEMPERATURE = 0.1
 
 
 class Lists(NamedTuple):
+    """The scores, labels and weights of B lists, whose N documents are laid end to end."""
+
     scores: tf.Tensor  # [N]
     labels: tf.Tensor  # [N], 0 or more.
     lists: tf.Tensor  # [N] int32, ascending: the list that each document belongs to.
     weights: tf.Tensor  # [B]
-    boosts: tf.Tensor | float = 1.0  # [N]: multiplies the terms in which a document is the better one.
+    boosts: tf.Tensor | float = 1.0  # [N]: a factor on the terms in which a document is the better one.
 
     def doc_weights(self) -> tf.Tensor:
-        """[N]"""
+        """Returns each document's weight, [N]: its list's weight times its boost."""
         return self.spread(self.weights) * self.boosts
 
     def log_shares(self, values: tf.Tensor) -> tf.Tensor:
-        """[N]: the log of each list's softmax."""
+        """Returns the log-softmax of `values` within each list: [N] → [N]."""
         shifted = values - tf.stop_gradient(self.maxima(values))
         return shifted - tf.math.log(self.spread(self.sums(tf.exp(shifted))))
 
     def sums(self, values: tf.Tensor) -> tf.Tensor:
-        """[N] → [B]"""
+        """Returns the sum of `values` in each list: [N] → [B]."""
         return tf.math.unsorted_segment_sum(values, self.lists, tf.size(self.weights))
 
     def maxima(self, values: tf.Tensor) -> tf.Tensor:
-        """[N] → [N]: the largest in each document's list."""
+        """Returns the largest of `values` in each document's list: [N] → [N]."""
         return self.spread(tf.math.unsorted_segment_max(values, self.lists, tf.size(self.weights)))
 
     def spread(self, values: tf.Tensor) -> tf.Tensor:
-        """[B] → [N]"""
+        """Repeats each list's value for each of its documents: [B] → [N]."""
         return tf.gather(values, self.lists)
 
     def bounds(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """[N] twice: where each document's list starts, and where it ends."""
+        """Returns the index at which each document's list starts, and the one past its end, both [N]."""
         sizes = self.sums(tf.ones_like(self.lists))
         ends = tf.cumsum(sizes)
         return self.spread(ends - sizes), self.spread(ends)
 
 
 class Loss(NamedTuple):
-    """The loss is total / count. They stay apart so that both can be summed over replicas first."""
+    """A loss as the fraction total / count. The two stay apart so that each can be summed over replicas."""
 
     total: tf.Tensor
     count: tf.Tensor
@@ -59,7 +62,7 @@ class RankingLoss(NamedTuple):
     compute: Callable[[Lists], Loss]
     # Returns what each document adds to the loss's count, [N]. None if the loss counts lists.
     terms: Callable[[Lists], tf.Tensor] | None
-    # Whether it judges each score alone. Any other loss ignores a shift of a list's scores, and learns
+    # Whether it treats each score alone. Any other loss ignores a shift of a list's scores, and learns
     # nothing from a list without a positive.
     is_pointwise: bool
 
@@ -87,42 +90,48 @@ def _pairs_won(batch: Lists) -> tf.Tensor:
 
 @ranking_loss(terms=_positives)
 def softmax(batch: Lists) -> Loss:
-    """Σ w·y·(logsumexp(s) − s), over the documents with y > 0."""
+    """Returns the softmax cross-entropy: Σ w·y·(logsumexp(s) − s) / the number of documents with y > 0."""
     surprise = -batch.log_shares(batch.scores)
     return Loss(tf.reduce_sum(batch.doc_weights() * batch.labels * surprise), _count(batch.labels > 0))
 
 
 @ranking_loss(is_pointwise=True)
 def pointwise(batch: Lists) -> Loss:
-    """Σ w·(sigmoid cross-entropy with the target min(y, 1)), over the lists."""
+    """Returns the pointwise loss: Σ w·(sigmoid cross-entropy of s with the target min(y, 1)) / B."""
     losses = tf.nn.sigmoid_cross_entropy_with_logits(tf.minimum(batch.labels, 1.0), batch.scores)
     return Loss(tf.reduce_sum(batch.doc_weights() * losses), _count(batch.weights >= 0))
 
 
 @ranking_loss(terms=_pairs_won)
 def pairwise(batch: Lists) -> Loss:
-    """Σ w·log(1 + exp(sⱼ − sᵢ)), over the pairs with yᵢ > yⱼ."""
+    """Returns the pairwise logistic loss: the mean of w·log(1 + exp(sⱼ − sᵢ)) over pairs with yᵢ > yⱼ."""
     return _over_pairs(batch, tf.nn.softplus)
 
 
 @ranking_loss(terms=_pairs_won)
 def hinge(batch: Lists) -> Loss:
-    """Σ w·max(0, 1 + sⱼ − sᵢ), over the pairs with yᵢ > yⱼ."""
+    """Returns the pairwise hinge loss: the mean of w·max(0, 1 + sⱼ − sᵢ) over pairs with yᵢ > yⱼ."""
     return _over_pairs(batch, lambda lead: tf.nn.relu(1 + lead))
 
 
 @ranking_loss()
 def lambdarank(batch: Lists) -> Loss:
-    """Each `pairwise` term times the change in nDCG if its two swapped, over the lists that have a pair."""
+    """Returns the LambdaRank loss: Σ w·|ΔnDCG|·log(1 + exp(sⱼ − sᵢ)) over pairs with yᵢ > yⱼ.
+
+    ΔnDCG is the change in nDCG if i and j swapped ranks. The count is the number of lists with such a pair.
+    """
     better, worse = _ordered_pairs(batch)
     swap = _between(_normalized_gains(batch), better, worse) * _discount_gaps(batch, better, worse)
     terms = swap * tf.nn.softplus(_between(batch.scores, worse, better))
-    return Loss(tf.reduce_sum(tf.gather(batch.doc_weights(), better) * terms), _with_pairs(batch))
+    return Loss(tf.reduce_sum(tf.gather(batch.doc_weights(), better) * terms), _lists_with_pairs(batch))
 
 
 @ranking_loss()
 def approx_ndcg(batch: Lists) -> Loss:
-    """Σ w·(1 − nDCG), with the rank 1 + Σⱼ sigmoid((sⱼ − sᵢ) / 0.1), over the lists that have a y > 0."""
+    """Returns the ApproxNDCG loss: the mean of w·(1 − nDCG) over the lists that have a y > 0.
+
+    The nDCG uses the smooth rank 1 + Σⱼ sigmoid((sⱼ − sᵢ) / 0.1), over the other documents j.
+    """
     starts, ends = batch.bounds()
     docs, others = _pairs(starts, tf.where(batch.labels > 0, ends, starts))
     ahead = tf.sigmoid(_between(batch.scores, others, docs) / _APPROX_NDCG_TEMPERATURE)
@@ -135,10 +144,11 @@ def approx_ndcg(batch: Lists) -> Loss:
 
 @ranking_loss()
 def listmle(batch: Lists) -> Loss:
-    """Σᵢ w·log(1 + Σⱼ exp(sⱼ − sᵢ)) for yⱼ < yᵢ, over the lists that have such a pair.
+    """Returns the ListMLE loss: Σᵢ w·log(1 + Σⱼ exp(sⱼ − sᵢ)), over the j with yⱼ < yᵢ.
 
-    That is the Plackett-Luce likelihood of the true order. Documents with equal labels do not compete,
-    so their order in the file teaches nothing.
+    The count is the number of lists with such a pair. The sum is the negative Plackett-Luce log-likelihood
+    of the true order. Documents with equal labels do not compete, so their order in the file teaches
+    nothing.
     """
     better, worse = _ordered_pairs(batch)
     docs = tf.size(batch.scores)
@@ -146,65 +156,71 @@ def listmle(batch: Lists) -> Loss:
     top = tf.stop_gradient(tf.maximum(tf.math.unsorted_segment_max(leads, better, docs), 0.0))
     rest = tf.math.unsorted_segment_sum(tf.exp(leads - tf.gather(top, better)), better, docs)
     terms = top + tf.math.log(tf.exp(-top) + rest)
-    return Loss(tf.reduce_sum(batch.doc_weights() * terms), _with_pairs(batch))
+    return Loss(tf.reduce_sum(batch.doc_weights() * terms), _lists_with_pairs(batch))
 
 
 def _count(condition: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(condition, tf.float32))
 
 
-def _with_pairs(batch: Lists) -> tf.Tensor:
-    """How many lists have two different labels."""
+def _lists_with_pairs(batch: Lists) -> tf.Tensor:
+    """Returns the number of lists that have two different labels."""
     return _count(batch.sums(tf.cast(batch.labels < batch.maxima(batch.labels), tf.float32)) > 0)
 
 
 def _between(values: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """Returns the differences values[first] − values[second]."""
     return tf.gather(values, first) - tf.gather(values, second)
 
 
 def _over_pairs(batch: Lists, penalty: Callable[[tf.Tensor], tf.Tensor]) -> Loss:
+    """Returns the mean of w·penalty(sⱼ − sᵢ) over the pairs with yᵢ > yⱼ."""
     better, worse = _ordered_pairs(batch)
     terms = tf.gather(batch.doc_weights(), better) * penalty(_between(batch.scores, worse, better))
     return Loss(tf.reduce_sum(terms), tf.cast(tf.size(better), tf.float32))
 
 
 def _pairs(starts: tf.Tensor, ends: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Every (i, j) with starts[i] ≤ j < ends[i]."""
+    """Returns the indices i and j of every pair with starts[i] ≤ j < ends[i]."""
     partners = tf.ragged.range(starts, ends, row_splits_dtype=tf.int32)
     return partners.value_rowids(), partners.values
 
 
 def _descending(batch: Lists, values: tf.Tensor) -> tf.Tensor:
-    """The order [N] that keeps lists in place and sorts each by falling value."""
+    """Returns the permutation [N] that keeps the lists in place and sorts each by falling value."""
     by_value = tf.argsort(tf.stop_gradient(values), direction="DESCENDING", stable=True)
     return tf.gather(by_value, tf.argsort(tf.gather(batch.lists, by_value), stable=True))
 
 
 def _tie_bounds(batch: Lists, ordered: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """For values in `_descending` order: where each one's run of equals starts and ends, [N] twice."""
+    """Returns where each value's run of ties starts and ends, both [N], for values in `_descending` order."""
     changes = (ordered[1:] != ordered[:-1]) | (batch.lists[1:] != batch.lists[:-1])
     runs = tf.cumsum(tf.concat([[0], tf.cast(changes, tf.int32)], 0))[: tf.size(ordered)]
     return tf.searchsorted(runs, runs, side="left"), tf.searchsorted(runs, runs, side="right")
 
 
 def _ordered_pairs(batch: Lists) -> tuple[tf.Tensor, tf.Tensor]:
-    """The (i, j) of one list with yᵢ > yⱼ. No other pair is ever made, so few positives cost little."""
+    """Returns the indices i and j of every pair within a list with yᵢ > yⱼ.
+
+    No other pair is ever made, so lists with few positives cost little.
+    """
     order = _descending(batch, batch.labels)
     better, worse = _pairs(_tie_bounds(batch, tf.gather(batch.labels, order))[1], batch.bounds()[1])
     return tf.gather(order, better), tf.gather(order, worse)
 
 
 def _ranks(batch: Lists, values: tf.Tensor) -> tf.Tensor:
-    """[N] float32, from 1, by falling value."""
+    """Returns each document's rank in its list by falling value, from 1, as float32 [N]."""
     return tf.cast(tf.math.invert_permutation(_descending(batch, values)) - batch.bounds()[0] + 1, tf.float32)
 
 
 def _discount(ranks: tf.Tensor) -> tf.Tensor:
+    """Returns DCG's discount, 1 / log₂(1 + rank)."""
     return tf.math.log(2.0) / tf.math.log1p(ranks)
 
 
 def _discount_gaps(batch: Lists, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    """How far apart two documents' discounts are. Tied scores give the mean over all their orders."""
+    """Returns the gap between the discounts of each pair. Tied scores give the mean over their orders."""
     order = _descending(batch, batch.scores)
     starts, ends = _tie_bounds(batch, tf.gather(tf.stop_gradient(batch.scores), order))
     places = tf.range(tf.size(order))
@@ -223,7 +239,10 @@ def _discount_gaps(batch: Lists, first: tf.Tensor, second: tf.Tensor) -> tf.Tens
 
 
 def _normalized_gains(batch: Lists) -> tf.Tensor:
-    """(2^y − 1) / the list's ideal DCG, [N]. Scaled by 2^−max(y) on the way, so that no label overflows."""
+    """Returns each document's gain 2^y − 1, divided by its list's ideal DCG, [N].
+
+    Both are scaled by 2^−max(y) on the way, so that no label overflows.
+    """
     top = batch.maxima(batch.labels)
     gains = 2 ** (batch.labels - top) - 2**-top
     return tf.math.divide_no_nan(

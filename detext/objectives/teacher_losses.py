@@ -1,4 +1,8 @@
-"""How far a model's scores s are from a teacher's t. Each function gives [B], and ignores a list's shift."""
+"""Distillation losses, which measure how far a model's scores s are from a teacher's scores t.
+
+Each takes the scores of N documents, [N], and returns a loss for each of their B lists, [B]. Adding a
+constant to a list's scores changes none of them.
+"""
 
 import tensorflow as tf
 
@@ -6,13 +10,16 @@ from detext.objectives.ranking_losses import Lists
 
 
 def kl(batch: Lists, teacher: tf.Tensor) -> tf.Tensor:
-    """KL(softmax(t) ‖ softmax(s))."""
+    """Returns the Kullback-Leibler divergence KL(softmax(t) ‖ softmax(s)) of each list, [B]."""
     wanted = batch.log_shares(teacher)
     return batch.sums(tf.exp(wanted) * (wanted - batch.log_shares(batch.scores)))
 
 
 def margin_mse(batch: Lists, teacher: tf.Tensor) -> tf.Tensor:
-    """The mean over the pairs of ((sᵢ − sⱼ) − (tᵢ − tⱼ))². That is twice the variance of s − t."""
+    """Returns the margin MSE of each list, [B]: the mean over its pairs of ((sᵢ − sⱼ) − (tᵢ − tⱼ))².
+
+    That is twice the sample variance of s − t, so no pair has to be formed.
+    """
     gaps, sizes = batch.scores - teacher, batch.sums(tf.ones_like(teacher))
     centred = gaps - batch.spread(tf.math.divide_no_nan(batch.sums(gaps), sizes))
     return 2 * batch.sums(tf.square(centred)) / tf.maximum(sizes - 1, 1.0)
