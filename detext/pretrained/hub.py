@@ -1,4 +1,4 @@
-"""Reads a Hugging Face model, by name or from a folder: JSON, a vocabulary and safetensors. No code."""
+"""Reads a Hugging Face model by name or from a folder: JSON, vocabulary and safetensors, but no code."""
 
 import functools
 import json
@@ -22,14 +22,18 @@ _TF_HUB = re.compile(r"tfhub\.dev|kaggle\.com|tfhub-modules")
 
 
 def is_model_name(name: str) -> bool:
+    """Whether `name` has the form of a Hugging Face model id: "model" or "owner/model"."""
     return re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) is not None
 
 
 class HubModel:
+    """The files of a Hugging Face model, in a folder or on the Hub. Each is fetched when first needed."""
+
     def __init__(self, name: str, flag: str) -> None:
+        """Opens the model and reads its config.json. `flag` is the flag that named it, for errors."""
         self.name = name.removeprefix("https://huggingface.co/").removeprefix("hf://")
         self.origin = f"--{flag} {name}"
-        self._download = functools.cache(self._fetch)  # Each look costs a request.
+        self._download = functools.cache(self._fetch)  # Each look-up costs a request.
         is_address = name.startswith(("http://", "https://", "hf://")) or bool(_TF_HUB.search(name))
         self._is_folder = not is_address and storage.exists(self.name)
         if _TF_HUB.search(name) or (self._is_folder and self._find("saved_model.pb")):
@@ -45,16 +49,17 @@ class HubModel:
             )
 
     def error(self, problem: str) -> DetextError:
+        """Returns an error that names the model and the problem."""
         return DetextError(f"{self.origin}: {problem}")
 
     def json(self, file: str, kind: type = dict) -> Any:
-        """The file's content; empty if the model has no such file."""
+        """Returns a JSON file's content, which must be a `kind`; empty if the model has no such file."""
         path = self._find(file)
         return read_json(path, kind) if path else kind()
 
     @functools.cached_property
     def tensors(self) -> dict[str, np.ndarray]:
-        """The float weights, as float32, without the prefix that a task's model puts before them."""
+        """The float weights as float32, by name, without the family's prefix (such as "bert.")."""
         shards = ["model.safetensors"]
         if not self._find(shards[0]):
             shards = sorted(set(self.json("model.safetensors.index.json").get("weight_map", {}).values()))
@@ -74,6 +79,7 @@ class HubModel:
         }
 
     def tensor(self, name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
+        """Returns one weight. It is an error if it is missing or, given `shape`, has another shape."""
         if name not in self.tensors:
             raise self.error(f"the weight {name} is missing. Fetch or save the model again.")
         if shape and self.tensors[name].shape != shape:
@@ -100,6 +106,7 @@ class HubModel:
         raise self.error(f"its tokenizer is {kind}, and only {known} is supported. Try {ALTERNATIVES}.")
 
     def _find(self, file: str) -> str | None:
+        """Returns the path of one of the model's files, downloaded if need be; None if there is none."""
         if not self._is_folder:
             return self._download(file)
         path = storage.join(self.name, file)
@@ -129,6 +136,7 @@ def _says_absent(error: BaseException) -> bool:
 
 
 def read_json(path: str, kind: type = dict) -> Any:
+    """Returns a JSON file's content, which must be a `kind`: dict or list."""
     try:
         content = json.loads(storage.read_bytes(path))
     except ValueError as error:

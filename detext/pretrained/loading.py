@@ -53,7 +53,11 @@ def has_ranking_head(model: HubModel) -> bool:
 
 
 def pooling_of(model: HubModel) -> str:
-    """What sentence-transformers' modules say; else the model's own pooler; else [CLS]."""
+    """Returns how the model pools token vectors into one, as a value of `TransformerSpec.pooling`.
+
+    A sentence-transformers Pooling module decides first, then the model's own pooler. With neither, the
+    vector of [CLS] is used.
+    """
     listed = model.json("modules.json", list)
     modules = {module["type"].rpartition(".")[2]: module["path"] for module in listed}
     if unknown := sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"}):
