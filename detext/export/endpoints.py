@@ -1,4 +1,7 @@
-"""What the SavedModel offers: functions of rectangular tensors, under DeText 3.x's names."""
+"""The functions that the SavedModel offers. They take rectangular tensors, under DeText 3.x's names.
+
+In the shapes, a request has B lists of L documents each, N documents in all.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -10,16 +13,20 @@ from detext.model.scorer import Scorer, output_spec
 from detext.pipeline.batch import Inputs, Packed
 from detext.pipeline.parsing import parse_request
 
+# A function of named tensors, and the specs of its inputs.
 Endpoint = tuple[Callable[[Tensors], Tensors], Specs]
 
 
 class Endpoints:
+    """The serving functions of one model, which the export saves as signatures and as attributes."""
+
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._schema = scorer, scorer.schema
         self._specs = input_specs(scorer.schema)
         self._is_split = not scorer.why_unsplittable
 
     def signatures(self) -> dict[str, Endpoint]:
+        """Returns the serving signatures by name. Only a model that can be split has those that encode."""
         schema = self._schema
         found: dict[str, Endpoint] = {
             "serving_default": (self._serve, self._specs),
@@ -33,7 +40,7 @@ class Endpoints:
         return found
 
     def functions(self) -> dict[str, Endpoint]:
-        """Attributes of the loaded object, which take a dict."""
+        """Returns the functions that become attributes of the loaded SavedModel. Each takes a dict."""
         strings = self._specs_of(self._schema.list_strings + self._schema.doc_strings)
         encode, score = (
             (self._encode, self._score_encoded) if self._is_split else (self._refuse, self._refuse)
@@ -50,7 +57,7 @@ class Endpoints:
         return outputs_of(self._schema.task, self._score(inputs), shape)
 
     def _serve_examples(self, tensors: Tensors) -> Tensors:
-        """A list that is shorter than the longest is filled with the lowest float."""
+        """Scores serialized Examples. A shorter list's scores are padded with the lowest float."""
         inputs = parse_request(tensors["examples"], self._schema)
         outputs, lists = self._score(inputs), inputs.wide.lists
         if not self._schema.ranks:
@@ -60,7 +67,11 @@ class Endpoints:
         return outputs_of(self._schema.task, tf.where(is_document, scores, tf.float32.min), tf.shape(scores))
 
     def _score(self, inputs: Inputs) -> tf.Tensor:
-        """From the halves, where there are two: then the file holds each graph once."""
+        """Returns the model's outputs, [N, outputs].
+
+        A model that can be split is scored with its encoding and scoring graphs, so that the file holds
+        each graph once.
+        """
         scorer = self._scorer
         if not self._is_split:
             return scorer.forward(scorer.featurize(inputs))
@@ -86,6 +97,7 @@ class Endpoints:
         )
 
     def _score_encoded(self, tensors: Tensors) -> Tensors:
+        """Scores lists whose queries and documents are already encoded as vectors."""
         scorer = self._scorer
         inputs, shape = pack(tensors, self._schema)
         vectors = _only(tensors, output_spec(scorer.encode_query))
@@ -94,18 +106,20 @@ class Endpoints:
         return outputs_of(self._schema.task, scorer.score_encoded(vectors, inputs), shape)
 
     def _refuse(self, tensors: Tensors) -> Tensors:
+        """Fails when it is run, with the reason why the model cannot be split."""
         refusal = tf.raw_ops.Assert(condition=False, data=[self._scorer.why_unsplittable])
         with tf.control_dependencies([refusal]):
             return {"refused": tf.identity(True)}
 
     def _for_lexical(self, strings: Tensors) -> Tensors:
-        """Texts pass through if exact matching needs them, so the outputs are all that scoring takes."""
+        """Returns the texts that exact matching needs, so an encoder's outputs are all that scoring takes."""
         return {name: tf.identity(strings[name]) for name in self._scorer.lexical_columns if name in strings}
 
     def _specs_of(self, columns: list[str]) -> Specs:
         return _only(self._specs, columns)
 
     def _encoded_specs(self) -> Specs:
+        """Returns the input specs of `_score_encoded`: the vectors, and the columns they do not replace."""
         schema, scorer = self._schema, self._scorer
         encoded = {*schema.list_strings, *schema.doc_strings} - {*scorer.lexical_columns}
         docs = output_spec(scorer.encode_documents)
@@ -119,6 +133,6 @@ def _only(found: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
 
 
 def _with_leading(sizes: tf.Tensor, values: tf.Tensor, replaced: int) -> tf.Tensor:
-    """`values`, with its first `replaced` axes reshaped to `sizes`."""
+    """Returns `values` with its first `replaced` axes reshaped to `sizes`."""
     reshaped = tf.reshape(values, tf.concat([sizes, tf.shape(values)[replaced:]], 0))
     return tf.ensure_shape(reshaped, [None] * (3 - replaced) + values.shape[replaced:])

@@ -20,6 +20,7 @@ _WEIGHT_KEY = re.compile(r"weights/([^/]+)/\.ATTRIBUTES/VARIABLE_VALUE")
 
 
 def export(scorer: Scorer, path: str, step: int) -> None:
+    """Publishes the scorer's model at `path` as a SavedModel, with its model spec and warm-up requests."""
     endpoints = Endpoints(scorer)
     root = tf.Module()
     root.featurizer = scorer.featurizer
@@ -40,7 +41,7 @@ def export(scorer: Scorer, path: str, step: int) -> None:
 
 
 def load_scorer(model_dir: str, precision: str = "float32") -> Scorer:
-    """Builds the model anew from the export's blueprint and weights. Its graph, being code, is not run."""
+    """Rebuilds a model from an export's model spec and weights. The saved graph is code, and is not run."""
     candidates = (storage.join(model_dir, "export"), model_dir.rstrip("/"))
     path = next((path for path in candidates if storage.is_bundle(path)), None)
     if path is None:

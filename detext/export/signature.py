@@ -1,4 +1,7 @@
-"""The export's inputs and outputs, which are DeText 3.x's."""
+"""The export's inputs and outputs, which are DeText 3.x's.
+
+In the shapes, a request has B lists of L documents each, N documents in all.
+"""
 
 import re
 from collections.abc import Callable
@@ -13,13 +16,13 @@ from detext.spec.schema import Schema
 Tensors = dict[str, tf.Tensor]
 Specs = dict[str, tf.TypeSpec]
 
-_OF_LISTS = ("query_", "user_")  # How the names of the vectors that a list has once begin.
+_PER_LIST_PREFIXES = ("query_", "user_")  # These encoded vectors have a row per list, not per document.
 
 
 def outputs_of(
     task: str, logits: tf.Tensor | np.ndarray, shape: tf.Tensor | None = None
 ) -> dict[str, tf.Tensor]:
-    """The model's [N, outputs] under DeText's names. `shape` is a ranking's [B, L]."""
+    """Returns the outputs under DeText's names, from `logits` [N, outputs]. `shape` is a ranker's [B, L]."""
     if task == RANKING:
         return {"detext_ranking_scores": tf.reshape(logits, shape)}
     logits = logits[:, 0] if task == BINARY else tf.identity(logits)
@@ -33,6 +36,7 @@ def outputs_of(
 
 
 def input_specs(schema: Schema) -> Specs:
+    """Returns the tensor spec of each input column. A ranker's document columns begin with [B, L]."""
     docs = [None, None] if schema.ranks else [None]
     specs = {name: tf.TensorSpec([None], tf.string) for name in schema.list_strings}
     specs |= {name: tf.TensorSpec(docs, tf.string) for name in schema.doc_strings}
@@ -46,9 +50,10 @@ def input_specs(schema: Schema) -> Specs:
 def as_signature(
     serve: Callable[[Tensors], Tensors], specs: Specs, names: dict[str, str]
 ) -> Callable[..., Tensors]:
-    """`serve`, with one named argument for each plain tensor. `names` is from `legal_names`.
+    """Wraps `serve` as a signature, with one named argument for each dense tensor.
 
     A signature cannot take a SparseTensor, and TensorFlow would number its three parts; we name them.
+    `names` is the result of `legal_names`.
     """
     columns = list(specs.values())
     parts = tf.nest.flatten(columns, expand_composites=True)
@@ -59,30 +64,38 @@ def as_signature(
         return {names.get(name, name): output for name, output in outputs.items()}
 
     named = [
-        tf.TensorSpec.from_spec(part, names[name]) for part, name in zip(parts, _plain(specs), strict=True)
+        tf.TensorSpec.from_spec(part, names[name])
+        for part, name in zip(parts, _dense_names(specs), strict=True)
     ]
     return tf.function(signature, named, autograph=False)
 
 
-def _plain(specs: Specs) -> list[str]:
+def _dense_names(specs: Specs) -> list[str]:
+    """Returns the name of each dense input tensor. A sparse input counts as its three parts."""
     parts = ("_indices", "_values", "_dense_shape")
     is_sparse = {name: isinstance(spec, tf.SparseTensorSpec) for name, spec in specs.items()}
     return [name + suffix for name in specs for suffix in (parts if is_sparse[name] else [""])]
 
 
 def legal_names(specs: Specs) -> dict[str, str]:
-    """An input needs an ASCII name, which differs from the others' in more than case and punctuation."""
+    """Maps each input tensor's name to one that a signature accepts.
+
+    An input needs an ASCII name, which differs from the others' in more than case and punctuation.
+    """
     taken: dict[str, str] = {}
-    for name in _plain(specs):
+    for name in _dense_names(specs):
         name = re.sub(r"^(?![A-Za-z])", "arg_", re.sub(r"[^A-Za-z0-9_.-]", "_", name))
         while (key := re.sub(r"\W", "_", name).lower()) in taken:
             name += "_"
         taken[key] = name
-    return dict(zip(_plain(specs), taken.values(), strict=True))
+    return dict(zip(_dense_names(specs), taken.values(), strict=True))
 
 
 def pack(tensors: Tensors, schema: Schema) -> tuple[Inputs, tf.Tensor]:
-    """Rectangular inputs → packed ones, and [B, L]. Padding is scored like any document, and harms none."""
+    """Returns rectangular inputs as packed ones, and their shape [B, L].
+
+    Padding is scored like any document, and changes no other document's score.
+    """
     of_docs = [
         name
         for name in ("doc_ftrs", *schema.doc_strings, *schema.dense, *schema.all_sparse)
@@ -113,7 +126,10 @@ def pack(tensors: Tensors, schema: Schema) -> tuple[Inputs, tf.Tensor]:
 
 
 def _checks(tensors: Tensors, schema: Schema, docs: tf.Tensor) -> list[tf.Operation]:
-    """Each column must fit `docs`, the [B, L] or [B] of the first, or its values would go to another list."""
+    """Returns assertions that each column fits `docs`, the [B, L] or [B] of the first document column.
+
+    Without them, the values of a column of another shape would go to the wrong list.
+    """
     checks = []
     for name, tensor in tensors.items():
         if name in schema.all_sparse:
@@ -122,7 +138,7 @@ def _checks(tensors: Tensors, schema: Schema, docs: tf.Tensor) -> list[tf.Operat
         else:
             axes = (
                 1
-                if name.startswith(_OF_LISTS) and name not in schema.inputs
+                if name.startswith(_PER_LIST_PREFIXES) and name not in schema.inputs
                 else min(tensor.shape.rank, docs.shape[0])
             )
             fits = tf.shape(tensor)[:axes] == docs[:axes]

@@ -1,4 +1,4 @@
-"""Requests that TensorFlow Serving replays before it takes traffic, so that no user's is the first."""
+"""Warm-up requests, which TensorFlow Serving replays on loading so that no user's request is the first."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ _TEXT = b"warm up"
 
 
 def requests(signatures: dict[str, Any], schema: Schema) -> bytes:
-    """The file's content: for each signature, one made-up list of one document."""
+    """Returns the warm-up file's content: for each signature, a request with one list of one document."""
     records = []
     for name, function in signatures.items():
         log = PredictionLog()
@@ -31,12 +31,14 @@ def requests(signatures: dict[str, Any], schema: Schema) -> bytes:
 
 
 def _value(spec: tf.TensorSpec) -> Any:
+    """Returns the value that fills an input. Sparse indices are 0, so that they are in range."""
     if spec.dtype == tf.string:
         return _TEXT
     return 0 if spec.name.rstrip("_").endswith("_indices") else 1
 
 
 def _example(schema: Schema) -> bytes:
+    """Returns a serialized Example of one document, for the `serving_examples` signature."""
     values: dict[str, Any] = {name: [_TEXT] for name in schema.list_strings + schema.doc_strings}
     values |= {name: [1.0] * width for name, width in schema.dense.items()}
     values |= {schema.label: [0.0], schema.task_id: schema.task_ids[:1]}
