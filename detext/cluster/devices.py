@@ -13,7 +13,7 @@ from detext.errors import DetextError
 from detext.runtime import owns_process
 
 
-class Choice(NamedTuple):
+class DeviceChoice(NamedTuple):
     """The distribution strategy, the GPUs and the all-reduce algorithm that this process uses."""
 
     strategy: str
@@ -21,7 +21,7 @@ class Choice(NamedTuple):
     all_reduce: str | None  # None reduces on one device.
 
 
-def choose(args: ClusterArgs, layout: Layout, visible_gpus: int) -> Choice:
+def choose(args: ClusterArgs, layout: Layout, visible_gpus: int) -> DeviceChoice:
     """Picks the strategy and the GPUs, and refuses flags that the visible devices cannot meet."""
     trains = layout.me in layout.trainers
     mirrors = trains and (
@@ -46,7 +46,7 @@ def choose(args: ClusterArgs, layout: Layout, visible_gpus: int) -> Choice:
     if strategy == ONE_MACHINE:
         is_mirrored = wanted > 1 or args.distribution_strategy in ("mirrored", MULTI_WORKER)
         strategy = "mirrored" if is_mirrored else "one_device"
-    return Choice(
+    return DeviceChoice(
         strategy,
         range(first, first + wanted),
         _all_reduce(args.all_reduce_alg, strategy, wanted) if trains else None,
@@ -65,7 +65,7 @@ def _all_reduce(asked: str | None, strategy: str, gpus: int) -> str | None:
     return asked
 
 
-def configure(args: ClusterArgs, layout: Layout, has_small_ops: bool) -> Choice:
+def configure(args: ClusterArgs, layout: Layout, has_small_ops: bool) -> DeviceChoice:
     """Sets TensorFlow's devices and threads. It must come before the first op, which fixes them.
 
     Small ops already run side by side, so with `has_small_ops` each gets at most half the cores.

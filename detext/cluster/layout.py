@@ -64,7 +64,7 @@ class Layout:
     def is_chief(self) -> bool:
         return self.me == self.chief
 
-    def title(self, task: Task) -> str:
+    def file_name(self, task: Task) -> str:
         """Returns the name of a task's lock and heartbeat files.
 
         The leading task is always "chief", so that two runs with different clusters still contend for one

@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 import tensorflow as tf
 
-from detext.cluster.devices import Choice
+from detext.cluster.devices import DeviceChoice
 from detext.cluster.layout import Layout
 from detext.cluster.replicas import Arrays, Parts, Replicas
 from detext.errors import DetextError
@@ -81,7 +81,7 @@ class Mirrored(Synchronous):
         self._exchange = tf.function(super()._exchange, [tf.TensorSpec([None], tf.int64)], autograph=False)  # type: ignore[method-assign]
 
     @classmethod
-    def on_one_machine(cls, choice: Choice) -> "Mirrored":
+    def on_one_machine(cls, choice: DeviceChoice) -> "Mirrored":
         devices = tf.config.list_logical_devices("GPU" if choice.gpus else "CPU")
         algorithms = {
             "nccl": tf.distribute.NcclAllReduce,
@@ -91,7 +91,7 @@ class Mirrored(Synchronous):
         return cls(tf.distribute.MirroredStrategy([device.name for device in devices], reduction))
 
     @classmethod
-    def across_workers(cls, choice: Choice, layout: Layout) -> "Mirrored":
+    def across_workers(cls, choice: DeviceChoice, layout: Layout) -> "Mirrored":
         """Returns the replicas of a multi-worker cluster.
 
         Collectives get no timeout, because only the heartbeats can tell a long evaluation from a stall.

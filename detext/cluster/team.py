@@ -48,7 +48,7 @@ class Team:
 
     def __enter__(self) -> "Team":
         if not self.is_alone:
-            self._folder.post(self.layout.title(self.layout.me), self._own)
+            self._folder.post(self.layout.file_name(self.layout.me), self._own)
             self._thread.start()
         return self
 
@@ -115,7 +115,7 @@ class Team:
         return result
 
     @contextlib.contextmanager
-    def in_step_with_others(self, what: str, can_be_slow: bool = False) -> Iterator[None]:
+    def synchronizing(self, what: str, can_be_slow: bool = False) -> Iterator[None]:
         """Wraps a call that needs the other tasks, and turns a lost connection into a `PeerError`.
 
         Unless it `can_be_slow`, a call that lasts too long counts as a stall. `what` names it in errors.
@@ -135,7 +135,7 @@ class Team:
         finally:
             self._waiting_for = self._stuck_since = None
 
-    def finishing_first(self) -> contextlib.AbstractContextManager[Any]:
+    def while_saving(self) -> contextlib.AbstractContextManager[Any]:
         """Returns a lock to hold during a save, so that another task's failure does not cut it short."""
         return self._saving
 
@@ -167,7 +167,7 @@ class Team:
         # The chief also accepts an evaluator that its TF_CONFIG does not list.
         watched = self._expected | {EVALUATOR} if layout.is_chief else self._expected
         heartbeats = {
-            task: heartbeat for task in watched if (heartbeat := self._folder.read(layout.title(task)))
+            task: heartbeat for task in watched if (heartbeat := self._folder.read(layout.file_name(task)))
         }
         with self._changed:
             for task, heartbeat in heartbeats.items():
@@ -227,7 +227,7 @@ class Team:
     def _post(self) -> None:
         with self._posting, contextlib.suppress(DetextError):  # A lasting error is silence to the others.
             self._own.count += 1
-            self._folder.post(self.layout.title(self.layout.me), self._own)
+            self._folder.post(self.layout.file_name(self.layout.me), self._own)
 
 
 def _is_lost_contact(error: Exception) -> bool:

@@ -90,16 +90,16 @@ class Deep(Layer):
         self.doc_projection = _projection(doc.size, width, rng) if args.add_doc_projection else None
         self.user_projection = _projection(user.size, width, rng) if args.add_user_projection else None
         shape = Shape(
-            asking=(1 if self.user_projection else user.size) + query.size,
+            context=(1 if self.user_projection else user.size) + query.size,
             docs=1 if self.doc_projection else doc.size,
             width=width,
             text_pairs=len(schema.list_text) * len(schema.doc_text),
         )
         names = [name for name in args.emb_sim_func if name in INTERACTIONS]
-        self._interactions = tuple(names) if shape.asking and shape.docs else ()
+        self._interactions = tuple(names) if shape.context and shape.docs else ()
         self._reads_tokens = any(INTERACTIONS[name].on_tokens for name in self._interactions)
         interacting = sum(INTERACTIONS[name].width(shape) for name in self._interactions)
-        self.width = width * self._is_cross + (interacting or (shape.asking + shape.docs) * width)
+        self.width = width * self._is_cross + (interacting or (shape.context + shape.docs) * width)
 
     def named_weights(self) -> dict[str, Any]:
         return {
@@ -182,11 +182,11 @@ class Deep(Layer):
             return [vectors[key] for group in groups for key in group.token_keys if self._reads_tokens]
 
         docs = fields_of(doc, self.doc_projection)
-        asking = fields_of(user, self.user_projection) + fields_of(query, None)
+        context = fields_of(user, self.user_projection) + fields_of(query, None)
         if not self._interactions:
-            return docs + [tf.gather(field, lists) for field in asking]
+            return docs + [tf.gather(field, lists) for field in context]
         sides = Sides(
-            tf.gather(tf.stack(asking, 1), lists),
+            tf.gather(tf.stack(context, 1), lists),
             tf.stack(docs, 1),
             tokens_of(user, query),
             tokens_of(doc),

@@ -1,8 +1,8 @@
 """Interactions: features that compare the query and user fields with the document fields.
 
-In the shapes, a batch has B lists and N documents, and D is the width of a vector. There are U "asking"
-fields (the user's, then the query) and F document fields. P is the number of pairs of an asking text field
-and a document text field. In the formulas, q is an asking field's vector and d a document field's.
+In the shapes, a batch has B lists and N documents, and D is the width of a vector. There are U "context"
+fields (the user's, then the query) and F document fields. P is the number of pairs of a context text field
+and a document text field. In the formulas, q is a context field's vector and d a document field's.
 """
 
 import itertools
@@ -20,12 +20,12 @@ _KERNEL_FACTORS = tuple(-0.5 / width**2 for width in (0.001, *[0.1] * 10))
 
 
 class Sides(NamedTuple):
-    """The vectors that an interaction compares: those of the asking fields and of the document fields."""
+    """The vectors that an interaction compares: those of the context fields and of the document fields."""
 
-    asking: tf.Tensor  # [N, U, D], repeated for each document.
+    context: tf.Tensor  # [N, U, D], repeated for each document.
     docs: tf.Tensor  # [N, F, D]
     # The token vectors of each text field, at unit length. The last channel is 1, or 0 for padding.
-    asking_tokens: list[tf.Tensor]  # Each [B, longest, D + 1].
+    context_tokens: list[tf.Tensor]  # Each [B, longest, D + 1].
     doc_tokens: list[tf.Tensor]  # Each [N, longest, D + 1].
     lists: tf.Tensor  # [N]: the list that each document belongs to.
 
@@ -33,7 +33,7 @@ class Sides(NamedTuple):
 class Shape(NamedTuple):
     """The sizes from which an interaction works out the width of its output."""
 
-    asking: int  # U, the number of user and query fields.
+    context: int  # U, the number of user and query fields.
     docs: int  # F, the number of document fields.
     width: int  # D, the width of a vector.
     text_pairs: int  # P, the number of pairs of text fields.
@@ -54,37 +54,37 @@ def interaction(
     return lambda compute: Interaction(compute, width, on_tokens)
 
 
-@interaction(width=lambda shape: shape.asking * shape.docs)
+@interaction(width=lambda shape: shape.context * shape.docs)
 def inner(sides: Sides) -> tf.Tensor:
     """Returns the cosine q·d / (‖q‖ ‖d‖) of each pair of fields, [N, U × F]."""
     return flatten(
-        tf.reduce_sum(tf.multiply(*_paired(unit_length(sides.asking), unit_length(sides.docs))), -1)
+        tf.reduce_sum(tf.multiply(*_paired(unit_length(sides.context), unit_length(sides.docs))), -1)
     )
 
 
-@interaction(width=lambda shape: shape.asking * shape.docs * shape.width)
+@interaction(width=lambda shape: shape.context * shape.docs * shape.width)
 def hadamard(sides: Sides) -> tf.Tensor:
     """Returns the element-wise product q ⊙ d of each pair of fields, [N, U × F × D]."""
-    return flatten(tf.multiply(*_paired(sides.asking, sides.docs)))
+    return flatten(tf.multiply(*_paired(sides.context, sides.docs)))
 
 
-@interaction(width=lambda shape: shape.asking * shape.docs * shape.width)
+@interaction(width=lambda shape: shape.context * shape.docs * shape.width)
 def diff(sides: Sides) -> tf.Tensor:
     """Returns the difference q − d of each pair of fields, [N, U × F × D]."""
-    return flatten(tf.subtract(*_paired(sides.asking, sides.docs)))
+    return flatten(tf.subtract(*_paired(sides.context, sides.docs)))
 
 
-@interaction(width=lambda shape: (shape.asking + shape.docs) * shape.width)
+@interaction(width=lambda shape: (shape.context + shape.docs) * shape.width)
 def concat(sides: Sides) -> tf.Tensor:
-    """Returns the concatenation of the document's vectors and then the asking ones, [N, (F + U) × D]."""
-    return flatten(tf.concat([sides.docs, sides.asking], 1))
+    """Returns the concatenation of the document's vectors and then the context ones, [N, (F + U) × D]."""
+    return flatten(tf.concat([sides.docs, sides.context], 1))
 
 
 @interaction(width=lambda shape: shape.text_pairs, on_tokens=True)
 def maxsim(sides: Sides) -> tf.Tensor:
     """Returns the late-interaction (MaxSim) score of each pair of text fields, [N, P].
 
-    It is meanᵢ maxⱼ cos(qᵢ, dⱼ), over the asking tokens i and the document tokens j; 0 if a text is empty.
+    It is meanᵢ maxⱼ cos(qᵢ, dⱼ), over the context tokens i and the document tokens j; 0 if a text is empty.
     """
 
     def best(cosines: Packed) -> tf.Tensor:
@@ -99,7 +99,7 @@ def knrm(sides: Sides) -> tf.Tensor:
     """Returns K-NRM's kernel pooling of each pair of text fields, [N, P × 11].
 
     Each of the 11 kernels (μ, σ) softly counts the matches whose cosine is near μ. Its feature is
-    meanᵢ log(1 + Σⱼ exp(−(cos(qᵢ, dⱼ) − μ)² / 2σ²)), over the asking tokens i and the document tokens j.
+    meanᵢ log(1 + Σⱼ exp(−(cos(qᵢ, dⱼ) − μ)² / 2σ²)), over the context tokens i and the document tokens j.
     """
 
     def soft_counts(cosines: Packed) -> tf.Tensor:
@@ -109,26 +109,26 @@ def knrm(sides: Sides) -> tf.Tensor:
     return _over_token_pairs(sides, soft_counts)
 
 
-def _paired(asking: tf.Tensor, docs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _paired(context: tf.Tensor, docs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the sides as [N, U, 1, D] and [N, 1, F, D], which broadcast to every pair of fields.
 
     Indexing with None would have a slower gradient.
     """
-    return tf.expand_dims(asking, 2), tf.expand_dims(docs, 1)
+    return tf.expand_dims(context, 2), tf.expand_dims(docs, 1)
 
 
 def _over_token_pairs(sides: Sides, pool: Callable[[Packed], tf.Tensor]) -> tf.Tensor:
     """Returns K pooled features of the token cosines of each pair of text fields, [N, P × K].
 
-    `pool` gets one sequence for each asking token and document, of the cosines with the document's tokens,
-    and returns [sequences, K]. The result is the mean over the asking tokens.
+    `pool` gets one sequence for each context token and document, of the cosines with the document's tokens,
+    and returns [sequences, K]. The result is the mean over the context tokens.
     """
     pooled = []
-    for asking, doc in itertools.product(sides.asking_tokens, sides.doc_tokens):
+    for context, doc in itertools.product(sides.context_tokens, sides.doc_tokens):
         # The last channel adds 1 to the cosine of two tokens.
-        raised = tf.matmul(tf.gather(asking, sides.lists), doc, transpose_b=True)  # [N, asking, doc tokens]
+        raised = tf.matmul(tf.gather(context, sides.lists), doc, transpose_b=True)  # [N, context, doc tokens]
         shape = tf.shape(raised)
-        tokens = _index_ranges(tf.range(shape[0]) * shape[1], tf.gather(_lengths(asking), sides.lists))
+        tokens = _index_ranges(tf.range(shape[0]) * shape[1], tf.gather(_lengths(context), sides.lists))
         pairs = _index_ranges(tokens.values * shape[2], tf.gather(_lengths(doc), tokens.rows))
         cosines = pairs.with_values(tf.gather(tf.reshape(raised, [-1]), pairs.values) - 1)
         pooled.append(tokens.with_values(pool(cosines)).means())

@@ -117,7 +117,7 @@ class Ranker(Layer):
         """Returns the chance of being examined at each position from 0, learned or given; else None."""
         return self.position_bias.chances() if self.position_bias else self._propensities
 
-    def chances_of(self, targets: Targets) -> tf.Tensor | None:
+    def propensities_of(self, targets: Targets) -> tf.Tensor | None:
         """Returns the chance that each document was examined, [N]; None for data that is not clicks."""
         curve = self.examination()
         if curve is None:

@@ -14,7 +14,7 @@ from detext.args.groups import BINARY, MULTICLASS
 class Decisions:
     """A classifier's predictions on a data set, beside the true labels.
 
-    `truth` and `chosen` are bool [n, C], and `evidence` [n, C] has the scores that AUC ranks by. A binary
+    `truth` and `chosen` are bool [n, C], and `scores` [n, C] has the scores that AUC ranks by. A binary
     task has one column, for its positive class.
     """
 
@@ -25,9 +25,9 @@ class Decisions:
             classes = np.arange(logits.shape[1])
             self.truth, self.chosen = labels.reshape(-1, 1) == classes, logits.argmax(1)[:, None] == classes
             # In float32, confident rows would all round to a log-probability of 0, and tie.
-            self.evidence = logits - np.logaddexp.reduce(logits.astype(np.float64), 1, keepdims=True)
+            self.scores = logits - np.logaddexp.reduce(logits.astype(np.float64), 1, keepdims=True)
         else:
-            self.truth, self.chosen, self.evidence = labels.reshape(logits.shape) > 0, logits > 0, logits
+            self.truth, self.chosen, self.scores = labels.reshape(logits.shape) > 0, logits > 0, logits
 
     def counts(self, axis: int | None) -> tuple[Any, Any, Any]:
         """Returns TP, TP + FP and TP + FN: for each class with `axis` 0, or in all with None."""
@@ -68,7 +68,7 @@ def macro_f1(decisions: Decisions) -> float:
 
 def auc(decisions: Decisions) -> float:
     """Returns the mean one-against-the-rest ROC AUC, over the classes with both positives and negatives."""
-    areas = [roc_area(*column) for column in zip(decisions.evidence.T, decisions.truth.T, strict=True)]
+    areas = [roc_area(*column) for column in zip(decisions.scores.T, decisions.truth.T, strict=True)]
     return float(np.nanmean(areas)) if not np.isnan(areas).all() else np.nan
 
 
@@ -98,4 +98,4 @@ def roc_area(scores: np.ndarray, is_positive: np.ndarray) -> float:
 
 def _as_two_classes(binary: Decisions) -> Decisions:
     """Returns a binary task's decisions with a column for each class: negative, then positive."""
-    return Decisions(MULTICLASS, np.hstack([np.zeros_like(binary.evidence), binary.evidence]), binary.truth)
+    return Decisions(MULTICLASS, np.hstack([np.zeros_like(binary.scores), binary.scores]), binary.truth)

@@ -19,7 +19,7 @@ class Examination(NamedTuple):
     """The chances that positions are examined, from which clicks get their inverse-propensity weights."""
 
     curve: np.ndarray | None  # The chance at each position from 0; later positions share the last.
-    lowest: float  # Smaller chances are raised to this, which bounds the weights.
+    min_propensity: float  # Smaller chances are raised to this, which bounds the weights.
 
     def weights(self, signals: Mapping[str, np.ndarray]) -> np.ndarray | None:
         """Returns each document's weight, 1 / max(chance, lowest), as [N]; 1 where the chance is unknown.
@@ -32,7 +32,7 @@ class Examination(NamedTuple):
             chances = np.where(np.isnan(positions), np.nan, self.curve[places])
         if chances is None or np.isnan(chances).all():
             return None
-        return np.nan_to_num(1 / np.maximum(chances.astype(np.float64), self.lowest), nan=1.0)
+        return np.nan_to_num(1 / np.maximum(chances.astype(np.float64), self.min_propensity), nan=1.0)
 
 
 def click_metric(

@@ -71,8 +71,8 @@ def _as_examined(config: LossConfig, lists: Lists, chances: tf.Tensor) -> Lists:
     model, as a factor beside exp(score), so their log is added to the score.
     """
     if config.propensity_column_name or config.propensity_file:
-        boosts = 1 / tf.maximum(chances, config.min_propensity)
-        return lists._replace(boosts=tf.where(lists.labels > 0, boosts, 1.0))
+        click_weights = 1 / tf.maximum(chances, config.min_propensity)
+        return lists._replace(click_weights=tf.where(lists.labels > 0, click_weights, 1.0))
     return lists._replace(scores=lists.scores + tf.math.log(chances))
 
 

@@ -19,13 +19,15 @@ class Lists(NamedTuple):
     labels: tf.Tensor  # [N], 0 or more.
     lists: tf.Tensor  # [N] int32, ascending: the list that each document belongs to.
     weights: tf.Tensor  # [B]
-    boosts: tf.Tensor | float = 1.0  # [N]: a factor on the terms in which a document is the better one.
+    click_weights: tf.Tensor | float = (
+        1.0  # [N]: a factor on the terms in which a document is the better one.
+    )
 
     def doc_weights(self) -> tf.Tensor:
         """Returns each document's weight, [N]: its list's weight times its boost."""
-        return self.spread(self.weights) * self.boosts
+        return self.spread(self.weights) * self.click_weights
 
-    def log_shares(self, values: tf.Tensor) -> tf.Tensor:
+    def log_softmax(self, values: tf.Tensor) -> tf.Tensor:
         """Returns the log-softmax of `values` within each list: [N] → [N]."""
         shifted = values - tf.stop_gradient(self.maxima(values))
         return shifted - tf.math.log(self.spread(self.sums(tf.exp(shifted))))
@@ -91,7 +93,7 @@ def _pairs_won(batch: Lists) -> tf.Tensor:
 @ranking_loss(terms=_positives)
 def softmax(batch: Lists) -> Loss:
     """Returns the softmax cross-entropy: Σ w·y·(logsumexp(s) − s) / the number of documents with y > 0."""
-    surprise = -batch.log_shares(batch.scores)
+    surprise = -batch.log_softmax(batch.scores)
     return Loss(tf.reduce_sum(batch.doc_weights() * batch.labels * surprise), _count(batch.labels > 0))
 
 
@@ -138,7 +140,7 @@ def approx_ndcg(batch: Lists) -> Loss:
     ahead = tf.where(docs == others, 0.0, ahead)
     ranks = 1 + tf.math.unsorted_segment_sum(ahead, docs, tf.size(batch.scores))
     has_positive = batch.sums(batch.labels) > 0
-    ndcg = batch.sums(_normalized_gains(batch) * batch.boosts * _discount(ranks))
+    ndcg = batch.sums(_normalized_gains(batch) * batch.click_weights * _discount(ranks))
     return Loss(tf.reduce_sum(tf.where(has_positive, batch.weights * (1 - ndcg), 0.0)), _count(has_positive))
 
 

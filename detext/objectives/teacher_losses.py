@@ -11,8 +11,8 @@ from detext.objectives.ranking_losses import Lists
 
 def kl(batch: Lists, teacher: tf.Tensor) -> tf.Tensor:
     """Returns the Kullback-Leibler divergence KL(softmax(t) ‖ softmax(s)) of each list, [B]."""
-    wanted = batch.log_shares(teacher)
-    return batch.sums(tf.exp(wanted) * (wanted - batch.log_shares(batch.scores)))
+    wanted = batch.log_softmax(teacher)
+    return batch.sums(tf.exp(wanted) * (wanted - batch.log_softmax(batch.scores)))
 
 
 def margin_mse(batch: Lists, teacher: tf.Tensor) -> tf.Tensor:

@@ -38,7 +38,7 @@ def hold_out(
         raise DetextError(f"{source.origin} is too small to hold a dev set out of it. Give --dev_file.")
     threshold = hashes[max(1, round(len(hashes) * min(_SHARE, _MOST_HELD / source.count)))]
 
-    held = dataclasses.replace(source, keeps=lambda records: _hash(records, column, seed) < threshold)
+    held = dataclasses.replace(source, record_filter=lambda records: _hash(records, column, seed) < threshold)
     chunks = tf_data.iterate(tf_data.decoded(tf_data.in_order(held).batch(1024), held, tf.identity), source)
     shards = write_shards(
         (record for chunk in chunks for record in chunk.numpy()), tempfile.mkdtemp(dir=scratch)
@@ -49,7 +49,7 @@ def hold_out(
     train = dataclasses.replace(
         source,
         count=source.count - dev.count,
-        keeps=lambda records: _hash(records, column, seed) >= threshold,
+        record_filter=lambda records: _hash(records, column, seed) >= threshold,
     )
     return train, dev
 

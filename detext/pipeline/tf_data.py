@@ -23,7 +23,7 @@ _CHUNK = 256
 
 # Turns AutoGraph off for a function. Our graph code has no Python control flow on tensors, and AutoGraph
 # is slow to find that out.
-as_written = tf.autograph.experimental.do_not_convert
+without_autograph = tf.autograph.experimental.do_not_convert
 
 
 class Share(NamedTuple):
@@ -37,8 +37,8 @@ class Share(NamedTuple):
         """Returns the batches of the stream that this trainer takes."""
         if self.trainers == 1:
             return batches
-        is_mine = as_written(lambda index, batch: index // self.batches % self.trainers == self.rank)
-        return batches.enumerate().filter(is_mine).map(as_written(lambda index, batch: batch))
+        is_mine = without_autograph(lambda index, batch: index // self.batches % self.trainers == self.rank)
+        return batches.enumerate().filter(is_mine).map(without_autograph(lambda index, batch: batch))
 
 
 def in_order(source: Source) -> tf.data.Dataset:
@@ -80,7 +80,7 @@ def training_batches(source: Source, seed: int, seen: int, batch_size: int, shar
     # files unread for ever, so epochs run whole, and a resumed run reads its way back to its place.
     first_epoch, offset = divmod(seen, source.count) if source.is_exact else (0, seen)
     epochs = tf.data.Dataset.range(first_epoch, 1 << 62)
-    records = epochs.flat_map(as_written(lambda epoch: shuffled(source, seed, epoch))).skip(offset)
+    records = epochs.flat_map(without_autograph(lambda epoch: shuffled(source, seed, epoch))).skip(offset)
     return share.of(records.batch(batch_size))
 
 
@@ -119,15 +119,19 @@ def _shard_reader(source: Source) -> Callable[[tf.Tensor], tf.data.Dataset]:
         )
         return chunks.unbatch()
 
-    return as_written(read)
+    return without_autograph(read)
 
 
 def _kept(records: tf.data.Dataset, source: Source) -> tf.data.Dataset:
-    """Returns the records that pass the source's `keeps` filter, if it has one."""
-    keeps = source.keeps
+    """Returns the records that pass the source's `record_filter`, if it has one."""
+    keeps = source.record_filter
     if keeps is None:
         return records
-    return records.batch(_CHUNK).map(as_written(lambda chunk: tf.boolean_mask(chunk, keeps(chunk)))).unbatch()
+    return (
+        records.batch(_CHUNK)
+        .map(without_autograph(lambda chunk: tf.boolean_mask(chunk, keeps(chunk))))
+        .unbatch()
+    )
 
 
 def decoded(batches: tf.data.Dataset, source: Source, decode: Callable[..., Any]) -> tf.data.Dataset:
@@ -141,7 +145,7 @@ def decoded(batches: tf.data.Dataset, source: Source, decode: Callable[..., Any]
         *number, records = element
         return decode(*number, records if source.is_exact else verified(records, source.census.schema))
 
-    return batches.map(as_written(checked), num_parallel_calls=2, deterministic=True).prefetch(4)
+    return batches.map(without_autograph(checked), num_parallel_calls=2, deterministic=True).prefetch(4)
 
 
 def iterate(dataset: tf.data.Dataset, source: Source) -> Iterator[Any]:
@@ -161,7 +165,7 @@ def _find_bad_record(source: Source) -> None:
     tf.data finds the shard quickly, and then the slower `RecordReader` finds the record and explains.
     """
     for shard in source.shards:
-        if not _parses(dataclasses.replace(source, shards=[shard], is_exact=False, keeps=None)):
+        if not _parses(dataclasses.replace(source, shards=[shard], is_exact=False, record_filter=None)):
             reader = RecordReader(source.census.schema)
             odd = (
                 row.where

@@ -28,7 +28,7 @@ class Slice(NamedTuple):
     margin: float
 
 
-class Shown(NamedTuple):
+class RankedDocument(NamedTuple):
     """One document of a ranking that the report shows."""
 
     rank: int
@@ -42,7 +42,7 @@ class Example(NamedTuple):
     title: str
     model: float
     baseline: float
-    rankings: tuple[list[Shown], list[Shown]]
+    rankings: tuple[list[RankedDocument], list[RankedDocument]]
 
 
 @dataclasses.dataclass
@@ -159,7 +159,7 @@ class Comparison:
         )
         return Slice(name, len(lists), float(model.mean()), float(baseline.mean()), margin(model - baseline))
 
-    def _ranking(self, index: int, system: str) -> list[Shown]:
+    def _ranking(self, index: int, system: str) -> list[RankedDocument]:
         """Returns a list's top documents under `system`, and the best-labelled one. Ties fall at random."""
         evidence = self.evidence
         start = sum(evidence.sizes[:index])
@@ -169,7 +169,7 @@ class Comparison:
         shown = [
             (rank, doc) for rank, doc in enumerate(ranked, start=1) if rank <= _DOCUMENTS_SHOWN or doc == best
         ]
-        return [Shown(rank, evidence.documents[doc], evidence.labels[doc]) for rank, doc in shown]
+        return [RankedDocument(rank, evidence.documents[doc], evidence.labels[doc]) for rank, doc in shown]
 
 
 def compare(evidence: Evidence) -> Comparison:

@@ -76,7 +76,7 @@ class RemoteStore:
                 raise
             except Exception as error:  # The clients' errors have no common base.
                 cause = " ".join(str(error).split())[:300] or type(error).__name__
-                if not self.client.is_passing(error) or time.monotonic() + pause > deadline:
+                if not self.client.is_transient(error) or time.monotonic() + pause > deadline:
                     raise OSError(errno.EIO, cause) from error
                 if pause == 4 * _FIRST_PAUSE:  # Warn once, and only from the third failure.
                     log.warning(f"{self._path}: {cause}. Trying again.")

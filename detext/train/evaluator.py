@@ -42,7 +42,7 @@ class Evaluator:
         self._config, self._scorer, self._source = config, scorer, source
         self._replicas, self._team = replicas, team
         records = tf_data.in_order(source).batch(config.test_batch_size).take(config.num_eval_steps or -1)
-        is_mine = tf_data.as_written(lambda index, batch: index % replicas.trainers == replicas.rank)
+        is_mine = tf_data.without_autograph(lambda index, batch: index % replicas.trainers == replicas.rank)
         numbered = records.enumerate().filter(is_mine)
         self._batches = tf_data.decoded(numbered, source, lambda index, batch: (index, scorer.decode(batch)))
 
@@ -82,5 +82,5 @@ class Evaluator:
     def _gather(self, arrays: Arrays) -> list[Arrays]:
         if self._team is None:
             return [arrays]
-        with self._team.in_step_with_others("the other trainers to evaluate", can_be_slow=True):
+        with self._team.synchronizing("the other trainers to evaluate", can_be_slow=True):
             return self._replicas.gather(arrays)

@@ -17,7 +17,7 @@ from detext.train.context import Context
 from detext.train.evaluator import Evaluator, EvaluatorConfig
 from detext.train.model_selection import ModelSelection, SelectionConfig
 from detext.train.plan import Plan, PlanConfig, make_plan
-from detext.train.preparation.job import Job, begin, follow, prepare
+from detext.train.preparation.job import Job, load_job, prepare, start_run
 from detext.train.trainer import Trainer
 
 # An export pauses training for seconds, so a trainer exports a new best only this often, and at the end.
@@ -55,7 +55,7 @@ def _run_chief(args: DetextArg, context: Context) -> None:
     ranks = replicas.trainers if team.layout.mode == HOROVOD else 0
     config = narrow(job.args, PlanConfig, default_epochs=default_epochs(job.args, job.lists))
     plan = make_plan(config, job.lists, replicas.count, job.position, ranks)
-    begin(job, plan, run, args.command(), is_shared=replicas.trainers > 1)
+    start_run(job, plan, run, args.command(), is_shared=replicas.trainers > 1)
     has_evaluator = team.has_joined(EVALUATOR)
     context.run_log.open({"logging.txt": True} | ({} if has_evaluator else {"eval_log.txt": False}))
     team.note(
@@ -71,7 +71,7 @@ def _run_chief(args: DetextArg, context: Context) -> None:
 
 def _run_worker(args: DetextArg, context: Context) -> None:
     start = _await_start(context)
-    job = follow(args, context.run, context.scratch, context.run.checkpoints.load(start["step"]))
+    job = load_job(args, context.run, context.scratch, context.run.checkpoints.load(start["step"]))
     if job.lists != start["lists"]:
         raise DetextError(
             f"--train_file has {job.lists:,} records here, and {start['lists']:,} on the chief."
@@ -105,7 +105,7 @@ def _run_evaluator(args: DetextArg, context: Context) -> None:
         return
     context.run_log.open({"eval_log.txt": True})
     selection = _model_selection(
-        follow(args, run, context.scratch), Plan(**start["plan"]), context, export_seconds=0
+        load_job(args, run, context.scratch), Plan(**start["plan"]), context, export_seconds=0
     )
     for step in _saved_steps(context, after=selection.best.step if selection.best else -1):
         _evaluate_checkpoint(selection, step, context)

@@ -10,7 +10,7 @@ from detext.cluster.signals import Signals
 from detext.cluster.team import Team
 from detext.runtime import using_tensorflow
 from detext.train.result import RunResult, read_result
-from detext.train.run_directory import SIGNALS, RunDirectory
+from detext.train.run_directory import HEARTBEATS, RunDirectory
 
 
 def run_detext(args: DetextArg) -> RunResult:
@@ -23,8 +23,8 @@ def run_detext(args: DetextArg) -> RunResult:
     run.check_is_ours(will_clear=layout.is_chief and not args.resume_training)
     with (
         Signals().handled() as signals,
-        run.claimed(layout.title(layout.me)),
-        Team(layout, HeartbeatFolder(run.join(SIGNALS)), args.cluster_timeout) as team,
+        run.claimed(layout.file_name(layout.me)),
+        Team(layout, HeartbeatFolder(run.join(HEARTBEATS)), args.cluster_timeout) as team,
         using_tensorflow(args.verbose),
         tempfile.TemporaryDirectory(prefix="detext-") as scratch,
     ):

@@ -15,7 +15,7 @@ from detext.runtime import yarn_application
 from detext.train.checkpoints import CheckpointManager
 from detext.version import VERSION
 
-SIGNALS = ".detext"
+HEARTBEATS = ".detext"
 METRICS, REPORT, EVIDENCE = "metrics.json", "report.html", "evidence.json.gz"
 TEACHER_SCORES = "checkpoints/teacher.safetensors"
 
@@ -60,7 +60,7 @@ class RunDirectory:
         if storage.is_file(self.path):
             raise DetextError(f"--out_dir {self.path} is a file. Name a new or empty folder.")
         entries = [
-            entry for entry in storage.children(self.path) if entry.name not in (SIGNALS, *_LEFT_BY_OTHERS)
+            entry for entry in storage.children(self.path) if entry.name not in (HEARTBEATS, *_LEFT_BY_OTHERS)
         ]
         foreign = next((entry.name for entry in entries if entry.name not in _UNFINISHED_HPARAMS), None)
         if foreign and self.hparams():
@@ -76,7 +76,7 @@ class RunDirectory:
         """Holds the lock of the task `title`, so that a second run is refused while this one is alive."""
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(storage.lock(self.join(SIGNALS, f"{title}.lock")))
+                stack.enter_context(storage.lock(self.join(HEARTBEATS, f"{title}.lock")))
             except storage.Locked:
                 raise DetextError(
                     f"Another run is alive in --out_dir {self.path}. Stop it, or name another folder."

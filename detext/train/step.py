@@ -127,7 +127,7 @@ class Step:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(variables)
             outputs = self._model(batch.features, dropout=Dropout(seed))
-            loss = batch_loss(self._config.loss, outputs, batch, self._model.chances_of(batch.targets))
+            loss = batch_loss(self._config.loss, outputs, batch, self._model.propensities_of(batch.targets))
         parts = Parts({_TOTALS: tf.concat([[loss.total, loss.count], stop], 0)}, {})
         for key, gradient in enumerate(tape.gradient(loss.total, variables)):
             if isinstance(gradient, tf.IndexedSlices):

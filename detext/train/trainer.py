@@ -39,7 +39,7 @@ class Trainer:
         """`selection` is None when a separate evaluator task evaluates the checkpoints."""
         self._job, self._plan, self._selection = job, plan, selection
         self._context, self._team, self._replicas = context, context.team, context.replicas
-        with self._team.in_step_with_others("the model to be built", can_be_slow=True):
+        with self._team.synchronizing("the model to be built", can_be_slow=True):
             with self._replicas.scope():
                 model = Ranker(job.scorer.spec, job.args.precision, self._replicas.table_parts)
             self._step = Step(_step_config(job), model, self._replicas, job.scorer.batch_spec)
@@ -100,7 +100,7 @@ class Trainer:
             bool(team.heard(EVALUATOR, "is_out_of_patience")),
         )
         # The first step is slow: it compiles, and reads the data up to the position that the run resumes at.
-        with team.in_step_with_others(f"step {step + 1:,}", can_be_slow=step == self._job.start.step):
+        with team.synchronizing(f"step {step + 1:,}", can_be_slow=step == self._job.start.step):
             start = time.perf_counter()
             own = list(itertools.islice(batches, self._step.batches))
             waited = time.perf_counter() - start
@@ -122,7 +122,7 @@ class Trainer:
 
     def _drain(self) -> None:
         is_early = self.position.step - self._job.start.step <= 100  # Each worker compiles its first step.
-        with self._team.in_step_with_others("the steps that are running", can_be_slow=is_early):
+        with self._team.synchronizing("the steps that are running", can_be_slow=is_early):
             self._account(self._step.drain())
 
     def _report(self) -> None:
@@ -140,13 +140,13 @@ class Trainer:
 
     def _save(self) -> None:
         self._drain()
-        with self.meter.paused(), self._team.in_step_with_others("a checkpoint", can_be_slow=True):
+        with self.meter.paused(), self._team.synchronizing("a checkpoint", can_be_slow=True):
             if self._replicas.rank == 0:
                 state = weights.read(self._step.variables | self._step.optimizer.state())
                 if not all(np.isfinite(values).all() for values in state.values()):
                     raise self._diverged()
                 metadata = {"lists": self.position.lists, "lists_per_second": self.meter.overall_rate}
-                with self._team.finishing_first():
+                with self._team.while_saving():
                     self._context.run.checkpoints.save(Checkpoint(self.position.step, state, metadata))
             self._replicas.gather({})  # No trainer goes on, or leaves, before the state is safe.
 
@@ -161,7 +161,7 @@ class Trainer:
             return
         with self.meter.paused(), self._context.signals.held(False):
             if selection.best is None or selection.best.step < step:
-                with self._team.in_step_with_others("the weights", can_be_slow=True):
+                with self._team.synchronizing("the weights", can_be_slow=True):
                     current = weights.read(self._step.variables)
                 selection.consider(step, current)
         self._is_out_of_patience = selection.is_out_of_patience(step)

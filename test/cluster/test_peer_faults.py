@@ -123,7 +123,7 @@ with Team(find_layout(ClusterArgs()), HeartbeatFolder(sys.argv[1]), timeout=3) a
         os._exit(9)
     if sys.argv[2] == "working alone":
         time.sleep(60)
-    with team.in_step_with_others("step 7", can_be_slow=sys.argv[2] == "evaluating"):
+    with team.synchronizing("step 7", can_be_slow=sys.argv[2] == "evaluating"):
         if sys.argv[2] == "freezing":
             time.sleep(0.3)
             os.kill(os.getpid(), signal.SIGSTOP)

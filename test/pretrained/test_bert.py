@@ -15,7 +15,7 @@ import safetensors.numpy
 
 from detext import DetextError, load_model
 from detext.export.saved_model import load_scorer
-from detext.model import weights
+from detext.spec.weights import ENCODER
 from detext.model.layers import Dropout
 from detext.pretrained.hub import HubModel
 from test.model.building import Built, all_pairs, unit
@@ -160,7 +160,7 @@ def test_a_rate_of_zero_freezes_bert_alone(tmp_path):
     run = train(tmp_path / "run", ftr_ext="bert", bert_hub_url=TINY_BERT, lr_bert=0, weight_decay=0.5, l2=0.1)
     before = weights.read(pretrained(tmp_path, TINY_BERT).variables)
     after = weights.read(load_scorer(run.out_dir).variables)
-    in_bert = [name for name in after if name.startswith(weights.ENCODER)]
+    in_bert = [name for name in after if name.startswith(ENCODER)]
     assert len(in_bert) == 39
     assert all(np.array_equal(before[name], after[name]) for name in in_bert)
     assert after["heads/0/last/kernel"].any()

@@ -17,7 +17,7 @@ class Reading:
 
     args: DataArgs
     takes_all: bool = True  # Otherwise a format may leave out the columns that no flag names.
-    said: set[str] = dataclasses.field(default_factory=set)  # Warnings given in any pass over this input.
+    warned: set[str] = dataclasses.field(default_factory=set)  # Warnings given in any pass over this input.
     bad_rows: int = 0
     errors: list[str] = dataclasses.field(default_factory=list)
 
@@ -56,8 +56,8 @@ class Reading:
 
     def warn(self, message: str) -> None:
         """Logs a warning, once for each input."""
-        if message not in self.said:
-            self.said.add(message)
+        if message not in self.warned:
+            self.warned.add(message)
             log.warning(message)
 
     def report(self, origin: str) -> None:

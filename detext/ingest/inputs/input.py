@@ -28,7 +28,7 @@ class Input:
     files: list[storage.File]
     table: InMemory | None = None
     parts: collection.Collection | None = None  # Set where `files` are qrels or a run.
-    said: set[str] = dataclasses.field(default_factory=set)  # The warnings that were already logged.
+    warned: set[str] = dataclasses.field(default_factory=set)  # The warnings that were already logged.
 
     @classmethod
     def of(cls, data: str, flag: str, args: DataArgs) -> "Input":
@@ -63,7 +63,7 @@ class Input:
 
     def reading(self, takes_all: bool = True) -> Reading:
         """Starts a new pass. Without `takes_all`, a format may skip the columns that no flag names."""
-        return Reading(self.args, takes_all, self.said)
+        return Reading(self.args, takes_all, self.warned)
 
     def open(self, reading: Reading) -> tuple[Iterator[Row], bool]:
         """Returns the rows in file order, and whether they were expanded from triples.

@@ -39,7 +39,7 @@ def read_records(data: Input, schema: Schema, labelled: bool = True) -> Iterator
         records = _one_for_each_row(rows, reader, reading)
     if were_triples:
         records = (_without_repeats(record, schema) for record in records)
-    count = mining.negatives_for(data.args)
+    count = mining.negatives_per_list(data.args)
     if count and reader.is_labelled and mining.can_mine(schema) and (is_judged or not data.parts):
         records = mining.with_negatives(records, schema, count, lambda: _corpus(data, schema), is_judged)
     is_empty = True
@@ -97,7 +97,7 @@ def _without_repeats(record: Record, schema: Schema) -> Record:
     return dataclasses.replace(record.take(list(kept.values()), schema), rows=None)
 
 
-def _corpus(data: Input, schema: Schema) -> mining.Corpus:
+def _corpus(data: Input, schema: Schema) -> mining.KeyedDocuments:
     """Yields the key and the text columns of each corpus document, from which negatives are mined."""
     files = data.parts.corpus if data.parts else collection.named(data.args, "corpus")
     reading = data.reading()

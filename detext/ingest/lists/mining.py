@@ -16,10 +16,10 @@ from detext.spec.schema import TEACHER_SCORE, Schema
 from detext.text.plain_words import plain_words
 
 Document = tuple[bytes, ...]  # A document's text columns.
-Corpus = Iterable[tuple[Any, Document]]
+KeyedDocuments = Iterable[tuple[Any, Document]]
 
 
-def negatives_for(args: DataArgs) -> int:
+def negatives_per_list(args: DataArgs) -> int:
     """Returns the number of negatives to mine for each list: --num_negatives, or 15."""
     return 15 if args.num_negatives is None else args.num_negatives
 
@@ -31,7 +31,11 @@ def can_mine(schema: Schema) -> bool:
 
 
 def with_negatives(
-    records: Iterable[Record], schema: Schema, count: int, corpus: Callable[[], Corpus], is_judged: bool
+    records: Iterable[Record],
+    schema: Schema,
+    count: int,
+    corpus: Callable[[], KeyedDocuments],
+    is_judged: bool,
 ) -> Iterator[Record]:
     """Yields the lists, each with `count` negatives added if all labels are the same positive number.
 
@@ -53,7 +57,7 @@ def with_negatives(
         yield miner.completed(record, count) if record.columns[schema.label].min() > 0 else record
 
 
-def _documents_in(records: list[Record], schema: Schema) -> Corpus:
+def _documents_in(records: list[Record], schema: Schema) -> KeyedDocuments:
     for record in records:
         yield from zip(
             record.doc_keys or [None] * record.size, record.documents(schema.doc_text), strict=True
@@ -68,7 +72,7 @@ def _identity(texts: Iterable[bytes]) -> str:
 class _Miner:
     """A BM25 index of the corpus's distinct documents, which finds negatives for a query."""
 
-    def __init__(self, corpus: Corpus, records: list[Record], schema: Schema) -> None:
+    def __init__(self, corpus: KeyedDocuments, records: list[Record], schema: Schema) -> None:
         import bm25s  # Slow to import, and most data has negatives.
 
         self._schema = schema

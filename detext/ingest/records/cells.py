@@ -144,7 +144,7 @@ def _number(text: str, has_decimal_commas: bool) -> float:
     return float(english.replace(",", "."))
 
 
-def known_numbers(row: Row, column: str, value: Any) -> np.ndarray:
+def required_numbers(row: Row, column: str, value: Any) -> np.ndarray:
     """Returns `value` as float32 [n], and refuses NaN and null."""
     array = numbers(row, column, value).ravel()
     if np.isnan(array).any():

@@ -31,7 +31,7 @@ def classes_in(row: Row, column: str, task: str) -> set[str] | int:
         return {_class_name(row, column, value) for value in values}
     if task == MULTILABEL:
         return len(values)
-    return int(cells.known_numbers(row, column, values).max(initial=0)) + 1
+    return int(cells.required_numbers(row, column, values).max(initial=0)) + 1
 
 
 def find_classes(rows: Iterable[tuple[Row, set[str] | int]], column: str, task: str) -> tuple[list[str], int]:
@@ -112,7 +112,7 @@ class LabelReader:
         if self._schema.label_map or self._schema.absent_label is not None:
             values = [self._mapped(row, value) for value in cells.items(row, self._column)]
         try:
-            grades = cells.known_numbers(row, self._column, values)
+            grades = cells.required_numbers(row, self._column, values)
         except DetextError:
             for word in filter(cells.is_word, cells.items(row, self._column)):
                 if self._mapped(row, word) is word:
@@ -138,7 +138,7 @@ class LabelReader:
         value = cells.single(row, self._column)
         if self._index_of:
             return np.array([self._index(row, value)], np.float32)
-        index = cells.known_numbers(row, self._column, value)
+        index = cells.required_numbers(row, self._column, value)
         if index.size != 1 or index[0] % 1 or not 0 <= index[0] < classes:
             problem = f"{brief(value)} is not a class from 0 to {classes - 1}."
             raise row.error(self._column, f"{problem} Mend it, or check --task_type and --num_classes.")
@@ -150,7 +150,7 @@ class LabelReader:
             hot = np.zeros(self._schema.num_classes, np.float32)
             hot[[self._index(row, value) for value in values]] = 1
             return hot
-        hot = cells.known_numbers(row, self._column, values)
+        hot = cells.required_numbers(row, self._column, values)
         if hot.size != self._schema.num_classes or not np.isin(hot, (0, 1)).all():
             wanted = f"class names, or {self._schema.num_classes} values that are 0 or 1"
             raise row.error(self._column, f"it needs {wanted}, and has {brief(values)}.")

@@ -98,7 +98,7 @@ class RecordReader:
         if not self.schema.query and row.values.get(UNREAD_QUERY):
             notes[UNREAD_QUERY] = [cells.text(row, UNREAD_QUERY, cells.items(row, UNREAD_QUERY)[0])]
         if UNRETRIEVED in row.values:
-            notes[UNRETRIEVED] = cells.known_numbers(row, UNRETRIEVED, row.values[UNRETRIEVED])
+            notes[UNRETRIEVED] = cells.required_numbers(row, UNRETRIEVED, row.values[UNRETRIEVED])
         return notes
 
     def _keys(self, row: Row, size: int) -> tuple[Any, list[Any] | None]:
@@ -156,7 +156,7 @@ class RecordReader:
 
     def _weight(self, row: Row) -> np.ndarray:
         column = self.schema.weight
-        weight = cells.known_numbers(row, column, cells.single(row, column))
+        weight = cells.required_numbers(row, column, cells.single(row, column))
         if weight.size != 1 or weight[0] < 0:
             raise row.error(column, f"it needs one number that is 0 or more, and has {weight}.")
         return weight

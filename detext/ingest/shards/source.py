@@ -37,7 +37,7 @@ class Source:
     is_exact: bool  # Otherwise `count` and `census` come from a sample.
     census: Census
     # A filter that runs in the graph: it maps serialized records [n] to whether each is kept, bool [n].
-    keeps: Callable[[Any], Any] | None = None
+    record_filter: Callable[[Any], Any] | None = None
     remote: RemoteShards | None = None  # The reader of the shards; None if all are local.
 
     def fingerprint(self) -> str:
@@ -74,7 +74,7 @@ def _in_place(data: Input, schema: Schema, scratch: str) -> Source | None:
         if not record.is_stored_as(row):
             return None
         census.add(record)
-    if census.has_only_positives and mining.negatives_for(data.args) and mining.can_mine(schema):
+    if census.has_only_positives and mining.negatives_per_list(data.args) and mining.can_mine(schema):
         return None
     count = sample.estimated_records() if sample else census.records
     is_remote = any(storage.is_remote(shard.path) for shard in shards)
@@ -94,7 +94,7 @@ def _converted(data: Input, schema: Schema, folder: str) -> Source:
         census = Census(schema)
         write_shards(_counted(data, census), folder)
         if key and key == _cache_key(data, schema):  # The files did not change meanwhile.
-            cache.keep(key, folder, {"census": census.counts(), "warnings": sorted(data.said)})
+            cache.keep(key, folder, {"census": census.counts(), "warnings": sorted(data.warned)})
     return Source(data.origin, storage.children(folder), "", census.records, True, census)
 
 

@@ -25,7 +25,7 @@ class _Group(NamedTuple):
     bias: tf.Tensor  # [count, 1, 1, longest]: added to the attention logits to hide the padding.
 
 
-class Grid:
+class AttentionLayout:
     """The padded layout in which a batch of packed texts runs self-attention.
 
     It maps each head of each token to a slot in its group's [count, heads, longest] block, and back.

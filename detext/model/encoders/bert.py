@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detext.model.encoders.attention import Grid
+from detext.model.encoders.attention import AttentionLayout
 from detext.model.encoders.encoder import Encoded, Encoder, EncoderConfig
 from detext.model.encoders.precision import compute_type
 from detext.model.layers import Dense, Dropout, Layer, Rng, Table, normal, weight
@@ -105,7 +105,9 @@ class Block(Layer):
             "output_norm": self.output_norm,
         }
 
-    def call(self, states: tf.Tensor, *, grid: Grid, first_only: bool, dropout: Dropout) -> tf.Tensor:
+    def call(
+        self, states: tf.Tensor, *, grid: AttentionLayout, first_only: bool, dropout: Dropout
+    ) -> tf.Tensor:
         """Returns the tokens' next states, [T, D], or with `first_only` each text's first token's, [n, D]."""
         spec, inputs = self._spec, tf.cast(states, self._compute)
         keys, values = self.key(inputs), self.value(inputs)
@@ -171,7 +173,7 @@ class Bert(Encoder):
         if self.sides is not None:
             states += self.sides(tf.minimum(sides, self._spec.sides - 1))
         states = dropout(self.norm(states, is_training=dropout.is_training), self._spec.hidden_dropout)
-        grid = Grid(texts, self._spec.heads)
+        grid = AttentionLayout(texts, self._spec.heads)
         *lower, top = self.blocks
         for block in lower:
             states = block(states, grid=grid, first_only=False, dropout=dropout)

@@ -45,7 +45,7 @@ class Client(Protocol):
     def remove(self, key: str) -> None:
         """Removes a file, or a folder with its content."""
 
-    def is_passing(self, error: Exception) -> bool:
+    def is_transient(self, error: Exception) -> bool:
         """Whether the error is transient, so that the same call may succeed later."""
 
 

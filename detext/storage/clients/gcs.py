@@ -57,7 +57,7 @@ class Gcs:
         names = [blob.name for blob in self._bucket.list_blobs(prefix=f"{key}/")]
         self._bucket.delete_blobs([*names, key], on_error=lambda absent: None)
 
-    def is_passing(self, error: Exception) -> bool:
+    def is_transient(self, error: Exception) -> bool:
         return isinstance(error, _PASSING)
 
 

@@ -54,7 +54,7 @@ class HdfsCommand:
     def remove(self, key: str) -> None:
         _dfs("-rm", "-r", "-f", "-skipTrash", self._pattern(key))
 
-    def is_passing(self, error: Exception) -> bool:
+    def is_transient(self, error: Exception) -> bool:
         return isinstance(error, OSError) and not any(word in str(error) for word in _LASTING_WORDS)
 
     def _pattern(self, key: str) -> str:

@@ -75,7 +75,7 @@ class S3:
             ):
                 raise PermissionError(f"{refusal['Key']}: {refusal['Code']}")
 
-    def is_passing(self, error: Exception) -> bool:
+    def is_transient(self, error: Exception) -> bool:
         cause: BaseException | None = error
         while cause is not None:  # smart-open wraps botocore's errors in its own.
             if isinstance(cause, botocore.exceptions.ClientError):

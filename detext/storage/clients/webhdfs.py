@@ -64,7 +64,7 @@ class WebHdfs:
     def remove(self, key: str) -> None:
         self._call("DELETE", key, op="DELETE", recursive="true")
 
-    def is_passing(self, error: Exception) -> bool:
+    def is_transient(self, error: Exception) -> bool:
         if isinstance(error, smart_open.webhdfs.WebHdfsException):
             return (error.status_code or 0) >= 500 or any(word in error.msg for word in _PASSING_WORDS)
         return isinstance(error, requests.RequestException | urllib3.exceptions.HTTPError | ConnectionError)

@@ -84,7 +84,7 @@ def prepare(given: DetextArg, run: RunDirectory, scratch: str) -> Job:
     return job
 
 
-def begin(job: Job, plan: Plan, run: RunDirectory, command: str, is_shared: bool) -> None:
+def start_run(job: Job, plan: Plan, run: RunDirectory, command: str, is_shared: bool) -> None:
     """Clears `out_dir` or readies it for resuming, and writes `hparams` and the model spec.
 
     This is the run's first change to `out_dir`. With `is_shared`, it also saves a new run's starting
@@ -117,7 +117,7 @@ def begin(job: Job, plan: Plan, run: RunDirectory, command: str, is_shared: bool
         run.checkpoints.save(job.start)
 
 
-def follow(given: DetextArg, run: RunDirectory, scratch: str, start: Checkpoint | None = None) -> Job:
+def load_job(given: DetextArg, run: RunDirectory, scratch: str, start: Checkpoint | None = None) -> Job:
     """Returns the chief's job for another task, on its own paths to the data. An evaluator has no `start`."""
     spec = _stored_spec(run)
     args = spec.args.replace(**{flag: getattr(given, flag) for flag in _DATA_FLAGS})

@@ -76,7 +76,7 @@ class Teacher:
     def with_scores(self, source: Source, scratch: str) -> Source:
         """Returns a copy of `source`, written under `scratch`, whose records hold the teacher's scores."""
         shards = write_shards(self._scored_records(source), tempfile.mkdtemp(dir=scratch))
-        return dataclasses.replace(source, shards=shards, compression="", keeps=None, remote=None)
+        return dataclasses.replace(source, shards=shards, compression="", record_filter=None, remote=None)
 
     def words(self, source: Source) -> Vocabulary:
         """Returns the teacher's tokens, tokenizer and word embeddings, for --use_teacher_embeddings."""
