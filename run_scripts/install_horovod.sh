@@ -28,9 +28,13 @@ build_wheel() {
   export MAKEFLAGS
   python -m pip download -q --no-deps --no-build-isolation --no-binary horovod -d "$work" "horovod==$version"
   tar -xzf "$work/horovod-$version.tar.gz" -C "$work"
+  local sources=$work/horovod-$version
   # This file serves XLA on GPUs only, and includes headers that TensorFlow no longer ships.
-  : >"$work/horovod-$version/horovod/tensorflow/xla_mpi_ops.cc"
-  python -m pip wheel -q --no-deps --no-build-isolation -w "$work/wheels" "$work/horovod-$version"
+  : >"$sources/horovod/tensorflow/xla_mpi_ops.cc"
+  # The same code, sooner: no debug symbols, and only the copy of Gloo that TensorFlow's library links.
+  sed -i.orig "s/'RelWithDebInfo'/'Release'/" "$sources/setup.py"
+  sed -i.orig 's|add_subdirectory(third_party/gloo|& EXCLUDE_FROM_ALL|' "$sources/CMakeLists.txt"
+  python -m pip wheel -q --no-deps --no-build-isolation -w "$work/wheels" "$sources"
   mkdir -p "$DETEXT_TOOLS"
   mv "$work/wheels" "$wheels"
 }
