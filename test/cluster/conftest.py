@@ -1,14 +1,22 @@
+import contextlib
 import importlib.util
 
 import pytest
 
+from test.cluster.forks import Forks
 from test.cluster.harness import Tasks
 from test.support import missing
 
 
+@pytest.fixture(scope="session")
+def forks():
+    with contextlib.closing(Forks()) as started:
+        yield started
+
+
 @pytest.fixture
-def tasks(tmp_path_factory):
-    started = Tasks(tmp_path_factory.mktemp("logs"))
+def tasks(tmp_path_factory, forks):
+    started = Tasks(tmp_path_factory.mktemp("logs"), forks)
     yield started
     started.end()
 

@@ -78,8 +78,8 @@ def free_addresses(**counts):
 class Tasks:
     """The processes of one test, by name. All are ended with the test."""
 
-    def __init__(self, folder):
-        self._folder = folder
+    def __init__(self, folder, forks):
+        self._folder, self._forks = folder, forks
         self.processes = {}
 
     def spawn(self, name, argv, **environment):
@@ -88,16 +88,20 @@ class Tasks:
                 argv, env=os.environ | environment, stdout=log, stderr=log
             )
 
-    def start(self, name, cluster, argv):
-        """`name` is such as worker-1; with no `cluster` the process runs alone."""
+    def start(self, name, cluster, argv, fork=True):
+        """`name` is such as worker-1; with no `cluster` the process runs alone. See forks.py on `fork`."""
         kind, _, index = name.partition("-")
         config = cluster and json.dumps({"cluster": cluster, "task": {"type": kind, "index": int(index)}})
-        self.spawn(name, [sys.executable, "-m", "detext", "train", *argv], TF_CONFIG=config or "")
+        words, environment = ["train", *argv], {"TF_CONFIG": config or ""}
+        if fork:
+            self.processes[name] = self._forks.start(words, self._folder / f"{name}.log", **environment)
+        else:
+            self.spawn(name, [sys.executable, "-m", "detext", *words], **environment)
 
-    def start_all(self, cluster, argv):
+    def start_all(self, cluster, argv, fork=True):
         for kind, addresses in cluster.items():
             for index in range(len(addresses)):
-                self.start(f"{kind}-{index}", cluster, argv)
+                self.start(f"{kind}-{index}", cluster, argv, fork)
 
     def log(self, name):
         return (self._folder / f"{name}.log").read_text()

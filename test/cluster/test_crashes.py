@@ -1,6 +1,5 @@
 """One process that is killed, interrupted, short of disk or started twice loses nothing."""
 
-import multiprocessing
 import random
 import signal
 import sys
@@ -9,7 +8,6 @@ import time
 import pytest
 
 from detext import DetextError, load_model
-from detext.run_detext import main
 from detext.train.run_directory import RunDirectory
 from test.cluster.harness import BASE, ENDLESS, argv_of, assert_same_state, metrics_of, newest, wait_until
 from test.support import train
@@ -20,23 +18,18 @@ pytestmark = pytest.mark.cluster
 LONG = {"num_train_steps": 600, "num_eval_rounds": 60, "dropout": 0.3, "resume_training": True}
 
 
-def test_20_kills_give_the_weights_of_an_undisturbed_run(tmp_path):
+def test_20_kills_give_the_weights_of_an_undisturbed_run(tasks, tmp_path):
     undisturbed, run = tmp_path / "undisturbed", tmp_path / "run"
     train(undisturbed, **BASE | LONG)
-    processes = multiprocessing.get_context("forkserver")  # Imports TensorFlow once, not 21 times.
-    processes.set_forkserver_preload(["tensorflow", "tensorflow_text", "detext.train.roles"])
     rng, steps = random.Random(0), RunDirectory(str(run)).checkpoints.steps
 
     def kill_when(moment, delay):
-        process = processes.Process(target=main, args=(["detext-train", *argv_of(run, **LONG)],))
-        process.start()
-        try:
-            wait_until(lambda: moment() or not process.is_alive(), pause=0.001)
-            time.sleep(delay)
-        finally:
-            process.kill()
-            process.join()
-        assert process.exitcode == -signal.SIGKILL
+        tasks.start("chief-0", None, argv_of(run, **LONG))
+        process = tasks.processes["chief-0"]
+        wait_until(lambda: moment() or process.poll() is not None, pause=0.001)
+        time.sleep(delay)
+        process.kill()
+        assert process.wait() == -signal.SIGKILL, tasks.log("chief-0")
 
     def is_writing(pattern):
         """Something new is half-written: what an earlier kill left does not count."""

@@ -20,6 +20,7 @@ from test.cluster.harness import (
 from test.support import ROOT, SAMPLES, read_jsonl, train, write_jsonl
 
 pytestmark = pytest.mark.cluster
+against_one_machine = pytest.mark.xdist_group("alone")  # Its runs are trained once.
 
 # AdamW, embeddings, lists of uneven length, and a norm so low that every step is clipped.
 EXACT = {"dropout": 0, "max_gradient_norm": 0.05, "num_warmup_steps": 0, "num_eval_rounds": 1}
@@ -83,6 +84,7 @@ def assert_trained(run, steps):
     assert load_model(run).evaluate(BASE["dev_file"]).metrics == pytest.approx(metrics_of(run)["dev"])
 
 
+@against_one_machine
 def test_mirrored(tasks, tmp_path, alone, three_lists, taught):
     runs = {
         "taught": taught[0],
@@ -102,18 +104,20 @@ def test_mirrored(tasks, tmp_path, alone, three_lists, taught):
     assert_trained(tmp_path / "bert", 4)
 
 
+@against_one_machine
 def test_multi_worker(tasks, tmp_path, alone, three_lists):
     flags = EXACT | {"num_train_steps": 20, "dev_file": three_lists, "test_batch_size": 2}
-    tasks.start_all(free_addresses(worker=2), argv_of(tmp_path, **flags))
+    tasks.start_all(free_addresses(worker=2), argv_of(tmp_path, **flags), fork=False)
     tasks.assert_all_end_with(0)
     assert_equals_one_machine(tmp_path, alone)
     assert (tmp_path / "eval_log.txt").read_text().count("Step 20 dev") == 1
 
 
+@against_one_machine
 def test_workers_and_servers_learn_from_clicks_and_a_teacher_that_only_the_chief_loads(
     tasks, tmp_path, taught
 ):
-    tasks.start_all(free_addresses(worker=2), argv_of(tmp_path / "workers", **taught[0]))
+    tasks.start_all(free_addresses(worker=2), argv_of(tmp_path / "workers", **taught[0]), fork=False)
     tasks.assert_all_end_with(0)
     assert_taught_alike(tmp_path / "workers", taught[1])
     assert "The teacher" in tasks.log("worker-0") and "The teacher" not in tasks.log("worker-1")
@@ -122,6 +126,7 @@ def test_workers_and_servers_learn_from_clicks_and_a_teacher_that_only_the_chief
     assert newest(tmp_path / "servers").weights["position_bias/slope"].any()
 
 
+@against_one_machine
 def test_horovod_divides_the_steps(tasks, horovod, tmp_path, alone, three_lists):
     flags = EXACT | {"num_train_steps": 40, "dev_file": three_lists}  # Rank 1 gets no dev batch.
     tasks.spawn("ranks", [ROOT / "run_scripts/run_horovod.sh", "--np", "2", *argv_of(tmp_path, **flags)])
@@ -129,6 +134,7 @@ def test_horovod_divides_the_steps(tasks, horovod, tmp_path, alone, three_lists)
     assert_equals_one_machine(tmp_path, alone)
 
 
+@against_one_machine
 def test_horovod_is_found_by_itself_and_trains_lstm_and_bert(tasks, horovod, tmp_path, taught):
     commands = [
         argv_of(tmp_path / "taught", **taught[0] | {"num_train_steps": 8}),
@@ -157,7 +163,7 @@ def test_an_evaluator_that_only_its_own_config_lists(tasks, tmp_path):
     cluster = free_addresses(worker=2, evaluator=1)
     argv = argv_of(tmp_path / "run", **BRIEF | tiny_bert(tmp_path))
     tasks.start("evaluator-0", cluster, argv)
-    tasks.start_all({"worker": cluster["worker"]}, argv)
+    tasks.start_all({"worker": cluster["worker"]}, argv, fork=False)
     tasks.assert_all_end_with(0)
     assert "Exported" in tasks.log("evaluator-0")
     assert_trained(tmp_path / "run", 4)

@@ -15,9 +15,10 @@ import safetensors.numpy
 
 from detext import DetextError, load_model
 from detext.export.saved_model import load_scorer
-from detext.spec.weights import ENCODER
+from detext.model import weights
 from detext.model.layers import Dropout
 from detext.pretrained.hub import HubModel
+from detext.spec.weights import ENCODER
 from test.model.building import Built, all_pairs, unit
 from test.support import SAMPLES, missing, read_jsonl, train
 

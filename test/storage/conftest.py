@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from test.cluster.conftest import tasks  # noqa: F401
+from test.cluster.conftest import forks, tasks  # noqa: F401
 from test.cluster.harness import free_addresses, wait_until
 
 GCS_SERVER = """

@@ -12,7 +12,7 @@ from detext.storage.clients import client_for
 from detext.storage.urls import Url
 from test.cluster.harness import wait_until
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("yarn")]  # One cluster serves all.
 
 ODD = "a b+c%20 $'é[1]*.txt"
 

@@ -17,7 +17,7 @@ from test.cluster.harness import argv_of, newest
 from test.support import SAMPLES, command, missing, read_jsonl
 from test.yarn.harness import INSTALLED, SCRIPTS
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("yarn")]  # One cluster serves all.
 
 HAS_HOROVOD = bool(importlib.util.find_spec("horovod"))
 ON_HDFS = {"train_file": "hdfs:///data/dev.jsonl", "dev_file": "hdfs:///data/test.jsonl"}
