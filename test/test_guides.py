@@ -14,6 +14,7 @@ GUIDES = ["data", "formats", "report", "serving", "api", "clicks", "teachers"]
 BRIEF = ["--num_train_steps=10", "--num_eval_rounds=1"]
 
 
+@pytest.mark.slow
 def test_the_guides_run(readme_folder, monkeypatch):
     monkeypatch.chdir(readme_folder)
     steps = [

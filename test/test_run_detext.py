@@ -82,6 +82,7 @@ def test_the_export_is_the_best_model_that_tensorboard_shows(default_run):
     assert model.evaluate(FILES["test_file"]).metrics == pytest.approx(default_run.test, abs=1e-9)
 
 
+@pytest.mark.slow
 def test_a_seed_fixes_the_result_and_the_caller_is_left_alone(tmp_path, monkeypatch, capsys, logged):
     monkeypatch.setattr(logging.root, "handlers", [])
     stdout, level = sys.stdout, logging.root.level

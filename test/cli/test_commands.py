@@ -16,6 +16,8 @@ import pytrec_eval
 
 from test.support import ROOT, SAMPLES, command, read_jsonl, write_jsonl
 
+pytestmark = pytest.mark.xdist_group("commands")
+
 FLAGS = [
     "--train_file",
     SAMPLES / "dev.jsonl",
@@ -46,6 +48,7 @@ def piped(tmp_path_factory):
     return folder / "run", done
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_plain_lines_and_no_noise(piped):
     _, done = piped
     assert done.stderr.startswith("Strategy: one_device") and "Task: ranking. Columns:\n" in done.stderr
@@ -55,6 +58,7 @@ def test_a_pipe_gets_plain_lines_and_no_noise(piped):
     assert done.stdout.split()[:4] == ["metric", "dev", "test", "ndcg@10"]
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_and_the_same_result_from_the_module(piped, tmp_path):
     ours, theirs = pty.openpty()
     argv = [sys.executable, "-m", "detext.run_detext", *FLAGS, "--out_dir", tmp_path]
@@ -72,6 +76,7 @@ def test_a_terminal_gets_a_bar_and_the_same_result_from_the_module(piped, tmp_pa
     assert first["test"] == second["test"]
 
 
+@pytest.mark.slow
 def test_the_log_evaluate_and_trec_eval_on_predictions_agree(piped, tmp_path):
     run, _ = piped
     rows = read_jsonl(SAMPLES / "test.jsonl")

@@ -133,6 +133,7 @@ def test_trec_evals_conventions_on_ties_and_queries_with_nothing_relevant(tmp_pa
     )
 
 
+@pytest.mark.slow
 def test_a_table_trains_as_its_lists_do_and_predictions_join_back(tmp_path, capsys):
     import pandas as pd
 
@@ -168,6 +169,7 @@ def test_a_table_trains_as_its_lists_do_and_predictions_join_back(tmp_path, caps
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

@@ -65,6 +65,7 @@ def tensors_of(column):
     return {column.replace("*", part) for part in ("_indices", "_values", "_dense_shape")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", FILES)
 def test_it_trains_exports_and_evaluates(file, tmp_path, monkeypatch):
     monkeypatch.chdir(public_data("formats", "detext").resolve())

@@ -9,7 +9,7 @@ from detext.train.stored_evidence import evidence_of
 from test.inference.cases import FEATURES, OUTPUTS, as_tensors, keywords
 from test.inference.saved import signature_def
 
-pytestmark = pytest.mark.xdist_group("cases")  # Each model is trained once.
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cases")]  # Each model is trained once.
 
 
 def test_it_resumes(trained):

@@ -9,6 +9,8 @@ from detext import DetextError, load_model
 from test.inference.saved import signature_def
 from test.support import train, write_jsonl, write_tfrecord
 
+pytestmark = pytest.mark.xdist_group("model")
+
 TITLE = "título del día"  # No tensor can have this name.
 ROWS = [
     {"query": "lamp", TITLE: ["lamp", "rug"], "label": [1, 0]},

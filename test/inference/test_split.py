@@ -18,7 +18,7 @@ from test.inference.cases import OUTPUTS, as_tensors, keywords
 from test.inference.saved import meta_graph
 from test.support import read_jsonl, write_jsonl, write_tfrecord
 
-pytestmark = pytest.mark.xdist_group("cases")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cases")]
 
 EVERYTHING, LSTM, CROSS = "cnn with everything", "lstm, accumulated", "cross-encoder"
 

@@ -22,6 +22,8 @@ from detext.spec.weights import ENCODER
 from test.model.building import Built, all_pairs, unit
 from test.support import SAMPLES, missing, read_jsonl, train
 
+pytestmark = pytest.mark.xdist_group("bert")
+
 TINY_BERT, TINY_RANKER = "google/bert_uncased_L-2_H-128_A-2", "cross-encoder/ms-marco-TinyBERT-L2-v2"
 TEXTS = [
     "How are glacier caves formed?",
@@ -126,10 +128,12 @@ def scores_of(run, rows):
     return np.array([row["score"] for row in load_model(run.out_dir).predict(rows)])
 
 
+@pytest.mark.slow
 def test_no_steps_rank_as_the_checkpoint_does_beside_ids_and_numbers(untrained, products, checkpoint_scores):
     np.testing.assert_allclose(scores_of(untrained, products), checkpoint_scores, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_few_steps_keep_the_ranking(untrained, products, checkpoint_scores, tmp_path):
     run = train(tmp_path, ftr_ext="bert", bert_hub_url=TINY_RANKER, num_train_steps=5)
     scores = scores_of(run, products)
@@ -138,6 +142,7 @@ def test_a_few_steps_keep_the_ranking(untrained, products, checkpoint_scores, tm
     assert run.dev["ndcg@10"] > untrained.dev["ndcg@10"] - 0.01
 
 
+@pytest.mark.slow
 def test_the_export_needs_no_hub(untrained, products, checkpoint_scores, tmp_path):
     script = """
 import json, sys, detext
@@ -157,6 +162,7 @@ print(json.dumps([row["score"] for row in model.predict(json.load(sys.stdin))]))
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_rate_of_zero_freezes_bert_alone(tmp_path):
     run = train(tmp_path / "run", ftr_ext="bert", bert_hub_url=TINY_BERT, lr_bert=0, weight_decay=0.5, l2=0.1)
     before = weights.read(pretrained(tmp_path, TINY_BERT).variables)

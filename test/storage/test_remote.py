@@ -64,6 +64,7 @@ def test_a_bundle_is_replaced_whole(store):
     assert [entry.name for entry in storage.children(store)] == ["export"]
 
 
+@pytest.mark.slow
 def test_a_listing_of_more_than_one_page(s3, s3_api):
     for number in range(1005):
         s3_api.put_object(Bucket=s3.removeprefix("s3://"), Key=f"parts/{number:04}", Body=b"x")

@@ -127,6 +127,7 @@ def test_a_teacher_that_reads_other_columns_or_would_be_cleared_is_refused(teach
         train(teacher.out_dir, teacher=teacher.out_dir)
 
 
+@pytest.mark.slow
 def test_positive_pairs_alone_train_two_towers(tmp_path):
     synonyms = {
         "couch": "sofa",

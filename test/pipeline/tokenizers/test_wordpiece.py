@@ -87,6 +87,7 @@ def public_texts():
     return sorted(texts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("uncased", [True, False])
 def test_all_public_text(uncased, public_texts):
     assert len(public_texts) > 50_000
