@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: run_scripts/install_horovod.sh
 # Builds Horovod (Gloo, no MPI) against the environment's TensorFlow, and installs it there.
-# The build needs a C++ compiler and takes about 5 CPU-minutes; its wheel is kept in DETEXT_TOOLS.
+# The build needs a C++ compiler and takes about 4 CPU-minutes; its wheel is kept in DETEXT_TOOLS.
 # DETEXT_VENV names the environment. HOROVOD_* build variables, as for NCCL, pass through.
 set -euo pipefail
 # shellcheck source=run_scripts/common.sh

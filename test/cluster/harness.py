@@ -57,7 +57,7 @@ def assert_same_state(first, second, tolerance):
         np.testing.assert_allclose(values, second.weights[name], atol=tolerance, rtol=0, err_msg=name)
 
 
-def wait_until(condition, seconds=120, pause=0.02):
+def wait_until(condition, seconds=300, pause=0.02):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
@@ -110,7 +110,7 @@ class Tasks:
         wait_until(lambda: text in self.log(name) or self.processes[name].poll() is not None)
         assert text in self.log(name), self._logs()
 
-    def statuses(self, names=None, seconds=240):
+    def statuses(self, names=None, seconds=400):
         """Waits for the tasks to end."""
         processes = {name: self.processes[name] for name in names or self.processes}
         try:

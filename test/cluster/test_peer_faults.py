@@ -128,7 +128,7 @@ with Team(find_layout(ClusterArgs()), HeartbeatFolder(sys.argv[1]), timeout=3) a
             time.sleep(0.3)
             os.kill(os.getpid(), signal.SIGSTOP)
         time.sleep(5)
-    team.disband()
+    team.finish()
 """
 
 
