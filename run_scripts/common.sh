@@ -36,7 +36,7 @@ use_environment() {
     echo "Installing DeText into $DETEXT_VENV (a few minutes, once)" >&2
     python -m pip install -q -c "$DETEXT_ROOT/constraints.txt" -e "$DETEXT_ROOT${extra:+[$extra]}" >&2 ||
       die "The install failed; see pip's message above."
-    echo "$wanted" >"$stamp"
+    echo "$wanted" | tee "$stamp" >"$DETEXT_VENV/installed-base" # An extra includes the base.
   fi
 }
 

@@ -51,6 +51,7 @@ def test_the_samples_are_what_their_script_generates(tmp_path):
         assert (tmp_path / path.name).read_text() == path.read_text()
 
 
+@pytest.mark.slow
 def test_default_flags_learn_the_samples(default_run):
     assert list(default_run.test) == ["ndcg@10", "map", "mrr", "precision@1"]
     # Telling the right kind of product needs the synonyms, and the grades need ids and numbers too.
@@ -58,6 +59,7 @@ def test_default_flags_learn_the_samples(default_run):
     assert default_run.test["ndcg@10"] > 0.96
 
 
+@pytest.mark.slow
 def test_the_run_directory_holds_the_result(default_run):
     run = RunDirectory(default_run.out_dir)
     with open(run.join("metrics.json")) as file:
@@ -74,6 +76,7 @@ def test_the_run_directory_holds_the_result(default_run):
     assert len(run.checkpoints.steps()) == 5
 
 
+@pytest.mark.slow
 def test_the_export_is_the_best_model_that_tensorboard_shows(default_run):
     curve = EventAccumulator(f"{default_run.out_dir}/summaries/eval").Reload().Scalars("ndcg@10")
     assert max(curve, key=lambda point: point.value).step == default_run.best_step

@@ -12,7 +12,8 @@ if [[ ! -e "$peer/installed" ]]; then
   echo "Installing PyTorch into $peer (several GB, once)" >&2
   "${PYTHON:-python3}" -m venv --clear "$peer"
   "$peer/bin/python" -m pip install -q uv >&2
-  "$peer/bin/uv" pip install -q --compile-bytecode --python "$peer/bin/python" 'torch==2.13.*' 'sentence-transformers[train]==6.3.*' \
+  export UV_COMPILE_BYTECODE=${UV_COMPILE_BYTECODE:-true}
+  "$peer/bin/uv" pip install -q --python "$peer/bin/python" 'torch==2.13.*' 'sentence-transformers[train]==6.3.*' \
     onnx onnxruntime
   touch "$peer/installed"
 fi
