@@ -15,6 +15,7 @@ _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(
     ["", "na", "n/a", "#n/a", "null", "none", "\\n"], np.nan
 )
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 
 
 def cell(row: Row, column: str) -> Any:
@@ -175,3 +176,11 @@ def key(row: Row, column: str, value: Any) -> Any:
     if value is None or isinstance(value, float | dict) or is_sequence(value):
         raise row.error(column, f"a key must be text or a number, not {brief(value)}.")
     return text(row, column, value).decode()
+
+
+def canonical_key(text: str) -> str:
+    """Returns the form under which keys are compared: " 13" and "13.0" give "13"; "007" and "1.10" stay."""
+    text = text.strip()
+    # pandas writes 13 as 13.0 when its column has a gap. It never writes a leading zero.
+    whole = text.endswith("0") and _WHOLE_FLOAT.fullmatch(text)
+    return whole[1] if whole else text
