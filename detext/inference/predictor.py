@@ -14,6 +14,8 @@ from detext.inference.model_input import model_input
 from detext.inference.predictions import Scored, in_batches
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
+from detext.ingest.records.census import Census
+from detext.ingest.records.empty_columns import check_filled, trained_shares
 from detext.ingest.records.record import Record
 from detext.spec.schema import Schema
 
@@ -26,6 +28,7 @@ class Predictor:
         self.backend, self.first, self.top = backend, first, top
         self._own_schema = own = backend.spec.schema
         self.schema: Schema = two_pass.joint_schema(own, first.schema) if first else own
+        self._trained = trained_shares(backend.spec)
 
     @property
     def vectors(self) -> DocumentVectors | None:
@@ -42,6 +45,24 @@ class Predictor:
     def records(self, data: Input, labelled: bool) -> Iterator[Record]:
         """Reads the records. Documents given only by key get their columns from the file of vectors."""
         schema = dataclasses.replace(self.schema, label_map=parse_label_map(data.args.label_map), slices=[])
+        if self._unlearned_texts():  # No other text may stand in for one that was empty in training.
+            data = data.read_as(data.args.replace(doc_text_column_names=[]))
+        return self._checked(self._read(data, schema, labelled), schema, data)
+
+    def _unlearned_texts(self) -> bool:
+        texts = self._own_schema.doc_text
+        return texts in (["doc_title"], ["doc_text"]) and not self._trained[texts[0]]
+
+    def _checked(self, records: Iterator[Record], schema: Schema, data: Input) -> Iterator[Record]:
+        """Yields the records. After the last, it knows which columns were empty throughout."""
+        census = Census(schema)
+        for record in records:
+            census.add(record)
+            yield record
+        for one in filter(None, (self.first, self)):
+            check_filled(census, one._own_schema, one._trained, data.origin, data.reading().warn)
+
+    def _read(self, data: Input, schema: Schema, labelled: bool) -> Iterator[Record]:
         stored = self.vectors
         if stored and not data.is_one_shot and next(data.rows()).values.keys().isdisjoint(schema.doc_strings):
             stored.check_has(schema.doc_strings)

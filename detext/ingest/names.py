@@ -33,6 +33,12 @@ NOT_FEATURES = r"|position|pos|rank|index|row|propensity|unnamed:.*|__index.*|(.
 # The names of the query column in a table of positives and negatives.
 ANCHOR = ("query", "anchor", "question")
 
+# Labels that are clicks, and other columns that a log of impressions has and judgments lack.
+CLICKS = r".*click.*|ctr|purchased?|converted|conversion"
+_OF_LOGS = (
+    rf"{CLICKS}|(.*_)?position|pos|rank|slot|propensity|(session|impression|dwell).*|(search|request)_?id"
+)
+
 _SIDES = {1.0: r"(pos|positives?)(_\d+)?", 0.0: r"(neg|(hard_)?negatives?)(_\d+)?"}
 
 
@@ -50,6 +56,11 @@ def fits(pattern: str, name: str) -> bool:
 @functools.lru_cache(1024)
 def is_label(name: str) -> bool:
     return fold(name) in SINGLES["label_column_name"]
+
+
+@functools.lru_cache(1024)
+def is_of_log(name: str) -> bool:
+    return fits(_OF_LOGS, name)
 
 
 def side_of(name: str) -> float | None:

@@ -25,7 +25,7 @@ def read_propensities(path: str, first: int = 1) -> list[float]:
         chance = float(fields[2].replace(",", ".")) if fields else 0.0
         position = int(fields[1]) if fields and fields[1] else len(found) + first
         if not 0 < chance <= 10 or position in found:
-            problem = f"{brief(line)} is not a new position with a chance above 0"
+            problem = f"{brief(line)} is not a new position with a chance above 0 and at most 10"
             raise DetextError(f"{path}, line {number}: {problem}. Write lines such as 2,0.5.")
         layouts.add(bool(fields and fields[1]))
         if len(layouts) > 1:  # After a line "1", the line "0,5" must not be read as position 0.

@@ -1,6 +1,7 @@
 """Reads Parquet files, and the partition columns that Spark keeps in the names of their folders."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from detext import storage
-from detext.errors import DetextError
+from detext.errors import DetextError, brief
 from detext.ingest.formats.format import Format
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, too_large
@@ -52,6 +53,9 @@ def _values(column: pa.Array) -> list[Any]:
 
 def _batches(file: pq.ParquetFile, path: str, reading: Reading) -> Iterator[pa.RecordBatch]:
     stored = file.schema_arrow.names
+    for name, count in Counter(filter(None, map(str.strip, stored))).items():
+        if count > 1 and reading.needs(name):
+            raise DetextError(f"{path} has the column {brief(name)} twice. Rename one.")
     columns = [name for name in stored if reading.needs(name)] or stored
     for index in range(file.num_row_groups):
         group = file.metadata.row_group(index)

@@ -18,6 +18,7 @@ class Reading:
     args: DataArgs
     takes_all: bool = True  # Otherwise a format may leave out the columns that no flag names.
     warned: set[str] = dataclasses.field(default_factory=set)  # Warnings given in any pass over this input.
+    has_comment_keys: bool | None = None  # Whether SVMlight comments start with keys; None until needed.
     bad_rows: int = 0
     errors: list[str] = dataclasses.field(default_factory=list)
 
@@ -40,6 +41,7 @@ class Reading:
         return (
             self.takes_all
             or names.is_label(name)
+            or names.is_of_log(name)
             or names.side_of(name) is not None
             or any(names.fold(stem) in self._wanted for stem in stems)
         )

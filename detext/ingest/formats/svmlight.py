@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detext import storage
+from detext.args.groups import RANKING
 from detext.errors import DetextError, brief
 from detext.ingest import names
 from detext.ingest.formats.format import Format, starts_with
+from detext.ingest.formats.header import LOOK_AHEAD
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import MAX_LIST_SIZE, Row, lines_of, too_long
 
@@ -22,7 +24,8 @@ SIZE_SUFFIXES = (".query", ".group")
 MOST_DENSE = 4096  # With more features than this, they are read as a sparse column.
 
 _PAIRS = re.compile(r"(?:\d{1,9}:[^\s:]+(?:\s+|$))*", re.ASCII)
-_DOC_KEY = re.compile(r"\s*doc_?id\s*[=:]\s*(\S+)", re.IGNORECASE)
+_NAMED_KEY = re.compile(r"\s*doc_?id\s*[=:]\s*(\S+)", re.IGNORECASE)
+_FIRST_WORD = re.compile(r"[\s#]*(?:(?:id|doc|docno)\s*[=:]\s*)?(\S+?)[,;:#]?(?:\s|$)", re.IGNORECASE)
 
 
 class Line(NamedTuple):
@@ -38,9 +41,9 @@ class Line(NamedTuple):
 
 def rows(path: str, reading: Reading) -> Iterator[Row]:
     """Yields a row for each line or, with a file of list sizes, for each list. An omitted feature is 0."""
-    place, sizes = f"{path}, line", _sizes(path)
+    place, sizes = f"{path}, line", list_sizes(path)
     if sizes is None:
-        for line in filter(None, lines(path, reading)):
+        for line in _in_one_layout(filter(None, lines(path, reading)), place, reading):
             keys = {names.uid_of(reading.args): line.uid, names.doc_key_of(reading.args): line.doc_key}
             values = {names.label_of(reading.args): line.label, **_features(line, place, reading)}
             yield Row(
@@ -60,20 +63,63 @@ def rows(path: str, reading: Reading) -> Iterator[Row]:
 
 def lines(path: str, reading: Reading) -> Iterator[Line | None]:
     """Yields each line that has data, parsed; None for a bad line that --max_bad_rows allows."""
+    for number, content, comment in data_lines(path, reading):
+        yield _parse(content, comment, number, path, reading)
+
+
+def data_lines(path: str, reading: Reading) -> Iterator[tuple[int, str, str]]:
+    """Yields the number, the content and the comment of each line that has data."""
     with storage.open_text(path, reading.args.encoding) as text:
         for number, line in enumerate(lines_of(text, path), start=1):
             content, _, comment = line.lstrip("\ufeff").partition("#")
             if content.strip():
-                yield _parse(content, comment, number, path, reading)
+                yield number, content, comment
+
+
+def parts_of(content: str) -> tuple[str, str | None, str]:
+    """Splits a line's content into its label, its qid and its features."""
+    label, pairs = (*content.split(None, 1), "")[:2]
+    if not pairs.startswith("qid:"):
+        return label, None, pairs
+    uid, pairs = (*pairs.split(None, 1), "")[:2]
+    return label, uid[4:], pairs
+
+
+def is_well_formed(label: str, pairs: str) -> bool:
+    # On a line without a label, the qid or the first feature would pass for one.
+    return ":" not in label and bool(_PAIRS.fullmatch(pairs))
+
+
+def named_key(comment: str) -> str | None:
+    """Returns the key in LETOR's `#docid = d1`."""
+    found = _NAMED_KEY.match(comment)
+    return found[1] if found else None
+
+
+def first_word(comment: str) -> str | None:
+    """Returns what may be a key in RankLib's `# 7555 rambo`."""
+    found = _FIRST_WORD.match(comment)
+    return found[1] if found else None
+
+
+def _in_one_layout(parsed: Iterator[Line], place: str, reading: Reading) -> Iterator[Line]:
+    """Yields the lines that, like most of the first, have a qid or have none. A classifier needs neither."""
+    first = list(itertools.islice(parsed, LOOK_AHEAD))
+    has_qids = 2 * sum(line.uid is not None for line in first) >= len(first)
+    for line in itertools.chain(first, parsed):
+        if (line.uid is not None) == has_qids or reading.args.task_type not in (None, RANKING):
+            yield line
+        else:
+            problem = (
+                "has no qid, and other lines have one" if has_qids else "has a qid, and others have none"
+            )
+            reading.reject(DetextError(f"{place} {line.number} {problem}. Give every line its qid."))
 
 
 def _parse(content: str, comment: str, number: int, path: str, reading: Reading) -> Line | None:
-    label, pairs = (*content.split(None, 1), "")[:2]
-    uid = None
-    if pairs.startswith("qid:"):
-        uid, pairs = (*pairs.split(None, 1), "")[:2]
+    label, uid, pairs = parts_of(content)
     try:
-        if not _PAIRS.fullmatch(pairs):
+        if not is_well_formed(label, pairs):
             raise ValueError
         numbers = np.array(pairs.replace(":", " ").split(), np.float64)
     except ValueError:
@@ -86,8 +132,8 @@ def _parse(content: str, comment: str, number: int, path: str, reading: Reading)
         if len(features) < len(values):
             reading.warn(f"{path}: a line names a feature twice. The later value counts.")
         values = values[::-1][last]
-    key = _DOC_KEY.match(comment)
-    return Line(number, label, uid and uid[4:], key and key[1], features, values)
+    key = named_key(comment) or (first_word(comment) if reading.has_comment_keys else None)
+    return Line(number, label, uid, key, features, values)
 
 
 def _features(line: Line, place: str, reading: Reading) -> dict[str, Any]:
@@ -138,7 +184,7 @@ def sizes_file(path: str) -> str | None:
     return next(filter(storage.is_file, (stem + suffix for stem in stems for suffix in SIZE_SUFFIXES)), None)
 
 
-def _sizes(path: str) -> list[int] | None:
+def list_sizes(path: str) -> list[int] | None:
     file = sizes_file(path)
     if file is None:
         return None

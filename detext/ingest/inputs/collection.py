@@ -1,8 +1,8 @@
 """Joins the queries, corpus, judgments and optional run of a test collection into lists."""
 
-import itertools
 import posixpath
-from collections.abc import Container, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,21 +11,20 @@ from detext.args.composites import DataArgs
 from detext.console import log
 from detext.errors import DetextError
 from detext.ingest import names
-from detext.ingest.formats import delimited, trec
+from detext.ingest.formats import trec
 from detext.ingest.formats.detection import format_of
-from detext.ingest.formats.header import Numbered, is_blank
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
-from detext.ingest.records import cells
-from detext.registry import FORMATS
+from detext.ingest.inputs import corpus
+from detext.ingest.inputs.corpus import documents
+from detext.ingest.records.cells import canonical_key
 from detext.spec.schema import UNRETRIEVED
 
 RUN_SCORE = "run_score"
 
-_KEYS = "_?id|doc_?id|docno|pid|qid|query_id|uid"
-_TEXTS = "text|contents|body|doc_text|query|question"
-
 Entries = dict[str, dict[str, Row]]  # The rows of qrels or a run, by query key and then document key.
+Texts = dict[str, dict[str, str]]  # The text columns of queries or documents, by key.
+Form = Callable[[str], str]
 
 
 @dataclass
@@ -62,15 +61,15 @@ class Collection:
 
         A document without a judgment gets label 0.
         """
-        judged = _entries(
-            (row for file in self.qrels for row in trec.qrels_rows(file.path, reading)), reading
-        )
-        retrieved = _entries((row for file in self.run for row in trec.run_rows(file.path, reading)), reading)
-        lists = self._candidates(judged, retrieved, reading)
-        texts = _texts(self.queries, reading, lists)
-        queries = {key: {names.query_of(reading.args): text or title} for key, title, text in texts}
-        docs = dict(documents(self.corpus, reading, {doc for entries in lists.values() for doc in entries}))
-        for uid, entries in lists.items():
+        qrels = [row for file in self.qrels for row in trec.qrels_rows(file.path, reading)]
+        run = [row for file in self.run for row in trec.run_rows(file.path, reading)]
+        queries, docs = self._texts(qrels, run, reading)
+        uid_form = _form(qrels + run, "uid", queries, self.queries, reading)
+        doc_form = _form(qrels + run, "doc_id", docs, self.corpus, reading)
+        queries = {uid_form(key): columns for key, columns in queries.items()}
+        docs = {doc_form(key): columns for key, columns in docs.items()}
+        judged, retrieved = (_entries(rows, uid_form, doc_form, reading) for rows in (qrels, run))
+        for uid, entries in self._candidates(judged, retrieved, reading).items():
             first = next(iter(entries.values()))
             if self.queries and uid not in queries:
                 reading.reject(_unknown(first, "uid", self.queries), len(entries))
@@ -78,8 +77,21 @@ class Collection:
             for doc in [doc for doc in entries if self.corpus and doc not in docs]:
                 reading.reject(_unknown(entries.pop(doc), "doc_id", self.corpus))
             if entries:
-                values = self._list(uid, entries, judged.get(uid, {}), reading.args)
+                values = self._list(first.values["uid"], entries, judged.get(uid, {}), reading.args)
                 yield first._replace(values=values | queries.get(uid, {}) | _columns(map(docs.get, entries)))
+
+    def _texts(self, qrels: list[Row], run: list[Row], reading: Reading) -> tuple[Texts, Texts]:
+        """Returns the columns of the queries and of the documents that can be in a list."""
+        if not (self.queries or self.corpus):
+            return {}, {}
+        judged = {canonical_key(row.values["uid"]) for row in qrels}
+        listed = [row for row in run or qrels if not qrels or canonical_key(row.values["uid"]) in judged]
+        uids, docs = ({canonical_key(row.values[name]) for row in listed} for name in ("uid", "doc_id"))
+        queries = corpus.entries(self.queries, reading, uids)
+        return (
+            {key: {names.query_of(reading.args): text or title} for key, title, text in queries},
+            dict(documents(self.corpus, reading, docs)),
+        )
 
     def _candidates(self, judged: Entries, retrieved: Entries, reading: Reading) -> Entries:
         if not (self.qrels and self.run):
@@ -94,7 +106,8 @@ class Collection:
         self, uid: str, entries: dict[str, Row], judged: dict[str, Row], args: DataArgs
     ) -> dict[str, Any]:
         labels = {doc: max(row.values["value"], 0.0) for doc, row in judged.items()}  # TREC's spam is < 0.
-        values: dict[str, Any] = {names.uid_of(args): uid, names.doc_key_of(args): list(entries)}
+        keys = [row.values["doc_id"] for row in entries.values()]
+        values: dict[str, Any] = {names.uid_of(args): uid, names.doc_key_of(args): keys}
         if self.qrels:
             values[names.label_of(args)] = [labels.get(doc, 0.0) for doc in entries]
         if self.run:
@@ -125,22 +138,6 @@ def beir_qrels(folder: str, flag: str) -> str | None:
     return splits.get(wanted) or next(iter(splits.values()), None)
 
 
-def documents(
-    corpus: list[storage.File], reading: Reading, wanted: Container[str] | None = None
-) -> Iterator[tuple[str, dict[str, str]]]:
-    """Yields each document's key and text columns. A model's only text column gets title and text joined.
-
-    If that column is doc_title or doc_text, the two stay apart.
-    """
-    columns = reading.args.doc_text_column_names or []
-    is_joined = len(columns) == 1 and columns[0] not in ("doc_title", "doc_text")
-    for key, title, text in _texts(corpus, reading, wanted):
-        if is_joined:
-            yield key, {columns[0]: f"{title} {text}".strip()}
-        else:
-            yield key, {"doc_title": title, "doc_text": text}
-
-
 def _beir_part(folder: str, name: str) -> list[storage.File]:
     for path in (storage.join(folder, f"{name}.jsonl{suffix}") for suffix in ("", ".gz")):
         if storage.is_file(path):
@@ -148,13 +145,40 @@ def _beir_part(folder: str, name: str) -> list[storage.File]:
     return []
 
 
-def _entries(rows: Iterable[Row], reading: Reading) -> Entries:
+def _form(rows: list[Row], column: str, texts: Texts, files: list[storage.File], reading: Reading) -> Form:
+    """Returns the function that gives a key the form under which it is joined.
+
+    "13" joins "13.0", unless the `files` of texts have both. Without those, each qrels or run file decides.
+    """
+    by_file: dict[str, set[str]] = {files[0].path: set(texts)} if files else defaultdict(set)
+    for row in () if files else rows:
+        by_file[row.place.removesuffix(", line")].add(row.values[column].strip())
+    distinguished: set[str] = set()
+    for path, keys in by_file.items():
+        counts = Counter(map(canonical_key, keys))
+        if twice := {form for form, count in counts.items() if count > 1}:
+            form = min(twice)
+            one, other, *_ = sorted(key for key in keys if canonical_key(key) == form)
+            remedy = "If they are one, write them alike."
+            reading.warn(f"{path} has both {one!r} and {other!r}, so they are two keys. {remedy}")
+            distinguished |= twice
+    return lambda key: key.strip() if (form := canonical_key(key)) in distinguished else form
+
+
+def _entries(rows: list[Row], uid_form: Form, doc_form: Form, reading: Reading) -> Entries:
     """Indexes qrels or run rows by query and document. A repeat with another number is a bad row."""
     found: Entries = {}
+    repeats = []
     for row in rows:
-        earlier = found.setdefault(row.values["uid"], {}).setdefault(row.values["doc_id"], row)
-        if earlier.values != row.values:
+        of_query = found.setdefault(uid_form(row.values["uid"]), {})
+        earlier = of_query.setdefault(doc_form(row.values["doc_id"]), row)
+        if earlier.values["value"] != row.values["value"]:
             reading.reject(row.error("doc_id", f"{earlier.where} gives it another number. Remove one."))
+        elif earlier is not row:
+            repeats.append((row, earlier))
+    if repeats:
+        row, earlier = repeats[0]
+        reading.warn(f"{row.where} repeats {earlier.where}. Such lines, {len(repeats):,} in all, count once.")
     return found
 
 
@@ -167,58 +191,3 @@ def _unknown(row: Row, column: str, files: list[storage.File]) -> DetextError:
 def _columns(docs: Iterable[dict[str, str] | None]) -> dict[str, list[str]]:
     found = list(filter(None, docs))
     return {name: [doc[name] for doc in found] for name in (found[0] if found else ())}
-
-
-def _texts(
-    files: list[storage.File], reading: Reading, wanted: Container[str] | None
-) -> Iterator[tuple[str, str, str]]:
-    """Yields the key, title and text of each query or document, or only of the `wanted` ones."""
-    seen: dict[str, tuple[str | None, str]] = {}
-    for row in (row for file in files for row in _text_rows(file.path, reading)):
-        try:
-            key, title, text = (_field(row, pattern) for pattern in (_KEYS, "title|doc_title", _TEXTS))
-            if not key or text is None:
-                raise row.error("text" if key else "_id", "it is missing. Give each record _id and text.")
-            key = key.strip()
-            if wanted is not None and key in wanted and seen.setdefault(key, (title, text)) != (title, text):
-                raise DetextError(f"{row.where}: an earlier record gives {key!r} another text. Remove one.")
-            if wanted is None or key in wanted:
-                yield key, title or "", text
-        except DetextError as error:
-            reading.reject(error)
-
-
-def _field(row: Row, pattern: str) -> str | None:
-    name = next((name for name in row.values if names.fits(pattern, name)), None)
-    return None if name is None else cells.text(row, name, row.values[name]).decode()
-
-
-def _text_rows(path: str, reading: Reading) -> Iterator[Row]:
-    """Yields the rows of a queries or corpus file.
-
-    It is any table with a header or, as in MS MARCO, `key TAB [title TAB] text` without one.
-    """
-    kind = format_of(path)
-    if kind in ("csv", "qrels", "run", "svmlight"):
-        table = delimited.cells_of(path, "\t", reading)
-        first = list(itertools.islice(table, 1))
-        if first and len(first[0][1]) > 1 and not any(names.fits(_KEYS, cell) for cell in first[0][1]):
-            yield from _headerless(itertools.chain(first, table), f"{path}, line", reading)
-            return
-    yield from FORMATS[kind].rows(path, reading) if kind else ()
-
-
-def _headerless(table: Iterable[Numbered], place: str, reading: Reading) -> Iterator[Row]:
-    """Yields rows of key, optional title, and text.
-
-    The first line sets the width, so that a stray tab does not turn a text into a title.
-    """
-    width = 0
-    for number, row in table:
-        width = width or len(row)
-        if len(row) < width or not is_blank(row[width:]):
-            problem = f"has {len(row)} cells, and the first line has {width}"
-            reading.reject(DetextError(f"{place} {number} {problem}. Give all lines the same tabs."))
-        else:
-            fields = dict(zip(("text", "title"), reversed(row[1:width]), strict=False))
-            yield Row({"_id": row[0], **fields}, place, number)

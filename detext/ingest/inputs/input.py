@@ -10,7 +10,7 @@ from detext import storage
 from detext.args.composites import DataArgs
 from detext.args.flag import InMemory, narrow
 from detext.errors import DetextError
-from detext.ingest.formats import svmlight, tables
+from detext.ingest.formats import comment_keys, svmlight, tables
 from detext.ingest.formats.detection import format_of
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
@@ -29,18 +29,19 @@ class Input:
     table: InMemory | None = None
     parts: collection.Collection | None = None  # Set where `files` are qrels or a run.
     warned: set[str] = dataclasses.field(default_factory=set)  # The warnings that were already logged.
+    is_users: bool = False  # Otherwise DeText wrote it, from an input of whose faults it has warned.
 
     @classmethod
     def of(cls, data: str, flag: str, args: DataArgs) -> "Input":
         """Finds the files that `data` names. `flag` is the flag that gave it, for error messages."""
         args = narrow(args, DataArgs)
         if isinstance(data, InMemory):
-            return cls(args, [], data)
+            return cls(args, [], data, is_users=True)
         data = storage.admit(data)
         files = storage.expand(collection.beir_qrels(os.path.expanduser(data), flag) or data, flag)
         paths = {file.path + suffix for file in files for suffix in svmlight.SIZE_SUFFIXES}
         files = [file for file in files if file.path not in paths]
-        return cls(args, files, parts=collection.Collection.of(files, args))
+        return cls(args, files, parts=collection.Collection.of(files, args), is_users=True)
 
     @property
     def origin(self) -> str:
@@ -110,7 +111,11 @@ class Input:
             yield from self.parts.rows(reading)
         else:
             for file in self.files:
-                if kind := self.format_of(file):
+                kind = self.format_of(file)
+                if kind == "svmlight" and reading.has_comment_keys is None:
+                    paths = [one.path for one in self.files if self.format_of(one) == kind]
+                    reading.has_comment_keys = comment_keys.tell_documents_apart(paths, reading)
+                if kind:
                     yield from FORMATS[kind].rows(file.path, reading)
 
 

@@ -52,4 +52,6 @@ def one_for_each_document(rows: Iterable[Row], reading: Reading) -> Iterator[Row
                 DetextError(f"{row.where} has no positive and no negative. Add one, or remove it.")
             )
         for doc, label in docs:
-            yield Row(rest | {text: doc, names.label_of(args): label}, row.place, row.number)
+            yield row._replace(
+                values=rest | {text: doc, names.label_of(args): label}, is_example=False, ordinal=None
+            )

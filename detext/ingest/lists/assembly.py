@@ -12,6 +12,8 @@ from detext.ingest.inputs import collection
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists import mining
 from detext.ingest.lists.long_rows import LongRows
+from detext.ingest.lists.repeats import Repeats
+from detext.ingest.lists.slices import spelled_alike
 from detext.ingest.records import cells
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.record import Record
@@ -33,10 +35,15 @@ def read_records(data: Input, schema: Schema, labelled: bool = True) -> Iterator
     rows = itertools.chain(first, rows)
     if reader.is_labelled and schema.absent_label is not None:
         _check_has_no_other_label(first[0], schema.label)
+    # A collection has merged its repeats, and triples have a key for a whole row if they have any.
+    is_watched = data.is_users and not (were_triples or data.parts)
+    repeats = Repeats(schema, reader.is_labelled, first[0].values) if is_watched else None
     if schema.ranks and not any(_holds_list(row, schema) for row in first):
-        records = LongRows(reader, reading, first).records(rows)
+        records = LongRows(reader, reading, first, repeats).records(rows)
     else:
-        records = _one_for_each_row(rows, reader, reading)
+        records = _one_for_each_row(rows, reader, reading, repeats)
+    if schema.slices:
+        records = spelled_alike(records, schema.slices, reading)
     if were_triples:
         records = (_without_repeats(record, schema) for record in records)
     count = mining.negatives_per_list(data.args)
@@ -47,6 +54,8 @@ def read_records(data: Input, schema: Schema, labelled: bool = True) -> Iterator
         is_empty = False
         yield record
     reading.report(data.origin)
+    if repeats:
+        repeats.report(data.origin, reading)
     if is_empty:
         raise DetextError(f"{data.origin} has no good row. Mend the rows above.")
 
@@ -73,7 +82,9 @@ def _holds_list(row: Row, schema: Schema) -> bool:
     return any(cells.is_sequence(values.get(name)) for name in schema.doc_ids)
 
 
-def _one_for_each_row(rows: Iterable[Row], reader: RecordReader, reading: Reading) -> Iterator[Record]:
+def _one_for_each_row(
+    rows: Iterable[Row], reader: RecordReader, reading: Reading, repeats: Repeats | None
+) -> Iterator[Record]:
     for index, row in enumerate(rows):
         try:
             record = reader.read(row)
@@ -81,6 +92,8 @@ def _one_for_each_row(rows: Iterable[Row], reader: RecordReader, reading: Readin
             reading.reject(error)
         else:
             record.index = index if row.ordinal is None else row.ordinal
+            if repeats:
+                repeats.add_row(record, row)
             yield record
 
 
@@ -101,10 +114,19 @@ def _corpus(data: Input, schema: Schema) -> mining.KeyedDocuments:
     """Yields the key and the text columns of each corpus document, from which negatives are mined."""
     files = data.parts.corpus if data.parts else collection.named(data.args, "corpus")
     reading = data.reading()
+    empty = set(schema.doc_text) if files and not data.parts else set()
     for key, texts in collection.documents(files, reading):
         if missing := set(schema.doc_text) - texts.keys():
             raise DetextError(
                 f"{files[0].path} has a title and a text, and the model reads {sorted(missing)}."
             )
+        empty = {name for name in empty if not texts[name].strip()}
         yield key, tuple(texts[name].encode() for name in schema.doc_text)
+    if empty == set(schema.doc_text):
+        raise DetextError(f"{files[0].path} has no text to mine negatives from. Check --corpus_file.")
+    for name in sorted(empty):
+        reading.warn(
+            f"{files[0].path} has no {name}, so mined negatives lack it. If the positives have it, the model "
+            "learns only that. Leave it out of --doc_text_column_names."
+        )
     reading.report("The corpus")

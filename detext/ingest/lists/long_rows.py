@@ -4,6 +4,7 @@ Rows are checked a few thousand at a time, as if they were one long list. Only i
 checked one by one, to name the line.
 """
 
+import functools
 import itertools
 import operator
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ from detext.errors import DetextError, brief
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import MAX_LIST_SIZE, Row, too_long
 from detext.ingest.lists import grouping
+from detext.ingest.lists.repeats import Repeats
 from detext.ingest.records import cells, sparse
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.record import Column, Record
@@ -27,9 +29,12 @@ _CHUNK_ROWS, _CHUNK_BYTES = 4096, 32 << 20
 class LongRows:
     """A grouper that turns rows of one document each into checked lists, by their uid or query."""
 
-    def __init__(self, reader: RecordReader, reading: Reading, first: list[Row]) -> None:
+    def __init__(
+        self, reader: RecordReader, reading: Reading, first: list[Row], repeats: Repeats | None
+    ) -> None:
         """The `first` rows show which key columns the table has."""
         self._reader, self._reading, schema = reader, reading, reader.schema
+        self._repeats = repeats
         present = {name for row in first for name in row.values}
         self._uid = next((name for name in (schema.uid, "uid") if name in present), "")
         self._doc_key = next((name for name in (schema.doc_key, "doc_id") if name in present), "")
@@ -47,6 +52,7 @@ class LongRows:
         self._floats: dict[str, slice] = {}  # Where a column lies in the staged matrix.
         self._staged: list[str] = []  # The columns that are staged as bytes.
         self._counter = itertools.count()
+        self._has_merged = False
 
     def records(self, rows: Iterable[Row]) -> Iterator[Record]:
         """Yields one record for each list, in the order of the lists' first rows."""
@@ -140,15 +146,16 @@ class LongRows:
         """Returns the key by which each row is grouped.
 
         It is the uid or else the query, with the user columns and the task. With neither, each row is a
-        list of its own.
+        list of its own. What is no text is compared in its canonical form.
         """
         if self._uid:
-            return texts[self._uid]
+            return _canonical(texts[self._uid])
         if not self._query:
             return [b"%d" % index for index in indices]
         schema = self._reader.schema
         parts = dict.fromkeys(filter(None, [self._query, *schema.list_strings, schema.task_id]))
-        return [b"\xff".join(row) for row in zip(*(texts[name] for name in parts), strict=True)]
+        columns = (texts[name] if name in schema.text else _canonical(texts[name]) for name in parts)
+        return [b"\xff".join(row) for row in zip(*columns, strict=True)]
 
     def _matrix(self, docs: dict[str, Column], count: int) -> pa.Array:
         """Packs each row's numeric columns into one binary value, and notes their places in `_floats`."""
@@ -166,20 +173,52 @@ class LongRows:
         uids, keys = (self._restored(texts, name) for name in (self._uid or self._query, self._doc_key))
         indices = _items(table["row"])
         for start, end in itertools.pairwise(bounds):
+            if self._uid and self._holds_several_lists(texts, table, start, end):
+                yield from self._lists(*_by_spelling(table.slice(start, end - start), uids[start:end]))
+                continue
             columns: dict[str, Column] = {name: one[start:end].ravel() for name, one in floats.items()}
             for name in schema.doc_strings:
                 columns[name] = texts[name][start:end]
             for name in self._of_list:
-                self._check_is_constant(name, texts[name][start:end], table, start)
                 columns[name] = texts[name][start : start + 1]
             for name in schema.all_sparse:
                 columns.update(zip(schema.sparse_keys(name), _joined(texts[name][start:end]), strict=True))
             record = Record(end - start, columns, uid=uids and uids[start], doc_keys=keys and keys[start:end])
             record.rows = indices[start:end]
             try:
-                yield self._finished(record, table, start)
+                for name in self._of_list:
+                    self._check_is_constant(name, texts[name][start:end], table, start)
+                record = self._finished(record, table, start)
             except DetextError as error:
                 self._reading.reject(error, record.size)
+                continue
+            if self._repeats:
+                self._repeats.add(record, functools.partial(self._where, table, start))
+            yield record
+
+    def _holds_several_lists(
+        self, texts: dict[str, list[bytes]], table: pa.Table, start: int, end: int
+    ) -> bool:
+        """Whether the rows spell their uid in several ways, as 1 and 1.0, and differ in their query too.
+
+        If nothing but the spelling differs they are one list, with a warning where one file has both.
+        """
+        uids = texts[self._uid][start:end]
+        if uids.count(uids[0]) == len(uids):
+            return False
+        if any(len(set(_canonical(texts[name][start:end]))) > 1 for name in self._of_list):
+            return True
+        first_of: dict[int, int] = {}
+        for doc, origin in enumerate([] if self._has_merged else _items(table["origin"][start:end])):
+            if uids[first := first_of.setdefault(origin, doc)] != uids[doc]:
+                self._has_merged = True
+                self._reading.warn(
+                    f"{self._where(table, start, doc)} has the {self._uid} {uids[doc].decode()!r}, and "
+                    f"{self._where(table, start, first)} has {uids[first].decode()!r}. "
+                    "Such keys make one list. If they are two, rename one."
+                )
+                break
+        return False
 
     def _finished(self, record: Record, table: pa.Table, start: int) -> Record:
         """Returns the record with its weight and task parsed, and the columns for reports in its notes."""
@@ -196,8 +235,8 @@ class LongRows:
         return list(map(int if name in self._whole_numbers else bytes.decode, texts[name])) if name else None
 
     def _check_is_constant(self, name: str, values: list[bytes], table: pa.Table, start: int) -> None:
-        if values.count(values[0]) < len(values):
-            other = next(index for index, value in enumerate(values) if value != values[0])
+        if values.count(values[0]) < len(values) and len(set(forms := _canonical(values))) > 1:
+            other = next(index for index, form in enumerate(forms) if form != forms[0])
             first, second = (brief(values[index].decode()) for index in (0, other))
             raise self._row(table, start + other).error(
                 name,
@@ -205,8 +244,22 @@ class LongRows:
                 "Make them equal, name the lists' key with --uid_column_name, or leave this column out.",
             )
 
+    def _where(self, table: pa.Table, start: int, doc: int) -> str:
+        return self._row(table, start + doc).where
+
     def _row(self, table: pa.Table, index: int) -> Row:
         return Row({}, self._origins[table["origin"][index].as_py()], table["number"][index].as_py())
+
+
+def _canonical(keys: list[bytes]) -> list[bytes]:
+    forms = {key: cells.canonical_key(key.decode()).encode() for key in set(keys)}
+    return list(map(forms.__getitem__, keys))
+
+
+def _by_spelling(rows: pa.Table, uids: list[Any]) -> tuple[pa.Table, list[int]]:
+    """Returns the rows grouped by their uids as written, and the bounds of the groups."""
+    groups = [[row for row, uid in enumerate(uids) if uid == one] for one in dict.fromkeys(uids)]
+    return rows.take([*itertools.chain(*groups)]), [0, *itertools.accumulate(map(len, groups))]
 
 
 def _items(column: pa.ChunkedArray) -> list[Any]:

@@ -158,11 +158,11 @@ def integers(row: Row, column: str, value: Any) -> np.ndarray:
     """Returns `value` as int64 [n], and refuses numbers that are not whole."""
     try:
         array: np.ndarray = np.asarray(value).ravel()
-        if array.dtype.kind == "U":  # pandas writes 3 as 3.0 when its column has a gap.
-            array = np.array([re.sub(r"\.0+$", "", item) for item in array.tolist()], str)
+        if array.dtype.kind in "US":  # pandas writes 3 as 3.0 when its column has a gap.
+            array = np.array([re.sub(r"\.0+\s*$", "", item) for item in array.astype(str).tolist()], str)
         with np.errstate(invalid="ignore"):
             whole = array.astype(np.int64)
-        if array.dtype.kind in "US" or (whole == array).all():
+        if array.dtype.kind == "U" or (whole == array).all():
             return whole
     except (ValueError, TypeError, OverflowError):
         pass

@@ -1,6 +1,7 @@
 """Counts what the labels of a data set allow: something to learn, and something to measure."""
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ class Census:
     first_label: list[float] | None = None
     # For each optional column, such as the position, the number of values that are not missing.
     with_signal: dict[str, int] = dataclasses.field(default_factory=dict)
+    # For each feature column, the number of records that have a value in it.
+    filled: dict[str, int] = dataclasses.field(default_factory=dict)
 
     def counts(self) -> dict[str, Any]:
         """Returns every field but the schema, by name."""
@@ -37,6 +40,10 @@ class Census:
         """Whether every label is the same positive number."""
         return self.top_label > 0 and not self.labels_vary
 
+    @property
+    def filled_shares(self) -> dict[str, float]:
+        return {name: count / self.records for name, count in self.filled.items()}
+
     def add(self, record: Record) -> None:
         schema = self.schema
         labels = record.columns[schema.label].tolist()  # For so few values, a list is faster than NumPy.
@@ -45,6 +52,8 @@ class Census:
             self.padding += record.size - len(labels)
         self.records += 1
         self.documents += record.size
+        for name, is_filled in _filled(record, schema).items():
+            self.filled[name] = self.filled.get(name, 0) + is_filled
         for name in filter(None, [*schema.signals, schema.baseline]):
             values = record.columns[name] if name in record.columns else record.notes[name]
             self.with_signal[name] = self.with_signal.get(name, 0) + int((~np.isnan(values)).sum())
@@ -111,3 +120,14 @@ class Census:
             raise DetextError(f"{where} No list has a relevant document. Use data with labels above 0.")
         if self.top_label < 1 and not is_graded:
             raise DetextError(f"{where} It counts labels of 1 or more as relevant. Use --pmetric ndcg@10.")
+
+
+def _filled(record: Record, schema: Schema) -> dict[str, bool]:
+    """Returns whether each feature column has any value. The first value nearly always tells."""
+    columns = record.columns
+    found = {name: any(map(bytes.strip, columns[name])) for name in schema.list_strings + schema.doc_strings}
+    for name in schema.dense:
+        found[name] = not all(map(math.isnan, columns[name]))
+    for name in schema.all_sparse:
+        found[name] = len(columns[f"{name}_values"]) > 0
+    return found

@@ -50,6 +50,7 @@ def find_classes(rows: Iterable[tuple[Row, set[str] | int]], column: str, task: 
             raise row.error(column, f"it passes the limit of {MAX_CLASSES} classes. Number them from 0.")
     if task != MULTILABEL and (numbered := _as_numbers(names)):
         names, count = set(), max(count, numbered)
+    names = _without_respellings(names, column)
     if task == BINARY and len(names) > 2:
         raise DetextError(
             f"Column {column!r} has {len(names)} classes, {brief(sorted(names))}. "
@@ -72,6 +73,18 @@ def _as_numbers(names: set[str]) -> int:
     return count if count <= 2 * len(names) else 0
 
 
+def _without_respellings(names: set[str], column: str) -> set[str]:
+    """Returns the names with "13" and "13.0" as one, if all are codes. Beside "1.1", "1.0" is no code."""
+    forms = {name: cells.canonical_key(name) for name in sorted(names)}
+    if not all(form.removeprefix("-").isdigit() for form in forms.values()):
+        return names
+    first_of: dict[str, str] = {}
+    if again := [name for name, form in forms.items() if first_of.setdefault(form, name) != name]:
+        first = first_of[forms[again[0]]]
+        log.warning(f"Column {column!r}: codes such as {first!r} and {again[0]!r} count as one class.")
+    return set(first_of.values())
+
+
 def _class_name(row: Row, column: str, value: Any) -> str:
     """Returns a class name in NFC with single spaces, so that spellings that look the same are one class."""
     if name := " ".join(unicodedata.normalize("NFC", cells.text(row, column, value).decode()).split()):
@@ -83,7 +96,8 @@ def _warn_of_lookalikes(names: list[str], column: str) -> None:
     """Warns of class names such as 'Card' and 'card'. That is usually a slip, but only the user can tell."""
     first_of: dict[str, str] = {}
     for name in names:
-        other = first_of.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        other = first_of.setdefault(cells.canonical_key(plain), name)
         if other != name:
             log.warning(f"Column {column!r}: {other!r} and {name!r} look alike, and count as two classes.")
 
@@ -98,7 +112,8 @@ class LabelReader:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._column = schema.label
-        self._index_of = {name: index for index, name in enumerate(schema.class_names)}
+        exact = {name: index for index, name in enumerate(schema.class_names)}
+        self._index_of = {cells.canonical_key(name): index for name, index in exact.items()} | exact
         readers: dict[str, Callable[[Row], np.ndarray]] = {
             RANKING: self._grades,
             MULTICLASS: functools.partial(self._one_class, classes=schema.num_classes),
@@ -158,6 +173,7 @@ class LabelReader:
 
     def _index(self, row: Row, value: Any) -> int:
         name = _class_name(row, self._column, value)
+        name = name if name in self._index_of else cells.canonical_key(name)
         if name not in self._index_of:
             problem = f"{brief(value)} is not a class of the training data.{suggest(name, self._index_of)}"
             raise row.error(self._column, f"{problem} Mend it, or remove the record.")

@@ -143,7 +143,7 @@ class RecordReader:
     def _dense(self, row: Row, column: str, size: int, width: int) -> np.ndarray:
         """Returns a dense column as flat float32 [size * width], with NaN for a missing value."""
         values = cells.cell(row, column)
-        if values is None:
+        if values is None or (width > 1 and _is_null_for_each(values, size)):
             return np.full(size * width, np.nan, np.float32)
         if cells.is_nested(values):
             values = [[None] * width if value is None else value for value in values]
@@ -167,3 +167,7 @@ class RecordReader:
         if task.size != 1 or task[0] not in known:
             raise row.error(column, f"task {task} is not one of {known}. Train with it in --task_ids.")
         return task
+
+
+def _is_null_for_each(values: Any, size: int) -> bool:
+    return cells.is_sequence(values) and len(values) == size and all(value is None for value in values)

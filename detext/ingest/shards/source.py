@@ -16,6 +16,7 @@ from detext.ingest.inputs import sampling
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists import mining
 from detext.ingest.lists.assembly import read_records
+from detext.ingest.lists.repeats import Repeats
 from detext.ingest.records.census import Census
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.shards import cache
@@ -69,13 +70,18 @@ def _in_place(data: Input, schema: Schema, scratch: str) -> Source | None:
     if compression is None or others:
         return None
     reader, census = RecordReader(schema), Census(schema)
+    repeats = None
     for row in sample or data.rows():
         record = reader.read(row)
         if not record.is_stored_as(row):
             return None
         census.add(record)
+        repeats = repeats or Repeats(schema, True, row.values)
+        repeats.add_row(record, row)
     if census.has_only_positives and mining.negatives_per_list(data.args) and mining.can_mine(schema):
         return None
+    if repeats and data.is_users:
+        repeats.report(f"A sample of {data.origin}" if sample else data.origin, data.reading())
     count = sample.estimated_records() if sample else census.records
     is_remote = any(storage.is_remote(shard.path) for shard in shards)
     remote = RemoteShards(_shard_cache(scratch)) if is_remote else None

@@ -7,6 +7,7 @@ from detext.args.metric_names import AGREEMENT
 from detext.console import log
 from detext.errors import DetextError
 from detext.ingest.inputs.input import Input
+from detext.ingest.records.empty_columns import check_filled
 from detext.ingest.shards.source import Source, open_source
 from detext.pipeline.holdout import hold_out
 from detext.registry import RANKING_LOSSES
@@ -64,6 +65,8 @@ def open_datasets(
     )
     if train:
         _check_training(train, args)
+        for source in (one for one in (dev, test) if one and one.is_exact):
+            check_filled(source.census, schema, train.census.filled_shares, source.origin, log.warning)
     if dev is None:
         assert train is not None
         train, dev = hold_out(train, schema, args, args.random_seed, scratch)

@@ -1,0 +1,151 @@
+"""Reads the texts of a test collection's queries and corpus, by their keys."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from detext import storage
+from detext.errors import DetextError
+from detext.ingest import names
+from detext.ingest.formats import delimited
+from detext.ingest.formats.detection import format_of
+from detext.ingest.formats.header import LOOK_AHEAD, Cells, Numbered, is_blank
+from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.row import Row
+from detext.ingest.records import cells
+from detext.registry import FORMATS
+
+_KEYS = "_?id|doc_?id|docno|pid|qid|query_id|uid"
+_TITLES = "title|doc_title"
+_TEXTS = "text|contents|body|doc_text|query|question"
+_FIELDS = {"doc_title": "title", "doc_text": "text"}  # The field that each column reads.
+
+
+class Entry(NamedTuple):
+    """A query or a document."""
+
+    key: str
+    title: str
+    text: str
+
+
+def documents(
+    corpus: list[storage.File], reading: Reading, wanted: Container[str] | None = None
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yields each document's key and text columns. A model's only text column gets title and text joined.
+
+    If that column is doc_title or doc_text, the two stay apart, unless the corpus has only the other.
+    """
+    columns = reading.args.doc_text_column_names or []
+    only = columns[0] if len(columns) == 1 else ""
+    stands_in = only in _FIELDS and _has_only_the_other(corpus, only, reading)
+    for key, title, text in entries(corpus, reading, wanted):
+        apart = {"doc_title": title, "doc_text": text}
+        if stands_in:
+            yield key, apart | {only: f"{title} {text}".strip()}
+        else:
+            yield key, {only: f"{title} {text}".strip()} if only and only not in _FIELDS else apart
+
+
+def _has_only_the_other(corpus: list[storage.File], column: str, reading: Reading) -> bool:
+    """Whether no document has the field that the column reads, and some have the other. If so, it warns.
+
+    The whole corpus decides, so that a document is read alike whichever others are candidates.
+    """
+    field, [other] = _FIELDS[column], set(_FIELDS.values()) - {_FIELDS[column]}
+    has_other = False
+    for entry in entries(corpus, dataclasses.replace(reading, bad_rows=0, errors=[])):
+        if getattr(entry, field).strip():
+            return False
+        has_other = has_other or bool(getattr(entry, other).strip())
+    if has_other:
+        reading.warn(f"{corpus[0].path}: no document has a {field}, so its {other} is read as {column}.")
+    return has_other
+
+
+def entries(
+    files: list[storage.File], reading: Reading, wanted: Container[str] | None = None
+) -> Iterator[Entry]:
+    """Yields each query or document, or only those whose canonical keys are `wanted`."""
+    seen: dict[str, Entry] = {}
+    for file in files:
+        has_texts = None
+        for row in _rows(file.path, reading):
+            if has_texts is None:
+                has_texts = _name(row, _TEXTS) is not None or _name(row, _TITLES) is None
+            try:
+                entry = _entry(row, has_texts)
+                if wanted is not None and cells.canonical_key(entry.key) not in wanted:
+                    continue
+                if wanted is not None and seen.setdefault(entry.key, entry) != entry:
+                    problem = f"an earlier record gives {entry.key!r} another text"
+                    raise DetextError(f"{row.where}: {problem}. Remove one.")
+                yield entry
+            except DetextError as error:
+                reading.reject(error)
+
+
+def _entry(row: Row, has_texts: bool) -> Entry:
+    """Reads a record. It needs a text or, in a file without texts, a title."""
+    key, title, text = (_field(row, pattern) for pattern in (_KEYS, _TITLES, _TEXTS))
+    if not key or (text is None and (has_texts or title is None)):
+        raise row.error("text" if key else "_id", "it is missing. Give each record _id and text.")
+    return Entry(key.strip(), title or "", text or "")
+
+
+def _name(row: Row, pattern: str) -> str | None:
+    return next((name for name in row.values if names.fits(pattern, name)), None)
+
+
+def _field(row: Row, pattern: str) -> str | None:
+    name = _name(row, pattern)
+    return None if name is None else cells.text(row, name, row.values[name]).decode()
+
+
+def _rows(path: str, reading: Reading) -> Iterator[Row]:
+    """Yields the rows of a queries or corpus file.
+
+    It is any table with a header or, as in MS MARCO, `key TAB [title TAB] text` without one.
+    """
+    kind = format_of(path)
+    if kind in ("csv", "qrels", "run", "svmlight"):
+        table = delimited.cells_of(path, "\t", reading)
+        first = list(itertools.islice(table, 2))
+        if _lacks_header([row for _, row in first]):
+            yield from _headerless(itertools.chain(first, table), f"{path}, line", reading)
+            return
+    yield from FORMATS[kind].rows(path, reading) if kind else ()
+
+
+def _lacks_header(first: list[Cells]) -> bool:
+    """Whether a file that starts with these rows has tabs and no header. Its first line may lack its tab."""
+    for row in first:
+        found = row if len(row) > 1 else re.split('[,;|"]', row[0])
+        if any(names.fits(_KEYS, name) for name in found):
+            return False
+        if len(row) > 1:
+            return True
+    return False
+
+
+def _headerless(table: Iterator[Numbered], place: str, reading: Reading) -> Iterator[Row]:
+    """Yields rows of key, optional title, and text.
+
+    Most of the first lines set the width, so that a stray tab does not turn a text into a title.
+    """
+    first = list(itertools.islice(table, LOOK_AHEAD))
+    widths = dict.fromkeys(len(row) for _, row in first if len(row) > 1)
+    width = max(widths, key=lambda width: sum(_fits(row, width) for _, row in first))
+    for number, row in itertools.chain(first, table):
+        if _fits(row, width):
+            fields = dict(zip(("text", "title"), reversed(row[1:width]), strict=False))
+            yield Row({"_id": row[0], **fields}, place, number)
+        else:
+            problem = f"has {len(row)} cells, and other lines have {width}"
+            reading.reject(DetextError(f"{place} {number} {problem}. Give all lines the same tabs."))
+
+
+def _fits(row: Cells, width: int) -> bool:
+    return len(row) == width or (len(row) > width and is_blank(row[width:]))

@@ -1,0 +1,68 @@
+"""Refuses, or warns of, a column that a model has learned from and that is empty throughout an input."""
+
+from collections.abc import Callable, Mapping
+
+from detext.errors import DetextError, brief
+from detext.ingest.records.census import Census
+from detext.spec.model_spec import ModelSpec
+from detext.spec.schema import Schema
+
+_FEW_RECORDS = 10  # Fewer than this may all lack an id or a number by chance.
+_NEARLY_ALL = 0.99
+_UNKNOWN = 0.5
+
+Shares = Mapping[str, float]  # For each feature column, the share of the training records that had a value.
+
+
+def trained_shares(spec: ModelSpec) -> Shares:
+    """Returns the shares as far as a model's statistics show them: 0, 1, or else a half."""
+    schema, known, scale = spec.schema, spec.vocabularies, spec.dense_scale
+    shares = dict.fromkeys(
+        [*schema.list_strings, *schema.doc_strings, *schema.dense, *schema.all_sparse], _UNKNOWN
+    )
+    shares |= {name: 0.0 for name, length in known.corpus.mean_lengths.items() if not length}
+    if schema.query:
+        shares[schema.query] = 1.0
+    if len(schema.ids) == 1 and schema.doc_ids and known.ids and not spec.args.vocab_file_for_id_ftr:
+        shares[schema.ids[0]] = float(len(known.ids) > 1)  # The first stands for unknown ids.
+    if scale and not spec.args.std_file:
+        owners = [name for name, width in schema.dense.items() for _ in range(width)]
+        gaps = set(scale.often_missing)
+        shares |= {name: 1.0 for feature, name in enumerate(owners) if feature not in gaps}
+    return shares
+
+
+def check_filled(
+    census: Census, schema: Schema, trained: Shares, origin: str, warn: Callable[[str], None]
+) -> None:
+    """Raises if the model needs a column that `census` found empty, and warns if it can do without."""
+    empty = [name for name, share in trained.items() if share and not census.filled.get(name)]
+    if needed := _needed(empty, census, schema, trained):
+        raise DetextError(
+            f"{_described(needed, origin)} empty throughout, and the model needs it. "
+            "Fill it in, or train a model without it."
+        )
+    if empty:
+        warn(f"{_described(empty, origin)} empty throughout, though the model reads it.")
+
+
+def _needed(empty: list[str], census: Census, schema: Schema, trained: Shares) -> list[str]:
+    """Returns the `empty` columns that the model cannot do without.
+
+    Those are all its texts of a document, or all that it knows of one, or the query, or what training
+    nearly always had. One text can stand in for another, and one empty document or query is no pattern.
+    """
+    texts = schema.doc_text if sum(trained[name] for name in schema.doc_text) >= 0.5 else []  # Not rare ones.
+    for group in (texts, [*schema.doc_strings, *schema.dense, *schema.all_sparse]):
+        learned = [name for name in group if trained[name]]
+        if learned and census.documents > 1 and set(learned) <= set(empty):
+            return learned
+    usual = [name for name in empty if trained[name] >= _NEARLY_ALL and name not in schema.doc_text]
+    return [name for name in usual if census.records >= (2 if name == schema.query else _FEW_RECORDS)]
+
+
+def _described(columns: list[str], origin: str) -> str:
+    columns = list(dict.fromkeys(columns))
+    if len(columns) == 1:
+        return f"{origin}, column {columns[0]!r}: it is"
+    return f"{origin}: each of the columns {brief(columns)} is"
