@@ -33,7 +33,8 @@ class Repeats:
     def add(self, record: Record, where: Where) -> None:
         if self._is_known_log or not record.doc_keys:
             return
-        keys = list(map(canonical_key, map(str, record.doc_keys)))
+        keys = list(map(str, record.doc_keys))
+        keys = list(map(canonical_key if ".0" in "".join(keys) else str.strip, keys))  # The latter is faster.
         labels = record.columns[self._label].tolist()
         self._is_binary = self._is_binary and {0, 1, PADDING}.issuperset(labels)
         if len(set(keys)) == len(keys):

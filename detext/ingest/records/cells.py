@@ -182,5 +182,5 @@ def canonical_key(text: str) -> str:
     """Returns the form under which keys are compared: " 13" and "13.0" give "13"; "007" and "1.10" stay."""
     text = text.strip()
     # pandas writes 13 as 13.0 when its column has a gap. It never writes a leading zero.
-    whole = text.endswith("0") and _WHOLE_FLOAT.fullmatch(text)
+    whole = ".0" in text and _WHOLE_FLOAT.fullmatch(text)
     return whole[1] if whole else text
