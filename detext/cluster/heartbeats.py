@@ -11,6 +11,8 @@ from typing import Any
 from detext import storage
 from detext.errors import DetextError
 
+_SHAPE = {"token": str, "acknowledged": [str], "count": int, "notes": dict, "exit_status": (int, type(None))}
+
 
 @dataclass
 class Heartbeat:
@@ -40,7 +42,8 @@ class HeartbeatFolder:
     def read(self, name: str) -> Heartbeat | None:
         """Returns a task's heartbeat. None, if it is missing or unreadable, counts as silence."""
         try:
-            return Heartbeat(**json.loads(storage.read_bytes(self._path(name))))
+            stored = json.loads(storage.read_bytes(self._path(name)))
+            return Heartbeat(**stored) if storage.has_shape(stored, _SHAPE) else None
         except (DetextError, ValueError, TypeError):
             return None
 

@@ -8,7 +8,6 @@ import itertools
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -38,12 +37,11 @@ def convert(
     `shares` are the relative sizes of train, dev and test. Without them all records go into `output_dir`
     itself, whose name in the result is "".
     """
-    if storage.is_file(output_dir) or storage.children(output_dir):
-        raise DetextError(f"--output_dir {output_dir} is not empty. Name a new or empty folder.")
+    _check_is_empty(output_dir)
     folders = SPLITS[: len(shares)] or ("",)
     bounds = list(itertools.accumulate(share / sum(shares) for share in shares))[:-1]
     counts = dict.fromkeys(folders, 0)
-    with tempfile.TemporaryDirectory(prefix="detext-") as staging, storage.explained("write", staging):
+    with storage.scratch_folder() as staging, storage.explained("write", staging):
         with contextlib.ExitStack() as stack:
             writers = [_writer(os.path.join(staging, folder), shard_mb, stack) for folder in folders]
             for record in read_records(data, schema):
@@ -58,6 +56,11 @@ def convert(
             )
         _publish(staging, output_dir, data.args, counts)
     return {name: count for name, count in counts.items() if count}
+
+
+def _check_is_empty(output_dir: str) -> None:
+    if storage.is_file(output_dir) or storage.children(output_dir):
+        raise DetextError(f"--output_dir {output_dir} is not empty. Name a new or empty folder.")
 
 
 def _writer(folder: str, shard_mb: float, stack: contextlib.ExitStack) -> ShardWriter:
@@ -90,7 +93,10 @@ def _with_class_names(record: Record, schema: Schema) -> Record:
 def _publish(staging: str, output_dir: str, args: DataArgs, counts: dict[str, int]) -> None:
     """Moves the staged files to `output_dir`, then writes the manifest. A failure removes them again."""
     storage.write_bytes(os.path.join(staging, FLAGS), "\n".join([*role_flags(args), ""]).encode())
+    _check_is_empty(output_dir)  # Again, since converting takes long.
     written: list[str] = []
+    folders = [storage.join(output_dir, name) for name in counts if name]
+    folders += [] if storage.exists(output_dir) else [output_dir]
     try:
         for file in storage.walk(staging):
             written.append(storage.join(output_dir, os.path.relpath(file.path, staging)))
@@ -98,9 +104,11 @@ def _publish(staging: str, output_dir: str, args: DataArgs, counts: dict[str, in
                 shutil.copyfileobj(source, target)
             os.remove(file.path)
         manifest = stamped({"records": counts})
-        storage.write_bytes(storage.join(output_dir, MANIFEST), json.dumps(manifest).encode())
+        written.append(storage.join(output_dir, MANIFEST))
+        storage.write_bytes(written[-1], json.dumps(manifest).encode())
     except BaseException:
-        for path in written:
+        for path in written + folders:  # An empty folder would keep the next attempt out.
             with contextlib.suppress(DetextError):
-                storage.remove(path)
+                if path in written or not storage.children(path):
+                    storage.remove(path)
         raise

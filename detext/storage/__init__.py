@@ -1,7 +1,7 @@
 """Files and folders, wherever they are. Paths are strings; only this package looks inside them."""
 
 from detext.storage.appender import Appender, open_append
-from detext.storage.bundles import DamagedBundle, fetch, is_bundle, publish
+from detext.storage.bundles import DamagedBundle, fetch, is_bundle, publish, withdraw
 from detext.storage.cache import ShardCache, cache_bytes
 from detext.storage.files import (
     children,
@@ -14,16 +14,20 @@ from detext.storage.files import (
     read_bytes,
     remove,
     seconds_between_polls,
+    stat,
     walk,
     write_bytes,
     writing,
 )
 from detext.storage.lock import Locked, lock
+from detext.storage.scratch import remove_abandoned_scratch, scratch_folder
+from detext.storage.shapes import NUMBER, has_shape
 from detext.storage.store import File
 from detext.storage.streams import decoded, decompressed, open_seekable, open_text
 from detext.storage.urls import admit, is_remote
 
 __all__ = [
+    "NUMBER",
     "Appender",
     "DamagedBundle",
     "File",
@@ -38,6 +42,7 @@ __all__ = [
     "expand",
     "explained",
     "fetch",
+    "has_shape",
     "is_bundle",
     "is_file",
     "is_remote",
@@ -50,8 +55,12 @@ __all__ = [
     "publish",
     "read_bytes",
     "remove",
+    "remove_abandoned_scratch",
+    "scratch_folder",
     "seconds_between_polls",
+    "stat",
     "walk",
+    "withdraw",
     "write_bytes",
     "writing",
 ]

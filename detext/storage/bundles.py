@@ -1,25 +1,29 @@
 """Folders that must be seen whole or not at all: checkpoints and exports.
 
-A bundle's manifest lists its files with their checksums, and is written last.
+A bundle's manifest lists its files with their checksums, and is written last. Files that someone else has
+put into its folder are no part of it, and stay there when it is replaced or removed.
 """
 
 import contextlib
 import json
 import os
+import re
 import shutil
-import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from detext.errors import DetextError
 from detext.migrations import stamped, upgrade
 from detext.storage import files
+from detext.storage.scratch import scratch_folder
+from detext.storage.shapes import has_shape
 from detext.storage.store import PARTIAL
 from detext.storage.urls import is_remote
 
 MANIFEST = "manifest.json"
 _SPARE = ".spare"
+_UNFINISHED = re.compile(r"((\.detext)?\.partial|\._COPYING_)$")  # Ends the name of a half-written file.
 
 
 class DamagedBundle(DetextError):
@@ -29,8 +33,10 @@ class DamagedBundle(DetextError):
 @contextlib.contextmanager
 def publish(path: str, facts: dict[str, Any]) -> Iterator[str]:
     """Yields a local folder to fill. It then replaces `path`, with `facts` in its manifest."""
-    with files.explained("write", path):
-        staging = tempfile.mkdtemp(prefix="detext-") if is_remote(path) else path + PARTIAL
+    with (
+        files.explained("write", path),
+        scratch_folder() if is_remote(path) else contextlib.nullcontext(path + PARTIAL) as staging,
+    ):
         try:
             files.remove(staging)
             os.makedirs(staging)
@@ -48,11 +54,7 @@ def fetch(path: str) -> Iterator[tuple[str, dict[str, Any]]]:
     has_only_spare = not _has_manifest(path) and _has_manifest(path + _SPARE)
     path = path + _SPARE if has_only_spare else path
     manifest = _read_manifest(path)
-    with (
-        tempfile.TemporaryDirectory(prefix="detext-")
-        if is_remote(path)
-        else contextlib.nullcontext(path) as folder
-    ):
+    with scratch_folder() if is_remote(path) else contextlib.nullcontext(path) as folder:
         for name, checksum in manifest["files"].items():
             stored, local = files.join(path, name), files.join(folder, name)
             if stored != local and files.exists(stored):
@@ -68,6 +70,34 @@ def is_bundle(path: str) -> bool:
     return _has_manifest(path) or _has_manifest(path + _SPARE)
 
 
+def withdraw(path: str, names: Collection[str]) -> None:
+    """Removes a bundle. `names` are the files that it has even if its manifest is lost.
+
+    The manifest goes first, so that no reader takes the remains for a whole bundle.
+    """
+    if os.path.islink(path):  # What it leads to was put there to be kept.
+        files.remove(path)
+    elif (found := files.stat(path)) and found.is_folder:
+        parts = _own_parts(path, {MANIFEST, *names})
+        if parts != [path]:  # An earlier release may have written other files.
+            with contextlib.suppress(DamagedBundle):
+                parts = _own_parts(path, {MANIFEST, *names, *_read_manifest(path)["files"]})
+        for part in [files.join(path, MANIFEST), *parts]:
+            files.remove(part)
+
+
+def _own_parts(folder: str, own: set[str]) -> list[str]:
+    """Returns the fewest paths whose removal takes away the `own` files below `folder`, and nothing else."""
+    entries, parts = files.children(folder), []
+    for entry in entries:
+        below = {name.partition("/")[2] for name in own if name.startswith(f"{entry.name}/")}
+        if entry.is_folder and below:
+            parts += [entry.path] if os.path.islink(entry.path) else _own_parts(entry.path, below)
+        elif not entry.is_folder and _UNFINISHED.sub("", entry.name) in own:
+            parts.append(entry.path)
+    return [folder] if parts == [entry.path for entry in entries] else parts
+
+
 def _has_manifest(path: str) -> bool:
     return files.exists(files.join(path, MANIFEST))
 
@@ -78,10 +108,11 @@ def _read_manifest(path: str) -> dict[str, Any]:
         raise DamagedBundle(f"{path} is unfinished or damaged: it has no {MANIFEST}.")
     try:
         manifest = upgrade("manifest", json.loads(files.read_bytes(location)), path)
-        outside = [name for name in manifest["files"] if name.startswith("/") or ".." in name.split("/")]
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise DamagedBundle(f"{path} is damaged: its {MANIFEST} cannot be read.") from error
-    if outside:
+        if not has_shape(manifest, {"format_version": int, "files": {str: int}}) or not manifest["files"]:
+            raise ValueError
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedBundle(f"{path} is damaged: its {MANIFEST} cannot be read. Copy it again.") from error
+    if any(name.startswith("/") or ".." in name.split("/") for name in manifest["files"]):
         raise DamagedBundle(f"{path} is damaged: its {MANIFEST} names a file outside it.")
     return manifest
 
@@ -104,12 +135,39 @@ def _write_manifest(folder: str, facts: dict[str, Any]) -> None:
     files.write_bytes(files.join(folder, MANIFEST), json.dumps(manifest, indent=1).encode())
 
 
+def _names_in(staging: str) -> list[str]:
+    return [os.path.relpath(file.path, staging) for file in files.walk(staging)]
+
+
 def _replace_by_renaming(staging: str, path: str) -> None:
-    if os.path.exists(path):
-        files.remove(path + _SPARE)
+    names = _names_in(staging)
+    if files.is_file(path):
+        raise DetextError(f"Cannot write {path}: a file is in its place. Move that away, and resume.")
+    if os.path.lexists(path):
+        _dissolve_spare(path, names)  # A writer that was killed may have left one.
         os.rename(path, path + _SPARE)
     os.rename(staging, path)
-    files.remove(path + _SPARE)
+    _dissolve_spare(path, names)
+
+
+def _dissolve_spare(path: str, names: list[str]) -> None:
+    """Removes the earlier bundle, and moves whatever else its folder holds back into `path`."""
+    withdraw(path + _SPARE, names)
+    if os.path.isdir(path + _SPARE):
+        _merge(path + _SPARE, path)
+
+
+def _merge(source: str, target: str) -> None:
+    """Moves a folder's content into another and removes it. A name that is taken gets the suffix .old."""
+    for name in os.listdir(source):
+        old, new = os.path.join(source, name), os.path.join(target, name)
+        if os.path.isdir(new) and os.path.isdir(old) and not os.path.islink(old):
+            _merge(old, new)
+        else:
+            while os.path.lexists(new):
+                new += ".old"
+            os.rename(old, new)
+    os.rmdir(source)
 
 
 def _replace_by_uploading(staging: str, path: str) -> None:
@@ -120,19 +178,12 @@ def _replace_by_uploading(staging: str, path: str) -> None:
     if _has_manifest(path):
         _upload(staging, path + _SPARE)
     _upload(staging, path)
-    _withdraw(path + _SPARE)
+    withdraw(path + _SPARE, _names_in(staging))
 
 
 def _upload(staging: str, path: str) -> None:
-    _withdraw(path)
-    names = [os.path.relpath(file.path, staging) for file in files.walk(staging)]
+    names = _names_in(staging)
+    withdraw(path, names)
     # TensorFlow's own loaders know no manifest, and take saved_model.pb as the sign of a whole export.
     for name in sorted(names, key=lambda name: (name == MANIFEST, name == "saved_model.pb")):
         files.upload(os.path.join(staging, name), files.join(path, name))
-
-
-def _withdraw(path: str) -> None:
-    """Removes a bundle, its manifest first, so that no reader takes the remains for a whole one."""
-    if files.exists(path):
-        files.remove(files.join(path, MANIFEST))
-        files.remove(path)

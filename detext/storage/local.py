@@ -39,7 +39,7 @@ class LocalStore:
                 yield stream
             return
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-        partial = path + PARTIAL
+        partial = f"{path}.detext{PARTIAL}"  # No other program's file has such a name.
         try:
             with open(partial, "wb") as stream:
                 yield stream

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from detext.spec.weights import Weights
 
 WEIGHTS = "weights.safetensors"
+_MANIFEST = {"files": {WEIGHTS: int}, "lists": int, "lists_per_second": storage.NUMBER}
 
 
 class Checkpoint(NamedTuple):
@@ -32,11 +33,10 @@ class CheckpointManager:
 
     def steps(self) -> list[int]:
         """Returns the steps that have a finished checkpoint, in ascending order."""
-        names = (re.fullmatch(rf"{self._kind}-(\d+)", entry.name) for entry in storage.children(self._folder))
-        steps = sorted(int(name[1]) for name in names if name)
-        # A remote folder is listed as soon as it has one file. A local one appears only when complete.
-        is_remote = storage.is_remote(self._folder)
-        return [step for step in steps if not is_remote or storage.is_bundle(self._path(step))]
+        names = (
+            re.fullmatch(rf"{self._kind}-(0|[1-9]\d*)", one.name) for one in storage.children(self._folder)
+        )
+        return sorted(int(name[1]) for name in names if name and self._is_written(int(name[1])))
 
     def save(self, checkpoint: Checkpoint) -> None:
         import safetensors.numpy  # It imports NumPy, which is too slow for --help.
@@ -49,6 +49,10 @@ class CheckpointManager:
         import safetensors.numpy
 
         with storage.fetch(self._path(step)) as (folder, metadata):
+            if not storage.has_shape({"lists": 0, "lists_per_second": 0} | metadata, _MANIFEST):
+                raise storage.DamagedBundle(
+                    f"{self._path(step)} is damaged: its manifest is not a checkpoint's."
+                )
             weights = safetensors.numpy.load(storage.read_bytes(os.path.join(folder, WEIGHTS)))
         return Checkpoint(
             step, upgrade("weights", weights, self._path(step), metadata["format_version"]), metadata
@@ -66,9 +70,20 @@ class CheckpointManager:
     def _path(self, step: int) -> str:
         return storage.join(self._folder, f"{self._kind}-{step}")
 
+    def _is_written(self, step: int) -> bool:
+        """Whether the step's folder holds a checkpoint, sound or not, rather than only someone's notes."""
+        path = self._path(step)
+        # A remote folder is listed as soon as it has one file. A local one appears only when complete.
+        return storage.is_bundle(path) or (
+            not storage.is_remote(path) and storage.exists(storage.join(path, WEIGHTS))
+        )
+
     def _tidy(self, newest: int) -> None:
         """Removes old checkpoints, and what a crash left: unfinished ones, and damaged ones past `newest`."""
         kept = {self._path(step) for step in [s for s in self.steps() if s <= newest][-self._keep :]}
         for entry in storage.children(self._folder):
-            if re.fullmatch(rf"{self._kind}-\d+(\.\w+)?", entry.name) and entry.path not in kept:
-                storage.remove(entry.path)
+            is_ours = entry.is_folder and re.fullmatch(
+                rf"{self._kind}-(0|[1-9]\d*)(\.partial|\.spare)?", entry.name
+            )
+            if is_ours and entry.path not in kept:
+                storage.withdraw(entry.path, [WEIGHTS])

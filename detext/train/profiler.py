@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator
 
 import tensorflow as tf
@@ -36,9 +35,7 @@ class Profiler(contextlib.ExitStack):
 
     @contextlib.contextmanager
     def _tracing(self) -> Iterator[None]:
-        with tempfile.TemporaryDirectory(
-            prefix="detext-"
-        ) as staging:  # TensorFlow writes only to local disks.
+        with storage.scratch_folder() as staging:  # TensorFlow writes only to local disks.
             with tf.profiler.experimental.Profile(staging):
                 yield
             for file in storage.walk(os.path.join(staging, "plugins")):

@@ -1,7 +1,5 @@
 """Runs a training job from start to end. TensorFlow is imported only after the flags and `out_dir` pass."""
 
-import tempfile
-
 from detext import storage
 from detext.args import DetextArg
 from detext.cluster.heartbeats import HeartbeatFolder
@@ -26,7 +24,7 @@ def run_detext(args: DetextArg) -> RunResult:
         run.claimed(layout.file_name(layout.me)),
         Team(layout, HeartbeatFolder(run.join(HEARTBEATS)), args.cluster_timeout) as team,
         using_tensorflow(args.verbose),
-        tempfile.TemporaryDirectory(prefix="detext-") as scratch,
+        storage.scratch_folder() as scratch,
     ):
         from detext.cluster.connect import connect
         from detext.train.context import Context

@@ -51,6 +51,8 @@ def fetch(key: str, folder: str) -> dict[str, Any] | None:
     entry = _root() / f"{_ENTRY}{key}"
     try:
         stored = json.loads((entry / _FACTS).read_bytes())
+        if stored["checksum"] != key_of(stored["files"], stored["facts"]):
+            raise ValueError
         for name, checksum in stored["files"].items():
             copy = Path(folder, Path(name).name)
             _link(entry / copy.name, copy)
@@ -79,7 +81,9 @@ def keep(key: str, folder: str, facts: dict[str, Any]) -> None:
             for file in files:
                 _link(file, entry / file.name)
             checksums = {file.name: _checksum(file) for file in files}
-            (entry / _FACTS).write_text(json.dumps({"files": checksums, "facts": facts}))
+            facts = json.loads(json.dumps(facts))  # As `fetch` will see them: JSON's keys are text.
+            stored = {"files": checksums, "facts": facts, "checksum": key_of(checksums, facts)}
+            (entry / _FACTS).write_text(json.dumps(stored))
             entry.rename(root / f"{_ENTRY}{key}")
         _evict(root)
 
