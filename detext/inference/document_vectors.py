@@ -1,48 +1,36 @@
-"""Documents that were encoded ahead of time: the Parquet file of `detext embed`, and scoring with it."""
+"""Documents that were encoded ahead of time: `detext embed`, and scoring with its file."""
 
 import dataclasses
 import itertools
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from detext import storage
 from detext.errors import DetextError, brief
+from detext.inference import vector_files
 from detext.inference.backend import SplitBackend
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import collection
 from detext.ingest.inputs.input import Input
 from detext.ingest.records import cells
 from detext.ingest.records.record import Record
-from detext.migrations import stamped, upgrade
 from detext.spec.schema import Schema
 
 Document = tuple[bytes, ...]  # The values of a document's text and id columns.
 
-_TAG = b"detext"
 _KEY = "doc_id"
 _BATCH, _ROW_GROUP = 128, 32
 
 
 def embed(backend: SplitBackend, data: Input, path: str) -> int:
     """Writes each distinct document's key, columns and vectors, and returns their number."""
-    schema = backend.spec.schema
-    tag = stamped({"model": backend.fingerprint})
-    fields = [(name, pa.string()) for name in (_key_column(schema), *_columns(schema))]
-    fields += [(name, pa.list_(pa.float32())) for name in backend.widths]
-    layout = pa.schema(fields, {_TAG: json.dumps(tag)})
-    documents, count = _distinct(_documents_in(data, schema)), 0
+    layout, documents = _layout(backend), _distinct(_documents_in(data, backend.spec.schema))
     batches = iter(lambda: list(itertools.islice(documents, _BATCH)), [])
     tables = (_table(backend, batch, layout) for batch in batches)
-    with storage.writing(path) as stream, pq.ParquetWriter(stream, layout) as file:
-        while group := list(itertools.islice(tables, _ROW_GROUP)):
-            file.write_table(pa.concat_tables(group))
-            count += sum(map(len, group))
-    return count
+    groups = iter(lambda: list(itertools.islice(tables, _ROW_GROUP)), [])
+    return vector_files.write(path, backend.fingerprint, layout, map(pa.concat_tables, groups))
 
 
 class DocumentVectors:
@@ -54,21 +42,24 @@ class DocumentVectors:
     def __init__(self, backend: SplitBackend, path: str) -> None:
         self.spec, self.examination, schema = backend.spec, backend.examination, backend.spec.schema
         self._backend, self._path, self._columns = backend, path, _columns(schema)
-        table = _read(path, backend.fingerprint)
+        table = vector_files.read(path, backend.fingerprint, _layout(backend), backend.widths)
         documents = list(
             zip(*(table[name].cast(pa.binary()).to_pylist() for name in self._columns), strict=True)
         )
-        self._by_key = dict(zip(table[_key_column(schema)].to_pylist(), documents, strict=True))
+        written = dict(zip(table[_key_column(schema)].to_pylist(), documents, strict=True))
+        # A key as written comes first, since an older file may hold "1" and "1.0" as two documents.
+        self._by_key = {cells.canonical_key(key): document for key, document in written.items()} | written
         self._rows = {document: row for row, document in enumerate(documents)}
         self._vectors = {key: _arrays(table[key]) for key in backend.widths}
 
     def columns_of(self, key: Any) -> dict[str, bytes]:
         """Returns the text and id columns of the stored document with this key."""
-        if str(key) not in self._by_key:
+        document = self._by_key.get(str(key)) or self._by_key.get(cells.canonical_key(_spelled(key)))
+        if document is None:
             raise DetextError(
                 f"The document {brief(key)} is not in {self._path}. Give its text, or embed it."
             )
-        return dict(zip(self._columns, self._by_key[str(key)], strict=True))
+        return dict(zip(self._columns, document, strict=True))
 
     def check_has(self, columns: list[str]) -> None:
         """Raises unless the file holds all these columns."""
@@ -98,6 +89,18 @@ class DocumentVectors:
         return self._backend.score(records, vectors)
 
 
+def _spelled(key: Any) -> str:
+    """Returns a key of any type as text. A whole number has all its digits, where str() gives 1e+16."""
+    if isinstance(key, float | np.floating) and float(key).is_integer():
+        return str(int(key))
+    return key.decode(errors="replace") if isinstance(key, bytes) else str(key)
+
+
+def _layout(backend: SplitBackend) -> pa.Schema:
+    schema = backend.spec.schema
+    return vector_files.layout_of([_key_column(schema), *_columns(schema)], backend.widths)
+
+
 def _key_column(schema: Schema) -> str:
     return f"_{_KEY}" if _KEY in schema.doc_strings else _KEY
 
@@ -124,7 +127,7 @@ def _documents_in(data: Input, schema: Schema) -> Iterator[tuple[str, Document, 
 
 
 def _documents_of(row: Row, key: str, columns: list[str], schema: Schema) -> list[tuple[str, Document, str]]:
-    keys = [str(cells.key(row, key, value)) for value in cells.items(row, key)]
+    keys = [_spelled(cells.key(row, key, value)) for value in cells.items(row, key)]
     is_list, fields = cells.is_sequence(row.values[key]), []
     for name in columns:
         values = cells.items(row, name) if is_list else [cells.cell(row, name)]
@@ -142,10 +145,11 @@ def _distinct(documents: Iterable[tuple[str, Document, str]]) -> Iterator[tuple[
     """Yields each key once, with its document, and refuses a key that names two different documents."""
     seen: dict[str, int] = {}
     for key, document, where in documents:
-        if key not in seen:
-            seen[key] = hash(document)
+        canonical = cells.canonical_key(key)
+        if canonical not in seen:
+            seen[canonical] = hash(document)
             yield key, document
-        elif seen[key] != hash(document):
+        elif seen[canonical] != hash(document):
             raise DetextError(
                 f"{where}: the key {brief(key)} named another document before. Give each its own."
             )
@@ -169,18 +173,6 @@ def _table(backend: SplitBackend, batch: list[tuple[str, Document]], layout: pa.
     schema = backend.spec.schema
     columns = _by_column(documents, schema)
     return pa.table({_key_column(schema): keys, **columns, **_encode(backend, list(documents))}, layout)
-
-
-def _read(path: str, model: str) -> pa.Table:
-    with storage.open_seekable(path) as stream:
-        try:
-            file = pq.ParquetFile(stream)
-            tag = upgrade("vectors", json.loads(file.schema_arrow.metadata[_TAG]), path)
-            if tag["model"] != model:
-                raise DetextError(f"{path} holds another model's vectors. Run detext embed with this model.")
-            return file.read()
-        except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
-            raise DetextError(f"{path} is damaged, or is not from detext embed. Run that again.") from error
 
 
 def _arrays(column: pa.ChunkedArray) -> np.ndarray:
