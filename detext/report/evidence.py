@@ -11,6 +11,7 @@ import numpy as np
 from detext.args.groups import RANKING
 from detext.errors import DetextError
 from detext.migrations import stamped, upgrade
+from detext.report.shapes import is_evidence
 
 MODEL = "model"
 
@@ -90,6 +91,8 @@ class Evidence:
         """Reads the content of evidence.json.gz. `origin` names the file in errors."""
         try:
             stored = upgrade("evidence", json.loads(gzip.decompress(content)), origin)
+            if not is_evidence(stored):
+                raise ValueError
             return cls(
                 run=stored["run"],
                 task=stored["task"],

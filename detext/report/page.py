@@ -1,7 +1,10 @@
 """Renders report.html. The page has no script and loads nothing, and all that comes from data is escaped."""
 
+import re
+
 import jinja2
 
+from detext import storage
 from detext.console import printable
 from detext.report import charts, statistics
 from detext.report.comparison import Comparison
@@ -10,6 +13,13 @@ from detext.spec.schema import PROPENSITY
 from detext.version import VERSION
 
 _MOST_IMPORTANCES = 25
+_START = re.compile(rb"\s*<!doctype html>\s*<html[^>]*>\s*<head>\s*(<meta[^>]*>\s*)*<title>DeText report: ")
+
+
+def is_report(path: str) -> bool:
+    """Whether the file is a page that `render` made."""
+    with storage.open_read(path) as stream, storage.explained("read", path):
+        return bool(_START.match(stream.read(4096)))
 
 
 def render(evidence: Evidence, comparison: Comparison) -> str:

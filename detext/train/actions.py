@@ -7,6 +7,7 @@ from functools import partial
 from detext.console import log
 from detext.export.saved_model import export
 from detext.model.scorer import Scorer
+from detext.train import provenance
 from detext.train.checkpoints import Checkpoint, CheckpointManager
 from detext.train.context import Context
 from detext.train.model_selection import Actions, DevResult, FinalResult
@@ -26,6 +27,7 @@ def actions_of(job: Job, context: Context, export_seconds: float) -> Actions:
         after_evaluation += [partial(save_best, run.best), exporter.export_if_due]
         after_training += [
             exporter.export,
+            partial(warn_of_unused_data, run),
             partial(write_metrics, run, job.args.pmetric),
             partial(report, job, context),
         ]
@@ -72,6 +74,16 @@ def log_best(run_log: RunLog, unit: str, result: FinalResult) -> None:
         left_out = f"; {one.left_out:,} with nothing relevant are left out" if one.left_out else ""
         scope = f"{one.lists:,} {unit}{left_out}"
         log.info(f"Best model (step {result.step:,}) on {name}: {one.summary()}  ({scope})", extra=EVALUATION)
+
+
+def warn_of_unused_data(run: RunDirectory, result: FinalResult) -> None:
+    """Says so if the best model is from before the training data changed."""
+    newest = provenance.latest(provenance.stored_entries(run), provenance.TRAIN)
+    if newest and newest.after_step >= max(result.step, 1):
+        log.warning(
+            f"The best model is that of step {result.step:,}, so it owes nothing to the steps after "
+            f"{newest.after_step:,}, which read {newest.path}."
+        )
 
 
 def write_metrics(run: RunDirectory, pmetric: str, result: FinalResult) -> None:

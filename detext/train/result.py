@@ -1,10 +1,13 @@
 """The outcome of a run, as `metrics.json` stores it and `run_detext` returns it."""
 
+import contextlib
 import json
 from dataclasses import dataclass
 from typing import Any
 
 from detext import storage
+from detext.errors import DetextError
+from detext.report.shapes import are_results
 from detext.train.run_directory import METRICS, RunDirectory
 
 
@@ -23,8 +26,17 @@ class RunResult:
     comparison: dict[str, Any]  # The model against the baselines; empty without a report.
 
 
+def read_metrics(run: RunDirectory) -> dict[str, Any]:
+    """Returns the content of metrics.json."""
+    with contextlib.suppress(ValueError):
+        stored = json.loads(storage.read_bytes(run.join(METRICS)))
+        if are_results(stored):
+            return dict(stored)
+    raise DetextError(f"{run.join(METRICS)} is damaged. Training with --resume_training writes it again.")
+
+
 def read_result(run: RunDirectory) -> RunResult:
-    stored = json.loads(storage.read_bytes(run.join(METRICS)))
+    stored = read_metrics(run)
     return RunResult(
         out_dir=run.path,
         export_dir=run.export,

@@ -1,23 +1,29 @@
 """What a task does in each role: chief, worker, parameter server or evaluator. A lone process is a chief."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any
 
+from detext import storage
 from detext.args import DetextArg
 from detext.args.defaults import default_epochs
 from detext.args.flag import narrow
 from detext.cluster.layout import EVALUATOR, HOROVOD
 from detext.console import log
 from detext.errors import DetextError, Interrupted
+from detext.export.saved_model import load_scorer
 from detext.ingest.shards.source import Source
+from detext.model import weights
 from detext.train.actions import actions_of
+from detext.train.checkpoints import Checkpoint
 from detext.train.context import Context
 from detext.train.evaluator import Evaluator, EvaluatorConfig
 from detext.train.model_selection import ModelSelection, SelectionConfig
 from detext.train.plan import Plan, PlanConfig, make_plan
 from detext.train.preparation.job import Job, load_job, prepare, start_run
+from detext.train.run_directory import RunDirectory
 from detext.train.trainer import Trainer
 
 # An export pauses training for seconds, so a trainer exports a new best only this often, and at the end.
@@ -129,8 +135,16 @@ def _model_selection(job: Job, plan: Plan, context: Context, export_seconds: flo
         evaluator(job.data.dev),
         evaluator(job.data.test) if job.data.test else None,
         actions_of(job, context, export_seconds),
-        context.run.best.newest(),
+        context.run.best.newest() or _exported(context.run),
     )
+
+
+def _exported(run: RunDirectory) -> Checkpoint | None:
+    """Returns the exported model. If the best checkpoint is lost, a worse model must still not replace it."""
+    with contextlib.suppress(DetextError), storage.fetch(run.export) as (folder, manifest):
+        if storage.has_shape(manifest, {"step": int}):
+            return Checkpoint(manifest["step"], weights.read(load_scorer(folder).variables), {})
+    return None
 
 
 def _saved_steps(context: Context, after: int) -> Iterator[int]:

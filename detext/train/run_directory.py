@@ -3,7 +3,9 @@
 import contextlib
 import importlib.metadata
 import json
+import os
 import platform
+import posixpath
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -25,20 +27,24 @@ _OUR_FILES = re.compile(
         | summaries/train/plugins/profile/[\w-]+/[^/]+\.xplane\.pb
         | checkpoints/(step|best)-\d+ (\.partial|\.spare)? / (weights\.safetensors | manifest\.json)
         | summaries/(train|eval|test)/events\.out\.tfevents\.[\d.]+detext
-        | export (\.partial|\.spare)? / ( saved_model\.pb(\.tmp\w+)? | fingerprint\.pb | manifest\.json
-                                          | variables/variables[._].+
+        | export\.partial/variables/variables[._].+
+        | export (\.partial|\.spare)? / ( (saved_model|fingerprint)\.pb(\.tmp\w+)? | manifest\.json
+                                          | variables/variables\.(index | data-\d+-of-\d+)
                                           | assets\.extra/(model\.json | tf_serving_warmup_requests) )
-        ) (\.partial | \._COPYING_)?""",
+        ) ((\.detext)?\.partial | \._COPYING_)?""",
     re.VERBOSE,
 )
+# Where a resumed run would destroy another's file, or be stopped by it.
+_IN_THE_WAY = re.compile(r"(export|checkpoints/(step|best)-\d+)(\.partial|\.spare)?|checkpoints|summaries")
+_DEEPEST_FILE = 6  # A profiler's trace is this many names below out_dir.
+_CLEARING = f"{HEARTBEATS}/clearing"  # Exists while an earlier run is being removed.
 _RESULTS = (METRICS, REPORT, EVIDENCE)
-# In the order of their removal. Once model.json is gone, no run can be resumed from the rest.
 _CLEARED = (
     *_RESULTS,
-    *("checkpoints/model.json", "checkpoints", "summaries", "logging.txt", "eval_log.txt"),
+    *("checkpoints", "summaries", "logging.txt", "eval_log.txt"),
     *("export.spare", "export.partial", "export"),
 )
-_UNFINISHED_HPARAMS = ("hparams.partial", "hparams._COPYING_")
+_UNFINISHED_HPARAMS = ("hparams.partial", "hparams.detext.partial", "hparams._COPYING_")
 _LEFT_BY_OTHERS = (".DS_Store", "Thumbs.db")
 
 
@@ -64,7 +70,7 @@ class RunDirectory:
         ]
         foreign = next((entry.name for entry in entries if entry.name not in _UNFINISHED_HPARAMS), None)
         if foreign and self.hparams():
-            foreign = self._first_foreign(entries) if will_clear else None
+            foreign = self._first_foreign(entries) if will_clear else self._first_in_the_way()
         if foreign:
             raise DetextError(
                 f"--out_dir {self.path} holds {foreign}, which is not part of a run of this DeText. "
@@ -83,16 +89,52 @@ class RunDirectory:
                 ) from None
             yield
 
-    def clear(self) -> None:
-        """Removes an earlier run, except `hparams`, which marks the folder as a run until it is replaced."""
-        self.check_is_ours(will_clear=True)
+    def check_has_no_model(self) -> None:
+        """Refuses to start afresh, for lack of a checkpoint to resume from, over what a run has achieved."""
+        signs = {
+            "export": storage.is_bundle(self.export) or storage.exists(self.join("export", "saved_model.pb")),
+            METRICS: storage.exists(self.join(METRICS)),
+            "checkpoints": self.checkpoints.steps() or self.best.steps(),
+        }
+        if kept := [name for name, is_there in signs.items() if is_there]:
+            lost = "checkpoints/model.json" if self.checkpoints.steps() else "a checkpoints/step-N"
+            raise DetextError(
+                f"Cannot resume {self.path} without {lost}, and starting again would clear its {kept[0]}. "
+                "Nothing was touched. Restore the checkpoints, name another --out_dir, or drop "
+                "--resume_training to replace the run."
+            )
+
+    def is_half_cleared(self) -> bool:
+        """Whether a new run was killed while it removed an earlier one, of which nothing is to be resumed."""
+        return storage.exists(self.join(_CLEARING))
+
+    def clear(self, spares_others: bool = False) -> None:
+        """Removes an earlier run, except `hparams`, which marks the folder as a run until it is replaced.
+
+        A file that no run wrote is a reason to refuse or, with `spares_others`, is left where it is.
+        """
+        self.check_is_ours(will_clear=not spares_others)
+        if not self.hparams():
+            return
+        storage.write_bytes(self.join(_CLEARING), b"")
         for name in _CLEARED:
-            storage.remove(self.join(name))
+            found = list(self._files_in(name))
+            own = [file for file in found if self._is_ours(file)]
+            for part in [name] if own == found else own:
+                storage.remove(self.join(part))
+        storage.remove(self.join(_CLEARING))
 
     def remove_results(self) -> None:
         """Removes metrics.json, the report and its evidence."""
-        for name in _RESULTS:
+        for name in filter(self._is_ours, _RESULTS):
             storage.remove(self.join(name))
+
+    def has_foreign_report(self) -> bool:
+        """Whether report.html is someone's own page. People write such files, unlike a run's others."""
+        from detext.report.page import is_report  # Too slow to import for --help.
+
+        found = storage.stat(self.join(REPORT))
+        return bool(found and (found.is_folder or (found.size and not is_report(found.path))))
 
     def write_hparams(self, flags: dict[str, Any]) -> None:
         """Writes `hparams`: the flags, the libraries' versions, and the YARN application if there is one."""
@@ -120,17 +162,55 @@ class RunDirectory:
         path = self.join("hparams")
         try:
             stored = json.loads(storage.read_bytes(path)) if storage.is_file(path) else {}
-            return dict(stored) if "detext" in stored["versions"] else {}
-        except (ValueError, KeyError, TypeError):
+        except ValueError:
             return {}
+        return dict(stored) if storage.has_shape(stored, {"versions": {"detext": str}}) else {}
+
+    def commands(self) -> str:
+        """Returns the commands that have made the run, one on each line."""
+        stored = self.hparams().get("command")
+        return stored if isinstance(stored, str) else ""
 
     def _first_foreign(self, entries: list[storage.File]) -> str | None:
         """Returns the name of the first file or folder that a run would not have written, or None."""
         for entry in entries:
             if entry.is_folder and entry.name not in _CLEARED:
                 return entry.name
-            for file in storage.walk(entry.path) if entry.is_folder else [entry]:
-                name = entry.name + file.path.removeprefix(entry.path)
-                if not _OUR_FILES.fullmatch(name) and file.name not in _LEFT_BY_OTHERS:
+            for name in self._files_in(entry.name):
+                if not self._is_ours(name):
                     return name
         return None
+
+    def _first_in_the_way(self) -> str | None:
+        """Returns the name of the first file that a run would not have written and cannot spare, or None."""
+        found = {one.name: one for one in storage.children(self.path)}
+        found |= {f"checkpoints/{one.name}": one for one in storage.children(self.join("checkpoints"))}
+        for name, entry in found.items():
+            if _IN_THE_WAY.fullmatch(name) and (name.endswith(".partial") or not entry.is_folder):
+                for file in self._files_in(name):
+                    if not self._is_ours(file):
+                        return file
+        return None
+
+    def _files_in(self, name: str) -> Iterator[str]:
+        """Yields the names of the files below the folder `name`, or that name itself if it is a file's."""
+        path = self.join(name)
+        if storage.is_file(path):
+            yield name
+        else:
+            yield from (name + file.path.removeprefix(path) for file in storage.walk(path))
+
+    def _is_ours(self, name: str) -> bool:
+        if name == REPORT:
+            return not self.has_foreign_report()
+        return bool(_OUR_FILES.fullmatch(name)) or posixpath.basename(name) in _LEFT_BY_OTHERS
+
+
+def run_that_owns(path: str) -> str | None:
+    """Returns the folder of the run that keeps a file of its own at `path`, other than its report."""
+    names = (path if storage.is_remote(path) else os.path.realpath(path)).split("/")
+    for depth in range(1, _DEEPEST_FILE + 1):
+        folder, name = "/".join(names[:-depth]), "/".join(names[-depth:])
+        if name != REPORT and _OUR_FILES.fullmatch(name) and RunDirectory(folder).hparams():
+            return folder
+    return None

@@ -75,7 +75,7 @@ class Trainer:
                 if is_due or self._signal:
                     self._save()
                 if self._signal:
-                    raise Interrupted(self._signal, step)
+                    raise Interrupted(self._context.signals.received or self._signal, step)
                 if is_due:
                     self._evaluate()
                 show(step, self.meter.note(self._job.scorer.schema.unit))
@@ -96,7 +96,7 @@ class Trainer:
         received = self._context.signals.received or team.anyone_noted("signal")
         stop = (
             received == signal.SIGINT,
-            received == signal.SIGTERM,
+            received in (signal.SIGTERM, signal.SIGHUP),
             bool(team.heard(EVALUATOR, "is_out_of_patience")),
         )
         # The first step is slow: it compiles, and reads the data up to the position that the run resumes at.

@@ -2,7 +2,8 @@
 
 import dataclasses
 import fnmatch
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from detext import storage
 from detext.args import DetextArg, groups
@@ -21,12 +22,13 @@ from detext.objectives.metrics import is_graded
 from detext.spec import model_json
 from detext.spec.model_spec import ModelSpec
 from detext.spec.stored_flags import encode_flags
+from detext.train import provenance
 from detext.train.checkpoints import Checkpoint
 from detext.train.plan import Plan, Position
 from detext.train.preparation.datasets import Datasets, chooses_by_agreement, open_datasets
 from detext.train.preparation.new_model import new_model
 from detext.train.preparation.teacher import Teacher, TeacherConfig
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory import METRICS, RunDirectory
 
 _DATA_FLAGS = ("train_file", "dev_file", "test_file", "queries_file", "corpus_file", "run_file")
 _MODEL_GROUPS = (groups.ColumnArgs, groups.VocabularyArgs, groups.EncoderArgs, groups.ScorerArgs)
@@ -39,6 +41,12 @@ _MODEL_FLAGS = [
     *(name for group in _MODEL_GROUPS for name in flags_of(group) if name not in _FREE_TO_CHANGE),
     *("optimizer", "random_seed", "propensity_file", "use_teacher_embeddings"),
 ]
+# The flags that matter only after training. The others are not recorded for a run that takes no step.
+_MEASURING_FLAGS = (
+    *("dev_file", "test_file", "out_dir", "resume_training", "report", "pmetric", "all_metrics"),
+    *("test_batch_size", "num_eval_steps", "baseline_column_name", "slice_column_names"),
+    *flags_of(groups.InputArgs),
+)
 
 
 @dataclass
@@ -50,6 +58,7 @@ class Job:
     teacher: Teacher
     start: Checkpoint  # The state that training starts from.
     is_resumed: bool = False
+    record: list[provenance.Entry] = field(default_factory=list)  # What a resumed run has read before.
 
     @property
     def args(self) -> DetextArg:
@@ -70,7 +79,11 @@ def prepare(given: DetextArg, run: RunDirectory, scratch: str) -> Job:
 
     `scratch` is a local folder for the converted data.
     """
-    job = _resumed(given, run, scratch) if given.resume_training and storage.exists(run.model_json) else None
+    job = None
+    if given.resume_training and not run.is_half_cleared():
+        job = _resumed(given, run, scratch) if storage.exists(run.model_json) else None
+        if job is None:
+            run.check_has_no_model()
     job = job or _new(given, scratch)
     for source in filter(None, (job.data.dev, job.data.test)):
         source.census.check_measurable(source.origin, job.args.pmetric, is_graded(job.args.pmetric))
@@ -90,13 +103,17 @@ def start_run(job: Job, plan: Plan, run: RunDirectory, command: str, is_shared: 
     This is the run's first change to `out_dir`. With `is_shared`, it also saves a new run's starting
     checkpoint for the other trainers to read.
     """
+    will_train = not job.is_resumed or _has_steps_left(job, plan, run)
+    entries = provenance.entries_of(job.args, job.data.by_name(), job.start.step)
     if job.is_resumed:
+        record = provenance.continued(job.record, entries, will_train)
         run.remove_results()
         # Flags that shape the model need not be given again, so the earlier commands are kept too.
-        command = "\n".join(dict.fromkeys([*run.hparams().get("command", "").splitlines(), command]))
+        command = "\n".join(dict.fromkeys([*run.commands().splitlines(), *[command] * will_train]))
         log.info(f"Resuming from step {job.start.step:,}.")
     else:
-        run.clear()
+        record = entries + provenance.side_entries(job.args)
+        run.clear(spares_others=job.args.resume_training)
     if job.args.profile_steps and not job.start.step < job.args.profile_steps[1] <= plan.steps:
         log.warning(
             f"--profile_steps: this run takes only the steps {job.start.step + 1:,} to {plan.steps:,}."
@@ -108,9 +125,17 @@ def start_run(job: Job, plan: Plan, run: RunDirectory, command: str, is_shared: 
         "steps_per_eval": plan.steps_per_eval,
         "steps_per_stats": plan.steps_per_stats,
     }
-    run.write_hparams(
-        encode_flags(job.args) | planned | {"class_names": job.scorer.schema.class_names, "command": command}
-    )
+    flags = encode_flags(job.args) | planned
+    if not will_train:
+        log.info("The run has no step left to take, so its model is only measured again.")
+        flags |= _as_trained(flags, run)
+        trained_on = provenance.latest(record, provenance.TRAIN)
+        job.scorer.spec.args = job.args.replace(
+            train_file=(trained_on and trained_on.path) or job.args.train_file
+        )
+        flags["train_file"] = job.args.train_file
+    facts = {"class_names": job.scorer.schema.class_names, "command": command}
+    run.write_hparams(flags | facts | {"data": list(map(dataclasses.asdict, record))})
     job.teacher.save(run)
     storage.write_bytes(run.model_json, model_json.encode(job.scorer.spec))
     if not job.is_resumed and (is_shared or not plan.steps):
@@ -124,6 +149,22 @@ def load_job(given: DetextArg, run: RunDirectory, scratch: str, start: Checkpoin
     teacher = Teacher.of_run(narrow(args, TeacherConfig), run)
     data = open_datasets(args, spec.schema, scratch, teacher, needs_train=start is not None)
     return Job(Scorer(spec), data, teacher, start or Checkpoint(0, {}, {}))
+
+
+def _has_steps_left(job: Job, plan: Plan, run: RunDirectory) -> bool:
+    """Whether a resumed run has neither reached the end of its plan nor stopped early."""
+    step, patience = job.start.step, job.args.early_stopping_patience * plan.steps_per_eval
+    # An evaluation that was still due might find a new best, unless the run has written its metrics.
+    has_ended = plan.evaluates_after(step) and storage.exists(run.join(METRICS))
+    has_stopped = patience and has_ended and step - max(run.best.steps(), default=step) >= patience
+    return step < plan.steps and not has_stopped
+
+
+def _as_trained(flags: dict[str, Any], run: RunDirectory) -> dict[str, Any]:
+    """Returns the recorded values of those `flags` that take effect only in training."""
+    return {
+        name: value for name, value in run.hparams().items() if name in flags and name not in _MEASURING_FLAGS
+    }
 
 
 def _new(given: DetextArg, scratch: str) -> Job:
@@ -149,7 +190,7 @@ def _stored_spec(run: RunDirectory) -> ModelSpec:
 
 
 def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:
-    """Returns the job that continues the run, or None if the run was killed before its first checkpoint."""
+    """Returns the job that continues the run, or None if the run has no checkpoint."""
     stored = _stored_spec(run)
     was = vars(stored.args)
     args = given.replace(**{name: was[name] for name in _MODEL_FLAGS if getattr(given, name) in (None, [])})
@@ -161,7 +202,8 @@ def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:
         ]
         for flag in names.FEATURES
     }
-    args = args.replace(**matched)
+    record = provenance.stored_entries(run) or provenance.inferred_entries(run, stored.args, args)
+    args = args.replace(**matched, **provenance.moved_side_files(record, args))
     if args.task_type == groups.BINARY and args.num_classes == 1:  # DeText takes 1 and 2 to mean the same.
         args = args.replace(num_classes=2)
     if changed := [name for name in _MODEL_FLAGS if getattr(args, name) != was[name]]:
@@ -186,4 +228,4 @@ def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:
         _with_pmetric(args, data), data.training.census.documents / data.training.census.records
     )
     scorer = Scorer(dataclasses.replace(stored, args=args))
-    return Job(scorer, data, teacher, checkpoint, is_resumed=True)
+    return Job(scorer, data, teacher, checkpoint, is_resumed=True, record=record)

@@ -1,0 +1,75 @@
+"""Checks that stored metrics and evidence are as a run writes them, before a report relies on them."""
+
+from typing import Any
+
+from detext.args.groups import RANKING
+from detext.args.metric_names import AGREEMENT, METRICS, check_metric
+from detext.errors import DetextError
+from detext.storage import NUMBER, has_shape
+
+_METRIC = (*NUMBER, type(None))
+_RESULTS = {
+    "dev": dict,
+    "test": dict,
+    "pmetric": str,
+    "best_step": int,
+    "train": {"steps": int, "lists_per_second": NUMBER},
+    "lists": {str: {"total": int, "left_out": int}},
+}
+_EVIDENCE = {
+    **dict.fromkeys(("run", "task", "split", "metric", "preferred", "command"), str),
+    **dict.fromkeys(("total", "importance_lists"), int),
+    **{key: [str] for key in ("titles", "documents", "class_names")},
+    "sizes": [int],
+    "signals": {str: [NUMBER]},
+    "slices": {str: [str]},
+    "importance": [{"name": str, "fall": NUMBER, "margin": NUMBER}],
+    "curves": {str: [[NUMBER]]},
+    "examination": [[NUMBER]],
+    "data": [{"name": str, "origin": str, "records": int, "fingerprint": str}],
+}
+
+
+def are_results(stored: Any) -> bool:
+    """Whether `stored` is the content of a metrics.json."""
+    if not has_shape(stored, _RESULTS):
+        return False
+    splits = ["dev", "test"] if stored["test"] else ["dev"]
+    metrics = {name: _METRIC for name in stored["dev"] if name != "confusion_matrix"}
+    return set(stored["lists"]) == set(splits) and all(has_shape(stored[name], metrics) for name in splits)
+
+
+def is_evidence(stored: Any) -> bool:
+    """Whether `stored` is the content of an evidence.json.gz."""
+    if not (has_shape(stored, _EVIDENCE) and are_results(stored["results"]) and stored["task"] in METRICS):
+        return False
+    ranks = stored["task"] == RANKING
+    values = [NUMBER] if ranks else [[int]]
+    if not has_shape(stored, {"labels": values, "scores": {str: values}}):
+        return False
+    sizes, scores = stored["sizes"], stored["scores"]
+    columns = [stored["labels"], *scores.values()]
+    curves = [*stored["curves"].values(), *filter(None, [stored["examination"]])]
+    return (
+        min(sizes, default=0) > 0
+        and all(len(one) == len(sizes) for one in (stored["titles"], *stored["slices"].values()))
+        and all(len(one) == sum(sizes) for one in (*columns, *stored["signals"].values()))
+        and all(set(map(len, points)) == {2} for points in curves)
+        and bool(stored["data"] and stored["importance"])
+        and {"model"} < scores.keys()
+        and stored["preferred"] in ("", *scores.keys() - {"model"})
+        and (_can_rank(stored) if ranks else _are_classes(columns, len(stored["class_names"])))
+    )
+
+
+def _can_rank(stored: dict[str, Any]) -> bool:
+    try:
+        check_metric(stored["metric"], RANKING, "pmetric")
+    except DetextError:
+        return False
+    has_signals = stored["metric"] != AGREEMENT or bool(stored["signals"])
+    return has_signals and len(stored["documents"]) == len(stored["labels"])
+
+
+def _are_classes(columns: list[list[list[int]]], count: int) -> bool:
+    return all(0 <= index < count for column in columns for classes in column for index in classes)
