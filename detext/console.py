@@ -1,11 +1,13 @@
 """What a person sees: the log and the progress bar on stderr, and tables of results on stdout."""
 
 import contextlib
+import errno
 import logging
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from rich import box
 from rich.console import Console
@@ -13,7 +15,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from detext.errors import redact
+from detext.errors import DetextError, redact
 from detext.runtime import STDERR_LOCK, yarn_application
 
 # Outside logging's registry, so that a run neither changes nor feeds the caller's logging.
@@ -22,8 +24,53 @@ log = logging.Logger("detext", logging.INFO)
 # Pass as `extra` for lines that the progress bar already shows on a terminal.
 SHOWN_BY_BAR = {"shown_by_bar": True}
 
-_stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+class _Output:
+    """stdout or stderr, which discards what nobody reads any more, so that the work goes on.
+
+    The reader may have left, as `head` does. The terminal may have hung up, or the stream be closed.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def _stream(self) -> Any:
+        stream = getattr(sys, self._name)  # Looked up each time, because a caller may replace it.
+        return None if getattr(stream, "closed", False) else stream
+
+    @property
+    def encoding(self) -> str | None:
+        return getattr(self._stream, "encoding", None)
+
+    def isatty(self) -> bool:
+        return bool(self._stream and self._stream.isatty())
+
+    def write(self, text: str) -> None:
+        if (stream := self._stream) is None:
+            return
+        try:
+            stream.write(text)
+            stream.flush()
+        except OSError as error:
+            # Otherwise what is still buffered would fail again, when Python exits.
+            with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())
+            if self._name == "stdout" and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise DetextError(f"Cannot write to stdout: {error.strerror}. Make room there.") from error
+
+    def flush(self) -> None:
+        self.write("")
+
+
+STDOUT, STDERR = _Output("stdout"), _Output("stderr")
+_stderr = Console(file=STDERR, markup=False, highlight=False, emoji=False, soft_wrap=True)  # type: ignore[arg-type]
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str = "") -> None:
+    """Prints a result to stdout."""
+    STDOUT.write(f"{text}\n")
 
 
 def printable(text: str) -> str:
@@ -47,9 +94,9 @@ class _StderrHandler(logging.Handler):
         if getattr(record, "file_only", False):
             return
         if yarn_application() and record.levelno < logging.ERROR:
-            print(log_line(record), flush=True)  # TonY quotes only stderr's first lines when a task fails.
-        elif not sys.stderr.isatty():
-            print(log_line(record), file=sys.stderr, flush=True)
+            say(log_line(record))  # TonY quotes only stderr's first lines when a task fails.
+        elif not STDERR.isatty():
+            STDERR.write(f"{log_line(record)}\n")
         elif not getattr(record, "shown_by_bar", False):
             _stderr.print(log_line(record), style="yellow" if record.levelno >= logging.WARNING else None)
 
@@ -60,7 +107,7 @@ log.addHandler(_StderrHandler())
 @contextlib.contextmanager
 def progress_bar(done: int, total: int) -> Iterator[Callable[[int, str], None]]:
     """Yields `show(done, note)`, which draws only on a terminal."""
-    if not sys.stderr.isatty():
+    if not STDERR.isatty():
         yield lambda done, note: None
         return
     columns = (
@@ -82,13 +129,13 @@ def print_table(
     header: Sequence[str], rows: Sequence[Sequence[str]], align: Literal["left", "right"] = "right"
 ) -> None:
     """Prints to stdout: ruled on a terminal, and as plain aligned lines in a pipe."""
-    on_terminal = sys.stdout.isatty()
+    on_terminal = STDOUT.isatty()
     table = Table(box=box.ROUNDED if on_terminal else None, pad_edge=on_terminal)
     for index, name in enumerate(header):
         table.add_column(Text(printable(name)), justify=align if index else "left")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(force_terminal=on_terminal, width=None if on_terminal else 1000)
+    console = Console(file=STDOUT, force_terminal=on_terminal, width=None if on_terminal else 1000)  # type: ignore[arg-type]
     with console.capture() as drawn:
         console.print(table)
-    print(*map(str.rstrip, drawn.get().splitlines()), sep="\n", flush=True)
+    say("\n".join(map(str.rstrip, drawn.get().splitlines())))

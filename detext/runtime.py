@@ -23,6 +23,7 @@ def own_process() -> None:
     """Declares that nothing but DeText runs in this process, which allows some process-wide speed-ups."""
     global _owns_process
     _owns_process = True
+    _fill_closed_streams()
     gc.set_threshold(50_000)  # Rows are many small objects, which the collector would scan in vain.
 
 
@@ -51,6 +52,19 @@ def yarn_application() -> str:
     """Returns the id that TonY gives every task and every attempt of one job; empty outside YARN."""
     job = os.environ.get("JOB_ID", "")
     return job if job.startswith("application_") else ""
+
+
+def _fill_closed_streams() -> None:
+    """Puts the null device in place of closed standard streams.
+
+    Otherwise our own files would get their descriptors, and native code would print into them.
+    """
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+        name = ("stdin", "stdout", "stderr")[descriptor]
+        if getattr(sys, name) is None:  # Libraries take the streams for granted.
+            setattr(sys, name, open(descriptor, "r+", errors="backslashreplace", closefd=False))  # noqa: SIM115
+    os.close(descriptor)
 
 
 def _import_tensorflow(verbose: bool) -> None:
@@ -87,7 +101,11 @@ def _short_cuts() -> Iterator[None]:
 @contextlib.contextmanager
 def _muted_stderr() -> Iterator[None]:
     """Discards all that is written to stderr within the block, by native code too."""
-    sys.stderr.flush()
+    if sys.stderr is None:  # It is closed, so descriptor 2 may be any file.
+        yield
+        return
+    with contextlib.suppress(OSError):
+        sys.stderr.flush()
     with STDERR_LOCK, open(os.devnull, "w") as nowhere:
         original = os.dup(2)
         try:

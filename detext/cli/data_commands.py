@@ -8,7 +8,7 @@ from detext import storage
 from detext.args.composites import NetworkArgs
 from detext.args.defaults import with_defaults
 from detext.cli.arguments import ConvertArgs, InspectArgs
-from detext.console import log, print_table
+from detext.console import log, print_table, say
 from detext.errors import DetextError
 from detext.runtime import using_tensorflow
 
@@ -33,7 +33,7 @@ def convert(args: ConvertArgs) -> None:
         path = storage.join(folder, name) if name else folder
         log.info(f"Wrote {count:,} {schema.unit} to {path}")
         words += [f"--{name or 'train'}_file", path]
-    print(f"To train:\n  {shlex.join([*words, '--out_dir', 'run'])}")
+    say(f"To train:\n  {shlex.join([*words, '--out_dir', 'run'])}")
 
 
 def inspect(args: InspectArgs) -> None:
@@ -53,15 +53,15 @@ def inspect(args: InspectArgs) -> None:
 
     print_table(["task", schema.task], list(described_roles(schema, unused).items()), "left")
     for origin, profile in profiles:
-        print()
+        say()
         print_table(["file", origin], list(profile.facts(lengths, room)), "left")
-    print(flush=True)
+    say()
     for origin, profile in profiles:
         if leak := profile.order_leak():
             log.warning(f"{origin}: {leak}")
     for leak in shared_queries(profiles):
         log.warning(leak)
-    print(f"To train:\n  {given.command()}")
+    say(f"To train:\n  {given.command()}")
 
 
 def _token_counter(args: NetworkArgs) -> tuple[Callable[[list[bytes]], Any], int]:

@@ -4,9 +4,11 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from detext import storage
 from detext.cli.commands import COMMANDS
 from detext.cli.help import command_help, overview
-from detext.console import printable
+from detext.cluster.signals import Signals
+from detext.console import STDERR, printable, say
 from detext.errors import DetextError, Interrupted, suggest
 from detext.runtime import own_process
 from detext.version import VERSION
@@ -18,14 +20,19 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Runs the `detext` command. `argv` starts with the subcommand's name."""
     if argv is None:
         own_process()
+    words = list(sys.argv[1:] if argv is None else argv)
     try:
-        _dispatch(list(sys.argv[1:] if argv is None else argv))
+        with Signals().handled():  # A signal unwinds the command, which removes its unfinished files.
+            _dispatch(words)
     except DetextError as error:
         _exit(f"error: {error}", error.exit_status)
     except Interrupted as error:
-        _exit(str(error), error.exit_status)
+        stopped = f"Stopped by {signal.Signals(error.signal_number).name}."  # Only training can be resumed.
+        _exit(str(error) if words[:1] == ["train"] else stopped, error.exit_status)
     except KeyboardInterrupt:
         _exit("Interrupted.", 128 + signal.SIGINT)
+    finally:
+        STDERR.flush()  # A library's warning may be stuck in a broken pipe.
 
 
 def train_main() -> None:
@@ -37,19 +44,20 @@ def train_main() -> None:
 def _dispatch(argv: list[str]) -> None:
     name, *flags = argv or ["--help"]
     if "--version" in argv:
-        print(f"detext {VERSION}")
+        say(f"detext {VERSION}")
     elif name in _HELP or name == "help":
-        print(overview(COMMANDS))
+        say(overview(COMMANDS))
     elif name not in COMMANDS:
         raise DetextError(
             f"Unknown command {name!r}.{suggest(name, COMMANDS)} The commands: {', '.join(COMMANDS)}."
         )
     elif _HELP.intersection(flags):
-        print(command_help(name, COMMANDS[name]))
+        say(command_help(name, COMMANDS[name]))
     else:
+        storage.remove_abandoned_scratch()
         COMMANDS[name].run(COMMANDS[name].parse(flags))
 
 
 def _exit(message: str, status: int) -> None:
-    print(printable(message), file=sys.stderr)
+    STDERR.write(printable(message) + "\n")
     sys.exit(status)

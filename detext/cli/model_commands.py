@@ -1,20 +1,21 @@
 """The commands that train or use a model, and what they print."""
 
 import contextlib
+import itertools
 import json
-import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from detext import storage
 from detext.args import DetextArg
 from detext.args.flag import narrow
-from detext.args.groups import InputArgs
-from detext.args.metric_names import DEFAULT_METRICS
+from detext.args.groups import RANKING, InputArgs
+from detext.args.metric_names import DEFAULT_METRICS, METRICS
 from detext.cli.arguments import EmbedArgs, EvaluateArgs, PredictArgs, ReportArgs
-from detext.console import log, print_table
+from detext.cli.outputs import check_is_no_input, replaceable
+from detext.console import log, print_table, say
 from detext.errors import DetextError
-from detext.inference.prediction_files import writer_for
+from detext.inference.prediction_files import holds_predictions, writer_for, written_fields
 from detext.runtime import using_tensorflow
 from detext.train.run import run_detext
 from detext.train.run_directory import REPORT
@@ -43,6 +44,7 @@ def evaluate(args: EvaluateArgs) -> None:
         raise DetextError(
             "--output_file takes one ranking's metrics, and two passes give several. Remove it."
         )
+    _check_inputs(args)
     with _predictor(args) as (predictor, data):
         from detext.evaluation.stream import evaluator_for
 
@@ -58,12 +60,13 @@ def predict(args: PredictArgs) -> None:
     write = writer_for(args.output_file)
     if len(args.rerank_top) > 1:
         raise DetextError("--rerank_top takes one number here. detext evaluate compares several.")
+    _check_inputs(args)
+    path = replaceable(args.output_file, "predictions of detext predict", holds_predictions)
     with _predictor(args) as (predictor, data):
         from detext.inference.predictions import predictions
 
-        count = write(
-            predictions(predictor.scored(predictor.records(data, labelled=False)), predictor.schema)
-        )
+        scored = predictor.scored(predictor.records(data, labelled=False))
+        count = write(predictions(scored, predictor.schema), path)
     log.info(f"Wrote {count:,} predictions to {args.output_file}")
 
 
@@ -71,7 +74,10 @@ def embed(args: EmbedArgs) -> None:
     """Encode documents ahead of time, so that ranking them needs to encode only the query."""
     if not args.output_file.lower().endswith(".parquet"):
         raise DetextError(f"--output_file {args.output_file} must end in .parquet.")
-    _check_output(args)
+    _check_inputs(args)
+    from detext.inference.vector_files import is_from_embed
+
+    path = replaceable(args.output_file, "vectors of detext embed", is_from_embed)
     with using_tensorflow(args.verbose):
         from detext.inference import document_vectors
         from detext.inference.loading import BackendConfig, load_split_backend
@@ -79,7 +85,7 @@ def embed(args: EmbedArgs) -> None:
 
         backend = load_split_backend(args.model_dir, narrow(args, BackendConfig))
         data = model_input(args.input_file, backend.spec.args, args.given_of(InputArgs))
-        count = document_vectors.embed(backend, data, storage.admit(args.output_file))
+        count = document_vectors.embed(backend, data, path)
     log.info(f"Wrote the vectors of {count:,} documents to {args.output_file}")
 
 
@@ -93,20 +99,20 @@ def report(args: ReportArgs) -> None:
     path = storage.admit(args.output_file) or (
         storage.join(runs[0], REPORT) if len(runs) == 1 else "comparison.html"
     )
+    target = replaceable(path, "a report of DeText", page.is_report)
     evidence = with_rivals(evidence_of(runs[0]), {run: evidence_of(run) for run in runs[1:]})
     comparison = compare(evidence)
-    storage.write_bytes(path, page.render(evidence, comparison).encode())
+    storage.write_bytes(target, page.render(evidence, comparison).encode())
     _print_comparison(comparison.summary())
     log.info(f"Wrote {path}")
 
 
 @contextlib.contextmanager
 def _predictor(args: EvaluateArgs | PredictArgs) -> Iterator[tuple["Predictor", "Input"]]:
-    """Yields the model and the input that the flags name. Paths are checked before the slow imports."""
+    """Yields the model and the input that the flags name."""
     vectors, first = args.document_vectors_file, args.first_pass_model_dir
     if args.rerank_top and not first:
         raise DetextError("--rerank_top needs --first_pass_model_dir, the model that picks the documents.")
-    _check_output(args, vectors)
     with using_tensorflow(args.verbose):
         from detext.inference.loading import BackendConfig, load_predictor
 
@@ -115,12 +121,12 @@ def _predictor(args: EvaluateArgs | PredictArgs) -> Iterator[tuple["Predictor", 
         yield predictor, predictor.input(args.input_file, args.given_of(InputArgs))
 
 
-def _check_output(args: Any, *others: str) -> None:
-    """Refuses an --output_file that is also an input."""
-    paths = filter(None, [args.input_file, args.run_file, args.corpus_file, args.queries_file, *others])
-    inputs = {os.path.realpath(file.path) for path in paths for file in storage.expand(path, "input_file")}
-    if args.output_file and os.path.realpath(storage.admit(args.output_file)) in inputs:
-        raise DetextError(f"--output_file {args.output_file} is also an input. Name another file.")
+def _check_inputs(args: EmbedArgs | EvaluateArgs | PredictArgs) -> None:
+    """Checks, before the slow imports, that the inputs exist and that none is the output."""
+    vectors = getattr(args, "document_vectors_file", "")
+    check_is_no_input(
+        args.output_file, [args.input_file, args.run_file, args.corpus_file, args.queries_file, vectors]
+    )
 
 
 def _evaluate_run(args: EvaluateArgs) -> "Evaluation":
@@ -132,7 +138,7 @@ def _evaluate_run(args: EvaluateArgs) -> "Evaluation":
         raise DetextError(
             "--model_dir is required, unless --input_file is qrels for the scores in --run_file."
         )
-    _check_output(args)
+    _check_inputs(args)
     training = args.as_training()
     schema, stream = read_run(args.input_file, training)
     metrics = training.all_metrics or DEFAULT_METRICS[schema.task]
@@ -143,9 +149,19 @@ def _evaluate_run(args: EvaluateArgs) -> "Evaluation":
 
 def _write_lists(rows: Iterator[dict[str, Any]], args: EvaluateArgs) -> None:
     """Consumes the lists' metrics, and writes them to --output_file if that is given."""
-    (writer_for(args.output_file, rankings=False) if args.output_file else lambda rows: sum(1 for _ in rows))(
-        rows
-    )
+    if not args.output_file:
+        for _ in rows:
+            pass
+        return
+    write, first = writer_for(args.output_file, rankings=False), list(itertools.islice(rows, 1))
+
+    def is_own(path: str) -> bool:
+        fields = written_fields(path) or []
+        names = {name.partition("@")[0] for name in fields[1:]}
+        # A classifier's rows hold only the uid, and so might a user's.
+        return fields in map(list, first) or (fields[:1] == ["uid"] and set() < names <= {*METRICS[RANKING]})
+
+    write(itertools.chain(first, rows), replaceable(args.output_file, "metrics of detext evaluate", is_own))
 
 
 def _evaluate_passes(predictor: "Predictor", data: "Input", args: EvaluateArgs) -> None:
@@ -153,7 +169,7 @@ def _evaluate_passes(predictor: "Predictor", data: "Input", args: EvaluateArgs) 
 
     results, timed = compare_passes(predictor, data, args.rerank_top, args.all_metrics, args.trec_eval)
     if args.json:
-        return print(json.dumps(results))
+        return say(json.dumps(results))
     columns = list(results["first pass alone"])
     rows = [
         [name, *(_cell(found[c], 1 if c.endswith("_ms") else 4) for c in columns)]
@@ -167,7 +183,7 @@ def _print_evaluation(evaluation: "Evaluation", args: EvaluateArgs) -> None:
     left_out = f" {evaluation.left_out:,} with nothing relevant are left out." if evaluation.left_out else ""
     log.info(f"Scored {evaluation.lists:,} records.{left_out}")
     if args.json:
-        print(json.dumps(evaluation.metrics))
+        say(json.dumps(evaluation.metrics))
     else:
         _print_metrics({"value": evaluation.metrics})
 
@@ -195,11 +211,11 @@ def _print_comparison(summary: Mapping[str, Any]) -> None:
         ]
         for name, one in summary["baselines"].items()
     ]
-    print()
+    say()
     print_table(
         ["against", summary["metric"], "gain", "95% interval", "p", "won/tied/lost", "model is"], rows
     )
-    print(summary["verdict"], flush=True)
+    say(summary["verdict"])
 
 
 def _cell(value: float | None, digits: int = 4) -> str:

@@ -5,17 +5,16 @@ TensorBoard reads neither HDFS nor, without a plugin, S3. So it is shown a local
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 from detext import storage
 from detext.args import DetextArg
-from detext.errors import DetextError
+from detext.cluster.signals import Signals
+from detext.errors import DetextError, Interrupted
 
 
 def mirror(source: str, folder: Path) -> None:
@@ -38,7 +37,7 @@ def main() -> None:
     # YARN names the node in NM_HOST.
     host = os.environ.get("TB_HOST") or os.environ.get("NM_HOST") or socket.getfqdn()
     port = os.environ.get("TB_PORT", "6006")
-    with tempfile.TemporaryDirectory(prefix="detext-") as folder:
+    with storage.scratch_folder() as folder:
         argv = [sys.executable, "-m", "tensorboard.main", "--logdir", folder, "--host", host, "--port", port]
         # The fast loader is a program of its own, which an unzipped archive has no permission to run.
         with subprocess.Popen([*argv, "--load_fast", "false"]) as server:
@@ -53,5 +52,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    main()
+    try:
+        with Signals().handled():
+            main()
+    except Interrupted as interruption:
+        sys.exit(interruption.exit_status)

@@ -1,43 +1,74 @@
-"""Writes predictions, as they stream by, in the format that the file's name asks for."""
+"""Writes predictions in the format that the file's name asks for, and recognises such files."""
 
+import contextlib
 import csv
 import io
 import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, BinaryIO
 
 from detext import storage
 from detext.errors import DetextError
 
 Rows = Iterable[dict[str, Any]]
+Fields = Generator[list[str] | None, None, None]  # Each row's fields; None for a row that we did not write.
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 _PARQUET_GROUP = 65_536
+_RANKED = ["uid", "doc_id", "score", "rank"]
+# With none: a Parquet file of no rows.
+_PREDICTION_FIELDS = [_RANKED, [*_RANKED, "row"], ["uid", "label", "probabilities"], []]
+_TREC_LINE = re.compile(rb"\S+ Q0 \S+ \d+ \S+ detext\n")
 
 
-def writer_for(path: str, rankings: bool = True) -> Callable[[Rows], int]:
+def writer_for(path: str, rankings: bool = True) -> Callable[..., int]:
     """Returns a function that writes rows to `path`, whole or not at all, and returns their number.
 
-    Without `rankings`, a .trec file is refused.
+    Its second argument is the `target`, if `path` is a link. Without `rankings`, a .trec file is refused.
     """
     path = storage.admit(path)
     writers = {suffix: write for suffix, write in _WRITERS.items() if rankings or suffix != "trec"}
-    write = writers.get(path.rpartition(".")[2].lower())
+    write = writers.get(_suffix(path))
     if write is None:
         raise DetextError(f"--output_file {path} must end in one of .{', .'.join(writers)}.")
 
-    def write_file(rows: Rows) -> int:
+    def write_file(rows: Rows, target: str = path) -> int:
         counter = itertools.count()
-        with storage.writing(path) as stream:
+        with storage.writing(target) as stream:
             write((row for row, _ in zip(rows, counter, strict=False)), stream)
         return next(counter)
 
     return write_file
 
 
+def holds_predictions(path: str) -> bool:
+    """Whether `detext predict` wrote this file."""
+    return written_fields(path) in _PREDICTION_FIELDS
+
+
+def written_fields(path: str) -> list[str] | None:
+    """Returns the fields of a file that is, in every row, as these writers leave it; None for any other."""
+    read = {"jsonl": _jsonl_fields, "csv": _csv_fields, "parquet": _parquet_fields, "trec": _trec_fields}
+    try:
+        with contextlib.closing(read[_suffix(path)](path)) as rows:
+            first = next(rows, None)
+            return first if all(fields == first for fields in rows) else None
+    except (KeyError, ValueError, RecursionError, OSError, csv.Error):
+        return None
+
+
+def _suffix(path: str) -> str:
+    return path.rpartition(".")[2].lower()
+
+
 def _jsonl(rows: Iterator[dict[str, Any]], stream: BinaryIO) -> None:
-    stream.writelines(json.dumps(row, ensure_ascii=False).encode() + b"\n" for row in rows)
+    stream.writelines(map(_json_line, rows))
+
+
+def _json_line(row: dict[str, Any]) -> bytes:
+    return json.dumps(row, ensure_ascii=False).encode() + b"\n"
 
 
 def _csv(rows: Iterator[dict[str, Any]], stream: BinaryIO) -> None:
@@ -84,6 +115,38 @@ def _parquet(rows: Iterator[dict[str, Any]], stream: BinaryIO) -> None:
         raise DetextError(
             f"Parquet needs keys of one type ({error}). Make them all text, or use .jsonl."
         ) from error
+
+
+def _jsonl_fields(path: str) -> Fields:
+    with storage.open_read(path) as lines:
+        for line in lines:
+            row = json.loads(line)
+            yield list(row) if isinstance(row, dict) and row and _json_line(row) == line else None
+
+
+def _csv_fields(path: str) -> Fields:
+    with io.TextIOWrapper(storage.open_read(path), "utf-8", newline="") as text:
+        line = text.readline()
+        header = line.removesuffix("\r\n").split(",")  # Any other ending spoils the last name.
+        yield header
+        # A classifier's probabilities may pass the csv module's limit on a cell, so quoted ones are emptied.
+        for row in csv.reader(re.sub(r'"\[[^"]*\]"', "", line) for line in text):
+            yield header if len(row) == len(header) else None
+
+
+def _trec_fields(path: str) -> Fields:
+    with storage.open_read(path) as lines:
+        yield from (_RANKED if _TREC_LINE.fullmatch(line) else None for line in lines)
+
+
+def _parquet_fields(path: str) -> Fields:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with contextlib.suppress(pa.ArrowException), storage.open_seekable(path) as stream:
+        file = pq.ParquetFile(stream)
+        # pandas and Spark add their own metadata, and DuckDB leaves out Arrow's.
+        yield file.schema_arrow.names if set(file.metadata.metadata or {}) == {b"ARROW:schema"} else None
 
 
 _WRITERS = {"jsonl": _jsonl, "csv": _csv, "parquet": _parquet, "trec": _trec}
