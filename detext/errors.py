@@ -33,6 +33,10 @@ class Interrupted(KeyboardInterrupt):
             f"Stopped by {signal.Signals(signal_number).name}.{saved} --resume_training continues."
         )
         self.signal_number, self.exit_status = signal_number, 128 + signal_number
+        self._saved_step = saved_step
+
+    def __reduce__(self) -> tuple[type, tuple[int, int | None]]:
+        return type(self), (self.signal_number, self._saved_step)
 
 
 def redact(text: str) -> str:

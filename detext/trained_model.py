@@ -1,40 +1,74 @@
 """`load_model`, and the `Model` that it returns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import pickle
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from detext.args import coercion
+from detext.args.flag import Flag
+from detext.args.groups import PRECISIONS
 from detext.errors import DetextError
 from detext.evaluation.stream import evaluator_for
+from detext.inference import forks, one_list
 from detext.inference.loading import BackendConfig, Path, load_predictor
-from detext.inference.one_list import as_row
 from detext.inference.predictions import Prediction, predictions
 from detext.inference.predictor import Predictor
 from detext.ingest.records.reader import RecordReader
 from detext.objectives.metrics import Evaluation
+from detext.runtime import using_tensorflow
+from detext.spec.schema import Schema
+
+# The options are read as the flags of the same names are.
+_TOP = Flag("rerank_top", int, False, 10, "", low=1)
+_PRECISION = Flag("precision", str, False, "float32", "", PRECISIONS)
+_METRICS = Flag("all_metrics", str, True, [], "")
+_TREC_EVAL = Flag("trec_eval", bool, False, False, "")
 
 
 def load_model(
     model_dir: Path,
     *,
-    document_vectors_file: Path = "",
-    first_pass_model_dir: Path = "",
+    document_vectors_file: Path | None = "",
+    first_pass_model_dir: Path | None = "",
     rerank_top: int = 10,
     precision: str = "float32",
 ) -> "Model":
     """Loads the best model of a run. `model_dir` is the run's `out_dir`, or the `export` folder in it."""
-    config = BackendConfig(precision=precision)
-    return Model(load_predictor(model_dir, document_vectors_file, first_pass_model_dir, rerank_top, config))
+    predictor = load_predictor(
+        coercion.path(model_dir, "model_dir"),
+        coercion.optional_path(document_vectors_file, "document_vectors_file"),
+        coercion.optional_path(first_pass_model_dir, "first_pass_model_dir"),
+        _TOP.parse(coercion.limit(rerank_top)),
+        BackendConfig(precision=_PRECISION.parse(precision)),
+    )
+    return Model(predictor)
 
 
 class Model:
-    """A trained model, which is safe to share between threads.
+    """A trained model, which is safe to share between threads, and pickles with its weights and vectors.
 
     `data` is whatever train_file may be, or any iterable of dicts. `reading` takes the flags that say how to
     read it, such as `label_map` and `max_bad_rows`.
     """
 
     def __init__(self, predictor: Predictor) -> None:
-        self._predictor, self._schema = predictor, predictor.schema
+        self._loaded, self._schema = predictor, predictor.schema
+
+    def __getstate__(self) -> tuple[Schema, bytes]:
+        # As bytes, so that TensorFlow is not imported before `__setstate__` can do that quietly.
+        return self._schema, pickle.dumps(self._predictor, pickle.HIGHEST_PROTOCOL)
+
+    def __setstate__(self, state: tuple[Schema, bytes]) -> None:
+        self._schema, predictor = state
+        # A pool hangs on an error in unpickling, so a forked process gets its error at the first call.
+        if not forks.is_forked():
+            with using_tensorflow():
+                self._loaded = pickle.loads(predictor)
+
+    @property
+    def _predictor(self) -> Predictor:
+        forks.refuse_if_forked()
+        return self._loaded
 
     @property
     def task_type(self) -> str:
@@ -45,26 +79,23 @@ class Model:
         """The classes in the order of `probabilities`; empty for a ranker, or if the labels were numbers."""
         return list(self._schema.class_names)
 
-    def rank(
-        self, query: str | None, documents: Sequence[str | Mapping[str, Any]], **columns: Any
-    ) -> list[Prediction]:
+    def rank(self, /, query: str | None, documents: Any, **columns: Any) -> list[Prediction]:
         """Ranks one list, and returns {doc_id, score, rank} for each document, best first.
 
-        A document is its text or, if the model reads more, a dict of its columns. `columns` gives those
-        that a list has once, such as the user's.
+        `documents` is a table, or an iterable. A document is its text or, if the model reads more, a dict
+        of its columns. `columns` gives those that a list has once, such as the user's.
         """
         if not self._schema.ranks:
             raise DetextError("This model is a classifier, and does not rank. Use predict().")
-        if isinstance(documents, str | Mapping):
-            raise DetextError("rank() takes a list of documents, and got a single one. Put it in a list.")
-        if len(documents) == 0:
+        given = one_list.as_documents(documents, self._schema, self._predictor.backend.spec.args)
+        if not given:
             return []
-        row = as_row(self._schema, query, list(map(self._completed, documents)), columns)
+        row = one_list.as_row(self._schema, query, self._completed(given), columns)
         scored = self._predictor.scored([RecordReader(self._schema, labelled=False).read(row)])
         best_first = sorted(predictions(scored, self._schema), key=lambda row: row["rank"])
         return [{key: row[key] for key in ("doc_id", "score", "rank")} for row in best_first]
 
-    def predict(self, data: Any, **reading: Any) -> Iterator[Prediction]:
+    def predict(self, /, data: Any, **reading: Any) -> Iterator[Prediction]:
         """Streams one row for each document or example, list by list. Labels are not needed."""
         predictor = self._predictor
         return predictions(
@@ -73,23 +104,26 @@ class Model:
 
     def evaluate(
         self,
+        /,
         data: Any,
-        metrics: Sequence[str] | str | None = None,
+        metrics: Iterable[str] | str | None = None,
         *,
         trec_eval: bool = False,
         **reading: Any,
     ) -> Evaluation:
         """Scores labelled data, by default with the metrics of the training run."""
         predictor = self._predictor
-        evaluator = evaluator_for(predictor, [metrics] if isinstance(metrics, str) else metrics, trec_eval)
+        evaluator = evaluator_for(predictor, _METRICS.parse(metrics), _TREC_EVAL.parse(trec_eval))
         return evaluator.result(
             predictor.scored(predictor.records(predictor.input(data, reading), labelled=True))
         )
 
-    def _completed(self, document: str | Mapping[str, Any]) -> str | Mapping[str, Any]:
-        """Returns the document with its missing columns filled in, by its key, from the file of vectors."""
-        stored, key = self._predictor.vectors, self._schema.doc_key or "doc_id"
-        if not stored or not isinstance(document, Mapping) or key not in document:
-            return document
-        is_whole = all(name in document for name in self._schema.doc_strings)
-        return document if is_whole else stored.columns_of(document[key]) | dict(document)
+    def _completed(self, documents: list[one_list.Document]) -> list[one_list.Document]:
+        """Returns the documents with missing columns filled in, by their keys, from the file of vectors."""
+        stored, key = self._predictor.vectors, one_list.key_column(self._schema, documents)
+        return [
+            stored.columns_of(one[key]) | dict(one)
+            if stored and key in one and not all(name in one for name in self._schema.doc_strings)
+            else one
+            for one in documents
+        ]

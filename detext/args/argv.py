@@ -10,7 +10,7 @@ from typing import Any
 from absl import flags
 
 from detext import storage
-from detext.args import legacy
+from detext.args import coercion, legacy
 from detext.args.flag import Flag, flags_of
 from detext.errors import DetextError, suggest
 
@@ -120,7 +120,7 @@ def _words_in(path: str, comments: bool) -> list[str]:
     """Reads a flag file. A line holds one word, taken as typed, or a flag and its value."""
     if not path:
         raise DetextError("@ and --flagfile need the path of a file of flags, as in @run.flags.")
-    with storage.open_text(storage.admit(path)) as text:
+    with storage.open_text(storage.admit(coercion.path(path, "--flagfile"))) as text:
         lines = [line.rstrip("\r\n") for line in text if line.strip()]
     if comments:
         lines = [line.strip() for line in lines if not line.lstrip().startswith(("#", "//"))]

@@ -36,9 +36,11 @@ class DataArgs(groups.TeachingArgs, groups.ColumnArgs, groups.InputArgs):
     def has_teacher(self) -> bool:
         return bool(self.teacher or self.teacher_score_column_name)
 
-    def replace(self: Self, **changes: Any) -> Self:
+    def replace(self: Self, /, **changes: Any) -> Self:
         """Returns a checked copy with these flags changed."""
-        return dataclasses.replace(self, **changes)
+        # The changes come last, so that one under a flag's older name wins too.
+        kept = {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.init}
+        return type(self)(**kept | changes)
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -2,15 +2,16 @@
 
 import dataclasses
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from detext.args import legacy
+from detext.args import coercion, legacy
 from detext.args.argv import parse_argv, refuse_unknown, to_argv
 from detext.args.composites import AllArgs
-from detext.args.flag import flags_of
+from detext.args.flag import Flag, flags_of
 from detext.args.rules import check_together
 from detext.console import log
+from detext.errors import DetextError
 
 
 class _TakesLegacyNames(type):
@@ -19,8 +20,12 @@ class _TakesLegacyNames(type):
     A misspelt name gets the same error as on the command line.
     """
 
-    def __call__(cls, /, **given: Any) -> Any:
-        given = legacy.translate(given)
+    def __call__(cls, /, *unnamed: Any, **given: Any) -> Any:
+        if unnamed:
+            raise DetextError(
+                'DetextArg takes flags by name, as in DetextArg(train_file="a.csv", out_dir="run").'
+            )
+        given = legacy.translate({name: coercion.rereadable(value) for name, value in given.items()})
         refuse_unknown(given, flags_of(cls))
         return super().__call__(**given)
 
@@ -38,10 +43,11 @@ class DetextArg(AllArgs, metaclass=_TakesLegacyNames):
         check_together(self)
 
     @classmethod
-    def __from_argv__(cls, argv: Sequence[str], error_on_unknown: bool = False) -> "DetextArg":
+    def __from_argv__(cls, argv: Iterable[Any], error_on_unknown: bool = False) -> "DetextArg":
         """Reads a command line without its program name. Other programs' flags get a warning."""
-        given = legacy.translate(parse_argv(cls, argv))
-        unknown = [] if error_on_unknown else [name for name in given if name not in flags_of(cls)]
+        is_strict = Flag("error_on_unknown", bool, False, False, "").parse(error_on_unknown)
+        given = legacy.translate(parse_argv(cls, coercion.words(argv)))
+        unknown = [] if is_strict else [name for name in given if name not in flags_of(cls)]
         for name in unknown:
             log.warning(f"--{name} is not a flag of DeText, and is passed over.")
             del given[name]

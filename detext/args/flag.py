@@ -5,11 +5,12 @@ import functools
 import math
 import os
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from absl import flags
 
+from detext.args import coercion
 from detext.errors import DetextError, brief, suggest
 
 Group = TypeVar("Group")
@@ -37,6 +38,7 @@ _SCALARS: dict[type, tuple[flags.ArgumentParser[Any], str]] = {
     float: (flags.FloatParser(), "a number"),
     str: (flags.ArgumentParser(), "text"),
 }
+_PATH_ENDINGS = ("_file", "_file_for_id_ftr", "_dir", "_url", "teacher")
 
 
 class InMemory(str):
@@ -46,10 +48,10 @@ class InMemory(str):
 
     @staticmethod
     def fits(value: Any) -> bool:
-        """Whether `value` is a table (a list of rows, a DataFrame or Arrow data), and not a path or paths."""
+        """Whether `value` is a table (rows, a DataFrame, Arrow or NumPy data), and not a path or paths."""
         if isinstance(value, list | tuple):
             return not all(isinstance(item, str | os.PathLike) for item in value)
-        return isinstance(value, InMemory) or hasattr(value, "iloc") or hasattr(value, "__arrow_c_stream__")
+        return isinstance(value, InMemory) or coercion.is_table(value)
 
     @classmethod
     def of(cls, rows: Any, flag: str) -> "InMemory":
@@ -82,18 +84,23 @@ class Flag:
             if self.required:
                 raise DetextError(f"--{self.name} is required. {self.help}")
             return list(self.default) if isinstance(self.default, list) else self.default
+        value = coercion.rereadable(value)
         if self.is_list:
             return [self._parse_item(item) for item in self._items(value)]
         if self.many and InMemory.fits(value):
             return InMemory.of(value, self.name)
         if self.many and isinstance(value, list | tuple):
-            value = ",".join(map(str, value))
+            value = ",".join(map(coercion.scalar, value))
         parsed = self._parse_item(value)
+        if self.name.endswith(_PATH_ENDINGS):
+            coercion.path(parsed, f"--{self.name}")
         if self.required and not parsed.strip():
             raise DetextError(f"--{self.name} is empty. {self.help}")
         return parsed
 
     def _items(self, value: Any) -> list[Any]:
+        if self.name == "label_map" and isinstance(value, Mapping):
+            return [f"{name}={number}" for name, number in value.items()]
         try:
             return as_list(value)
         except ValueError as error:
@@ -110,11 +117,8 @@ class Flag:
         return parsed
 
     def _plain(self, value: Any) -> Any:
-        """Reduces paths and NumPy numbers to the built-in types that absl knows."""
-        if isinstance(value, os.PathLike):
-            return os.fspath(value)
-        if hasattr(value, "dtype") and hasattr(value, "item"):
-            value = value.item()
+        """Reduces a value to the built-in types that absl knows."""
+        value = coercion.scalar(value)
         return int(value) if self.kind is int and isinstance(value, float) and value.is_integer() else value
 
     def _check(self, value: Any) -> None:
@@ -131,9 +135,9 @@ class Flag:
 
 def as_list(value: Any) -> list[Any]:
     """Returns the items of a list flag's value, which may be comma-separated text or a single value."""
-    if isinstance(value, str):
-        return [item for item in flags.ListParser().parse(value) if item]
-    return list(value) if isinstance(value, Iterable) else [value]
+    if isinstance(value, (str, *coercion.BYTES)):
+        return [item for item in flags.ListParser().parse(coercion.scalar(value)) if item]
+    return list(value) if coercion.is_iterable(value) else [value]
 
 
 def flags_of(arguments: type) -> dict[str, Flag]:

@@ -134,16 +134,18 @@ def _with_our_loss(given: dict[str, Any]) -> dict[str, Any]:
     """Turns --use_tfr_loss, --tfr_loss_fn and --lambda_metric into --ltr_loss_fn."""
     use_tfr, tfr_loss, lambda_metric = (given.pop(name, None) for name in _LOSS_FLAGS)
     tfr_loss = Flag("tfr_loss_fn", str, False, None, "", tuple(_TFR_LOSSES)).parse(tfr_loss)
+    ours = Flag("ltr_loss_fn", str, False, None, "").parse(given.get("ltr_loss_fn"))
     if Flag("use_tfr_loss", bool, False, False, "").parse(use_tfr):
         loss = _TFR_LOSSES[tfr_loss or "softmax_loss"]
-        if given.get("ltr_loss_fn") not in (None, loss):
+        if ours not in (None, loss):
             log.warning(f"--ltr_loss_fn: no effect beside --use_tfr_loss, which picks {loss}.")
-        given["ltr_loss_fn"] = loss
+        given["ltr_loss_fn"] = ours = loss
     elif tfr_loss:
         log.warning("--tfr_loss_fn: no effect without --use_tfr_loss.")
-    if Flag("lambda_metric", str, False, None, "", ("ndcg",)).parse(lambda_metric or None):
-        if given.get("ltr_loss_fn") in (None, "pairwise", "lambdarank"):
+    is_off = isinstance(lambda_metric, str | int | list | dict) and not lambda_metric
+    if not is_off and Flag("lambda_metric", str, False, None, "", ("ndcg",)).parse(lambda_metric):
+        if ours in (None, "pairwise", "lambdarank"):
             given["ltr_loss_fn"] = "lambdarank"
         else:
-            log.warning(f"--lambda_metric: no effect on {given['ltr_loss_fn']}. It weighs the pairwise loss.")
+            log.warning(f"--lambda_metric: no effect on {ours}. It weighs the pairwise loss.")
     return given

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from os import PathLike
 
 from detext import storage
-from detext.args.groups import PRECISIONS
-from detext.errors import DetextError
 from detext.inference.backend import Backend, SplitBackend
 from detext.inference.document_vectors import DocumentVectors
 from detext.inference.predictor import Predictor
@@ -21,10 +19,6 @@ class BackendConfig:
     precision: str = "float32"
     verbose: bool = False
 
-    def __post_init__(self) -> None:
-        if self.precision not in PRECISIONS:
-            raise DetextError(f"precision takes {', '.join(PRECISIONS)}; not {self.precision!r}.")
-
 
 def load_predictor(
     model_dir: Path, vectors_file: Path, first_dir: Path, top: int, config: BackendConfig
@@ -33,8 +27,6 @@ def load_predictor(
 
     With two passes, the vectors are the first model's, because the second sees few documents.
     """
-    if top < 1:
-        raise DetextError(f"rerank_top must be at least 1, not {top}.")
     if first_dir:
         return Predictor(
             load_backend(model_dir, config), load_predictor(first_dir, vectors_file, "", top, config), top
@@ -50,11 +42,11 @@ def load_backend(model_dir: Path, config: BackendConfig) -> Backend:
     with using_tensorflow(config.verbose):
         from detext.inference.tensorflow_backend import TensorFlowBackend
 
-        return TensorFlowBackend(storage.admit(str(model_dir)), config.precision)
+        return TensorFlowBackend.load(storage.admit(str(model_dir)), config.precision)
 
 
 def load_split_backend(model_dir: Path, config: BackendConfig) -> SplitBackend:
     with using_tensorflow(config.verbose):
         from detext.inference.tensorflow_backend import TensorFlowSplitBackend
 
-        return TensorFlowSplitBackend(storage.admit(str(model_dir)), config.precision)
+        return TensorFlowSplitBackend.load(storage.admit(str(model_dir)), config.precision)

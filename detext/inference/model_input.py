@@ -1,15 +1,20 @@
 """Opens the data that a trained model is asked to score."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, cast
 
+from detext.args import coercion
 from detext.args.argv import refuse_unknown
 from detext.args.composites import DataArgs
-from detext.args.flag import InMemory, flags_of
-from detext.args.groups import InputArgs, RunArgs
+from detext.args.flag import Flag, InMemory, flags_of
+from detext.args.groups import InputArgs
 from detext.errors import DetextError
 from detext.ingest.inputs.input import Input
+
+_DATA = Flag(
+    "input_file", str, False, None, "Give a table, a list of dicts, or a path.", many=True, required=True
+)
 
 
 def model_input(
@@ -24,10 +29,14 @@ def model_input(
     defaults = vars(InputArgs(label_map=trained.label_map))
     others = {"feature_names": sorted(also_read)} if also_read else {}
     args = trained.replace(**(defaults | dict(reading)), **others)
-    is_path = isinstance(data, str | os.PathLike) or (
-        isinstance(data, list) and data and not InMemory.fits(data)
-    )
-    if not is_path and (isinstance(data, Mapping) or not (isinstance(data, Iterable) or InMemory.fits(data))):
+    return Input.of(_source(data), "input_file", args)
+
+
+def _source(data: Any) -> str:
+    """Returns the paths as one text, or the table as an `InMemory`."""
+    is_paths = isinstance(data, list | tuple) and data and not InMemory.fits(data)
+    if is_paths or isinstance(data, (str, os.PathLike, *coercion.BYTES)):
+        return cast(str, _DATA.parse(data))
+    if isinstance(data, Mapping) or not (InMemory.fits(data) or coercion.is_iterable(data)):
         raise DetextError(f"The data is a {type(data).__name__}. Give a table, a list of dicts, or a path.")
-    source = flags_of(RunArgs)["train_file"].parse(data) if is_path else InMemory.of(data, "data")
-    return Input.of(source, "input_file", args)
+    return InMemory.of(data, "data")

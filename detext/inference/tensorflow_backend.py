@@ -1,42 +1,69 @@
 """The TensorFlow back end. Its graphs are traced on construction, so that no threads race to trace them."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from detext.errors import DetextError
 from detext.export.saved_model import load_scorer
+from detext.inference import forks
 from detext.ingest.records.record import Record
-from detext.model.scorer import finite, output_spec
+from detext.model import weights
+from detext.model.scorer import Scorer, finite, output_spec
+from detext.spec import model_json
+from detext.spec.weights import Weights
+
+Self = TypeVar("Self", bound="_OfScorer")
 
 
-class TensorFlowBackend:
-    """A `Backend` for the export in `model_dir`."""
+class _OfScorer:
+    """A back end that is built on a scorer. It pickles as a spec and weights, and so needs no files."""
 
-    def __init__(self, model_dir: str, precision: str) -> None:
-        self._scorer = load_scorer(model_dir, precision)  # The graph holds its variables only weakly.
-        self.spec, self.examination = self._scorer.spec, self._scorer.examination()
-        self._score = self._scorer.score_records
+    def __init__(self, scorer: Scorer, precision: str) -> None:
+        self._scorer, self._precision = scorer, precision  # The graph holds its variables only weakly.
+        self.spec, self.examination = scorer.spec, scorer.examination()
+        forks.note_running()
+
+    @classmethod
+    def load(cls: type[Self], model_dir: str, precision: str) -> Self:
+        """Returns the back end for the export in `model_dir`."""
+        forks.refuse_if_forked()
+        return cls(load_scorer(model_dir, precision), precision)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        stored = model_json.encode(self.spec), weights.read(self._scorer.variables)
+        return _unpickled, (type(self), *stored, self._precision)
+
+
+def _unpickled(kind: type[Self], spec: bytes, stored: Weights, precision: str) -> Self:
+    scorer = Scorer(model_json.decode(spec, "The pickled model"), precision)
+    scorer.load(stored)
+    return kind(scorer, precision)
+
+
+class TensorFlowBackend(_OfScorer):
+    """A `Backend`."""
+
+    def __init__(self, scorer: Scorer, precision: str) -> None:
+        super().__init__(scorer, precision)
+        self._score = scorer.score_records
 
     def score(self, records: Sequence[Record]) -> np.ndarray:
         return finite(self._score(_serialized(records)))
 
 
-class TensorFlowSplitBackend:
-    """A `SplitBackend` for the export in `model_dir`. It refuses a model that has no two towers."""
+class TensorFlowSplitBackend(_OfScorer):
+    """A `SplitBackend`. It refuses a model that has no two towers."""
 
-    def __init__(self, model_dir: str, precision: str) -> None:
-        self._scorer = scorer = load_scorer(model_dir, precision)
+    def __init__(self, scorer: Scorer, precision: str) -> None:
+        super().__init__(scorer, precision)
         if scorer.why_unsplittable:
             raise DetextError(scorer.why_unsplittable)
         if not scorer.schema.ranks:
             raise DetextError("This model is a classifier, and has no documents to encode ahead of time.")
-        self.spec, self.examination, self.fingerprint = (
-            scorer.spec,
-            scorer.examination(),
-            scorer.fingerprint(),
-        )
+        self.fingerprint = scorer.fingerprint()
         vectors = output_spec(scorer.encode_documents)
         self.widths = {name: one.shape[-1] for name, one in vectors.items()}
         self._score = tf.function(

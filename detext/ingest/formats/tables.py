@@ -1,12 +1,15 @@
-"""Reads tables in memory: pandas, Polars, Arrow, or any iterable of dicts."""
+"""Reads tables in memory: pandas, Polars, Arrow, NumPy's structured arrays, or any iterable of dicts."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from detext.errors import DetextError
+from detext.errors import DetextError, brief
 from detext.ingest.formats.parquet import dicts_of
+from detext.ingest.formats.python_cells import column_items, plain_row
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
 
@@ -15,31 +18,64 @@ _SLICE = 2048
 
 def rows(table: Any, name: str, reading: Reading) -> Iterator[Row]:
     place = f"{name}, record"
-    for index, values in enumerate(_dicts(table, reading)):
-        if not isinstance(values, Mapping):
+    for index, item in enumerate(items(table, name, reading)):
+        values = cells_of(item)
+        if values is None:
             raise DetextError(
-                f"{place} {index} is a {type(values).__name__}. Give a table, a list of dicts, or a path."
+                f"{place} {index} is a {type(item).__name__}. Give a table, a list of dicts, or a path."
             )
         yield Row(values, place, index)
 
 
-def _dicts(table: Any, reading: Reading) -> Iterator[Any]:
-    if hasattr(table, "iloc"):
-        yield from _pandas_dicts(table, reading)
-    elif hasattr(table, "__arrow_c_stream__"):
-        for batch in pa.RecordBatchReader.from_stream(table):
+def items(table: Any, name: str, reading: Reading) -> Iterable[Any]:
+    """Returns a table's rows as dicts, or the items of a single column or any other iterable."""
+    if isinstance(table, np.ndarray):
+        return _structured_dicts(table, name, reading) if table.dtype.names and table.ndim == 1 else table
+    if hasattr(table, "iloc") and hasattr(table, "columns"):
+        return _pandas_dicts(table, name, reading)
+    table = column_items(table)
+    return _arrow_dicts(table, name, reading) if hasattr(table, "__arrow_c_stream__") else table
+
+
+def cells_of(item: Any) -> Mapping[str, Any] | None:
+    """Returns the cells of a dict, a named tuple or Spark's Row, by name; None for what has no names."""
+    if isinstance(item, Mapping):
+        return plain_row(item)
+    names = getattr(item, "_fields", None) or getattr(item, "__fields__", None)
+    return plain_row(dict(zip(names, item, strict=True))) if names and isinstance(item, tuple) else None
+
+
+def _names(header: Iterable[Any], table: str, reading: Reading) -> list[str]:
+    """Returns the columns' names as the flags spell them, and refuses two that are then the same."""
+    names = reading.spelled(map(str, header))
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise DetextError(f"{table} has the column {brief(name)} twice. Rename one.")
+    return names
+
+
+def _structured_dicts(array: np.ndarray, name: str, reading: Reading) -> Iterator[dict[str, Any]]:
+    names = _names(array.dtype.names or (), name, reading)
+    return (dict(zip(names, row, strict=True)) for row in array)
+
+
+def _arrow_dicts(table: Any, name: str, reading: Reading) -> Iterator[dict[str, Any]]:
+    try:
+        batches = pa.RecordBatchReader.from_stream(table)
+        _names(batches.schema.names, name, reading)
+        for batch in batches:
             for start in range(0, len(batch), _SLICE):
                 yield from dicts_of(batch.slice(start, _SLICE), reading)
-    else:
-        yield from table
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        raise DetextError(f"Cannot read {name} ({error}). Give its columns as texts and numbers.") from error
 
 
-def _pandas_dicts(frame: Any, reading: Reading) -> Iterator[dict[str, Any]]:
+def _pandas_dicts(frame: Any, name: str, reading: Reading) -> Iterator[dict[str, Any]]:
     """Yields a DataFrame's rows as dicts. It avoids Arrow, which refuses a column that mixes types."""
-    keys = [name for name in frame.index.names if name and name not in frame.columns]
-    frame = frame.reset_index(keys) if keys else frame
-    names = reading.spelled(map(str, frame.columns))
+    levels = [level for level, key in enumerate(frame.index.names) if key and key not in frame.columns]
+    names = _names([*(frame.index.names[level] for level in levels), *frame.columns], name, reading)
+    frame = frame.reset_index(levels) if levels else frame
     for start in range(0, len(frame), _SLICE):
         part = frame.iloc[start : start + _SLICE]
-        for row in part.astype(object).where(part.notna(), None).itertuples(index=False, name=None):
+        for row in part.astype(object).where(part.notna(), None).to_numpy().tolist():
             yield dict(zip(names, row, strict=True))

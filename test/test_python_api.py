@@ -1,0 +1,352 @@
+"""What programs pass to the public calls: it has its plain meaning, or gives a DetextError."""
+
+import collections
+import contextlib
+import datetime
+import decimal
+import enum
+import fractions
+import functools
+import io
+import random
+import subprocess
+import types
+import uuid
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import detext
+from detext import DetextArg, DetextError, load_model
+from detext.args import legacy
+from detext.args.flag import flags_of
+from detext.args.groups import InputArgs
+from detext.run_detext import main, run_detext
+from test.support import ROOT, read_jsonl
+
+pytestmark = pytest.mark.xdist_group("python_api")
+
+STORED = ROOT / "test/fixtures/format-1"
+LISTS = read_jsonl(STORED / "data.jsonl")
+FIRST = LISTS[0]
+COLUMNS = {name: FIRST[name] for name in ("doc_id", "doc_title", "docId_brand", "dense_features")}
+DOCUMENTS = [dict(zip(COLUMNS, row, strict=True)) for row in zip(*COLUMNS.values(), strict=True)]
+USER = {"usrId_segment": FIRST["usrId_segment"]}
+TEXTS = FIRST["doc_title"]
+NEEDED = {"train_file": "a.csv", "out_dir": "run"}
+
+
+@functools.cache
+def model(name, **options):
+    """cnn reads text, ids and numbers, and lstm reads one text."""
+    return load_model(STORED / name, **options)
+
+
+def assert_as_recorded(ranking, name, keys):
+    """The ranking of the first list has the scores that were stored with the model."""
+    scores = [row["score"] for row in read_jsonl(STORED / f"{name}.jsonl")]
+    expected = dict(zip(keys, scores, strict=False))
+    assert {row["doc_id"]: row["score"] for row in ranking} == pytest.approx(expected, abs=1e-5)
+
+
+def structured(columns):
+    kinds = [(name, "f8", 3) if name == "dense_features" else (name, "U40") for name in columns]
+    return np.array(list(zip(*columns.values(), strict=True)), kinds)
+
+
+TABLES = {
+    "pandas": pd.DataFrame,
+    "pandas, indexed": lambda columns: pd.DataFrame(columns).set_index("doc_id"),
+    "pandas, respelled": lambda columns: pd.DataFrame(columns).rename(columns=str.upper),
+    "named tuples": lambda columns: pd.DataFrame(columns).itertuples(),
+    "Polars": pl.DataFrame,
+    "Arrow": pa.table,
+    "Arrow reader": lambda columns: pa.table(columns).to_reader(),
+    "Arrow structs": lambda columns: pa.table(columns).to_struct_array(),
+    "DuckDB": lambda columns: duckdb.from_arrow(pa.table(columns)),
+    "structured array": structured,
+    "Series of dicts": lambda columns: pd.Series(pa.table(columns).to_pylist()),
+    "array of dicts": lambda columns: np.array(pa.table(columns).to_pylist()),
+    "generator": lambda columns: (row for row in pa.table(columns).to_pylist()),
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_the_rows_of_any_table_are_ranked_and_predicted(kind):
+    ranking = model("cnn").rank(FIRST["query"], TABLES[kind](COLUMNS), **USER)
+    assert_as_recorded(ranking, "cnn", FIRST["doc_id"])
+    of_list = {name: [FIRST[name]] * len(TEXTS) for name in ("query", *USER)}
+    assert_as_recorded(model("cnn").predict(TABLES[kind](COLUMNS | of_list)), "cnn", FIRST["doc_id"])
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *(tuple, iter, np.array, pd.Series, pd.Index, pd.Categorical, pl.Series, pa.array),
+        lambda texts: pa.chunked_array([texts]),
+        lambda texts: dict(enumerate(texts)).values(),
+        lambda texts: dict.fromkeys(texts).keys(),
+        lambda texts: [text.encode() for text in texts],
+        lambda texts: list(pa.array(texts)),
+        lambda texts: list(enum.Enum("Title", {text: text for text in texts}, type=str)),
+    ],
+)
+def test_any_sequence_of_texts_is_ranked(kind):
+    assert_as_recorded(model("lstm").rank(FIRST["query"], kind(TEXTS)), "lstm", range(len(TEXTS)))
+
+
+@pytest.mark.parametrize("kind", [str.encode, np.str_, np.array, pa.scalar, pd.Series, lambda text: [text]])
+def test_a_query_is_its_text_in_any_wrapping(kind):
+    assert_as_recorded(model("lstm").rank(kind(FIRST["query"]), TEXTS), "lstm", range(len(TEXTS)))
+
+
+@pytest.mark.parametrize("gap", [np.nan, pd.NA, pd.NaT, np.datetime64("NaT"), np.ma.masked, pa.scalar(None)])
+def test_every_missing_value_is_a_null(gap):
+    def scores(null):
+        document = {"doc_title": null, "docId_brand": null, "dense_features": [1.0, null, 2.0]}
+        [ranked] = model("cnn").rank("rug", [document], usrId_segment=null)
+        [predicted] = model("cnn").predict([document | {"query": "rug", "usrId_segment": null}])
+        return ranked["score"], predicted["score"]
+
+    assert scores(gap) == scores(None)
+    with pytest.raises(DetextError, match="reads a query"):
+        model("lstm").rank(gap, TEXTS)
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_long_ids_stay_whole_beside_floats(kind):
+    keys = [2**62 + 1, 2**62 + 2]
+    table = kind({"doc_id": keys, "doc_title": [0.5, 1.5]})
+    assert sorted(row["doc_id"] for row in model("lstm").rank("rug", table)) == keys
+
+
+def test_a_tables_sparse_columns_are_ranked_in_either_layout(tmp_path):
+    subprocess.run(["tar", "-xf", f"{STORED}-kinds/ids_and_sparse.tar.xz", "-C", tmp_path], check=True)
+    sparse = load_model(tmp_path / "ids_and_sparse")
+    rank = functools.partial(sparse.rank, "rug", usrId_segment="s0")
+    table = {"docId_brand": ["a", "a"], "dense_features": [[1, 2, 3]] * 2}
+    rows = pa.table(table).to_pylist()
+    expected = rank([rows[0] | {"tags": {1: 2.0, 3: 1.0}}, rows[1]])
+    assert expected != rank(rows)
+    maps = pa.array([[(1, 2.0), (3, 1.0)], None], pa.map_(pa.int8(), pa.float32()))
+    assert rank(pa.table(table | {"tags": maps})) == expected
+    assert (
+        rank(pd.DataFrame(table | {"tags_indices0": [[1, 3], None], "tags_values": [[2, 1], None]}))
+        == expected
+    )
+    for value in odd_values():
+        for entries in (value, {1: value}):
+            with contextlib.suppress(DetextError):
+                rank([rows[0] | {"tags": entries}])
+
+
+def titled(*keys):
+    return [
+        {"doc_title": TEXTS[at]} | ({} if key is None else {"doc_id": key}) for at, key in enumerate(keys)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("query", "documents", "message"),
+    [
+        ("rug", b"red sofa", "got a single one"),
+        ("rug", bytearray(b"red sofa"), "got a single one"),
+        ("rug", None, "got None"),
+        ("rug", set(TEXTS), "no order"),
+        ("rug", pd.DataFrame({"name": TEXTS}), "document 0 lacks"),
+        (None, TEXTS, "reads a query, and got None"),
+        ([None], TEXTS, "reads a query"),
+        (np.array(["rug", "lamp"]), TEXTS, "needs one value"),
+        ("rug", titled(1, None), "document 1 has no 'doc_id', and its index is the id of another"),
+        ("rug", titled(None, "0"), "document 0 has no 'doc_id'"),
+        ("rug", titled("a", "b", "a"), "documents 0 and 2 differ"),
+        ("rug", titled(13, 13.0), "documents 0 and 1 differ"),
+    ],
+)
+def test_rank_refuses_what_it_would_misread(query, documents, message):
+    with pytest.raises(DetextError, match=message):
+        model("lstm").rank(query, documents)
+
+
+def test_ids_that_name_one_document_each_are_kept():
+    def keys(documents):
+        return collections.Counter(row["doc_id"] for row in model("lstm").rank("", documents))
+
+    assert keys(titled("a", None)) == {"a": 1, 1: 1}
+    assert keys(titled("a", "b") * 2) == {"a": 2, "b": 2}
+
+
+@pytest.mark.parametrize("second", ["doc_title", " doc_title"])
+@pytest.mark.parametrize("kind", [pa.Table.to_pandas, lambda table: table])
+def test_a_column_that_a_table_has_twice_is_refused(kind, second, tmp_path):
+    names = ["query", "label", "doc_title", second]
+    table = kind(pa.table([["rug"], [1], ["rug"], ["lamp"]], names))
+    for call in (
+        functools.partial(model("lstm").rank, "rug"),
+        lambda data: list(model("lstm").predict(data)),
+        model("lstm").evaluate,
+        lambda data: run_detext({"train_file": data, "out_dir": tmp_path}),
+    ):
+        with pytest.raises(DetextError, match="'doc_title' twice"):
+            call(table)
+
+
+def test_options_are_read_as_flags_are():
+    expected = model("lstm").evaluate(LISTS, ["map", "precision@20"], trec_eval=False)
+    assert expected != model("lstm").evaluate(LISTS, ["map", "precision@20"], trec_eval="True")
+    for metrics in (iter(["map", "precision@20"]), np.array(["map", "precision@20"]), "map,precision@20"):
+        assert model("lstm").evaluate(LISTS, metrics, trec_eval="False") == expected
+    two = model("lstm", first_pass_model_dir=bytes(STORED / "lstm"), rerank_top="5")
+    alone = model("lstm").rank("rug", TEXTS)
+    same = [
+        a["score"] == pytest.approx(b["score"]) for a, b in zip(two.rank("rug", TEXTS), alone, strict=True)
+    ]
+    assert same == [True] * 5 + [False] * 4
+
+
+def test_flags_take_pythons_own_forms():
+    expected = DetextArg(**NEEDED, max_len=9, feature_names=["query", "text"], label_map=["Good=1"])
+    words = ["--train_file", Path("a.csv"), "--out_dir", b"run", "--max_len", 9, "--label_map", "Good=1"]
+    assert DetextArg.__from_argv__(iter([*words, "--feature_names=query,text"])) == expected
+    assert DetextArg.__from_argv__(expected.command().removeprefix("detext-train")) == expected
+    given = {"train_file": iter([Path("a.csv")]), "feature_names": iter(["query", "text"])}
+    assert DetextArg(**given, out_dir="run", max_len=np.int8(9), label_map={"Good": 1}) == expected
+    assert expected.replace(num_hidden=b"64").num_hidden == [64]
+    assert expected.replace(ltr="pairwise").ltr_loss_fn == "pairwise"
+
+
+@pytest.mark.parametrize("name", [[], ["train.py"]])
+def test_main_loses_no_flag_without_the_programs_name(name, capsys):
+    with pytest.raises(SystemExit):
+        main([*name, "--max_len=0", "--train_file", Path("a.csv"), "--out_dir=run"])
+    assert "--max_len must be at least 3" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_dict_of_flags_trains_on_tables_that_can_be_read_only_once(tmp_path):
+    rows = [{key: one[key] for key in ("uid", "dense_features", "label")} for one in LISTS]
+    files = {"train_file": iter(rows), "dev_file": pa.Table.from_pylist(rows).to_reader()}
+    result = detext.run_detext({**files, "out_dir": tmp_path, "num_train_steps": 1, "report": False})
+    assert load_model(result.out_dir).evaluate(rows).metrics == pytest.approx(result.dev)
+
+
+def odd_values():
+    """Values of every sort, made anew because some are used up. No text in them names a host."""
+    looped = []
+    looped.append(looped)
+    return [
+        *(None, True, False, 0, -1, 3, 2**70, 0.5, 1e300, np.nan, np.inf, 1j, ..., object(), len, dict),
+        *("", " ", "None", "5", "rug", "a,b", '"', "\n", "\0", "\ud800", "@", "--", "é" * 300),
+        *(b"", b"rug", b"\xff", bytearray(b"5"), memoryview(b"5"), Path("nowhere"), io.StringIO("rug")),
+        *(decimal.Decimal("NaN"), fractions.Fraction(1, 3), datetime.date(2020, 1, 1), uuid.UUID(int=1)),
+        *([], [None], [[]], [[1], [1, 2]], ["rug", 1], [{}], (1, 2, 3), range(3), looped, {1, 2}),
+        *({}, {1: 2}, {"doc_title": "rug"}, [{1: 2}], types.SimpleNamespace(), iter([]), iter([None])),
+        *(
+            np.float32("nan"),
+            np.True_,
+            np.array(5),
+            np.array([]),
+            np.ones(3),
+            np.ones((2, 3)),
+            np.zeros(1, "V4"),
+        ),
+        *(np.array(["a", "b"]), np.array([None, 1]), np.ma.masked_invalid([1, np.nan, 2]), np.timedelta64(1)),
+        *(np.zeros(2, [("a", "i4")]), np.zeros((), [("a", "i4")]), np.zeros((2, 2), [("a", "i4")])),
+        *(pd.NA, pd.NaT, pd.Timestamp(0), pd.Series([]), pd.Series(["a", "b"]), pd.Index([1, 2])),
+        *(pd.DataFrame(), pd.DataFrame([[1, 2]]), pd.DataFrame([[1, 2]], columns=["a", "a"]), pd.DataFrame),
+        pd.DataFrame({"a": [1]}, pd.MultiIndex.from_tuples([(1, 2)], names=["b", "b"])),
+        pd.DataFrame({("a", "b"): [1]}).groupby(level=0),
+        *(pl.DataFrame(), pl.Series([1, None]), pl.DataFrame({"a": [1]}).lazy(), pl.col("a")),
+        pl.DataFrame({"a": pl.Series([1], dtype=pl.Int128)}),
+        *(pa.scalar(1), pa.array([1, None]), pa.chunked_array([["a"]]), pa.table({}), pa.table({"a": [1]})),
+        pa.table({"a": pa.array([2**60], pa.timestamp("s"))}),
+    ]
+
+
+def in_cell(row, name):
+    return lambda value: row | {name: value}
+
+
+def calls():
+    """Each argument of each public call, as a function of its value."""
+    cnn, row = model("cnn"), DOCUMENTS[0] | USER | {"query": "rug", "label": 1, "uid": 1, "position": 1}
+    stored = model("cnn", document_vectors_file=STORED / "vectors.parquet")
+    found = {
+        "rank: query": lambda value: cnn.rank(value, DOCUMENTS, **USER),
+        "rank: documents": lambda value: model("lstm").rank("rug", value),
+        "rank: a document": lambda value: model("lstm").rank("rug", [value, value]),
+        "rank: a column": lambda value: cnn.rank("rug", DOCUMENTS, usrId_segment=value),
+        "rank: a stored key": lambda value: stored.rank(
+            "rug", [{"doc_id": value, "dense_features": None}], **USER
+        ),
+        "predict": lambda value: list(cnn.predict(value)),
+        "predict, with vectors": lambda value: list(stored.predict(value)),
+        "predict: a row": lambda value: list(cnn.predict([row, value])),
+        "evaluate": cnn.evaluate,
+        "evaluate: metrics": lambda value: cnn.evaluate([row], value),
+        "evaluate: a metric": lambda value: cnn.evaluate([row], [value]),
+        "evaluate: trec_eval": lambda value: cnn.evaluate([row], trec_eval=value),
+        "load_model": load_model,
+        "DetextArg": DetextArg,
+        "argv": DetextArg.__from_argv__,
+        "argv: a word": lambda value: DetextArg.__from_argv__(["--out_dir=run", "--train_file", value]),
+        "argv: error_on_unknown": lambda value: DetextArg.__from_argv__(["--x"], value),
+        "run_detext": run_detext,
+        "the module run_detext": detext.run_detext,
+        "main": main,
+    }
+
+    def for_each(title, names, call):
+        for name in names:
+            found[f"{title}: {name}="] = lambda value, name=name: call({name: value})
+
+    options = ("document_vectors_file", "first_pass_model_dir", "rerank_top", "precision")
+    flags = [
+        *flags_of(DetextArg),
+        *legacy.RENAMED,
+        *legacy.REFUSED,
+        "use_deep",
+        "lambda_metric",
+        "self",
+        "cls",
+    ]
+    older = DetextArg(**NEEDED)
+    for_each("load_model", options, lambda given: load_model("nowhere", **given))
+    for_each("rank", COLUMNS, lambda given: cnn.rank("rug", [DOCUMENTS[0] | given] * 2, **USER))
+    for_each("a row", row, lambda given: cnn.evaluate([row | given]))
+    for_each("a frame", row, lambda given: list(cnn.predict(frame_of(row | given))))
+    for_each("a list", FIRST, lambda given: cnn.evaluate([FIRST | given]))
+    for_each("reading", [*flags_of(InputArgs), "self"], lambda given: cnn.evaluate([row], **given))
+    for_each("flags", flags, lambda given: older.replace(**given).__to_argv__())
+    for_each("a loss", ["ltr"], lambda given: DetextArg(**NEEDED, **given, use_tfr_loss=True))
+    return found
+
+
+def frame_of(row):
+    cells = np.empty((1, len(row)), object)
+    for index, value in enumerate(row.values()):
+        cells[0, index] = value
+    return pd.DataFrame(cells, columns=list(row), dtype=object)
+
+
+def test_no_public_call_raises_a_raw_exception(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng, raw = random.Random(0), []
+    for name, call in calls().items():
+        values = odd_values()
+        # Flags and cells share their code, so each of those takes a sample.
+        for value in rng.sample(values, 6) if "=" in name else values:
+            try:
+                call(value)
+            except DetextError:
+                pass
+            except SystemExit as stop:
+                assert (name, stop.code) == ("main", 2)
+            except Exception as error:
+                raw.append(f"{name} {value!r:.50}: {error!r:.150}")
+    assert not raw, "\n".join(raw)
