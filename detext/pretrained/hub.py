@@ -63,7 +63,7 @@ class HubModel:
         shards = ["model.safetensors"]
         if not self._find(shards[0]):
             shards = sorted(set(self.json("model.safetensors.index.json").get("weight_map", {}).values()))
-        paths = [path for path in map(self._find, shards) if path]
+        paths = [self.required(shard) for shard in shards]
         if not paths:
             raise self.error("it has no model.safetensors. Save it again with transformers' save_pretrained.")
         try:
@@ -105,6 +105,16 @@ class HubModel:
         known = " or ".join(tokenizer.__name__ for tokenizer in TOKENIZERS.values())
         raise self.error(f"its tokenizer is {kind}, and only {known} is supported. Try {ALTERNATIVES}.")
 
+    def has_in_folder(self, file: str) -> bool:
+        """Whether the model is a folder, and holds this file."""
+        return self._is_folder and self._find(file) is not None
+
+    def required(self, file: str) -> str:
+        """Returns the path of a file that another of the model's files names."""
+        if path := self._find(file):
+            return path
+        raise self.error(f"its {file} is missing. Fetch or save the model again.")
+
     def _find(self, file: str) -> str | None:
         """Returns the path of one of the model's files, downloaded if need be; None if there is none."""
         if not self._is_folder:
@@ -113,26 +123,9 @@ class HubModel:
         return path if storage.exists(path) else None
 
     def _fetch(self, file: str) -> str | None:
-        import huggingface_hub as hub  # Slow to import, and most runs never need it.
+        from detext.pretrained.downloads import download  # Slow to import, and most runs never need it.
 
-        try:
-            return str(hub.hf_hub_download(self.name, file))
-        except Exception as error:  # The client's errors have no common base.
-            # A failed request must not pass for an absent file: that could silently change the pooling.
-            if _says_absent(error) or (
-                isinstance(error, hub.errors.EntryNotFoundError)
-                and (hub.constants.HF_HUB_OFFLINE or hub.try_to_load_from_cache(self.name, file) is not None)
-            ):
-                return None
-            cause = str(error.__cause__ or error).strip().partition("\n")[0]
-            remedy = "Check the name, give a folder, or set HF_HUB_OFFLINE=1 to use only what is cached."
-            raise self.error(f"cannot fetch {file} ({cause}). {remedy}") from error
-
-
-def _says_absent(error: BaseException) -> bool:
-    """Whether the server answered 404. From a mirror, the client reports that as a failed connection."""
-    responses = (getattr(one, "response", None) for one in (error, error.__cause__))
-    return any(getattr(response, "status_code", None) == 404 for response in responses)
+        return download(self.name, self.origin, file)
 
 
 def read_json(path: str, kind: type = dict) -> Any:

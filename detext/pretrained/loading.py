@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from detext.errors import DetextError
+from detext.pretrained import heads
 from detext.pretrained.family import Family
-from detext.pretrained.hub import ALTERNATIVES, HubModel
+from detext.pretrained.hub import ALTERNATIVES, HubModel, read_json
 from detext.registry import MODEL_FAMILIES
 from detext.spec.transformer import ACTIVATIONS, TransformerSpec
 from detext.spec.weights import ENCODER, Weights
@@ -46,10 +47,20 @@ def architecture_of(config: dict[str, Any], origin: str) -> TransformerSpec:
 
 
 def has_ranking_head(model: HubModel) -> bool:
-    """Whether the model was trained to give a pair of texts one score."""
-    classifies = any("SequenceClassification" in name for name in model.config.get("architectures") or [])
-    head = family_of(model.config, model.origin).ranking_head
-    return classifies and len(model.tensor(f"{head}.weight")) == 1
+    """Whether the model was trained to score a pair of texts, with one label or with two."""
+    family = family_of(model.config, model.origin)
+    # A Pooling module makes it a bi-encoder, whatever it was before sentence-transformers trained it.
+    return "Pooling" not in _modules(model) and heads.count_labels(model, family) in (1, 2)
+
+
+def _modules(model: HubModel) -> dict[str, str]:
+    """Returns the folder of each sentence-transformers module, by its class's name."""
+    listed = model.json("modules.json", list)
+    if not all(isinstance(module, dict) and {"type", "path"} <= module.keys() for module in listed):
+        raise model.error("each entry of its modules.json needs a type and a path. Fetch or save it again.")
+    if not listed and model.has_in_folder("1_Pooling/config.json"):
+        raise model.error("it has 1_Pooling, and its modules.json is missing. Fetch or save the model again.")
+    return {str(module["type"]).rpartition(".")[2]: module["path"] for module in listed}
 
 
 def pooling_of(model: HubModel) -> str:
@@ -58,12 +69,11 @@ def pooling_of(model: HubModel) -> str:
     A sentence-transformers Pooling module decides first, then the model's own pooler. With neither, the
     vector of [CLS] is used.
     """
-    listed = model.json("modules.json", list)
-    modules = {module["type"].rpartition(".")[2]: module["path"] for module in listed}
+    modules = _modules(model)
     if unknown := sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"}):
         raise model.error(f"its {unknown[0]} module is not supported. Try {ALTERNATIVES}.")
     if "Pooling" in modules:
-        settings = model.json(f"{modules['Pooling']}/config.json")
+        settings = read_json(model.required(f"{modules['Pooling']}/config.json"))
         modes = [
             key.removeprefix("pooling_mode_") for key, on in settings.items() if "pooling_mode_" in key and on
         ]
@@ -87,22 +97,26 @@ def weights_of(model: HubModel, spec: TransformerSpec) -> Weights:
     }
     for ours, theirs in _layers(family, spec):
         inputs = spec.inner_width if ours.endswith("contract") else spec.width
-        outputs = spec.inner_width if ours.endswith("expand") else 1 if ours == "ranking_head" else spec.width
+        outputs = spec.inner_width if ours.endswith("expand") else spec.width
         weights[f"{ours}/bias"] = model.tensor(f"{theirs}.bias", (outputs,))
         if ours.endswith("norm"):
             weights[f"{ours}/scale"] = model.tensor(f"{theirs}.weight", (outputs,))
         else:
             weights[f"{ours}/kernel"] = model.tensor(f"{theirs}.weight", (outputs, inputs)).T
+    if spec.has_ranking_head:
+        weights["ranking_head/kernel"], weights["ranking_head/bias"] = heads.ranking_head(
+            model, family, spec.width
+        )
+    else:
+        heads.say_if_dropped(model, family)
     return {ENCODER + name: values for name, values in weights.items()}
 
 
 def _layers(family: Family, spec: TransformerSpec) -> Iterator[tuple[str, str]]:
-    """Yields our name and theirs for each dense layer and each layer norm."""
+    """Yields our name and theirs for each layer norm, and each dense layer below the head."""
     yield "norm", family.embeddings["norm"]
     for index in range(spec.layers):
         for ours, theirs in family.block.items():
             yield f"blocks/{index}/{ours}", theirs.format(index)
     if spec.pooling in ("tanh", "relu"):
         yield "pooler", family.pooler
-    if spec.has_ranking_head:
-        yield "ranking_head", family.ranking_head

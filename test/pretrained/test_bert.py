@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import string
@@ -17,10 +18,12 @@ from detext import DetextError, load_model
 from detext.export.saved_model import load_scorer
 from detext.model import weights
 from detext.model.layers import Dropout
+from detext.pretrained import heads, loading
+from detext.pretrained.families.bert import BERT
 from detext.pretrained.hub import HubModel
 from detext.spec.weights import ENCODER
 from test.model.building import Built, all_pairs, unit
-from test.support import SAMPLES, missing, read_jsonl, train
+from test.support import SAMPLES, missing, read_jsonl, train, write_jsonl
 
 pytestmark = pytest.mark.xdist_group("bert")
 
@@ -57,6 +60,8 @@ MODELS = {
     "max": "sentences",
     TINY_RANKER: "pairs",
     "distilled_ranker": "pairs",
+    "two_labels": "pairs",
+    "distilled_positive_first": "pairs",
 }
 CONFIG = {
     "vocab_size": len(VOCABULARY),
@@ -105,6 +110,64 @@ def test_a_cross_encoder_has_pytorchs_scores(name, oracle, tmp_path):
     built = pretrained(tmp_path, place)
     assert built.spec.args.bert_mode == "cross"
     np.testing.assert_allclose(built.scores(LISTS)[:, 0], expected, atol=1e-4)
+
+
+def with_config(place, folder, **changes):
+    """A copy of a checkpoint, with these keys of its config.json changed."""
+    config = Path(shutil.copytree(place, folder / "changed"), "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
+    return str(config.parent)
+
+
+@pytest.mark.parametrize(
+    ("changes", "sign"),
+    [
+        ({"architectures": None}, 1),
+        ({"id2label": {"0": "NEGATIVE", "1": "POSITIVE"}}, 1),
+        ({"id2label": {"0": "other", "1": "answer"}}, 1),
+        ({"id2label": {"0": "Relevant", "1": "Irrelevant"}}, -1),
+        ({"id2label": {"0": "paraphrase", "1": "not-paraphrase"}}, -1),
+        ({"id2label": None, "label2id": {"true": 0, "false": 1}}, -1),
+    ],
+)
+def test_the_labels_names_tell_the_positive_one(changes, sign, oracle, tmp_path):
+    model = HubModel(with_config(oracle["two_labels"][0], tmp_path, **changes), "bert_hub_url")
+    assert loading.has_ranking_head(model)
+    _, bias = heads.ranking_head(model, BERT, 16)
+    first, second = model.tensors["classifier.bias"]
+    assert bias == [sign * (second - first)]
+
+
+@pytest.mark.slow
+def test_a_teacher_with_two_labels_has_pytorchs_scores(oracle, tmp_path):
+    place, expected = oracle["two_labels"]
+    short = [index for index, text in enumerate(TEXTS) if 2 * len(text) < MAX_LEN]  # Not cut by the oracle.
+    data = write_jsonl(tmp_path / "data.jsonl", all_pairs([TEXTS[index] for index in short]))
+    train(tmp_path / "run", train_file=data, dev_file=data, teacher=place, num_train_steps=0)
+    [scores] = safetensors.numpy.load_file(tmp_path / "run/checkpoints/teacher.safetensors").values()
+    np.testing.assert_allclose(
+        scores, expected.reshape(len(TEXTS), -1)[np.ix_(short, short)].ravel(), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "line"),
+    [
+        ("three_labels", {}, "warning: .*head with 3 labels is dropped"),
+        ("two_labels", {"bert_mode": "bi"}, "warning: .*head with 2 labels is dropped"),
+        ("distilled", {}, "head of DistilBertForMaskedLM is dropped"),
+    ],
+)
+def test_a_dropped_head_is_logged(name, flags, line, oracle, tmp_path, logged):
+    built = pretrained(tmp_path, str(Path(oracle["mean"][0]).with_name(name)), **flags)
+    assert built.spec.args.bert_mode == "bi" and re.search(line, "\n".join(logged))
+
+
+def test_a_missing_shard_is_named(oracle, tmp_path):
+    last = max(Path(shutil.copytree(oracle["sharded"][0], tmp_path / "model")).glob("*.safetensors"))
+    last.unlink()
+    with pytest.raises(DetextError, match=f"{last.name} is missing"):
+        pretrained(tmp_path, str(last.parent))
 
 
 @pytest.fixture(scope="module")
@@ -250,6 +313,9 @@ KEY = "encoder.layer.1.attention.self.key.weight"
         (lambda folder: (folder / "model.safetensors").unlink(), "no model.safetensors"),
         (lambda folder: (folder / "config.json").unlink(), "config.json cannot be found"),
         (lambda folder: (folder / "tokenizer.json").unlink(), "tokenizer is missing"),
+        (lambda folder: (folder / "1_Pooling/config.json").unlink(), "1_Pooling/config.json is missing"),
+        (lambda folder: (folder / "modules.json").unlink(), "modules.json is missing"),
+        (written("modules.json", '["Pooling"]'), "needs a type and a path"),
         (written("model.safetensors", "cut"), "damaged"),
         (written("config.json", "{"), "is not JSON"),
         (written("config.json", "[1]"), "config.json must hold a JSON object"),

@@ -41,6 +41,10 @@ def save_tiny_models(folder, vocabulary):
     save("distilled", transformers.DistilBertForMaskedLM, DISTILLED, uncased)
     ranker = transformers.DistilBertForSequenceClassification
     save("distilled_ranker", ranker, DISTILLED | {"num_labels": 1}, uncased)
+    labels = {"id2label": {0: "entailment", 1: "not_entailment"}}
+    save("distilled_positive_first", ranker, DISTILLED | labels, uncased)
+    save("two_labels", transformers.BertForSequenceClassification, BERT | {"num_labels": 2}, cased)
+    save("three_labels", transformers.BertForSequenceClassification, BERT | {"num_labels": 3}, cased)
     save("sharded", transformers.BertModel, BERT | {"hidden_act": "gelu_new"}, cased, max_shard_size="8KB")
     for mode in ("mean", "cls", "max"):
         modules = [Transformer(str(folder / "sharded")), Pooling(16, mode), Normalize()]
@@ -68,7 +72,11 @@ def sentences(name, job):
 def pairs(name, job):
     model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
     queries, docs = zip(*[(query, doc) for query in job["texts"] for doc in job["texts"]], strict=True)
-    return model(**tokenize(name, job["max_len"], list(queries), list(docs))).logits[:, 0]
+    logits = model(**tokenize(name, job["max_len"], list(queries), list(docs))).logits
+    if logits.shape[1] == 1:
+        return logits[:, 0]
+    positive = 0 if name.endswith("positive_first") else 1
+    return torch.logit(logits.double().softmax(1)[:, positive])
 
 
 def main(folder):
