@@ -65,6 +65,7 @@ TABLES = {
     "pandas, respelled": lambda columns: pd.DataFrame(columns).rename(columns=str.upper),
     "named tuples": lambda columns: pd.DataFrame(columns).itertuples(),
     "Polars": pl.DataFrame,
+    "Polars, of objects": lambda columns: pl.DataFrame(columns, schema_overrides={"doc_title": pl.Object}),
     "Arrow": pa.table,
     "Arrow reader": lambda columns: pa.table(columns).to_reader(),
     "Arrow structs": lambda columns: pa.table(columns).to_struct_array(),
@@ -143,6 +144,12 @@ def test_a_tables_sparse_columns_are_ranked_in_either_layout(tmp_path):
         for entries in (value, {1: value}):
             with contextlib.suppress(DetextError):
                 rank([rows[0] | {"tags": entries}])
+
+
+def test_a_model_of_numbers_passes_over_a_query_that_is_an_array(tmp_path):
+    subprocess.run(["tar", "-xf", f"{STORED}-kinds/tasks.tar.xz", "-C", tmp_path], check=True)
+    numbers, row = load_model(tmp_path / "tasks"), {"dense_features": np.eye(3), "task": 3}
+    assert list(numbers.predict([row | {"query": np.full(3, 7)}])) == list(numbers.predict([row]))
 
 
 def titled(*keys):

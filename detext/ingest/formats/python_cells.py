@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from detext.spec.schema import UNREAD_QUERY
+
 _BUILT_IN = frozenset([str, int, float, bool, bytes, type(None)])
 # By name, because pandas is no dependency. Its NaT is a date, and would be read as the text "NaT".
 _MISSING = ("NAType", "NaTType", "MaskedConstant")
@@ -15,9 +17,23 @@ _DEEPEST = 4  # No column nests further, and a list may hold itself.
 
 def plain_row(values: Mapping[Any, Any]) -> Mapping[str, Any]:
     """Returns a row with texts as its names, and each cell made `plain`."""
-    if type(values) is dict and {*map(type, values)} <= {str} and _are_built_in(values.values()):
+    if type(values) is dict and _is_plain(values):
         return values
-    return {name if isinstance(name, str) else str(name): plain(value) for name, value in values.items()}
+    row = {name if isinstance(name, str) else str(name): plain(value) for name, value in values.items()}
+    if isinstance(
+        row.get(UNREAD_QUERY), np.ndarray
+    ):  # It is tested for emptiness, which an array does not allow.
+        row[UNREAD_QUERY] = row[UNREAD_QUERY].tolist()
+    return row
+
+
+def _is_plain(row: dict[Any, Any]) -> bool:
+    """Whether a row needs no change. Most need none, so this is kept quick."""
+    for name, value in row.items():
+        kind = type(value)
+        if type(name) is not str or not (kind in _BUILT_IN or (kind is list and _are_built_in(value))):
+            return False
+    return True
 
 
 def plain(value: Any, depth: int = _DEEPEST) -> Any:

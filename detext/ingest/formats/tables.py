@@ -30,16 +30,21 @@ def rows(table: Any, name: str, reading: Reading) -> Iterator[Row]:
 def items(table: Any, name: str, reading: Reading) -> Iterable[Any]:
     """Returns a table's rows as dicts, or the items of a single column or any other iterable."""
     if isinstance(table, np.ndarray):
-        return _structured_dicts(table, name, reading) if table.dtype.names and table.ndim == 1 else table
+        fields = table.dtype.names if table.ndim == 1 else None
+        return _named(table, _names(fields, name, reading)) if fields else table
     if hasattr(table, "iloc") and hasattr(table, "columns"):
         return _pandas_dicts(table, name, reading)
     table = column_items(table)
-    return _arrow_dicts(table, name, reading) if hasattr(table, "__arrow_c_stream__") else table
+    if not hasattr(table, "__arrow_c_stream__"):
+        return table
+    if hasattr(table, "iter_rows"):  # Through Arrow, Polars would give a Python object's address as bytes.
+        return _named(table.iter_rows(), _names(table.columns, name, reading))
+    return _arrow_dicts(table, name, reading)
 
 
 def cells_of(item: Any) -> Mapping[str, Any] | None:
     """Returns the cells of a dict, a named tuple or Spark's Row, by name; None for what has no names."""
-    if isinstance(item, Mapping):
+    if isinstance(item, dict | Mapping):
         return plain_row(item)
     names = getattr(item, "_fields", None) or getattr(item, "__fields__", None)
     return plain_row(dict(zip(names, item, strict=True))) if names and isinstance(item, tuple) else None
@@ -54,9 +59,8 @@ def _names(header: Iterable[Any], table: str, reading: Reading) -> list[str]:
     return names
 
 
-def _structured_dicts(array: np.ndarray, name: str, reading: Reading) -> Iterator[dict[str, Any]]:
-    names = _names(array.dtype.names or (), name, reading)
-    return (dict(zip(names, row, strict=True)) for row in array)
+def _named(rows: Iterable[Any], names: list[str]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(names, row, strict=True)) for row in rows)
 
 
 def _arrow_dicts(table: Any, name: str, reading: Reading) -> Iterator[dict[str, Any]]:
@@ -77,5 +81,4 @@ def _pandas_dicts(frame: Any, name: str, reading: Reading) -> Iterator[dict[str,
     frame = frame.reset_index(levels) if levels else frame
     for start in range(0, len(frame), _SLICE):
         part = frame.iloc[start : start + _SLICE]
-        for row in part.astype(object).where(part.notna(), None).to_numpy().tolist():
-            yield dict(zip(names, row, strict=True))
+        yield from _named(part.astype(object).where(part.notna(), None).to_numpy().tolist(), names)
