@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from detext import DetextError, load_model, storage
+from detext import DetextArg, DetextError, load_model, storage
 from detext.train import provenance
 from detext.train.checkpoints import Checkpoint
+from detext.train.preparation.job import prepare
 from detext.train.run_directory import RunDirectory
 from test.stored import contents, put, resume, stored  # noqa: F401
 from test.support import ROOT, read_jsonl, train, write_jsonl
@@ -90,8 +91,7 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again(logged):
     assert Path("cnn/checkpoints/notes").read_text() == "mine"
 
 
-@pytest.mark.slow
-def test_a_run_killed_while_it_cleared_another_starts_again(monkeypatch):
+def test_a_run_killed_while_it_cleared_another_starts_again(monkeypatch, tmp_path):
     remove = storage.remove
 
     def killed(path):
@@ -102,7 +102,8 @@ def test_a_run_killed_while_it_cleared_another_starts_again(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(storage, "remove", killed)
         RunDirectory("cnn").clear()
-    assert resume("--noreport", steps=1).steps == 1
+    args = DetextArg.__from_argv__(["@cnn.flags", "--resume_training"])
+    assert Path("cnn/export").exists() and not prepare(args, RunDirectory("cnn"), str(tmp_path)).is_resumed
 
 
 @pytest.mark.slow
@@ -185,3 +186,13 @@ def test_data_that_led_to_no_checkpoint_leaves_the_record(logged):
     first, second = (provenance.Entry("train_file", name, step, name) for name, step in (("a", 0), ("b", 5)))
     again = provenance.Entry("train_file", "a", 5, "a")
     assert provenance.continued([first, second], [again], will_train=True) == [first] and not logged
+
+
+def test_moved_data_is_no_change_to_a_run_of_the_first_release(tmp_path, logged):
+    Path("data.jsonl").rename("moved")
+    args = DetextArg.__from_argv__(
+        ["@cnn.flags", "--resume_training", "--train_file=moved", "--dev_file=moved"]
+    )
+    job = prepare(args, RunDirectory("cnn"), str(tmp_path))
+    record = provenance.continued(job.record, provenance.entries_of(job.args, job.data.by_name(), 2), False)
+    assert [(one.path, one.after_step) for one in record] == [("moved", 0)] * 2 and not warnings(logged)
