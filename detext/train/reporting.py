@@ -96,7 +96,7 @@ def _data_rows(run: RunDirectory, data: Datasets) -> list[dict[str, Any]]:
     trained = [one for one in provenance.stored_entries(run) if one.flag == provenance.TRAIN]
     if not trained:
         return list(rows.values())
-    del rows["train"]
+    rows.pop("train", None)  # An evaluator task has not opened it.
     names = ["train", *(f"train, after step {one.after_step:,}" for one in trained[1:])]
     return [
         {"name": name, "origin": one.path, "records": one.count, "fingerprint": one.records}
