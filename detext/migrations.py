@@ -9,13 +9,25 @@ from typing import Any, Literal
 
 from detext.errors import DetextError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Kind = Literal["model", "weights", "manifest", "evidence", "vectors"]
 Content = dict[str, Any]
 
+
+def _model_1_to_2(model: Content) -> Content:
+    """Format 2 added ways to make features. A model of format 1 keeps those that it was trained with."""
+    return model | {
+        "vocabularies": model["vocabularies"] | {"trigrams": None},
+        "dense_scale": model["dense_scale"] and model["dense_scale"] | {"kind": "standard"},
+        "precise": [],
+        "filled": None,
+        "feature_version": 1,
+    }
+
+
 # For each (kind, version): a function that turns content of that version into the next version's.
-MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {}
+MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {("model", 1): _model_1_to_2}
 
 # For each flag that format 1 did not have: the value that makes a model stored without it behave as it did.
 # That is often not the flag's default.

@@ -91,7 +91,8 @@ class Model:
         if not given:
             return []
         row = one_list.as_row(self._schema, query, self._completed(given), columns)
-        scored = self._predictor.scored([RecordReader(self._schema, labelled=False).read(row)])
+        record = RecordReader(self._schema, labelled=False).read(row)
+        scored = self._predictor.scored(self._predictor.watched([record], row.place))
         best_first = sorted(predictions(scored, self._schema), key=lambda row: row["rank"])
         return [{key: row[key] for key in ("doc_id", "score", "rank")} for row in best_first]
 

@@ -73,8 +73,8 @@ def _token_counter(args: NetworkArgs) -> tuple[Callable[[list[bytes]], Any], int
         from detext.pipeline.tokenizers.subwords import build_tokenizer
         from detext.pipeline.tokenizers.words import split_words
         from detext.pretrained.hub import HubModel
-        from detext.spec.model_spec import markers
+        from detext.spec.model_spec import Analyzer, markers
 
     pieces = args.bert_hub_url and build_tokenizer(*HubModel(args.bert_hub_url, "bert_hub_url").tokenizer())
-    split = pieces or (lambda texts: split_words(texts, normalize=True))
+    split = pieces or (lambda texts: split_words(texts, Analyzer()).texts.ragged())
     return lambda texts: split(texts).row_lengths().numpy(), args.max_len - 2 * markers(args)

@@ -10,6 +10,7 @@ from detext.args.metric_names import check_metric, split_metric
 from detext.errors import DetextError
 from detext.inference.predictions import Scored, keys_of, uid_of
 from detext.inference.predictor import Predictor
+from detext.ingest.records.record import as_float32
 from detext.objectives.clicks import Examination
 from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch
 from detext.spec.schema import PADDING, UNRETRIEVED, Schema
@@ -58,14 +59,14 @@ class StreamEvaluator:
         return self._accumulator.result()
 
     def _as_trec_eval(self, scored: Scored) -> ScoredBatch:
-        """Returns one list as trec_eval would rank it: the later key wins a tie.
+        """Returns one list as trec_eval would rank it: scores are float32, and the later key wins a tie.
 
         The documents that were not retrieved come last, and irrelevant ones fill a short list up to the
         deepest cut-off.
         """
         record, labels = scored.record, scored.record.columns[self._schema.label]
         keys = np.array([str(key).encode() for key in keys_of(record)])
-        scores = np.argsort(np.lexsort((keys, scored.outputs[:, 0]))).astype(np.float32)
+        scores = np.argsort(np.lexsort((keys, as_float32(scored.outputs[:, 0])))).astype(np.float32)
         missed = record.notes.get(UNRETRIEVED, np.zeros(0, np.float32))
         filling = min(max(0, self._depth - int((labels != PADDING).sum())), 100_000)
         labels = np.concatenate([labels, missed, np.zeros(filling, np.float32)])

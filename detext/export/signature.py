@@ -4,6 +4,7 @@ In the shapes, a request has B lists of L documents each, N documents in all.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -115,11 +116,11 @@ def pack(tensors: Tensors, schema: Schema) -> tuple[Inputs, tf.Tensor]:
             name: tf.reshape(tensors[name], [count]) for name in schema.list_strings if name in tensors
         }
         strings |= {name: tf.reshape(tensors[name], [docs]) for name in schema.doc_strings if name in tensors}
-        dense = [tf.reshape(tensors[name], [docs, width]) for name, width in schema.dense.items()]
+        dense = tf.concat([tensors[name] for name in schema.dense], -1) if schema.dense else tf.zeros([0])
         wide = Wide(
             lists=tf.range(docs) // tf.maximum(length, 1),
             tasks=tensors[schema.task_id] if schema.task_id else tf.zeros([count], tf.int64),
-            dense=tf.concat(dense, 1) if dense else tf.zeros([docs, 0]),
+            dense=tf.cast(tf.reshape(dense, [docs, sum(schema.dense.values())]), tf.float64),
             sparse={name: sparse(tensors[name]) for name in schema.all_sparse},
         )
     return Inputs(strings, wide), tf.stack([count, length])
@@ -131,17 +132,26 @@ def _checks(tensors: Tensors, schema: Schema, docs: tf.Tensor) -> list[tf.Operat
     Without them, the values of a column of another shape would go to the wrong list.
     """
     checks = []
+    alike: dict[tuple[int, int], list[str]] = defaultdict(list)  # By rank, and by the axes that must fit.
     for name, tensor in tensors.items():
         if name in schema.all_sparse:
             limits = tf.concat([tf.cast(docs, tf.int64), [schema.all_sparse[name]]], 0)
-            fits = (tensor.indices >= 0) & (tensor.indices < limits)
-        else:
-            axes = (
-                1
-                if name.startswith(_PER_LIST_PREFIXES) and name not in schema.inputs
-                else min(tensor.shape.rank, docs.shape[0])
+            checks.append(
+                _check([name], tf.reduce_all((tensor.indices >= 0) & (tensor.indices < limits))[None])
             )
-            fits = tf.shape(tensor)[:axes] == docs[:axes]
-        message = [f"The shape or the indices of {name} do not fit the batch."]
-        checks.append(tf.raw_ops.Assert(condition=tf.reduce_all(fits), data=message))
+        else:
+            is_per_list = name.startswith(_PER_LIST_PREFIXES) and name not in schema.inputs
+            alike[tensor.shape.rank, 1 if is_per_list else min(tensor.shape.rank, docs.shape[0])].append(name)
+    for (_, axes), names in alike.items():  # A few ops check thousands of columns.
+        shapes = tf.stack(tf.shape_n([tensors[name] for name in names]))
+        widths = tf.constant([schema.dense.get(name, 0) for name in names])
+        fits = tf.reduce_all(shapes[:, :axes] == docs[:axes], 1) & ((widths == 0) | (shapes[:, -1] == widths))
+        checks.append(_check(names, fits))
     return checks
+
+
+def _check(names: list[str], fits: tf.Tensor) -> tf.Operation:
+    """Returns an assertion that all of `fits` [columns] hold, which names the first column that fails."""
+    culprit = tf.gather(names, tf.argmin(tf.cast(fits, tf.int32)))
+    message = tf.strings.join(["The shape or the indices of ", culprit, " do not fit the batch."])
+    return tf.raw_ops.Assert(condition=tf.reduce_all(fits), data=[message])

@@ -11,6 +11,7 @@ import pyarrow as pa
 from detext.errors import DetextError, brief
 from detext.inference import vector_files
 from detext.inference.backend import SplitBackend
+from detext.inference.filled_documents import checked
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import collection
 from detext.ingest.inputs.input import Input
@@ -26,7 +27,8 @@ _BATCH, _ROW_GROUP = 128, 32
 
 def embed(backend: SplitBackend, data: Input, path: str) -> int:
     """Writes each distinct document's key, columns and vectors, and returns their number."""
-    layout, documents = _layout(backend), _distinct(_documents_in(data, backend.spec.schema))
+    layout = _layout(backend)
+    documents = checked(_distinct(_documents_in(data, backend.spec.schema)), backend.spec, data)
     batches = iter(lambda: list(itertools.islice(documents, _BATCH)), [])
     tables = (_table(backend, batch, layout) for batch in batches)
     groups = iter(lambda: list(itertools.islice(tables, _ROW_GROUP)), [])

@@ -17,6 +17,7 @@ from detext.ingest.lists.assembly import read_records
 from detext.ingest.records.census import Census
 from detext.ingest.records.empty_columns import check_filled, trained_shares
 from detext.ingest.records.record import Record
+from detext.ingest.records.unknown_ids import UnknownIds
 from detext.spec.schema import Schema
 
 
@@ -28,7 +29,7 @@ class Predictor:
         self.backend, self.first, self.top = backend, first, top
         self._own_schema = own = backend.spec.schema
         self.schema: Schema = two_pass.joint_schema(own, first.schema) if first else own
-        self._trained = trained_shares(backend.spec)
+        self._trained, self._unknown_ids = trained_shares(backend.spec), UnknownIds(backend.spec)
 
     @property
     def vectors(self) -> DocumentVectors | None:
@@ -47,7 +48,13 @@ class Predictor:
         schema = dataclasses.replace(self.schema, label_map=parse_label_map(data.args.label_map), slices=[])
         if self._unlearned_texts():  # No other text may stand in for one that was empty in training.
             data = data.read_as(data.args.replace(doc_text_column_names=[]))
-        return self._checked(self._read(data, schema, labelled), schema, data)
+        return self.watched(self._checked(self._read(data, schema, labelled), schema, data), data.origin)
+
+    def watched(self, records: Iterable[Record], origin: str) -> Iterator[Record]:
+        """Yields the records, and warns of the ids that this model or its first pass does not know."""
+        return self._unknown_ids.watched(
+            self.first.watched(records, origin) if self.first else records, origin
+        )
 
     def _unlearned_texts(self) -> bool:
         texts = self._own_schema.doc_text

@@ -14,7 +14,7 @@ from detext.spec.schema import PADDING, Schema
 
 Score = Callable[[Iterable[Record]], Iterator[Scored]]
 
-_COLUMN_LISTS = ("user_text", "doc_text", "user_ids", "doc_ids")
+_COLUMN_LISTS = ("user_text", "doc_text", "user_ids", "doc_ids", "precise")
 _SIZED_COLUMNS = ("dense", "sparse", "shallow")
 
 

@@ -15,7 +15,8 @@ import numpy as np
 from detext import storage
 from detext.args.composites import DataArgs
 from detext.args.groups import MULTILABEL
-from detext.errors import DetextError
+from detext.console import log
+from detext.errors import DetextError, brief
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
 from detext.ingest.records.record import Record
@@ -55,6 +56,11 @@ def convert(
                 f"--split leaves {empty[0]} empty, as {data.origin} has few queries. Give it more."
             )
         _publish(staging, output_dir, data.args, counts)
+    if schema.precise:
+        log.warning(
+            f"A TFRecord holds float32, which cannot tell the values of {brief(schema.precise)} apart. "
+            "DeText reads them from a float64 copy in each record; other programs will not."
+        )
     return {name: count for name, count in counts.items() if count}
 
 

@@ -40,9 +40,12 @@ _OF_LOGS = (
 )
 
 _SIDES = {1.0: r"(pos|positives?)(_\d+)?", 0.0: r"(neg|(hard_)?negatives?)(_\d+)?"}
+_USUAL_NAMES = {usual for names in (*SINGLES.values(), ANCHOR) for usual in names}
+_USUAL_PATTERN = re.compile("|".join([*FEATURES.values(), OTHER_DOC_TEXT, *_SIDES.values()]))
+_CACHED_NAMES = 1 << 16  # More than a table may have columns, or a wide one would never hit the cache.
 
 
-@functools.lru_cache(1024)
+@functools.lru_cache(_CACHED_NAMES)
 def fold(name: str) -> str:
     """Returns the name in lower case, with each run of spaces, hyphens and underscores as one underscore."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
@@ -53,7 +56,7 @@ def fits(pattern: str, name: str) -> bool:
     return re.fullmatch(pattern, fold(name)) is not None
 
 
-@functools.lru_cache(1024)
+@functools.lru_cache(_CACHED_NAMES)
 def is_label(name: str) -> bool:
     return fold(name) in SINGLES["label_column_name"]
 
@@ -70,9 +73,8 @@ def side_of(name: str) -> float | None:
 
 def is_usual(name: str) -> bool:
     """Whether the name is one of the conventional column names in this module."""
-    singles = (usual for names in (*SINGLES.values(), ANCHOR) for usual in names)
-    patterns = (*FEATURES.values(), OTHER_DOC_TEXT, *_SIDES.values())
-    return fold(name) in singles or (len(name.split()) < 3 and fits("|".join(patterns), name))
+    folded = fold(name)
+    return folded in _USUAL_NAMES or bool(_USUAL_PATTERN.fullmatch(folded) and len(name.split()) < 3)
 
 
 def named_by(args: DataArgs) -> list[str]:

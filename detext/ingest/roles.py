@@ -16,6 +16,7 @@ from detext.errors import DetextError, brief
 from detext.ingest import names
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
+from detext.ingest.precision import precise_columns
 from detext.ingest.records import cells, labels, sparse
 from detext.ingest.sizes import find_sizes, with_numbered_features
 from detext.spec.schema import UNRETRIEVED, Schema
@@ -37,6 +38,7 @@ def find_roles(data: Input) -> tuple[DataArgs, Schema, list[str]]:
     args, class_names = find_sizes(args, data.read_as(args), first)
     schema = Schema.of(args, class_names)
     _check_roles(schema, first[0])
+    schema = Schema.of(args, class_names, precise_columns(data.read_as(args), schema))
     used = _columns_in_use(schema)
     return args, schema, [name for name in present if name not in used]
 

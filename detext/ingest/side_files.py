@@ -10,7 +10,7 @@ import numpy as np
 
 from detext import storage
 from detext.errors import DetextError, brief
-from detext.spec.dense_scale import DenseScale
+from detext.spec.dense_scale import StandardScale
 
 _ASCII_SPACE = re.compile(r"[ \t\n\r\f\v]+")  # What tf.strings.split splits on.
 _NPY_MAGIC = b"\x93NUMPY"
@@ -86,7 +86,7 @@ def read_word_vectors(path: str, wanted: Container[str], also_first: int) -> dic
     return vectors
 
 
-def read_dense_scale(path: str, features: int) -> DenseScale:
+def read_dense_scale(path: str, features: int) -> StandardScale:
     """Reads the mean and standard deviation of each dense feature. A deviation of 0 becomes 1.
 
     The file is a pickled (means, deviations), or Spark's text: a line to ignore, the means, the deviations.
@@ -98,7 +98,9 @@ def read_dense_scale(path: str, features: int) -> DenseScale:
             "feature; as text, after a line of headings. "
             "Mend it, or leave out --std_file to take them from the data."
         )
-    return DenseScale([0.0] * features, rows[0].tolist(), np.where(rows[1] == 0, 1.0, rows[1]).tolist(), [])
+    return StandardScale(
+        [0.0] * features, rows[0].tolist(), np.where(rows[1] == 0, 1.0, rows[1]).tolist(), []
+    )
 
 
 def _spark_rows(path: str) -> list[np.ndarray]:

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from detext.args.composites import DataArgs
 from detext.args.groups import BINARY, MULTICLASS, RANKING
@@ -26,10 +27,9 @@ _SPARSE_COLUMNS = {
 def find_sizes(args: DataArgs, data: Input, first: list[Row]) -> tuple[DataArgs, list[str]]:
     """Returns the arguments with every size set, and the class names. `first` are `data`'s first rows."""
     class_names, num_classes = _classes(args, data)
-    dense = args.dense_ftrs_column_names
     found = args.replace(
         num_classes=num_classes,
-        nums_dense_ftrs=args.nums_dense_ftrs or [_width(args, first, column) for column in dense],
+        nums_dense_ftrs=args.nums_dense_ftrs or _widths(args, first),
         task_ids=args.task_ids or _task_ids(args.task_id_column_name, data),
         **{flag: _sparse_sizes(args, flag, data) for flag in _SPARSE_COLUMNS},
     )
@@ -96,18 +96,28 @@ def _classes(args: DataArgs, data: Input) -> tuple[list[str], int]:
     return names, given or seen
 
 
-def _width(args: DataArgs, rows: list[Row], column: str) -> int:
+def _widths(args: DataArgs, rows: list[Row]) -> list[int]:
+    def documents(row: Row) -> int:
+        known = [name for name in (args.label_column_name, *args.doc_text_column_names) if name in row.values]
+        return max(len(cells.items(row, known[0])), 1) if known and args.task_type == RANKING else 1
+
+    sizes = list(map(documents, rows))
+    return [_width(rows, sizes, column) for column in args.dense_ftrs_column_names]
+
+
+def _width(rows: list[Row], sizes: list[int], column: str) -> int:
     """Returns a dense column's commonest width, so that an error names the odd record and not the rest."""
     widths: Counter[int] = Counter()
-    for row in rows:
-        values = cells.items(row, column) if column in row.values else []
-        known = [name for name in (args.label_column_name, *args.doc_text_column_names) if name in row.values]
-        docs = len(cells.items(row, known[0])) if known and args.task_type == RANKING else 1
-        nested = [len(value) for value in values if cells.is_sequence(value)]
-        if nested or any(value is not None for value in values):  # Nulls alone show no width.
-            widths.update(nested or [len(values) // max(docs, 1)])
+    for row, docs in zip(rows, sizes, strict=True):
+        values: Any = row.values.get(column)
+        if not cells.is_sequence(values):
+            widths[1 // docs] += values is not None
+        elif nested := [len(value) for value in values if cells.is_sequence(value)]:
+            widths.update(nested)
+        elif any(value is not None for value in values):  # Nulls alone show no width.
+            widths[len(values) // docs] += 1
     del widths[0]
-    return widths.most_common(1)[0][0] if widths else 1
+    return widths.most_common(1)[0][0] if widths.total() else 1
 
 
 def _task_ids(column: str, data: Input) -> list[int]:

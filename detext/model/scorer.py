@@ -106,7 +106,8 @@ class Scorer:
         """
 
         def score(vectors: Vectors, inputs: Inputs) -> tf.Tensor:
-            return self._model.score(vectors, self.featurizer.signals(inputs), inputs.wide, Dropout())
+            signals, wide = self.featurizer.signals(inputs), self.featurizer.scaled(inputs.wide)
+            return self._model.score(vectors, signals, wide, Dropout())
 
         inputs = self._inputs_spec._replace(strings=dict.fromkeys(self.lexical_columns, _STRINGS))
         return _graph(score, output_spec(self.encode_query) | output_spec(self.encode_documents), inputs)

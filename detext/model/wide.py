@@ -8,44 +8,41 @@ import tensorflow as tf
 from detext.args.groups import ScorerArgs
 from detext.model.layers import Layer, Rng, Table, normal, weight
 from detext.pipeline.batch import Sparse, Wide
-from detext.spec.dense_scale import DenseScale
-
-# Features are clipped at this many standard deviations. No training value is this far out, and beyond it
-# products could overflow.
-_FARTHEST = 1e4
+from detext.spec.dense_scale import DenseScale, RankScale
 
 
 class DenseFeatures(Layer):
-    """The layer that brings dense features to a common scale.
+    """The layer that takes the scaled dense features, and treats NaN as their mean.
 
-    It standardises each feature as its `DenseScale` says, and treats NaN as the mean. With `rescale`, it
-    then applies a learned tanh(slope·x + shift). Each feature that had missing values in training adds a
-    column that marks them.
+    With `rescale`, it applies a learned tanh(slope·x + shift). Each feature that had missing values in
+    training adds a column that marks them. Each that had outlying ones adds two, for those below and above
+    the rest: a stand-in such as 999999999 says nothing about the size of the true value.
     """
 
     def __init__(self, scale: DenseScale, rescale: bool) -> None:
         super().__init__()
-        self._knees, self._means, self._deviations = (
-            np.array(values, np.float32) for values in (scale.knees, scale.means, scale.deviations)
-        )
         self._often_missing = np.array(scale.often_missing, np.int32)
-        self.slope = weight(np.ones(len(scale.means))) if rescale else None
-        self.shift = weight(np.zeros(len(scale.means))) if rescale else None
-        self.width = len(scale.means) + len(scale.often_missing)
+        ranges = scale.usual_ranges() if isinstance(scale, RankScale) else {}
+        self._outlying = np.array(list(ranges), np.int32)
+        self._lowest, self._highest = np.array(list(ranges.values()), np.float32).reshape(-1, 2).T
+        self.slope = weight(np.ones(scale.features)) if rescale else None
+        self.shift = weight(np.zeros(scale.features)) if rescale else None
+        self.width = scale.features + len(scale.often_missing) + 2 * len(ranges)
 
     def named_weights(self) -> dict[str, Any]:
         return {"slope": self.slope, "shift": self.shift}
 
     def call(self, wide: Wide) -> tf.Tensor:
-        """Returns the scaled features and then the missing-value indicators, [N, width]."""
-        values, is_missing = wide.dense, tf.math.is_nan(wide.dense)
-        if self._knees.any():
-            values = tf.where(self._knees > 0, tf.asinh(tf.math.divide_no_nan(values, self._knees)), values)
-        values = tf.clip_by_value((values - self._means) / self._deviations, -_FARTHEST, _FARTHEST)
-        values = tf.where(is_missing, 0.0, values)
+        """Returns the features, and then the marks of missing and of outlying values, [N, width]."""
+        is_missing = tf.math.is_nan(wide.dense)
+        values = tf.where(is_missing, 0.0, wide.dense)
+        marks = [tf.cast(tf.gather(is_missing, self._often_missing, axis=1), tf.float32)]
+        if self._outlying.size:
+            outlying = tf.gather(values, self._outlying, axis=1)
+            marks += [tf.nn.relu(self._lowest - outlying), tf.nn.relu(outlying - self._highest)]
         if self.slope is not None and self.shift is not None:
             values = tf.tanh(values * self.slope.value + self.shift.value)
-        return tf.concat([values, tf.cast(tf.gather(is_missing, self._often_missing, axis=1), tf.float32)], 1)
+        return tf.concat([values, *marks], 1)
 
 
 class SparseFeatures(Layer):

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from detext.pipeline.ragged import owners, sizes_of
+
 
 class Packed(NamedTuple):
     """A batch of n sequences laid end to end, with T items in all."""
@@ -22,14 +24,42 @@ class Packed(NamedTuple):
         return cls(ragged.values, ragged.value_rowids(), ragged.row_splits)
 
     @classmethod
+    def ranges(cls, values: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> "Packed":
+        """Returns the sequences values[starts[i] : ends[i]]."""
+        places = cls.of(tf.ragged.range(starts, ends, row_splits_dtype=tf.int32))
+        return places.with_values(tf.gather(values, places.values))
+
+    @classmethod
     def concat(cls, parts: "list[Packed]") -> "Packed":
-        """Returns the sequences of all the parts, one part after another."""
+        """Returns the sequences of all the parts, one part after another.
+
+        Like `split`, it takes the same few ops for any number of parts, so that many fields trace quickly.
+        """
         if len(parts) == 1:
             return parts[0]
-        firsts = tf.cumsum([part.nrows for part in parts], exclusive=True)
-        rows = tf.concat([part.rows + firsts[index] for index, part in enumerate(parts)], 0)
-        splits = tf.cumsum(tf.concat([[0], *(part.lengths for part in parts)], 0))
-        return cls(tf.concat([part.values for part in parts], 0), rows, splits)
+        values, rows, splits = map(list, zip(*parts, strict=True))
+        counts = sizes_of(splits) - 1
+        all_rows = tf.concat(rows, 0) + tf.gather(tf.cumsum(counts, exclusive=True), owners(sizes_of(rows)))
+        all_splits = tf.searchsorted(all_rows, tf.range(tf.reduce_sum(counts) + 1))
+        return cls(tf.concat(values, 0), all_rows, all_splits)
+
+    def split(self, counts: tf.Tensor) -> "list[Packed]":
+        """Undoes `concat`, given the number of sequences in each of the k parts, [k]."""
+        parts = counts.shape[0]
+        if parts == 1:
+            return [self]
+        ends = tf.cumsum(counts)
+        starts = ends - counts
+        first_items = tf.gather(self.splits, starts)
+        sizes = tf.gather(self.splits, ends) - first_items
+        rows = self.rows - tf.gather(starts, owners(sizes))
+        bounds = Packed.ranges(self.splits, starts, ends + 1)
+        splits = bounds.values - tf.gather(first_items, bounds.rows)
+        pieces = ((self.values, sizes), (rows, sizes), (splits, counts + 1))
+        return list(map(Packed, *(tf.split(whole, lengths, num=parts) for whole, lengths in pieces)))
+
+    def ragged(self) -> tf.RaggedTensor:
+        return tf.RaggedTensor.from_row_splits(self.values, self.splits, validate=False)
 
     @property
     def nrows(self) -> tf.Tensor:
@@ -51,9 +81,7 @@ class Packed(NamedTuple):
 
     def take(self, sequences: tf.Tensor) -> "Packed":
         """Returns the sequences with these indices, which may repeat."""
-        bounds = tf.gather(self.splits, sequences), tf.gather(self.splits, sequences + 1)
-        places = Packed.of(tf.ragged.range(*bounds, row_splits_dtype=tf.int32))
-        return places.with_values(tf.gather(self.values, places.values))
+        return Packed.ranges(self.values, *(tf.gather(self.splits, sequences + end) for end in (0, 1)))
 
     def sums(self) -> tf.Tensor:
         """Returns the sum of each sequence's items, [n, ...]."""
@@ -84,7 +112,7 @@ class Wide(NamedTuple):
 
     lists: tf.Tensor  # [N] int32, ascending: the list that each document belongs to.
     tasks: tf.Tensor  # [B] int64: each list's task id.
-    dense: tf.Tensor  # [N, dense features] float32; NaN where missing.
+    dense: tf.Tensor  # [N, features], NaN where missing: raw float64 in `Inputs`, scaled in `Features`.
     sparse: dict[str, Sparse]  # By column.
 
 

@@ -3,42 +3,53 @@
 In the shapes, a batch has B lists and N documents.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from detext.pipeline.batch import PAIR, PAIR_SIDES, Features, Fields, Inputs, Packed
+from detext.pipeline.batch import PAIR, PAIR_SIDES, Features, Fields, Inputs, Packed, Wide
+from detext.pipeline.dense import dense_scaler
 from detext.pipeline.ids import IdLookup
-from detext.pipeline.lexical import Lexical
-from detext.pipeline.ragged import first, join_rows, ranges_of, repeated
+from detext.pipeline.lexical import LEXICAL_WORDS, Lexical
+from detext.pipeline.ragged import first, join_rows, ranges_of, repeated, sizes_of
 from detext.pipeline.tokenizers.subwords import build_tokenizer
-from detext.pipeline.tokenizers.words import WordLookup, split_words
-from detext.spec.model_spec import ModelSpec, markers, normalizes_words, uses_lexical
-
-LEXICAL_WORDS = 1024  # The `lexical` interaction reads this many words of a text, whatever max_len is.
+from detext.pipeline.tokenizers.words import WordLookup, Words, split_words
+from detext.spec.model_spec import Analyzer, ModelSpec, markers, uses_lexical
 
 
 class _Texts(NamedTuple):
-    """One text column of a batch, without its duplicates."""
+    """The text columns of a batch, each without its duplicates, laid end to end.
 
-    distinct: tf.Tensor  # The distinct strings.
-    places: tf.Tensor  # [B] or [N]: each row's index in `distinct`.
-    words: tf.RaggedTensor  # The words of each distinct text; None where nothing reads words.
+    They are all tokenized at once, so that the graph does not grow with the number of columns.
+    """
+
+    distinct: tf.Tensor  # The distinct strings of one column after another.
+    counts: tf.Tensor  # [columns]: how many of them each column has.
+    places: dict[str, tf.Tensor]  # Column → [B] or [N]: each row's index among the column's own strings.
+    words: Words  # The words of `distinct`; None where nothing reads words.
+
+    def indices(self, columns: list[str]) -> tf.Tensor:
+        """Returns each row's index in `distinct`, [columns, B or N]."""
+        numbers = list(map(list(self.places).index, columns))
+        firsts = tf.gather(tf.cumsum(self.counts, exclusive=True), numbers)
+        return tf.stack([self.places[name] for name in columns]) + firsts[:, None]
 
 
 class Featurizer(tf.Module):
-    """Turns raw strings into token ids, id rows and lexical signals. It has no weights."""
+    """Turns raw inputs into token ids, id rows, lexical signals and scaled numbers. It has no weights."""
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         args, schema, vocabularies = spec.network, spec.schema, spec.vocabularies
         # Bypasses tf.Module's __setattr__, which would wrap the settings' lists and dicts for tracking.
         object.__setattr__(self, "_settings", (args, schema))
-        tokens, tokenizer = vocabularies.tokens, vocabularies.tokenizer
+        tokens, tokenizer, ids = vocabularies.tokens, vocabularies.tokenizer, vocabularies.ids
+        self._analyzer = Analyzer.of(args, spec.feature_version)
         self._subwords = build_tokenizer(tokens, tokenizer) if tokenizer else None
         self._words = WordLookup(tokens) if tokens and not tokenizer else None
-        self._ids = IdLookup(vocabularies.ids, args.UNK_FOR_ID_FTR) if vocabularies.ids else None
-        self._lexical = Lexical(vocabularies.corpus) if uses_lexical(args, schema) else None
+        self._ids = IdLookup(ids, args.UNK_FOR_ID_FTR, spec.feature_version > 1) if ids else None
+        self._lexical = Lexical(vocabularies, schema.doc_text) if uses_lexical(args, schema) else None
+        self._scale = dense_scaler(spec.dense_scale)
         if tokens:
             special = tokenizer.options if tokenizer else {"start": args.CLS, "end": args.SEP}
             self._start, self._end = tokens.index(special["start"]), tokens.index(special["end"])
@@ -46,52 +57,58 @@ class Featurizer(tf.Module):
     def __call__(self, inputs: Inputs) -> Features:
         texts = self._split(inputs.strings)
         fields = self._fields(texts, inputs.strings, inputs.wide.lists)
-        return Features(fields, self._signals(texts, inputs.wide.lists), inputs.wide)
+        return Features(fields, self._signals(texts, inputs.wide.lists), self.scaled(inputs.wide))
 
     def fields(self, strings: dict[str, tf.Tensor]) -> Fields:
         """Tokenizes the columns in `strings`, which may be only the query's or only the documents'."""
         return self._fields(self._split(strings), strings, None)
 
     def signals(self, inputs: Inputs) -> tf.Tensor:
-        """Returns the exact-match signals of the `lexical` interaction, [N, signals]."""
-        return self._signals(self._split(inputs.strings) if self._lexical else {}, inputs.wide.lists)
+        """Returns the match signals of the `lexical` interaction, [N, signals]."""
+        return self._signals(self._split(inputs.strings) if self._lexical else None, inputs.wide.lists)
 
-    def _split(self, strings: dict[str, tf.Tensor]) -> dict[str, _Texts]:
+    def scaled(self, wide: Wide) -> Wide:
+        """Returns `wide` with its dense features on their common scale, and only then as float32."""
+        return wide._replace(dense=tf.cast(self._scale(wide.dense), tf.float32))
+
+    def _split(self, strings: dict[str, tf.Tensor]) -> _Texts | None:
         """Removes the duplicates of each text column in `strings`, and splits the rest into words."""
         args, schema = self._settings
-        texts = {}
-        for name in filter(strings.__contains__, schema.text):
-            distinct, places = tf.unique(strings[name])
-            words = split_words(distinct, normalizes_words(args)) if self._words or self._lexical else None
-            texts[name] = _Texts(distinct, places, words)
-        return texts
+        found = {name: tf.unique(strings[name]) for name in schema.text if name in strings}
+        if not found:
+            return None
+        columns, places = zip(*found.values(), strict=True)
+        distinct, limit = tf.concat(columns, 0), max(args.max_len, LEXICAL_WORDS)
+        words: Any = split_words(distinct, self._analyzer, limit) if self._words or self._lexical else None
+        return _Texts(distinct, sizes_of(columns), dict(zip(found, places, strict=True)), words)
 
-    def _fields(
-        self, texts: dict[str, _Texts], strings: dict[str, tf.Tensor], lists: tf.Tensor | None
-    ) -> Fields:
-        args, schema = self._settings
-        ids = {
-            name: Packed.of(self._ids(strings[name])) for name in schema.ids if self._ids and name in strings
-        }
-        tokens = {}
-        if self._subwords:
-            tokens = {name: self._subwords(field.distinct) for name, field in texts.items()}
-        elif self._words:
-            tokens = {name: self._words(first(field.words, args.max_len)) for name, field in texts.items()}
-        places = {name: texts[name].places for name in tokens}
-        if args.bert_mode == "cross":
-            return Fields(*self._pairs(tokens, places, lists), ids)
-        return Fields({name: self._marked(field) for name, field in tokens.items()}, places, ids)
+    def _fields(self, texts: _Texts | None, strings: dict[str, tf.Tensor], lists: tf.Tensor | None) -> Fields:
+        ids = self._id_rows(strings)
+        if texts and self._subwords:
+            tokens = self._subwords(texts.distinct)
+        elif texts and self._words:
+            tokens = self._words(texts.words)
+        else:
+            return Fields({}, {}, ids)
+        if self._settings[0].bert_mode == "cross":
+            return Fields(*self._pairs(tokens, texts, lists), ids)
+        columns = self._marked(tokens).split(texts.counts)
+        return Fields(dict(zip(texts.places, columns, strict=True)), texts.places, ids)
 
-    def _signals(self, texts: dict[str, _Texts], lists: tf.Tensor) -> tf.Tensor:
-        if not self._lexical:
+    def _id_rows(self, strings: dict[str, tf.Tensor]) -> dict[str, Packed]:
+        columns = {name: strings[name] for name in self._settings[1].ids if name in strings}
+        if not (self._ids and columns):
+            return {}
+        values = list(columns.values())
+        rows = Packed.of(self._ids(tf.concat(values, 0)))
+        return dict(zip(columns, rows.split(sizes_of(values)), strict=True))
+
+    def _signals(self, texts: _Texts | None, lists: tf.Tensor) -> tf.Tensor:
+        if not (self._lexical and texts):
             return tf.zeros([tf.size(lists), 0])
-        schema = self._settings[1]
-        read = {
-            name: Packed.of(first(one.words, LEXICAL_WORDS)).take(one.places) for name, one in texts.items()
-        }
-        docs = {name: read[name] for name in schema.doc_text}
-        return self._lexical([read[name] for name in schema.list_text], docs, lists)
+        args, schema = self._settings
+        words = texts.words.first(LEXICAL_WORDS) if args.max_len > LEXICAL_WORDS else texts.words
+        return self._lexical(words, texts.indices(schema.list_text), texts.indices(schema.doc_text), lists)
 
     def _marked(self, ids: tf.RaggedTensor) -> Packed:
         """Cuts each text to fit max_len, and puts it between its start and end tokens."""
@@ -100,7 +117,7 @@ class Featurizer(tf.Module):
         return Packed.of(join_rows([start, first(ids, args.max_len - 2 * markers(args)), end]))
 
     def _pairs(
-        self, tokens: dict[str, tf.RaggedTensor], places: dict[str, tf.Tensor], lists: tf.Tensor
+        self, tokens: tf.RaggedTensor, texts: _Texts, lists: tf.Tensor
     ) -> tuple[dict[str, Packed], dict[str, tf.Tensor]]:
         """Returns a cross-encoder's `Fields.tokens` and `Fields.places`.
 
@@ -108,15 +125,13 @@ class Featurizer(tf.Module):
         """
         args, schema = self._settings
         asking = [name for name in (schema.query, *schema.user_text) if name]
-        chosen = [tf.gather(places[name], lists) for name in asking] + [
-            places[name] for name in schema.doc_text
-        ]
-        chosen, pair_places = _distinct_rows(chosen)
-        columns = [tokens[name] for name in asking + schema.doc_text]
-        starts = [tf.gather(ids.row_starts(), rows) for ids, rows in zip(columns, chosen, strict=True)]
-        lengths = [tf.gather(ids.row_lengths(), rows) for ids, rows in zip(columns, chosen, strict=True)]
-        lengths = cut_longest_first(lengths, args.max_len - 3)
-        fields = [ranges_of(ids.values, *span) for ids, *span in zip(columns, starts, lengths, strict=True)]
+        chosen = tf.concat(
+            [tf.gather(texts.indices(asking), lists, axis=1), texts.indices(schema.doc_text)], 0
+        )
+        chosen, pair_places = _distinct_rows(tf.unstack(chosen))
+        starts = tf.unstack(tf.gather(tokens.row_starts(), chosen))
+        lengths = cut_longest_first(tf.unstack(tf.gather(tokens.row_lengths(), chosen)), args.max_len - 3)
+        fields = [ranges_of(tokens.values, *span) for span in zip(starts, lengths, strict=True)]
         start, end = (repeated(token, 1, tf.size(chosen[0])) for token in (self._start, self._end))
         pair = Packed.of(join_rows([start, *fields[: len(asking)], end, *fields[len(asking) :], end]))
         first_side = tf.add_n(lengths[: len(asking)]) + 2

@@ -2,19 +2,40 @@
 
 import tensorflow as tf
 
-from detext.pipeline.ragged import first
-from detext.pipeline.tokenizers.words import lookup_table, split_on_whitespace
+from detext.pipeline.lookup import lookup_table
+from detext.pipeline.ragged import first, split_on_whitespace
+from detext.text.ids import MAX_IDS, MIDNIGHT, RESPELLINGS, canonical_id
+
+
+def split_ids(texts: tf.Tensor) -> tf.RaggedTensor:
+    """Splits n strings into their ids as they are written, [n, (ids)]."""
+    return split_on_whitespace(tf.strings.regex_replace(texts, *MIDNIGHT))
+
+
+def canonical_ids(ids: tf.Tensor) -> tf.Tensor:
+    """Returns `canonical_id` of each id."""
+    for pattern, replacement in RESPELLINGS:
+        ids = tf.strings.regex_replace(ids, pattern, replacement)
+    return ids
 
 
 class IdLookup(tf.Module):
-    """Maps strings of space-separated ids to their rows in the id embedding table."""
+    """Maps strings of space-separated ids to their rows in the id embedding table.
 
-    MAX_IDS = 100  # Any further ids in a string are dropped.
+    With `respells`, an id that the vocabulary lacks is looked up under its canonical spelling.
+    """
 
-    def __init__(self, vocabulary: list[str], unknown: str) -> None:
+    def __init__(self, vocabulary: list[str], unknown: str, respells: bool = True) -> None:
         super().__init__()
-        self._table = lookup_table(vocabulary, tf.range(len(vocabulary)), vocabulary.index(unknown))
+        rows = {written: row for row, written in enumerate(vocabulary)}
+        if respells:  # A given vocabulary may have 13.0 itself.
+            rows = {canonical_id(written): row for written, row in rows.items()} | rows
+        self._table = lookup_table(list(rows), tf.constant(list(rows.values())), -1)
+        self._unknown, self._respells = rows[unknown], respells
 
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        ids = first(split_on_whitespace(texts), self.MAX_IDS)
-        return ids.with_values(self._table.lookup(ids.values))
+        ids = first(split_ids(texts) if self._respells else split_on_whitespace(texts), MAX_IDS)
+        rows = self._table.lookup(ids.values)
+        if self._respells:
+            rows = tf.where(rows >= 0, rows, self._table.lookup(canonical_ids(ids.values)))
+        return ids.with_values(tf.where(rows >= 0, rows, self._unknown))

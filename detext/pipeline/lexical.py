@@ -6,17 +6,17 @@ as strings, so a word that training never saw matches like any other.
 In the shapes, a batch has B lists and N documents.
 """
 
-import itertools
-from typing import NamedTuple
-
+import numpy as np
 import tensorflow as tf
 
 from detext.pipeline.batch import Packed
-from detext.pipeline.tokenizers.words import lookup_table
-from detext.spec.vocabularies import Corpus
+from detext.pipeline.lookup import lookup_table
+from detext.pipeline.tokenizers.words import Words, trigram_number
+from detext.spec.vocabularies import Corpus, Vocabularies
 
-# The signals of one pair of fields, in the order of their columns.
-SIGNALS = (
+LEXICAL_WORDS = 1024  # This many words of a text are read, whatever max_len is.
+# The signals of one pair of fields, in the order of their columns. They compare folded words.
+_WORD_SIGNALS = (
     "overlap",  # The share of the query's distinct words that the document has.
     "idf_overlap",  # The same share, with each word weighted by its IDF.
     "stem_overlap",  # The IDF-weighted share of stems, which are the first characters of words.
@@ -27,29 +27,21 @@ SIGNALS = (
     "length",  # log((the document's words + 1) / (the field's mean length + 1))
 )
 
+# The signals that follow those, from feature version 2 on.
+_SPELLING_SIGNALS = (
+    "exact_overlap",  # The IDF-weighted share of the words that the document has with the same marks.
+    "trigram_overlap",  # The IDF-weighted share of the query's character trigrams.
+    "trigram_bm25",  # BM25 over those trigrams / the sum of their IDFs.
+)
 _HASHES = 1 << 40
+_TRIGRAM_HASHES = 1_000_000_000_039  # A prime below _HASHES, and far from any power of two.
 _STEM_CHARACTERS = 4
 _BM25_K1, _BM25_B = 1.2, 0.75
 
 
-class Terms(NamedTuple):
-    """A field's words in the three forms that are matched, as hashes."""
-
-    words: Packed
-    stems: Packed
-    bigrams: Packed  # Only `values` and `rows` are valid: `splits` is that of the words.
-
-    @classmethod
-    def of(cls, words: Packed) -> "Terms":
-        hashes = tf.strings.to_hash_bucket_fast(words.values, _HASHES)
-        stems = tf.strings.substr(words.values, 0, _STEM_CHARACTERS, unit="UTF8_CHAR")
-        within_text = words.rows[1:] == words.rows[:-1]
-        bigrams = (hashes[:-1] * 1_000_003 + hashes[1:]) % _HASHES
-        return cls(
-            words.with_values(hashes),
-            words.with_values(tf.strings.to_hash_bucket_fast(stems, _HASHES)),
-            Packed(bigrams[within_text], words.rows[1:][within_text], words.splits),
-        )
+def signal_names(vocabularies: Vocabularies) -> tuple[str, ...]:
+    """Returns the signals that a model with these statistics has for each pair of fields."""
+    return _WORD_SIGNALS + _SPELLING_SIGNALS if vocabularies.trigrams else _WORD_SIGNALS
 
 
 class _Matches:
@@ -73,7 +65,7 @@ class _Matches:
         )
         # One entry for each term that a document shares with its query.
         self.docs, self._terms, self.counts = pairs // stride, pairs % stride, tf.cast(counts, tf.float32)
-        self._query, self._lists = query, lists
+        self._query, self._lists, self._lengths = query, lists, tf.cast(docs.lengths, tf.float32)
 
     def sums(self, weights: tf.Tensor, factors: tf.Tensor | float = 1.0) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns two sums of `weights`, which has a value for each query token. Both are [N].
@@ -96,58 +88,103 @@ class _Matches:
             *self.sums(tf.ones(tf.shape(self._query.rows)) if weights is None else weights)
         )
 
+    def bm25(self, idf: tf.Tensor, mean_lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns each document's BM25, and the sum of its query's IDFs. All but `idf` are [N]."""
+        saturation = _BM25_K1 * (1 - _BM25_B + _BM25_B * tf.gather(self._lengths / mean_lengths, self.docs))
+        return self.sums(idf, self.counts * (_BM25_K1 + 1) / (self.counts + saturation))
+
+
+class _Pairs:
+    """Every pair of a query's field and a document's, as if each pair of fields were more lists.
+
+    So they all go through one join. With a join for each, TensorFlow takes minutes to optimise the graph.
+    """
+
+    def __init__(self, asked: tf.Tensor, read: tf.Tensor, lists: tf.Tensor) -> None:
+        """Takes the index of each text: `asked` [query fields, B] and `read` [document fields, N]."""
+        self._shape = tf.concat([tf.shape(asked)[:1], tf.shape(read)], 0)
+        self.asked, self.read = tf.reshape(asked, [-1]), self.for_each(read)
+        self.lists = self.for_each(tf.range(asked.shape[0])[:, None, None] * tf.shape(asked)[1] + lists)
+
+    def for_each(self, values: tf.Tensor) -> tf.Tensor:
+        """Returns a value for each pair, from ones that broadcast to [query fields, document fields, N]."""
+        return tf.reshape(tf.broadcast_to(values, self._shape), [-1])
+
+    def matches(self, terms: Packed) -> _Matches:
+        """Joins the two sides, given the hashed terms of all the texts."""
+        return _Matches(terms.take(self.asked), terms.take(self.read), self.lists)
+
 
 class Lexical(tf.Module):
-    """Computes the `SIGNALS` for each pair of a query or user field and a document field."""
+    """Computes the signals for each pair of a query or user field and a document field."""
 
-    def __init__(self, corpus: Corpus) -> None:
+    def __init__(self, vocabularies: Vocabularies, doc_columns: list[str]) -> None:
         super().__init__()
-        idf = tf.constant([corpus.idf(frequency) for frequency in corpus.frequencies.values()], tf.float32)
-        self._idf = lookup_table(list(corpus.frequencies), idf, corpus.idf(0))
-        self._mean_length = corpus.mean_lengths.__getitem__
+        corpus, trigrams = vocabularies.corpus, vocabularies.trigrams
+        self._idf = lookup_table(list(corpus.frequencies), _idfs(corpus), corpus.idf(0))
+        self._mean_words = _mean_lengths(corpus, doc_columns)
+        self._trigram_idf = None
+        if trigrams:
+            numbers = [trigram_number(trigram) for trigram in trigrams.frequencies]
+            self._trigram_idf = lookup_table(numbers, _idfs(trigrams), trigrams.idf(0), absent=-1)
+            self._mean_trigrams = _mean_lengths(trigrams, doc_columns)
 
-    def __call__(self, queries: list[Packed], docs: dict[str, Packed], lists: tf.Tensor) -> tf.Tensor:
-        """Returns the signals, [N, pairs of fields × len(SIGNALS)].
+    def __call__(self, words: Words, asked: tf.Tensor, read: tf.Tensor, lists: tf.Tensor) -> tf.Tensor:
+        """Returns the signals, each of the order of 1: [N, pairs of fields × signals].
 
-        `queries` has the words of each query or user field, B texts each, and `docs` those of each document
-        field, N texts each. `lists` [N] is each document's list.
+        `asked` [query and user fields, B] and `read` [document fields, N] are indices of the texts in
+        `words`. `lists` [N] is each document's list.
         """
-        # Every pair of fields goes through one join, as if it were more lists. With a join for each pair,
-        # TensorFlow takes tens of seconds to optimise the graph.
-        pairs = list(itertools.product(range(len(queries)), docs))
-        asked, read = Packed.concat(queries), Packed.concat([docs[name] for _, name in pairs])
-        owners = tf.concat([lists + index * queries[0].nrows for index, _ in pairs], 0)
-        means = tf.constant([max(self._mean_length(name), 1.0) for _, name in pairs], tf.float32)
-        mean_lengths = tf.reshape(means[:, None] + tf.zeros_like(lists, tf.float32), [-1])
-        signals = _signals(
-            Terms.of(asked), self._idf.lookup(asked.values), Terms.of(read), mean_lengths, owners
-        )
-        by_pair = tf.reshape(tf.stack(signals, 1), [len(pairs), -1, len(SIGNALS)])
-        return tf.reshape(tf.transpose(by_pair, [1, 0, 2]), [-1, len(pairs) * len(SIGNALS)])
+        pairs, fields = _Pairs(asked, read, lists), asked.shape[0] * read.shape[0]
+        idf = words.each(self._idf.lookup(words.folded)).take(pairs.asked).values
+        signals = _word_signals(words, pairs, idf, pairs.for_each(self._mean_words))
+        if self._trigram_idf is not None:
+            signals.append(pairs.matches(words.each(_hashed(words.spelled))).share(idf))
+            trigrams = words.trigrams()
+            idf = self._trigram_idf.lookup(trigrams.take(pairs.asked).values)
+            matches = pairs.matches(trigrams.with_values(trigrams.values % _TRIGRAM_HASHES))
+            bm25 = matches.bm25(idf, pairs.for_each(self._mean_trigrams))
+            signals += [matches.share(idf), tf.math.divide_no_nan(*bm25)]
+        by_pair = tf.reshape(tf.stack(signals, 1), [fields, -1, len(signals)])
+        return tf.reshape(tf.transpose(by_pair, [1, 0, 2]), [-1, fields * len(signals)])
 
 
-def _signals(
-    query: Terms, idf: tf.Tensor, doc: Terms, mean_length: tf.Tensor, lists: tf.Tensor
-) -> list[tf.Tensor]:
-    """Returns the `SIGNALS`, each [N] and of the order of 1.
-
-    `idf` has a value for each query token. `mean_length` [N] is the mean length of each text's field.
-    """
-    words = _Matches(query.words, doc.words, lists)
-    length = tf.cast(doc.words.lengths, tf.float32)
-    saturation = _BM25_K1 * (1 - _BM25_B + _BM25_B * tf.gather(length / mean_length, words.docs))
-    bm25, total_idf = words.sums(idf, words.counts * (_BM25_K1 + 1) / (words.counts + saturation))
-    earliness = 1 / tf.cast(tf.gather(doc.words.positions, words.doc_tokens) + 1, tf.float32)
-    first_match = tf.math.unsorted_segment_max(
-        earliness, tf.gather(doc.words.rows, words.doc_tokens), tf.size(lists)
-    )
+def _word_signals(words: Words, pairs: _Pairs, idf: tf.Tensor, mean_length: tf.Tensor) -> list[tf.Tensor]:
+    """Returns the `_WORD_SIGNALS`, each with a value for each pair. `idf` has one for each query token."""
+    hashes = words.each(_hashed(words.folded))
+    query, doc = hashes.take(pairs.asked), hashes.take(pairs.read)
+    stems = words.each(_hashed(tf.strings.substr(words.folded, 0, _STEM_CHARACTERS, unit="UTF8_CHAR")))
+    matches = _Matches(query, doc, pairs.lists)
+    bm25, total_idf = matches.bm25(idf, mean_length)
+    earliness = 1 / tf.cast(tf.gather(doc.positions, matches.doc_tokens) + 1, tf.float32)
+    first_match = tf.math.unsorted_segment_max(earliness, tf.gather(doc.rows, matches.doc_tokens), doc.nrows)
     return [
-        words.share(),
-        words.share(idf),
-        _Matches(query.stems, doc.stems, lists).share(idf),
-        _Matches(query.bigrams, doc.bigrams, lists).share(),
+        matches.share(),
+        matches.share(idf),
+        pairs.matches(stems).share(idf),
+        pairs.matches(_bigrams(hashes)).share(),
         tf.math.log1p(bm25),
         tf.math.divide_no_nan(bm25, total_idf),
         tf.maximum(first_match, 0.0),
-        tf.math.log((length + 1) / (mean_length + 1)),
+        tf.math.log((tf.cast(doc.lengths, tf.float32) + 1) / (mean_length + 1)),
     ]
+
+
+def _hashed(strings: tf.Tensor) -> tf.Tensor:
+    return tf.strings.to_hash_bucket_fast(strings, _HASHES)
+
+
+def _bigrams(hashes: Packed) -> Packed:
+    """Returns a hash of each pair of adjacent words in each text."""
+    starts, ends = hashes.splits[:-1], hashes.splits[1:]
+    bigrams = (hashes.values[:-1] * 1_000_003 + hashes.values[1:]) % _HASHES
+    return Packed.ranges(bigrams, starts, tf.maximum(ends - 1, starts))
+
+
+def _idfs(corpus: Corpus) -> tf.Tensor:
+    return tf.constant([corpus.idf(frequency) for frequency in corpus.frequencies.values()], tf.float32)
+
+
+def _mean_lengths(corpus: Corpus, columns: list[str]) -> np.ndarray:
+    """Returns the mean length of each document field, [fields, 1]."""
+    return np.array([[max(corpus.mean_lengths[name], 1.0)] for name in columns], np.float32)

@@ -1,10 +1,14 @@
 """Parses serialized records into a packed batch of B lists and N documents, in the graph."""
 
+import itertools
+
+import numpy as np
 import tensorflow as tf
 
 from detext.args.groups import BINARY, MULTILABEL
 from detext.pipeline.batch import Inputs, Sparse, Targets, Wide
-from detext.spec.schema import PADDING, Schema
+from detext.pipeline.ragged import owners
+from detext.spec.schema import FLOAT64, PADDING, Schema
 
 Columns = dict[str, tf.RaggedTensor]
 
@@ -50,6 +54,7 @@ def _columns(serialized: tf.Tensor, schema: Schema, labelled: bool) -> tuple[Col
     )
     types |= dict.fromkeys(schema.list_strings + schema.doc_strings, tf.string)
     types |= dict.fromkeys(schema.dense, tf.float32) | {schema.task_id: tf.int64}
+    types |= {name + FLOAT64: tf.string for name in schema.precise}
     for name in schema.all_sparse:
         *indices, values = schema.sparse_keys(name)
         types |= dict.fromkeys(indices, tf.int64) | {values: tf.float32}
@@ -61,16 +66,51 @@ def _columns(serialized: tf.Tensor, schema: Schema, labelled: bool) -> tuple[Col
 
 
 def _inputs(columns: Columns, sizes: tf.Tensor, schema: Schema) -> Inputs:
-    splits = tf.cumsum(tf.concat([[0], sizes], 0))
-    owners = tf.searchsorted(splits, tf.range(splits[-1]), side="right") - 1
-    dense = [tf.reshape(columns[name].values, [-1, width]) for name, width in schema.dense.items()]
+    lists = owners(sizes)
     wide = Wide(
-        lists=owners,
+        lists=lists,
         tasks=columns[schema.task_id].values if schema.task_id else tf.zeros_like(sizes, tf.int64),
-        dense=tf.concat(dense, 1) if dense else tf.zeros([tf.size(owners), 0]),
+        dense=_dense(columns, tf.size(lists), schema),
         sparse={name: _sparse(columns, name, sizes, schema) for name in schema.all_sparse},
     )
     return Inputs({name: columns[name].values for name in schema.list_strings + schema.doc_strings}, wide)
+
+
+def _dense(columns: Columns, docs: tf.Tensor, schema: Schema) -> tf.Tensor:
+    """Returns the dense columns side by side, float64 [N, features], in a few ops however many they are."""
+    if not schema.dense:
+        return tf.zeros([docs, 0], tf.float64)
+    names = sorted(schema.dense, key=set(schema.precise).__contains__, reverse=True)
+    values = tf.cast(tf.concat([columns[name].values for name in names], 0), tf.float64)
+    if schema.precise:
+        values = _in_full(values, columns, names[: len(schema.precise)])
+    firsts = dict(
+        zip(names, itertools.accumulate((schema.dense[name] for name in names), initial=0), strict=False)
+    )
+    # For each feature: the number of features in the columns before its own, its column's width, its place.
+    before, width, place = np.array(
+        [(firsts[name], width, place) for name, width in schema.dense.items() for place in range(width)],
+        np.int32,
+    ).T
+    return tf.gather(values, docs * before + tf.range(docs)[:, None] * width + place)
+
+
+def _in_full(values: tf.Tensor, columns: Columns, names: list[str]) -> tf.Tensor:
+    """Puts the float64 copies that records have of these columns in place of the first of the `values`."""
+
+    def lengths(keys: list[str]) -> tf.Tensor:
+        return tf.reshape(_row_lengths(columns, keys), [-1])
+
+    copies = [name + FLOAT64 for name in names]
+    has_copy = tf.gather(lengths(copies) > 0, owners(lengths(names)))
+    content = tf.strings.reduce_join(tf.concat([columns[name].values for name in copies], 0))
+    return tf.tensor_scatter_nd_update(values, tf.where(has_copy), tf.io.decode_raw(content, tf.float64))
+
+
+def _row_lengths(columns: Columns, names: list[str]) -> tf.Tensor:
+    """Returns the number of values that each record has in each of these columns, [columns, B]."""
+    splits = tf.stack([columns[name].row_splits for name in names])
+    return splits[:, 1:] - splits[:, :-1]
 
 
 def _sparse(columns: Columns, name: str, sizes: tf.Tensor, schema: Schema) -> Sparse:
@@ -87,10 +127,14 @@ def _all(conditions: list[tf.Tensor]) -> tf.Tensor:
 
 def _input_rules(columns: Columns, sizes: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
     """Returns the conditions that valid inputs meet: the rules of `RecordReader`, without its messages."""
-    lengths = dict.fromkeys([*schema.list_strings, schema.task_id], 1)
-    lengths |= dict.fromkeys(schema.doc_strings, sizes) | {n: sizes * w for n, w in schema.dense.items()}
-    holds = [columns[name].row_lengths() == length for name, length in lengths.items() if name]
-    holds += [~tf.math.is_inf(column.values) for column in columns.values() if column.dtype == tf.float32]
+    once = [name for name in (*schema.list_strings, schema.task_id) if name]
+    holds = [_row_lengths(columns, once) == 1] if once else []
+    if widths := dict.fromkeys(schema.doc_strings, 1) | schema.dense:
+        holds.append(
+            _row_lengths(columns, list(widths)) == np.array([[*widths.values()]], np.int32).T * sizes
+        )
+    if floats := [column.values for column in columns.values() if column.dtype == tf.float32]:
+        holds.append(~tf.math.is_inf(tf.concat(floats, 0)))
     if schema.task_id:
         holds.append(tf.reduce_any(columns[schema.task_id].values[:, None] == schema.task_ids, 1))
     for name in schema.all_sparse:

@@ -31,3 +31,19 @@ def repeated(token: int, times: int, rows: tf.Tensor) -> tf.RaggedTensor:
     """Returns a ragged tensor [rows, times] filled with `token`."""
     splits = tf.range(rows + 1) * times
     return tf.RaggedTensor.from_row_splits(tf.fill([rows * times], token), splits, validate=False)
+
+
+def split_on_whitespace(texts: tf.Tensor) -> tf.RaggedTensor:
+    found = tf.raw_ops.StringSplitV2(input=texts, sep="")
+    rows = tf.cast(found.indices[:, 0], tf.int32)
+    return tf.RaggedTensor.from_value_rowids(found.values, rows, tf.size(texts), validate=False)
+
+
+def sizes_of(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Returns the lengths of k vectors, [k], in two ops however many they are."""
+    return tf.concat(tf.shape_n(list(tensors)), 0)
+
+
+def owners(sizes: tf.Tensor) -> tf.Tensor:
+    """Returns the part that each item belongs to, for parts of these `sizes` that are laid end to end."""
+    return tf.searchsorted(tf.cumsum(sizes), tf.range(tf.reduce_sum(sizes)), side="right")

@@ -54,7 +54,8 @@ def shortened(inputs: Inputs, targets: Targets, schema: Schema, size: int, seed:
 class BatchNegatives:
     """In-batch negatives: adds the documents of the batch's other lists to each list, with label 0.
 
-    A document is not added if the training data has it as a positive for that list's query.
+    A document is not added if the training data has it as a positive for that list's query, or if it is
+    that query's own text.
     """
 
     def __init__(self, source: Source, schema: Schema) -> None:
@@ -63,20 +64,19 @@ class BatchNegatives:
         def positives(records: tf.Tensor) -> tf.Tensor:
             inputs, targets = parse(records, schema)
             queries, docs = self._hashes(inputs)
-            return tf.boolean_mask(
-                tf.bitwise.bitwise_xor(tf.gather(queries, inputs.wide.lists), docs), targets.labels > 0
-            )
+            return tf.boolean_mask(_paired(tf.gather(queries, inputs.wide.lists), docs), targets.labels > 0)
 
         chunks = tf_data.decoded(tf_data.in_order(source).batch(1024), source, positives)
         self._wanted = tf.constant(np.unique(np.concatenate(list(tf_data.iterate(chunks, source)))))
 
     def __call__(self, inputs: Inputs, targets: Targets) -> Parsed:
         lists, (queries, docs) = inputs.wide.lists, self._hashes(inputs)
-        pairs = tf.bitwise.bitwise_xor(queries[:, None], docs)  # [B, N]
+        pairs = _paired(queries[:, None], docs)  # [B, N]
         nearest = tf.minimum(
             tf.searchsorted(self._wanted, tf.reshape(pairs, [-1])), tf.size(self._wanted) - 1
         )
         is_wanted = tf.reshape(tf.gather(self._wanted, nearest), tf.shape(pairs)) == pairs
+        is_wanted |= queries[:, None] == docs
         is_own = tf.range(tf.size(queries))[:, None] == lists
         chosen = tf.cast(tf.where(is_own | (~is_wanted & (targets.labels != PADDING))), tf.int32)
         inputs, targets = select(inputs, targets, self._schema, chosen[:, 1])
@@ -87,14 +87,14 @@ class BatchNegatives:
         """Returns hashes of each list's query [B] and of each document [N], ignoring case and whitespace."""
         schema = self._schema
 
-        def hashed(columns: list[str], salt: int) -> tf.Tensor:
-            joined = tf.strings.lower(
-                tf.strings.join([inputs.strings[name] for name in columns], "|"), "utf-8"
-            )
-            return tf.strings.to_hash_bucket_strong(
-                tf.strings.regex_replace(joined, r"\s", ""), 1 << 62, [salt, 0]
-            )
+        def hashed(columns: list[str]) -> tf.Tensor:
+            joined = tf.strings.join([inputs.strings[name] for name in columns], "|")
+            bare = tf.strings.regex_replace(tf.strings.lower(joined, "utf-8"), r"\s|^\|+|\|+$", "")
+            return tf.strings.to_hash_bucket_strong(bare, 1 << 62, [1, 0])
 
-        return hashed([schema.query] if schema.query else schema.list_strings, 1), hashed(
-            schema.doc_strings, 2
-        )
+        return hashed([schema.query] if schema.query else schema.list_strings), hashed(schema.doc_strings)
+
+
+def _paired(queries: tf.Tensor, docs: tf.Tensor) -> tf.Tensor:
+    """Combines hashes, such that a pair differs from the one with query and document swapped."""
+    return tf.bitwise.bitwise_xor(queries * 2, docs)

@@ -159,6 +159,12 @@ def iterate(dataset: tf.data.Dataset, source: Source) -> Iterator[Any]:
         raise DetextError(f"Cannot read {source.origin}: {error.message.strip()}") from error
 
 
+def first_records(source: Source, count: int) -> Iterator[bytes]:
+    """Yields the first `count` serialized records."""
+    for batch in iterate(in_order(source).take(count).batch(_CHUNK), source):
+        yield from batch.numpy()
+
+
 def _find_bad_record(source: Source) -> None:
     """Raises an error that names the first bad record, if there is one.
 

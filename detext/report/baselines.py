@@ -11,7 +11,7 @@ from detext.text.bm25 import bm25
 
 RANDOM, FILE_ORDER, BM25, COMMONEST = "random", "file order", "BM25", "commonest class"
 
-_LAST = -3e38  # The score of a document that the existing ranker did not score.
+_LAST = np.finfo(float).min  # The score of a document that the existing ranker did not score.
 
 
 def of_ranker(records: Sequence[Record], schema: Schema) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """Permutation importance: how much the metric falls when one column is shuffled among documents or lists."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from detext.spec.schema import Schema
 _BUDGETS = {"bert": 1_500, "words": 20_000, "numbers": 500_000}
 _FEWEST_DOCUMENTS, _MOST_DOCUMENTS = 150, 4_000
 _FEWEST_LISTS = 3
+_MOST_NUMBERS = 2_000  # No more dense features than this are shuffled separately.
 
 
 class Feature(NamedTuple):
@@ -36,8 +38,7 @@ def importance(
     """Returns each feature's fall and its margin, the largest first, and how many lists were measured."""
     args, schema = spec.args, spec.schema
     budget = _BUDGETS["numbers" if not schema.text else "bert" if spec.transformer else "words"]
-    # Each number of a dense column is shuffled alone if the budget allows, and else the column as a whole.
-    features = dict(_features(schema, each_number=sum(schema.dense.values()) * _FEWEST_DOCUMENTS <= budget))
+    features = dict(_features(schema, most=budget // _FEWEST_DOCUMENTS))
     documents = int(np.clip(budget // len(features), _FEWEST_DOCUMENTS, _MOST_DOCUMENTS))
     values = list_values(evidence, evidence.scores[MODEL])
     drawn = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(values)))
@@ -59,17 +60,29 @@ def importance(
     return sorted(rows, key=lambda row: -row["fall"]), len(lists)
 
 
-def _features(schema: Schema, each_number: bool) -> Iterator[tuple[str, Feature]]:
+def _features(schema: Schema, most: int) -> Iterator[tuple[str, Feature]]:
     """Yields each feature with its title."""
-    start = 0
     for name in schema.list_strings + schema.doc_strings:
         yield name, Feature(name)
-    for name, width in schema.dense.items():
-        if each_number and width > 1:
-            for index in range(width):
-                yield f"{name}[{index}]", Feature(name, slice(start + index, start + index + 1))
-        else:
-            yield name, Feature(name, slice(start, start + width))
-        start += width
+    yield from _dense_features(schema.dense, min(most, _MOST_NUMBERS))
     for name in schema.all_sparse:
         yield name, Feature(name)
+
+
+def _dense_features(widths: dict[str, int], most: int) -> Iterator[tuple[str, Feature]]:
+    """Yields each number alone if there are at `most` that many, or else whole columns, or runs of them.
+
+    Each shuffle scores all the features, so one for each would take time quadratic in their number.
+    """
+    names, bounds = list(widths), [0, *itertools.accumulate(widths.values())]
+    step = -(-len(names) // _MOST_NUMBERS) or 1
+    for first in range(0, len(names), step):
+        name, last = names[first], min(first + step, len(names)) - 1
+        start, end = bounds[first], bounds[last + 1]
+        if last > first:
+            yield f"{name} to {names[last]}", Feature(name, slice(start, end))
+        elif end - start == 1 or bounds[-1] > most:
+            yield name, Feature(name, slice(start, end))
+        else:
+            for index in range(end - start):
+                yield f"{name}[{index}]", Feature(name, slice(start + index, start + index + 1))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from detext.spec.dense_scale import DenseScale, RankScale
 from detext.spec.model_spec import ModelSpec
 
 # The hashed text is part of format 1. Any change to it makes models refuse their own stored vectors.
@@ -23,8 +24,14 @@ def fingerprint(spec: ModelSpec, weights: Iterable[np.ndarray]) -> str:
     vocabularies = _VOCABULARIES.format(
         known.tokens, tokenizer, known.ids, corpus.documents, corpus.frequencies, corpus.mean_lengths
     )
-    dense = scale and _DENSE_SCALE.format(scale.knees, scale.means, scale.deviations, scale.often_missing)
+    dense = scale and _scale_text(scale)
     hashed = hashlib.sha256(f"{vocabularies}{dense}{spec.network.max_len}".encode())
     for values in weights:
         hashed.update(values.data)
     return hashed.hexdigest()
+
+
+def _scale_text(scale: DenseScale) -> str:
+    if isinstance(scale, RankScale):
+        return repr([scale.knots, scale.levels, scale.spreads, scale.outlying, scale.often_missing])
+    return _DENSE_SCALE.format(scale.knees, scale.means, scale.deviations, scale.often_missing)

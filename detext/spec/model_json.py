@@ -9,7 +9,7 @@ from typing import Any
 from detext.errors import DetextError
 from detext.migrations import stamped, upgrade
 from detext.registry import TOKENIZERS
-from detext.spec.dense_scale import DenseScale
+from detext.spec.dense_scale import DenseScale, RankScale, StandardScale
 from detext.spec.model_spec import ModelSpec
 from detext.spec.stored_flags import decode_flags, encode_flags
 from detext.spec.transformer import TransformerSpec
@@ -28,6 +28,9 @@ def encode(spec: ModelSpec) -> bytes:
         "bert": spec.transformer and _encode_transformer(spec.transformer),
         "positions": spec.positions,
         "propensities": spec.propensities,
+        "precise": spec.precise,
+        "filled": spec.filled,
+        "feature_version": spec.feature_version,
     }
     return json.dumps(stamped(stored)).encode()
 
@@ -44,44 +47,54 @@ def decode(content: bytes, origin: str) -> ModelSpec:
             transformer=stored["bert"] and _decode_transformer(stored["bert"]),
             positions=stored["positions"],
             propensities=stored["propensities"],
+            precise=stored["precise"],
+            filled=stored["filled"],
+            feature_version=stored["feature_version"],
         )
     except (ValueError, KeyError, TypeError) as error:
         raise DetextError(f"{origin} is damaged ({error!r}). Copy it again, or train anew.") from error
 
 
 def _encode_vocabularies(vocabularies: Vocabularies) -> Json:
-    corpus, tokenizer = vocabularies.corpus, vocabularies.tokenizer
+    tokenizer = vocabularies.tokenizer
     return {
         "tokens": vocabularies.tokens,
         # A tokenizer's options are stored under its name. Format 1 always has the key "wordpiece".
         "wordpiece": None,
         **({tokenizer.name: tokenizer.options} if tokenizer else {}),
         "ids": vocabularies.ids,
-        "corpus": {
-            "documents": corpus.documents,
-            "frequencies": corpus.frequencies,
-            "mean_lengths": corpus.mean_lengths,
-        },
+        "corpus": _encode_corpus(vocabularies.corpus),
+        "trigrams": vocabularies.trigrams and _encode_corpus(vocabularies.trigrams),
     }
 
 
 def _decode_vocabularies(stored: Json) -> Vocabularies:
-    corpus = stored["corpus"]
     return Vocabularies(
         tokens=stored["tokens"],
         tokenizer=_decode_tokenizer(stored),
         ids=stored["ids"],
-        corpus=Corpus(
-            documents=corpus["documents"],
-            frequencies=corpus["frequencies"],
-            mean_lengths=corpus["mean_lengths"],
-        ),
+        corpus=_decode_corpus(stored["corpus"]),
+        trigrams=stored["trigrams"] and _decode_corpus(stored["trigrams"]),
+    )
+
+
+def _encode_corpus(corpus: Corpus) -> Json:
+    return {
+        "documents": corpus.documents,
+        "frequencies": corpus.frequencies,
+        "mean_lengths": corpus.mean_lengths,
+    }
+
+
+def _decode_corpus(stored: Json) -> Corpus:
+    return Corpus(
+        documents=stored["documents"], frequencies=stored["frequencies"], mean_lengths=stored["mean_lengths"]
     )
 
 
 def _decode_tokenizer(vocabularies: Json) -> TokenizerSpec | None:
     for name, options in vocabularies.items():
-        if options and name not in ("tokens", "ids", "corpus"):
+        if options and name not in ("tokens", "ids", "corpus", "trigrams"):
             if name not in TOKENIZERS:
                 raise KeyError(name)  # Taking its tokens for whole words would give wrong scores.
             return TokenizerSpec(name, options)
@@ -89,7 +102,17 @@ def _decode_tokenizer(vocabularies: Json) -> TokenizerSpec | None:
 
 
 def _encode_scale(scale: DenseScale) -> Json:
+    if isinstance(scale, RankScale):
+        return {
+            "kind": "ranks",
+            "knots": scale.knots,
+            "levels": scale.levels,
+            "spreads": scale.spreads,
+            "outlying": scale.outlying,
+            "often_missing": scale.often_missing,
+        }
     return {
+        "kind": "standard",
         "knees": scale.knees,
         "means": scale.means,
         "deviations": scale.deviations,
@@ -98,7 +121,15 @@ def _encode_scale(scale: DenseScale) -> Json:
 
 
 def _decode_scale(stored: Json) -> DenseScale:
-    return DenseScale(
+    if stored["kind"] == "ranks":
+        return RankScale(
+            knots=stored["knots"],
+            levels=stored["levels"],
+            spreads=stored["spreads"],
+            outlying=stored["outlying"],
+            often_missing=stored["often_missing"],
+        )
+    return StandardScale(
         knees=stored["knees"],
         means=stored["means"],
         deviations=stored["deviations"],

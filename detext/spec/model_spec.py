@@ -9,6 +9,30 @@ from detext.spec.schema import Schema
 from detext.spec.transformer import TransformerSpec
 from detext.spec.vocabularies import Vocabularies
 
+# How raw values become features. A stored model keeps its version, and with it its scores.
+# 1: words lose their accents, only Han and kana are split into letters, and ids match as they are written.
+# 2: adds exact spellings, character trigrams, the other scripts without spaces, and canonical ids.
+FEATURE_VERSION = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Analyzer:
+    """The way in which a model splits text into words."""
+
+    normalizes: bool = True  # Otherwise the text is split at whitespace only.
+    keeps_marks: bool = True  # Whether words have an exact spelling beside their folded one.
+    splits_every_script: bool = True  # Whether Thai and the like are split into letters, as Han is.
+
+    @classmethod
+    def of(cls, args: NetworkArgs, feature_version: int = FEATURE_VERSION) -> "Analyzer":
+        return cls(
+            # As in the original DeText, a --vocab_file means preprocessed text, except for BERT.
+            normalizes=not args.vocab_file or args.ftr_ext == "bert",
+            keeps_marks=feature_version > 1,
+            # Given vectors are for whole words, so their users put the spaces in themselves.
+            splits_every_script=not args.we_file,
+        )
+
 
 @dataclasses.dataclass
 class ModelSpec:
@@ -24,23 +48,19 @@ class ModelSpec:
     transformer: TransformerSpec | None
     positions: list[int] | None = None  # The first and the last position whose bias is learned.
     propensities: list[float] | None = None  # From propensity_file, by position from 0.
+    precise: list[str] = dataclasses.field(default_factory=list)  # As in `Schema`.
+    # For each feature column, the share of the training records that had a value. Format 1 lacks it.
+    filled: dict[str, float] | None = None
+    feature_version: int = FEATURE_VERSION
 
     @property
     def schema(self) -> Schema:
-        return Schema.of(self.args, self.class_names)
+        return Schema.of(self.args, self.class_names, self.precise)
 
     @property
     def network(self) -> NetworkArgs:
         """The flags that the featurizer and the layers read."""
         return self.args
-
-
-def normalizes_words(args: NetworkArgs) -> bool:
-    """Whether case and accents are folded.
-
-    As in the original DeText, a --vocab_file means that the text is already preprocessed, except for BERT.
-    """
-    return not args.vocab_file or args.ftr_ext == "bert"
 
 
 def uses_lexical(args: NetworkArgs, schema: Schema) -> bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 from detext.args.composites import DataArgs
 from detext.args.groups import BINARY, RANKING
@@ -13,6 +14,8 @@ POSITION, PROPENSITY, TEACHER_SCORE = "position", "propensity", "<teacher score>
 UNREAD_QUERY = "query"
 # The column that holds the labels of the relevant documents that a TREC run did not retrieve.
 UNRETRIEVED = "unretrieved_labels"
+# An Example's floats are float32. The feature NAME<float64> holds the same numbers in full, as raw bytes.
+FLOAT64 = "<float64>"
 # The label that marks a padding document in DeText's TFRecords.
 PADDING = -1.0
 
@@ -45,9 +48,10 @@ class Schema:
     teacher_score: str
     baseline: str
     slices: list[str]
+    precise: list[str]  # The dense columns that are read as float64, since float32 would merge their values.
 
     @classmethod
-    def of(cls, args: DataArgs, class_names: list[str]) -> "Schema":
+    def of(cls, args: DataArgs, class_names: list[str], precise: Sequence[str] = ()) -> "Schema":
         """Builds the schema from `args`, which must have been resolved against the data."""
         shallow = args.shallow_tower_sparse_ftrs_column_names
         return cls(
@@ -75,6 +79,7 @@ class Schema:
             teacher_score=TEACHER_SCORE if args.teacher else args.teacher_score_column_name,
             baseline=args.baseline_column_name,
             slices=args.slice_column_names,
+            precise=list(precise),
         )
 
     def as_stored(self) -> "Schema":

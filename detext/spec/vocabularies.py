@@ -39,6 +39,7 @@ class Vocabularies:
     tokenizer: TokenizerSpec | None = None  # None where the tokens are whole words.
     ids: list[str] = field(default_factory=list)
     corpus: Corpus = field(default_factory=Corpus)
+    trigrams: Corpus | None = None  # The same statistics for character trigrams, from feature version 2 on.
 
     @property
     def token_rows(self) -> int:

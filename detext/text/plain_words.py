@@ -1,11 +1,68 @@
-"""Splits text into words in plain Python, for BM25. A model's own tokenizer runs in the graph."""
+"""Splits text into words and terms in plain Python, as a new model's tokenizer does in the graph."""
 
+import functools
 import re
+import unicodedata
 
-# Scripts that put no space between words count each character as one.
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
+from detext.text import scripts
+
+_OPTIONAL_MARKS = re.compile(scripts.OPTIONAL_MARKS)
+_PLAIN_LETTERS = str.maketrans(scripts.PLAIN_LETTERS)
 
 
 def plain_words(text: bytes) -> list[str]:
-    """Returns the case-folded words of UTF-8 text, without punctuation."""
-    return _WORD.findall(text.decode().casefold())
+    """Returns the case-folded words of UTF-8 text, with their marks and without punctuation."""
+    whole = without_mark_runs(text.decode())
+    whole = whole if whole.isascii() else _invisible().sub("", whole)
+    folded = unicodedata.normalize("NFKC", whole[: scripts.READ_BYTES]).casefold()
+    return _word().findall(unicodedata.normalize("NFC", folded))
+
+
+def trigrams(words: list[str]) -> list[str]:
+    """Returns the character trigrams of the words, with a space around each word and no optional marks.
+
+    They match a word whatever is attached to it. Where each letter is a word, they are the letters and their
+    pairs. Hangul is taken apart into its letters, since an ending changes the syllable before it.
+    """
+    line = unicodedata.normalize("NFD", f" {' '.join(words)} ")
+    if not line.isascii():
+        line = _OPTIONAL_MARKS.sub("", line).translate(_PLAIN_LETTERS)
+    return [line[start : start + 3] for start in range(len(line) - 2)]
+
+
+def terms(text: bytes) -> list[str]:
+    """Returns what BM25 matches: each word as it is spelled, and the trigrams, which forgive the spelling."""
+    words = plain_words(text)
+    return [f"={word}" for word in words] + trigrams(words)  # "=" keeps a short word apart from a trigram.
+
+
+def without_mark_runs(text: str) -> str:
+    """Returns the text without the overlong runs of marks that would take hours to normalise."""
+    return text if text.isascii() else _mark_run().sub("", text)
+
+
+@functools.cache
+def _category(prefix: str) -> str:
+    """Returns the characters of a Unicode category as the inside of a character class, which `re` lacks."""
+    return "".join(one for one in map(chr, range(0x1F000)) if unicodedata.category(one).startswith(prefix))
+
+
+@functools.cache
+def _word() -> re.Pattern[str]:
+    unspaced, marks = scripts.HAN_AND_KANA + scripts.OTHER_UNSPACED, _category("M")
+    letters = rf"[^\W_{unspaced}]"
+    # Testing for a mark is slow, and most words end at an ASCII character.
+    mark = rf"(?:(?![\x00-\x7f])[{marks}])"
+    return re.compile(rf"{letters}+(?:{mark}{letters}*)*|\w(?<!_){mark}*")
+
+
+@functools.cache
+def _invisible() -> re.Pattern[str]:
+    return re.compile(f"[{_category('Cf')}]")
+
+
+@functools.cache
+def _mark_run() -> re.Pattern[str]:
+    return re.compile(
+        f"[{_category('M')}{_category('Cf')}{scripts.LIKE_MARKS}]{{{scripts.LONGEST_MARK_RUN},}}"
+    )

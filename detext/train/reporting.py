@@ -108,8 +108,7 @@ def _data_rows(run: RunDirectory, data: Datasets) -> list[dict[str, Any]]:
 def _sample(source: Source, scorer: Scorer, outputs: Mapping[int, np.ndarray]) -> Iterator[Scored]:
     """Yields the records whose numbers are in `outputs`, each with its outputs."""
     reader = RecordReader(scorer.schema.as_stored())
-    batches = tf_data.iterate(tf_data.in_order(source).take(max(outputs) + 1).batch(256), source)
-    for index, record in enumerate(record for batch in batches for record in batch.numpy()):
+    for index, record in enumerate(tf_data.first_records(source, max(outputs) + 1)):
         if index in outputs:
             yield Scored(reader.read(tfrecord.example_row(record, source.origin, index)), outputs[index])
 

@@ -6,7 +6,7 @@ from detext import load_model
 from detext.ingest.roles import find_roles
 from detext.train.preparation.datasets import open_datasets
 from test.ingest.reading import args_of, input_of, records_of, refusal
-from test.support import ROOT, read_jsonl, write_jsonl
+from test.support import ROOT, read_jsonl, train, write_jsonl
 
 STORED = ROOT / "test/fixtures/format-1"
 TEXTS = {"1": "blue torch", "2": "red rug", "3": "white sofa"}
@@ -111,3 +111,12 @@ def test_one_text_of_two_is_enough(tmp_path, logged):
     )
     opened(tmp_path, train, test)
     assert any("'doc_title': it is empty throughout, though" in line for line in logged)
+
+
+@pytest.mark.slow
+def test_a_model_knows_which_columns_training_had(tmp_path, logged):
+    data = emptied(["usrId_segment"], 10)
+    train(tmp_path, train_file=data, dev_file=data, num_train_steps=2)
+    model = load_model(tmp_path)
+    assert list(model.predict(data)) and not any("throughout" in line for line in logged)
+    assert "'docId_brand': it is empty" in refusal(list, model.predict(emptied(["docId_brand"], 10)))

@@ -3,7 +3,7 @@ import tensorflow as tf
 
 from detext.pipeline.batch import PAIR, PAIR_SIDES
 from detext.pipeline.featurizer import cut_longest_first
-from detext.pipeline.lexical import SIGNALS
+from detext.pipeline.lexical import signal_names
 from test.model.building import Built, all_pairs
 
 
@@ -27,8 +27,9 @@ def test_a_cut_text_keeps_its_markers(flags, expected, tmp_path):
 
 def test_lexical_signals_read_beyond_max_len(tmp_path):
     rows = [{"query": "z", "doc_text": ["a b c d e z", "a"], "label": [1, 0]}]
-    signals = Built(tmp_path, rows, max_len=5).features(rows).lexical.numpy()
-    assert signals[:, SIGNALS.index("overlap")].tolist() == [1, 0]
+    built = Built(tmp_path, rows, max_len=5)
+    signals = built.features(rows).lexical.numpy()
+    assert signals[:, signal_names(built.spec.vocabularies).index("overlap")].tolist() == [1, 0]
 
 
 def test_a_pair_holds_every_field_of_each_side(tmp_path):

@@ -44,6 +44,13 @@ def test_a_system_gains_exactly_nothing_on_itself(lists):
 def test_bm25_equals_a_librarys():
     texts = ["red red hat", "a long red wool hat for winter", "blue rug", "hat"]
     index = bm25s.BM25(k1=1.2, b=0.75)
-    index.index([text.split() for text in texts], show_progress=False)
+
+    def terms(text):
+        return [
+            *(f"={word}" for word in text.split()),
+            *map("".join, zip(f" {text}", text, f"{text[1:]} ", strict=False)),
+        ]
+
+    index.index(list(map(terms, texts)), show_progress=False)
     found = bm25([b"Red hat?"], [[text.encode() for text in texts]])
-    assert found == pytest.approx(index.get_scores(["red", "hat"]), rel=1e-5)
+    assert found == pytest.approx(index.get_scores(terms("red hat")), rel=1e-5)

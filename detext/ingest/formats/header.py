@@ -86,8 +86,10 @@ def _names(header: Cells, where: str, reading: Reading) -> list[str]:
 
 def _holds_lists(column: int, body: list[Numbered]) -> bool:
     """Whether the column's cells are lists that were saved as text, as pandas saves them."""
-    cells = [cells[column] for _, cells in body if not is_blank(cells[column : column + 1])]
-    return bool(cells) and all(isinstance(_as_list(cell), list) for cell in cells)
+    cells = (cells[column] for _, cells in body if not is_blank(cells[column : column + 1]))
+    return isinstance(_as_list(next(cells, None)), list) and all(
+        isinstance(_as_list(one), list) for one in cells
+    )
 
 
 def _as_list(cell: Any) -> Any:

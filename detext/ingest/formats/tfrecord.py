@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 import google_crc32c
+import numpy as np
 from google.protobuf.message import DecodeError
 
 from detext import storage
@@ -18,6 +19,7 @@ from detext.ingest.formats.format import Format
 from detext.ingest.formats.protos import Example, ExampleListWithContext
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, too_large
+from detext.spec.schema import FLOAT64
 
 _HEADER = struct.Struct("<QI")  # The record's length, and a checksum of that.
 _FOOTER = struct.Struct("<I")  # A checksum of the record.
@@ -137,7 +139,13 @@ def _parsed(message: Any, record: bytes, where: str) -> Any:
 
 
 def _features(example: Any) -> dict[str, list[Any]]:
-    return {name: _values(feature) for name, feature in example.features.feature.items()}
+    """Returns each feature's values. Floats come in full where the Example has a float64 copy of them."""
+    found = {name: _values(feature) for name, feature in example.features.feature.items()}
+    for copy in [name for name in found if name.endswith(FLOAT64)]:
+        name, content = copy.removesuffix(FLOAT64), b"".join(found.pop(copy))
+        if len(content) == 8 * len(found.get(name, ())):
+            found[name] = np.frombuffer(content, "<f8").tolist()
+    return found
 
 
 def _values(feature: Any) -> list[Any]:

@@ -32,7 +32,7 @@ def grouped(tables: Iterable[pa.Table], limit: int) -> Iterator[tuple[pa.Table, 
     """
     import duckdb  # Slow to import, and data that comes as lists never needs it.
 
-    with storage.explained("group rows in", tempfile.gettempdir()), tempfile.TemporaryDirectory() as folder:
+    with storage.explained("group rows in", tempfile.gettempdir()), storage.scratch_folder() as folder:
         staged = os.path.join(folder, "rows.parquet")
         if not _stage(tables, staged):
             return

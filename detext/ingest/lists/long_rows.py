@@ -49,7 +49,7 @@ class LongRows:
         self._names = list(dict.fromkeys([*self._strings, *self._required, *reader.optional_of_documents()]))
         self._whole_numbers = set(keys)  # The key columns that have held only integers so far.
         self._origins: list[str] = []
-        self._floats: dict[str, slice] = {}  # Where a column lies in the staged matrix.
+        self._floats: dict[str, tuple[slice, np.dtype]] = {}  # A column's bytes in the staged matrix.
         self._staged: list[str] = []  # The columns that are staged as bytes.
         self._counter = itertools.count()
         self._has_merged = False
@@ -160,16 +160,18 @@ class LongRows:
     def _matrix(self, docs: dict[str, Column], count: int) -> pa.Array:
         """Packs each row's numeric columns into one binary value, and notes their places in `_floats`."""
         blocks = {name: one.reshape(count, -1) for name, one in docs.items() if not isinstance(one, list)}
-        ends = list(itertools.accumulate((block.shape[1] for block in blocks.values()), initial=0))
-        self._floats = dict(zip(blocks, itertools.starmap(slice, itertools.pairwise(ends)), strict=True))
-        content = pa.py_buffer(np.hstack(list(blocks.values())).tobytes())
-        return pa.Array.from_buffers(pa.binary(4 * ends[-1]), count, [None, content])
+        parts = [block.view(np.uint8) for block in blocks.values()]
+        ends = list(itertools.accumulate((part.shape[1] for part in parts), initial=0))
+        for (name, block), span in zip(blocks.items(), itertools.pairwise(ends), strict=True):
+            self._floats[name] = slice(*span), block.dtype
+        content = pa.py_buffer(np.hstack(parts).tobytes())
+        return pa.Array.from_buffers(pa.binary(ends[-1]), count, [None, content])
 
     def _lists(self, table: pa.Table, bounds: list[int]) -> Iterator[Record]:
         schema = self._reader.schema
         texts = {name: _items(table[f"text{index}"]) for index, name in enumerate(self._staged)}
-        matrix = np.frombuffer(b"".join(_items(table["floats"])), np.float32).reshape(len(table), -1)
-        floats = {name: np.ascontiguousarray(matrix[:, place]) for name, place in self._floats.items()}
+        matrix = np.frombuffer(b"".join(_items(table["floats"])), np.uint8).reshape(len(table), -1)
+        floats = {name: matrix[:, place].copy().view(dtype) for name, (place, dtype) in self._floats.items()}
         uids, keys = (self._restored(texts, name) for name in (self._uid or self._query, self._doc_key))
         indices = _items(table["row"])
         for start, end in itertools.pairwise(bounds):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -11,9 +12,10 @@ import numpy as np
 
 from detext.args.composites import DataArgs
 from detext.console import log
+from detext.ingest.records.cells import canonical_key
 from detext.ingest.records.record import Record
 from detext.spec.schema import TEACHER_SCORE, Schema
-from detext.text.plain_words import plain_words
+from detext.text.plain_words import plain_words, terms
 
 Document = tuple[bytes, ...]  # A document's text columns.
 KeyedDocuments = Iterable[tuple[Any, Document]]
@@ -69,6 +71,15 @@ def _identity(texts: Iterable[bytes]) -> str:
     return " ".join(plain_words(b" ".join(texts)))
 
 
+def _key(key: Any) -> str:
+    return canonical_key(str(key))
+
+
+def _terms(identity: str) -> list[str]:
+    """Returns a text's terms for the index. They are interned, since all documents' are held at once."""
+    return list(map(sys.intern, terms(identity.encode()))) or ["-"]
+
+
 class _Miner:
     """A BM25 index of the corpus's distinct documents, which finds negatives for a query."""
 
@@ -79,19 +90,33 @@ class _Miner:
         distinct = {_identity(document): (key, document) for key, document in corpus}
         self._documents = list(distinct.values())
         numbers = {identity: number for number, identity in enumerate(distinct)}
-        self._known: dict[str, set[int]] = defaultdict(set)  # The documents in each query's lists.
+        self._known: dict[str, set[int]] = defaultdict(set)  # For each query, what cannot be its negative.
         for record in records:
             identities = map(_identity, record.documents(schema.doc_text))
             known = self._known[_identity(record.columns[schema.query])]
             known.update(numbers[identity] for identity in identities if identity in numbers)
+        self._exclude_own_texts(records)
         self._index = bm25s.BM25()
         # bm25s logs through a logger that it sets to DEBUG itself.
         bm25s.logger.setLevel("WARNING")
-        self._index.index([identity.split() or ["-"] for identity in distinct], show_progress=False)
+        self._index.index(list(map(_terms, distinct)), show_progress=False)
         self._tie_breaks = np.random.default_rng(0).random(2 * len(distinct)) * 1e-6
 
     def __len__(self) -> int:
         return len(self._documents)
+
+    def _exclude_own_texts(self, records: list[Record]) -> None:
+        """Keeps a query from being its own negative, in a corpus of questions that holds it too.
+
+        There it is a document's whole text, or one field, or the start of the document that has its key.
+        """
+        asked = {_key(record.uid): _identity(record.columns[self._schema.query]) for record in records}
+        for number, (key, document) in enumerate(self._documents):
+            whole, own = _identity(document), asked.get(_key(key)) if key is not None else None
+            forms = [whole, *(_identity([field]) for field in document if len(document) > 1)]
+            for query in [*forms, own] if own and whole.startswith(own) else forms:
+                if query in self._known:
+                    self._known[query].add(number)
 
     def completed(self, record: Record, count: int) -> Record:
         """Returns the list with up to `count` negatives appended, labelled 0."""
@@ -113,7 +138,7 @@ class _Miner:
         """Returns the indices of the top `count` documents that are in none of the query's lists."""
         # Ties are broken at random, differently for each query, so that no document is everybody's negative.
         start = zlib.crc32(query.encode()) % len(self)
-        scores = self._index.get_scores(query.split() or ["-"]) + self._tie_breaks[start : start + len(self)]
+        scores = self._index.get_scores(_terms(query)) + self._tie_breaks[start : start + len(self)]
         scores[list(self._known[query])] = -np.inf
         count = min(count, len(self) - len(self._known[query]))
         best = np.argpartition(-scores, count - 1)[:count]

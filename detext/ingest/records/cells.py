@@ -98,10 +98,10 @@ def ids(row: Row, column: str, value: Any) -> bytes:
     return b" ".join(text(row, column, part) for part in (value if is_sequence(value) else [value]))
 
 
-def numbers(row: Row, column: str, value: Any) -> np.ndarray:
-    """Returns `value` as a float32 array of the same shape. Null becomes NaN; infinity is refused."""
+def numbers(row: Row, column: str, value: Any, dtype: type = np.float32) -> np.ndarray:
+    """Returns `value` as an array of the same shape. Null becomes NaN; infinity is refused."""
     try:
-        array = _floats(value, row.has_decimal_commas)
+        array = _floats(value, row.has_decimal_commas, dtype)
     except _Ambiguous as error:
         problem = f"in {brief(error.args[0])} the mark may be a decimal one or may group thousands."
         raise row.error(column, f"{problem} Write numbers with a decimal point and no grouping.") from None
@@ -110,7 +110,9 @@ def numbers(row: Row, column: str, value: Any) -> np.ndarray:
         raise row.error(column, f"it needs numbers, in rows of one length, and has {brief(found)}.") from None
     if np.isinf(array).any():
         position = int(np.flatnonzero(np.isinf(array))[0]) + 1
-        raise row.error(column, f"value {position} is infinite, or beyond float32. Use a finite number.")
+        raise row.error(
+            column, f"value {position} is infinite, or beyond {array.dtype}. Use a finite number."
+        )
     return array
 
 
@@ -118,7 +120,7 @@ class _Ambiguous(ValueError):
     """The error for a number such as 1,234, whose mark may be a decimal one or may group thousands."""
 
 
-def _floats(value: Any, has_decimal_commas: bool) -> np.ndarray:
+def _floats(value: Any, has_decimal_commas: bool, dtype: type) -> np.ndarray:
     def spelled(item: Any) -> Any:
         if is_sequence(item):
             return [spelled(part) for part in item]
@@ -126,9 +128,9 @@ def _floats(value: Any, has_decimal_commas: bool) -> np.ndarray:
 
     with np.errstate(over="ignore"):
         try:
-            return np.asarray(spelled(value) if has_decimal_commas else value, np.float32)
+            return np.asarray(spelled(value) if has_decimal_commas else value, dtype)
         except ValueError:
-            return np.asarray(spelled(value), np.float32)
+            return np.asarray(spelled(value), dtype)
 
 
 def _number(text: str, has_decimal_commas: bool) -> float:

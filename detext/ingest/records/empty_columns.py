@@ -15,7 +15,9 @@ Shares = Mapping[str, float]  # For each feature column, the share of the traini
 
 
 def trained_shares(spec: ModelSpec) -> Shares:
-    """Returns the shares as far as a model's statistics show them: 0, 1, or else a half."""
+    """Returns the model's shares or, for an older one, what its statistics show: 0, 1, or else a half."""
+    if spec.filled:
+        return spec.filled
     schema, known, scale = spec.schema, spec.vocabularies, spec.dense_scale
     shares = dict.fromkeys(
         [*schema.list_strings, *schema.doc_strings, *schema.dense, *schema.all_sparse], _UNKNOWN

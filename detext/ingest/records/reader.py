@@ -8,7 +8,7 @@ from detext.args.groups import MULTILABEL
 from detext.ingest.formats.row import MAX_LIST_SIZE, Row, too_long
 from detext.ingest.records import cells, sparse
 from detext.ingest.records.labels import LabelReader
-from detext.ingest.records.record import Column, Record
+from detext.ingest.records.record import Column, Record, as_float32
 from detext.spec.schema import PADDING, UNREAD_QUERY, UNRETRIEVED, Schema
 
 
@@ -21,6 +21,7 @@ class RecordReader:
     def __init__(self, schema: Schema, labelled: bool = True) -> None:
         self.schema, self.is_labelled = schema, labelled
         self._labels = LabelReader(schema)
+        self._precise = {*schema.precise, schema.baseline}  # A baseline's scores are only compared.
 
     def read(self, row: Row) -> Record:
         schema = self.schema
@@ -77,7 +78,7 @@ class RecordReader:
         return columns | dense | {name: self._signal(row, name, size) for name in schema.signals}
 
     def baseline(self, row: Row, size: int) -> dict[str, Column]:
-        """Returns the column of baseline scores, float32 [size], by its name; {} if there is none."""
+        """Returns the column of baseline scores, float64 [size], by its name; {} if there is none."""
         name = self.schema.baseline
         return {name: self._signal(row, name, size)} if name else {}
 
@@ -113,7 +114,7 @@ class RecordReader:
     def _signal(self, row: Row, column: str, size: int) -> np.ndarray:
         """Returns an optional number for each document, such as its position: [size], NaN if absent."""
         if row.values.get(column) is None or not self.is_labelled:
-            return np.full(size, np.nan, np.float32)
+            return self._typed(column, np.full(size, np.nan))
         values = self._dense(row, column, size, 1)
         if column == self.schema.position and ((values < 0) | (values % 1 > 0)).any():
             raise row.error(column, "a position must be a whole number, from 0 or from 1.")
@@ -126,7 +127,7 @@ class RecordReader:
         if schema.doc_strings:
             return len(cells.items(row, schema.doc_strings[0]))
         for name, width in schema.dense.items():
-            return -(-cells.numbers(row, name, cells.cell(row, name)).size // width)
+            return -(-cells.numbers(row, name, cells.cell(row, name), np.float64).size // width)
         # Sparse features alone do not show how many documents there are.
         column = schema.label if schema.label in row.values else schema.doc_key or "doc_id"
         return len(cells.items(row, column))
@@ -141,18 +142,21 @@ class RecordReader:
         raise row.error(column, f"it has {len(values)} values for {size} documents. Give one for each.")
 
     def _dense(self, row: Row, column: str, size: int, width: int) -> np.ndarray:
-        """Returns a dense column as flat float32 [size * width], with NaN for a missing value."""
+        """Returns a dense column as flat floats [size * width], with NaN for a missing value."""
         values = cells.cell(row, column)
         if values is None or (width > 1 and _is_null_for_each(values, size)):
-            return np.full(size * width, np.nan, np.float32)
+            return self._typed(column, np.full(size * width, np.nan))
         if cells.is_nested(values):
             values = [[None] * width if value is None else value for value in values]
-        array = cells.numbers(row, column, values)
+        array = cells.numbers(row, column, values, np.float64)
         if array.size != size * width or (array.ndim > 1 and array.shape != (size, width)):
             found = " × ".join(map(str, array.shape or (1,)))
             problem = f"it has {found} values, and needs {width} for each of {size} documents."
             raise row.error(column, f"{problem} Write null or NaN for a missing value.")
-        return array.ravel()
+        return self._typed(column, array.ravel())
+
+    def _typed(self, column: str, values: np.ndarray) -> np.ndarray:
+        return values if column in self._precise else as_float32(values)
 
     def _weight(self, row: Row) -> np.ndarray:
         column = self.schema.weight

@@ -8,9 +8,15 @@ import numpy as np
 
 from detext.ingest.formats.protos import Example
 from detext.ingest.formats.row import Row
-from detext.spec.schema import Schema
+from detext.spec.schema import FLOAT64, Schema
 
-Column = Any  # A list of bytes, or a flat array of float32 or int64.
+Column = Any  # A list of bytes, or a flat array of float32, float64 or int64.
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def as_float32(values: np.ndarray) -> np.ndarray:
+    """Rounds to float32. What is too large for it, such as a stand-in for "unknown", stays finite."""
+    return np.minimum(np.maximum(values, -_LARGEST), _LARGEST).astype(np.float32)
 
 
 @dataclasses.dataclass(slots=True)
@@ -34,6 +40,10 @@ class Record:
                 features[name].bytes_list.value.extend(values)
             elif values.dtype == np.float32:
                 features[name].float_list.value.extend(values.tolist())
+            elif values.dtype == np.float64:
+                features[name].float_list.value.extend((rounded := as_float32(values)).tolist())
+                if not np.array_equal(rounded, values, equal_nan=True):
+                    features[name + FLOAT64].bytes_list.value.append(values.astype("<f8").tobytes())
             else:
                 features[name].int64_list.value.extend(values.tolist())
         return bytes(example.SerializeToString(deterministic=True))
@@ -86,7 +96,7 @@ def _stored_keys(keys: list[Any]) -> Column:
 
 
 def _is_stored_as(values: Column, stored: list[Any]) -> bool:
-    kind = bytes if isinstance(values, list) else float if values.dtype == np.float32 else int
+    kind = bytes if isinstance(values, list) else float if values.dtype.kind == "f" else int
     if len(stored) != len(values) or (stored and type(stored[0]) is not kind):
         return False
     # Integers must match too: NAME_indices0 holds document or feature numbers, depending on the layout.

@@ -11,6 +11,9 @@ import tensorflow as tf
 from detext.model.encoders.encoder import Encoded, Encoder, EncoderConfig
 from detext.model.layers import Dense, Dropout, Rng, glorot
 from detext.pipeline.batch import Packed
+from detext.pipeline.ragged import owners, sizes_of
+
+_FIELD_STRIDE = 1 << 32  # A word of a field is numbered field × this + its token id.
 
 
 class Cnn(Encoder):
@@ -31,24 +34,30 @@ class Cnn(Encoder):
 
     def call(self, fields: list[Packed], *, first: int = 0, dropout: Dropout) -> list[Encoded]:
         """Encodes the fields from number `first` on as vectors [n, width]. Token vectors are embeddings."""
-        return [self._encode(*pair) for pair in zip(fields, list(self.filters)[first:], strict=False)]
-
-    def _encode(self, texts: Packed, filters: list[Dense]) -> Encoded:
-        # A convolution is a sum of one product for each place in the window. Words recur, so each
-        # distinct word is multiplied once, and the windows only add the results up.
-        embedded, words = self.words.distinct_rows(texts.values)
+        # A convolution is a sum of one product for each place in the window. Words recur, so each of a
+        # field's distinct words is multiplied once, and the windows only add the results up. Only those
+        # products are computed field by field, so that the graph stays small with many fields.
+        texts, by_field = Packed.concat(fields), list(self.filters)[first : first + len(fields)]
+        numbers = tf.cast(owners(sizes_of([field.values for field in fields])), tf.int64)
+        distinct, words = tf.unique(numbers * _FIELD_STRIDE + tf.cast(texts.values, tf.int64))
+        embedded = self.words(tf.cast(distinct % _FIELD_STRIDE, tf.int32))
+        sizes = tf.math.unsorted_segment_sum(tf.ones_like(distinct), distinct // _FIELD_STRIDE, len(fields))
         positions = texts.positions
-        pooled = []
-        for window, convolution in zip(self._windows, filters, strict=True):
+        pooled, biases = [], []
+        for window, filters in zip(self._windows, zip(*by_field, strict=True), strict=True):
             ends = tf.cast(tf.squeeze(tf.where(positions >= window - 1), 1), tf.int32)
             members = [tf.gather(words, ends + (place + 1 - window)) for place in range(window)]
             windows = _Windows(
                 members, tf.gather(texts.rows, ends), tf.gather(positions, ends) - (window - 1)
             )
-            pooled.append(_best_responses(embedded, convolution.kernel.value, windows, self._place_mask))
-        biases = tf.concat([convolution.bias.value for convolution in filters], 0)
-        vectors = tf.nn.relu(tf.nn.bias_add(tf.concat(pooled, 1), biases))
-        return Encoded(vectors, texts.with_values(tf.gather(embedded, words)))
+            kernels = tf.stack([one.kernel.value for one in filters])
+            pooled.append(_best_responses(embedded, sizes, kernels, windows, self._place_mask))
+            biases.append(tf.stack([one.bias.value for one in filters]))
+        text_fields = owners(sizes_of([field.splits for field in fields]) - 1)
+        # A product and not a gather, whose gradient would count as that of a table's rows.
+        bias = tf.matmul(tf.one_hot(text_fields, len(fields)), tf.concat(biases, 1))
+        vectors = tf.nn.relu(tf.concat(pooled, 1) + bias)
+        return Encoded(vectors, texts.with_values(tf.gather(embedded, words))).split_like(fields)
 
 
 class _Windows(NamedTuple):
@@ -59,17 +68,21 @@ class _Windows(NamedTuple):
     places: tf.Tensor  # [W]: the window's number in its text.
 
 
-def _best_responses(embedded: tf.Tensor, kernel: tf.Tensor, windows: _Windows, place_mask: int) -> tf.Tensor:
-    """Returns each text's largest response to each filter, [n, F].
+def _best_responses(
+    embedded: tf.Tensor, sizes: tf.Tensor, kernels: tf.Tensor, windows: _Windows, place_mask: int
+) -> tf.Tensor:
+    """Returns each text's largest response to each of its field's filters, [n, F].
 
-    `embedded` has the distinct words' embeddings, [V, D], and `kernel` is [K × D, F]. The gradient goes
-    straight to the windows with the largest responses.
+    `embedded` [V, D] has the embeddings of each field's distinct words, of which there are `sizes` [fields].
+    `kernels` is [fields, K × D, F]. The gradient goes straight to the windows with the largest responses.
     """
-    size, filters = len(windows.members), kernel.shape[1]
+    size, (fields, _, filters) = len(windows.members), kernels.shape
 
     @tf.custom_gradient
-    def pool(embedded: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        products = tf.reshape(tf.matmul(embedded, tf.concat(tf.split(kernel, size), 1)), [-1, filters])
+    def pool(embedded: tf.Tensor, kernels: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        words_of = tf.split(embedded, sizes, num=fields)
+        by_place = tf.unstack(tf.concat(tf.split(kernels, size, 1), 2))  # Each [D, K × F].
+        products = tf.reshape(tf.concat(list(map(tf.matmul, words_of, by_place)), 0), [-1, filters])
         responses = tf.add_n(
             [tf.gather(products, words * size + k) for k, words in enumerate(windows.members)]
         )
@@ -83,13 +96,14 @@ def _best_responses(embedded: tf.Tensor, kernel: tf.Tensor, windows: _Windows, p
                 size=tf.shape(embedded)[0],
                 weights=tf.tile(tf.transpose(upstream), [size, 1]),
             )
-            by_place = tf.concat(tf.split(kernel, size), 1)
-            to_kernel = tf.concat(tf.split(tf.matmul(embedded, shares, True, True), size, 1), 0)
-            return tf.matmul(shares, by_place, True, True), to_kernel
+            shares_of = tf.split(shares, sizes, 1, num=fields)
+            to_words = [tf.matmul(*pair, True, True) for pair in zip(shares_of, by_place, strict=True)]
+            to_places = [tf.matmul(*pair, True, True) for pair in zip(words_of, shares_of, strict=True)]
+            return tf.concat(to_words, 0), tf.concat(tf.split(tf.stack(to_places), size, 2), 1)
 
         return tf.math.segment_max(responses, windows.rows), gradient
 
-    return pool(embedded, tf.convert_to_tensor(kernel))
+    return pool(embedded, kernels)
 
 
 def _winners(responses: tf.Tensor, rows: tf.Tensor, places: tf.Tensor, place_mask: int) -> tf.Tensor:

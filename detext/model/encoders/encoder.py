@@ -8,6 +8,7 @@ import tensorflow as tf
 from detext.args.composites import NetworkArgs
 from detext.model.layers import EMBEDDING_DEVIATION, Dropout, Layer, Rng, Table, normal
 from detext.pipeline.batch import Packed
+from detext.pipeline.ragged import sizes_of
 from detext.spec.transformer import TransformerSpec
 
 
@@ -19,10 +20,9 @@ class Encoded(NamedTuple):
 
     def split_like(self, fields: list[Packed]) -> "list[Encoded]":
         """Splits the encoding of `Packed.concat(fields)` into one encoding for each field."""
-        vectors = tf.split(self.vectors, tf.stack([field.nrows for field in fields]), num=len(fields))
-        tokens = tf.split(
-            self.tokens.values, tf.stack([tf.size(field.rows) for field in fields]), num=len(fields)
-        )
+        _, rows, splits = zip(*fields, strict=True)
+        vectors = tf.split(self.vectors, sizes_of(splits) - 1, num=len(fields))
+        tokens = tf.split(self.tokens.values, sizes_of(rows), num=len(fields))
         return [Encoded(v, field.with_values(t)) for v, t, field in zip(vectors, tokens, fields, strict=True)]
 
 

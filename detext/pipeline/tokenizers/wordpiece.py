@@ -11,8 +11,9 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_text
 
+from detext.pipeline.ragged import split_on_whitespace
+from detext.pipeline.tokenizers.normalizing import readable_part, without_mark_runs
 from detext.pipeline.tokenizers.subwords import ModelFiles, SubwordTokenizer
-from detext.pipeline.tokenizers.words import split_on_whitespace
 
 # Hugging Face's normaliser has older Unicode tables than RE2. These ranges have joined a category since.
 _NEWER = {
@@ -108,6 +109,7 @@ class WordPiece(SubwordTokenizer):
         """Cleans text as BERT does, and puts spaces around punctuation so that it splits off."""
         texts = tf.strings.regex_replace(texts, _ODD_WHITESPACE, " ")
         texts = tf.strings.regex_replace(texts, _DROPPED, "")
+        texts = readable_part(without_mark_runs(texts) if self._strip_accents else texts)
         if self._split_chinese:
             texts = tf.strings.regex_replace(texts, _CHINESE, r" \0 ")
         if self._strip_accents:

@@ -1,52 +1,108 @@
-"""Splits text into words, and looks words up. All of it runs in the graph."""
+"""Splits text into words and character trigrams, and looks words up. All of it runs in the graph."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import tensorflow as tf
 import tensorflow_text
 
+from detext.pipeline.batch import Packed
+from detext.pipeline.lookup import lookup_table
+from detext.pipeline.ragged import first, split_on_whitespace
+from detext.pipeline.tokenizers.normalizing import readable_part, without_mark_runs
+from detext.spec.model_spec import Analyzer
 from detext.spec.vocabularies import UNKNOWN_WORD_ROWS
+from detext.text import scripts
 
-_ACCENTS = r"[\x{300}-\x{36f}]"
-# Punctuation and symbols stand alone, as do the characters of scripts that put no space between words.
-_ALONE = r"[\pP\pS\p{Han}\p{Hiragana}\p{Katakana}]"
-
-
-def split_words(texts: tf.Tensor, normalize: bool) -> tf.RaggedTensor:
-    """Splits n texts into words, [n, (words)].
-
-    `normalize` folds case and accents, and splits punctuation off.
-    """
-    if normalize:
-        texts = tensorflow_text.normalize_utf8(tensorflow_text.case_fold_utf8(texts), "NFD")
-        # Composed again, or Hangul and voiced kana would fall apart and match no word of a we_file.
-        texts = tensorflow_text.normalize_utf8(tf.strings.regex_replace(texts, _ACCENTS, ""), "NFC")
-        texts = tf.strings.regex_replace(texts, _ALONE, r" \0 ")
-    return split_on_whitespace(texts)
+_CHARACTER_BITS = 21
 
 
-def split_on_whitespace(texts: tf.Tensor) -> tf.RaggedTensor:
-    found = tf.raw_ops.StringSplitV2(input=texts, sep="")
-    rows = tf.cast(found.indices[:, 0], tf.int32)
-    return tf.RaggedTensor.from_value_rowids(found.values, rows, tf.size(texts), validate=False)
+class Words(NamedTuple):
+    """The words of n texts, of which V are distinct. Work on strings is done once for each of those."""
+
+    texts: Packed  # Each word's index among the distinct ones.
+    spelled: tf.Tensor  # [V]: with their marks, which tell bàn from bán.
+    folded: tf.Tensor  # [V]: without the marks that people leave out, so that cafe matches café.
+
+    def each(self, values: tf.Tensor) -> Packed:
+        """Returns the texts with each word replaced by its entry in `values` [V]."""
+        return self.texts.with_values(tf.gather(values, self.texts.values))
+
+    def first(self, limit: int) -> "Words":
+        """Returns the first `limit` words of each text."""
+        return self._replace(texts=Packed.of(first(self.texts.ragged(), limit)))
+
+    def trigrams(self) -> Packed:
+        """Returns each text's `text.plain_words.trigrams`, as the numbers of `trigram_number`."""
+        lines = tensorflow_text.normalize_utf8(self.folded, "NFD") + " "
+        decoded = tf.raw_ops.UnicodeDecode(
+            input=tf.strings.regex_replace(lines, r"^[\pP\pS] $", ""),
+            input_encoding="UTF-8",
+            Tsplits=tf.int32,
+        )
+        spans = (tf.gather(decoded.row_splits, self.texts.values + end) for end in (0, 1))
+        letters = Packed.ranges(tf.cast(decoded.char_values, tf.int64), *spans)
+        # Each word ends in a space, so the letter before a text's first one is a space too.
+        line = tf.pad(letters.values, [[1, 1]], constant_values=ord(" "))
+        numbers = (line[:-2] * 2**_CHARACTER_BITS + line[1:-1]) * 2**_CHARACTER_BITS + line[2:]
+        bounds = tf.gather(letters.splits, self.texts.splits)
+        return Packed.ranges(numbers, bounds[:-1], tf.maximum(bounds[1:] - 1, bounds[:-1]))
 
 
-def lookup_table(keys: Sequence[str], values: tf.Tensor, default: float) -> tf.lookup.StaticHashTable:
-    """Returns a static table from strings to `values`, which gives `default` for any other string."""
-    if not keys:  # TensorFlow has no empty table, and no word is a space.
-        keys, values = [" "], tf.constant([default], values.dtype)
-    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(tf.constant(keys), values), default)
+def trigram_number(trigram: str) -> int:
+    return sum(ord(letter) << _CHARACTER_BITS * place for place, letter in enumerate(reversed(trigram)))
+
+
+def trigram_of(number: int) -> str:
+    return "".join(chr((number >> _CHARACTER_BITS * place) % 2**_CHARACTER_BITS) for place in (2, 1, 0))
+
+
+def split_words(texts: tf.Tensor, analyzer: Analyzer, limit: int | None = None) -> Words:
+    """Splits n texts into their words, or into the first `limit` of each."""
+    texts = _spaced(texts, analyzer) if analyzer.normalizes else readable_part(texts)
+    words = split_on_whitespace(texts)
+    words = Packed.of(first(words, limit) if limit else words)
+    spelled, indices = tf.unique(words.values)
+    folded = fold(spelled) if analyzer.normalizes and analyzer.keeps_marks else spelled
+    return Words(words.with_values(indices), spelled, folded)
+
+
+def fold(words: tf.Tensor) -> tf.Tensor:
+    """Returns the words without the marks that people leave out."""
+    words = _without(scripts.OPTIONAL_MARKS, words)
+    for letter, plain in scripts.PLAIN_LETTERS.items():
+        words = tf.strings.regex_replace(words, letter, plain)
+    return words
+
+
+def _spaced(texts: tf.Tensor, analyzer: Analyzer) -> tf.Tensor:
+    """Folds case, and puts spaces around punctuation, symbols and the letters of scripts that have none."""
+    texts = tensorflow_text.case_fold_utf8(readable_part(without_mark_runs(texts)))
+    if not analyzer.keeps_marks:
+        alone = r"[\pP\pS\p{Han}\p{Hiragana}\p{Katakana}]"
+        return tf.strings.regex_replace(_without(r"[\x{300}-\x{36f}]", texts), alone, r" \0 ")
+    unspaced = scripts.HAN_AND_KANA + scripts.OTHER_UNSPACED * analyzer.splits_every_script
+    return tf.strings.regex_replace(texts, rf"[\pP\pS]|[{unspaced}]\pM*", r" \0 ")
+
+
+def _without(marks: str, texts: tf.Tensor) -> tf.Tensor:
+    texts = tf.strings.regex_replace(tensorflow_text.normalize_utf8(texts, "NFD"), marks, "")
+    # Composed again, or Hangul and voiced kana would fall apart and match no word of a we_file.
+    return tensorflow_text.normalize_utf8(texts, "NFC")
 
 
 class WordLookup(tf.Module):
-    """Maps words to rows of the embedding table. Unknown words are hashed to extra rows at its end."""
+    """Maps words to rows of the embedding table: that of their spelling, or else of their folded form.
+
+    Unknown words are hashed to extra rows at the table's end.
+    """
 
     def __init__(self, vocabulary: list[str]) -> None:
         super().__init__()
         self._table = lookup_table(vocabulary, tf.range(len(vocabulary)), -1)
         self._size = len(vocabulary)
 
-    def __call__(self, words: tf.RaggedTensor) -> tf.RaggedTensor:
-        known = self._table.lookup(words.values)
-        hashed = tf.cast(tf.strings.to_hash_bucket_fast(words.values, UNKNOWN_WORD_ROWS), tf.int32)
-        return words.with_values(tf.where(known >= 0, known, self._size + hashed))
+    def __call__(self, words: Words) -> tf.RaggedTensor:
+        rows = self._size + tf.cast(tf.strings.to_hash_bucket_fast(words.folded, UNKNOWN_WORD_ROWS), tf.int32)
+        for known in map(self._table.lookup, (words.folded, words.spelled)):
+            rows = tf.where(known >= 0, known, rows)
+        return words.each(rows).ragged()

@@ -1,18 +1,26 @@
 """Opens and checks a run's train, dev and test data."""
 
+import collections
 from dataclasses import dataclass
 
 from detext.args import DetextArg
 from detext.args.metric_names import AGREEMENT
 from detext.console import log
 from detext.errors import DetextError
+from detext.ingest.formats import tfrecord
 from detext.ingest.inputs.input import Input
 from detext.ingest.records.empty_columns import check_filled
+from detext.ingest.records.reader import RecordReader
+from detext.ingest.records.unknown_ids import UnknownIds
 from detext.ingest.shards.source import Source, open_source
+from detext.pipeline import tf_data
 from detext.pipeline.holdout import hold_out
 from detext.registry import RANKING_LOSSES
+from detext.spec.model_spec import ModelSpec
 from detext.spec.schema import Schema
 from detext.train.preparation.teacher import Teacher
+
+_DOCUMENTS_CHECKED = 10_000
 
 
 @dataclass
@@ -83,6 +91,19 @@ def open_datasets(
             if measured or name == "train":
                 setattr(found, name, teacher.with_scores(source, scratch))
     return found
+
+
+def warn_of_unknown_ids(data: Datasets, spec: ModelSpec) -> None:
+    """Warns of each id column that the first records of a dev or test file write unlike the training data."""
+    reader, check = RecordReader(spec.schema.as_stored()), UnknownIds(spec)
+    given = [data.dev if spec.args.dev_file else None, data.test]
+    for source in filter(None, given if spec.schema.ids else []):
+        lists = max(1, _DOCUMENTS_CHECKED * source.census.records // source.census.documents)
+        rows = (
+            tfrecord.example_row(record, source.origin, index)
+            for index, record in enumerate(tf_data.first_records(source, lists))
+        )
+        collections.deque(check.watched(map(reader.read, rows), source.origin), maxlen=0)
 
 
 def chooses_by_agreement(args: DetextArg, dev: Source) -> bool:

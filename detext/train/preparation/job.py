@@ -25,7 +25,12 @@ from detext.spec.stored_flags import encode_flags
 from detext.train import provenance
 from detext.train.checkpoints import Checkpoint
 from detext.train.plan import Plan, Position
-from detext.train.preparation.datasets import Datasets, chooses_by_agreement, open_datasets
+from detext.train.preparation.datasets import (
+    Datasets,
+    chooses_by_agreement,
+    open_datasets,
+    warn_of_unknown_ids,
+)
 from detext.train.preparation.new_model import new_model
 from detext.train.preparation.teacher import Teacher, TeacherConfig
 from detext.train.run_directory import METRICS, RunDirectory
@@ -93,6 +98,7 @@ def prepare(given: DetextArg, run: RunDirectory, scratch: str) -> Job:
         raise DetextError(
             f"{job.data.dev.origin} has neither labels above 0 nor the teacher's scores. Add one."
         )
+    warn_of_unknown_ids(job.data, job.scorer.spec)
     warn_of_idle_flags(given, job.args)
     return job
 

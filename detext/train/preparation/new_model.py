@@ -8,7 +8,8 @@ import numpy as np
 from detext.args import DetextArg
 from detext.args.composites import NetworkArgs
 from detext.args.defaults import with_defaults
-from detext.errors import DetextError
+from detext.console import log
+from detext.errors import DetextError, brief
 from detext.ingest import side_files
 from detext.ingest.propensities import read_propensities
 from detext.ingest.shards.source import Source
@@ -16,8 +17,8 @@ from detext.pipeline import positions, statistics
 from detext.pretrained import loading
 from detext.pretrained.hub import HubModel, read_json
 from detext.registry import INTERACTIONS
-from detext.spec.dense_scale import DenseScale
-from detext.spec.model_spec import ModelSpec, markers, normalizes_words, uses_lexical, uses_vectors
+from detext.spec.dense_scale import DenseScale, RankScale
+from detext.spec.model_spec import Analyzer, ModelSpec, markers, uses_lexical, uses_vectors
 from detext.spec.schema import Schema
 from detext.spec.transformer import TransformerSpec
 from detext.spec.vocabularies import Vocabularies
@@ -39,7 +40,9 @@ def new_model(
 
     # Counting takes a pass over the data, so it is done only on demand. Given vocabularies may not need it.
     counts = functools.cache(
-        lambda: statistics.count(train, schema, normalizes_words(args), args.random_seed)
+        lambda: statistics.count(
+            train, schema, Analyzer.of(args), args.random_seed, uses_lexical(args, schema)
+        )
     )
     words = ids = vocabulary.Vocabulary([])
     if uses_vectors(args, schema) and schema.text:
@@ -52,13 +55,21 @@ def new_model(
         ids = vocabulary.for_ids(args, counts)
     vocabularies = Vocabularies(words.tokens, words.tokenizer, ids.tokens)
     if uses_lexical(args, schema):
-        vocabularies.corpus = counts().corpus(args.max_vocab_size)
+        vocabularies.corpus = counts().doc_words.corpus(args.max_vocab_size)
+        vocabularies.trigrams = counts().doc_trigrams.corpus(args.max_vocab_size)
     scale = _dense_scale(args, schema, counts)
 
     tables = {name: one.rows for name, one in ((WORD_TABLE, words), (ID_TABLE, ids)) if one.rows is not None}
     encoder = loading.weights_of(hub_model, bert) if hub_model and bert and words.tokens else {}
     args = args.replace(**_widths(given, tables))
     spec = ModelSpec(args, schema.class_names, vocabularies, scale, bert)
+    spec.precise, spec.filled = schema.precise, train.census.filled_shares
+    if spec.precise:
+        log.warning(
+            f"float32 cannot tell the values of {brief(spec.precise)} apart. Training, load_model and the "
+            "commands keep their precision, but the SavedModel's signatures take float32. To serve with "
+            "those, first subtract an offset in the data, or rescale it."
+        )
     if args.propensity_file:
         first, _ = positions.positions_in(train, schema, are_learned=False)
         spec.propensities = read_propensities(args.propensity_file, min(first, 1))
@@ -121,7 +132,7 @@ def _dense_scale(
         return None
     if args.std_file:
         return side_files.read_dense_scale(args.std_file, sum(schema.dense.values()))
-    return DenseScale.fit(np.concatenate(counts().dense))
+    return RankScale.fit(np.concatenate(counts().dense))
 
 
 def _widths(given: NetworkArgs, tables: Weights) -> dict[str, int]:

@@ -119,7 +119,7 @@ class Teacher:
 
     def _cached_scores(self, records: list[bytes], content: str, scorer: Scorer) -> np.ndarray:
         key = cache.key_of(self._identity, content)
-        with tempfile.TemporaryDirectory(prefix="detext-") as folder:
+        with storage.scratch_folder() as folder:
             path = os.path.join(folder, "scores")
             if cache.fetch(key, folder) is None:
                 size = scorer.spec.args.test_batch_size

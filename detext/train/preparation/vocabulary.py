@@ -46,7 +46,7 @@ def for_bert(args: VocabularyArgs, bert: TransformerSpec, model: HubModel | None
 def for_words(args: VocabularyArgs, counts: Callable[[], statistics.Counts]) -> Vocabulary:
     """Returns the vocabulary of a CNN or LSTM, from --vocab_file, --we_file or the training data."""
     if not args.we_file or not _names_model(args.we_file):
-        return _vocabulary(args, "", [args.CLS, args.SEP], lambda: counts().words)
+        return _vocabulary(args, "", [args.CLS, args.SEP], lambda: counts().tokens())
     if args.vocab_file:
         raise DetextError(f"--we_file {args.we_file} brings its own vocabulary. Remove --vocab_file.")
     model = HubModel(args.we_file, "we_file")

@@ -1,0 +1,71 @@
+"""Warns of an id column whose values a model mostly does not know, and so cannot use."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from detext.console import log
+from detext.errors import brief
+from detext.ingest.records.record import Record
+from detext.spec.model_spec import ModelSpec
+from detext.text.ids import canonical_id, written_ids
+
+_MOST_UNKNOWN = 0.5
+_MOST_MISSPELLED = 0.05  # Of the ids that would be known in another case or type.
+_RECORDS_COUNTED = 20_000
+
+
+class UnknownIds:
+    """A check of records against a model's ids. It warns once for each input and column."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._vocabulary, self._respells = spec.vocabularies.ids, spec.feature_version > 1
+        self._columns = list(dict.fromkeys(spec.schema.ids)) if self._vocabulary else []
+        self._warned: set[tuple[str, str]] = set()
+
+    def watched(self, records: Iterable[Record], origin: str) -> Iterator[Record]:
+        """Yields the records, and warns after the last, or once it has counted enough of them."""
+        counts = {name: Counter[bytes]() for name in self._columns}
+        remaining = iter(records)
+        for _, record in zip(range(_RECORDS_COUNTED if counts else 0), remaining, strict=False):
+            for name, values in counts.items():
+                values.update(record.columns[name])
+            yield record
+        for name, values in counts.items():
+            if (origin, name) not in self._warned and (problem := self._problem(values)):
+                self._warned.add((origin, name))
+                log.warning(f"{origin}, column {name!r}: {problem}")
+        yield from remaining
+
+    def _problem(self, values: Counter[bytes]) -> str:
+        ids = Counter[str]()
+        for value, count in values.items():
+            ids.update(dict.fromkeys(written_ids(value, self._respells), count))
+        unknown = Counter({one: count for one, count in ids.items() if not self._knows(one)})
+        alike = Counter({one: count for one, count in unknown.items() if _loosely(one) in self._loose})
+        if unknown.total() <= _MOST_UNKNOWN * ids.total() and alike.total() <= _MOST_MISSPELLED * ids.total():
+            return ""
+        [(example, _)] = (alike or unknown).most_common(1)
+        share = f"{unknown.total() / ids.total():.0%} of its ids ({unknown.total():,} of {ids.total():,})"
+        remedy = (
+            f"Training had {brief(self._loose[_loosely(example)])}. Write them as it did."
+            if alike
+            else "Check that they are written as in training. An id that it saw once or never is unknown."
+        )
+        return f"{share} are unknown to the model, such as {brief(example)}, and count as one. {remedy}"
+
+    def _knows(self, written: str) -> bool:
+        return written in self._known or (self._respells and canonical_id(written) in self._known)
+
+    @functools.cached_property
+    def _known(self) -> set[str]:
+        return {*self._vocabulary, *map(canonical_id, self._vocabulary if self._respells else [])}
+
+    @functools.cached_property
+    def _loose(self) -> dict[str, str]:
+        return {_loosely(known): known for known in self._vocabulary}
+
+
+def _loosely(written: str) -> str:
+    """Returns what is left of an id without its case, its type and the zeros that spreadsheets drop."""
+    return canonical_id(written).casefold().lstrip("0")

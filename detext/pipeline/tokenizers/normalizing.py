@@ -1,0 +1,17 @@
+"""Bounds the cost of normalising a text, in the graph."""
+
+import tensorflow as tf
+
+from detext.text.scripts import LIKE_MARKS, LONGEST_MARK_RUN, READ_BYTES
+
+_MARK_RUN = rf"[\pM\p{{Cf}}{LIKE_MARKS}]{{{LONGEST_MARK_RUN},}}"
+
+
+def without_mark_runs(texts: tf.Tensor) -> tf.Tensor:
+    """Returns the texts without the overlong runs of marks that would take hours to normalise."""
+    return tf.strings.regex_replace(texts, _MARK_RUN, "")
+
+
+def readable_part(texts: tf.Tensor) -> tf.Tensor:
+    """Returns the start of each text, past which no model reads."""
+    return tf.strings.substr(texts, 0, READ_BYTES)
