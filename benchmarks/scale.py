@@ -1,4 +1,4 @@
-"""How time and memory grow with the rows, the table, the lists and the steps. The data is generated."""
+"""How time and memory grow with the rows, table, lists, columns and steps. The data is generated."""
 
 import argparse
 import re
@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.common import DETEXT, ROOT, measure_or_exit, report, train, write_lists
+from detext.ingest.formats.row import MAX_COLUMNS
 
 BRIEF = ["--num_eval_rounds=1", "--noreport", "--num_eval_steps=1"]
 
@@ -115,6 +117,34 @@ def prediction(folder: Path) -> dict[str, Any]:
     return results
 
 
+def columns(folder: Path) -> dict[str, Any]:
+    """Whole runs of two steps on 200 rows, with the export and the report."""
+    rng = np.random.default_rng(0)
+
+    def cost(name: str, features: dict[str, Any], *flags: str) -> dict[str, float]:
+        path = folder / name
+        keys = {"uid": np.arange(200) // 10, "label": rng.integers(3, size=200)}
+        table = pd.DataFrame(keys | features)
+        table.to_csv(path, index=False) if path.suffix == ".csv" else table.to_parquet(path)
+        run = train([f"--train_file={path}", "--num_train_steps=2", *flags])[1]
+        return {"seconds": run.seconds, "peak_gb": run.peak_gb}
+
+    def numbers(count: int) -> dict[str, Any]:
+        return {f"x{index}": rng.normal(size=200).round(4) for index in range(count)}
+
+    def texts(count: int) -> dict[str, Any]:
+        words = np.char.add("w", rng.integers(300, size=(count, 200, 6)).astype(str))
+        fields = {f"doc_{index}": list(map(" ".join, field)) for index, field in enumerate(words)}
+        return {"query": [f"w{row // 10}" for row in range(200)], **fields}
+
+    results: dict[str, Any] = {
+        "one_column": cost("one.parquet", {"dense_features": list(rng.normal(size=(200, 1600)))}),
+        **{f"columns_{count}": cost("many.csv", numbers(count)) for count in (1600, MAX_COLUMNS - 2)},
+        **{f"text_fields_{count}": cost("texts.csv", texts(count)) for count in (1, 32)},
+    }
+    return results | {"time_ratio": results["columns_1600"]["seconds"] / results["one_column"]["seconds"]}
+
+
 _WATCHED = """
 import logging, resource
 from detext.cli.main import train_main
@@ -140,7 +170,7 @@ def many_steps(folder: Path) -> dict[str, Any]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (conversion, table, long_lists, prediction, many_steps)}
+    parts = {part.__name__: part for part in (conversion, table, long_lists, columns, prediction, many_steps)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--json", help="also write the results to this file")

@@ -68,7 +68,6 @@ def test_mining_finds_the_hard_negative(language):
 @example(["", "a", ""])
 @example([text for case in CASES.values() for text in case])
 def test_the_graph_has_the_trigrams_that_python_has(texts):
-    texts = [f"x{text}" if text[:1] in "\u0301ِ้ำ゛" and text else text for text in texts]
     found = split_words(tf.constant(texts), Analyzer()).trigrams().ragged().to_list()
     assert [list(map(trigram_of, one)) for one in found] == [trigrams(plain_words(t.encode())) for t in texts]
 

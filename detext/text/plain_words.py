@@ -50,10 +50,10 @@ def _category(prefix: str) -> str:
 @functools.cache
 def _word() -> re.Pattern[str]:
     unspaced, marks = scripts.HAN_AND_KANA + scripts.OTHER_UNSPACED, _category("M")
-    letters = rf"[^\W_{unspaced}]"
+    letter = rf"[^\W_{unspaced}]"
     # Testing for a mark is slow, and most words end at an ASCII character.
-    mark = rf"(?:(?![\x00-\x7f])[{marks}])"
-    return re.compile(rf"{letters}+(?:{mark}{letters}*)*|\w(?<!_){mark}*")
+    spaced_word = rf"{letter}+(?:(?![\x00-\x7f{unspaced}])[{marks}]{letter}*)*"
+    return re.compile(rf"{spaced_word}|(?=[{unspaced}])[\w{marks}][{marks}]*")
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from detext.ingest.side_files import (
     read_vocabulary,
     read_word_vectors,
 )
-from detext.spec.dense_scale import DenseScale
+from detext.spec.dense_scale import StandardScale
 from test.ingest.reading import refusal
 from test.support import public_data
 
@@ -137,7 +137,7 @@ def test_bad_word_vectors_are_named(saved, content, problem):
     assert refusal(read_word_vectors, path, {"a"}, 0).startswith(path + problem)
 
 
-SCALE = DenseScale([0, 0], [1.5, -3], [0.5, 1], [])
+SCALE = StandardScale([0, 0], [1.5, -3], [0.5, 1], [])
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

@@ -13,7 +13,8 @@ from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
 from detext.model.wide import DenseFeatures
 from detext.pipeline.batch import Wide
-from detext.spec.dense_scale import DenseScale
+from detext.pipeline.dense import dense_scaler
+from detext.spec.dense_scale import RankScale, StandardScale
 from test.model.building import Built
 from test.model.formulas import assert_same, shaken
 
@@ -188,10 +189,18 @@ def test_an_unknown_task_gets_no_head(tmp_path):
     np.testing.assert_allclose(built.model(unknown, dropout=Dropout()), expected, atol=1e-6)
 
 
-def test_dense_features_tame_heavy_tails_and_mark_missing_values():
-    layer = DenseFeatures(DenseScale([2.0, 0.0], [1.0, 3.0], [0.5, 2.0], often_missing=[1]), rescale=False)
-    found = layer(Wide(None, None, tf.constant([[1e6, math.nan], [math.nan, 7.0], [0.0, math.inf]]), {}))
+def test_standardised_features_tame_heavy_tails_and_mark_missing_values():
+    scale = StandardScale([2.0, 0.0], [1.0, 3.0], [0.5, 2.0], often_missing=[1])
+    raw = tf.constant([[1e6, math.nan], [math.nan, 7.0], [0.0, math.inf]], tf.float64)
+    dense = tf.cast(dense_scaler(scale)(raw), tf.float32)
+    found = DenseFeatures(scale, rescale=False)(Wide(None, None, dense, {}))
     np.testing.assert_allclose(found, [[(math.asinh(5e5) - 1) * 2, 0, 1], [0, 2, 0], [-2, 1e4, 0]], 1e-6)
+
+
+def test_a_stand_in_has_inputs_of_its_own():
+    scale = RankScale(knots=[[0.0, 9.0]], levels=[[-1.0, 1.0]], spreads=[7.0], outlying=[0], often_missing=[])
+    found = DenseFeatures(scale, rescale=False)(Wide(None, None, tf.constant([[-3.0], [0.5], [4.0]]), {}))
+    np.testing.assert_allclose(found, [[-3, 2, 0], [0.5, 0, 0], [4, 0, 3]])
 
 
 @pytest.mark.parametrize(

@@ -21,13 +21,14 @@ def decode(stored):
 
 
 @pytest.mark.parametrize(
-    "archive", sorted(FIXTURES.glob("format-1-kinds/*.tar.xz")), ids=lambda path: path.name
+    "archive", sorted(FIXTURES.glob("*/*.tar.xz")), ids=lambda path: f"{path.parent.name}/{path.name}"
 )
 def test_what_a_release_wrote_is_written_again_field_for_field(archive):
     with tarfile.open(archive) as files:
         stored = json.load(files.extractfile(f"{archive.name.partition('.')[0]}/checkpoints/model.json"))
     stored["args"] |= migrations.ADDED_FLAGS
-    assert json.loads(model_json.encode(decode(stored))) == stored
+    upgraded = migrations.upgrade("model", stored, "model.json") | migrations.stamped({})
+    assert json.loads(model_json.encode(decode(stored))) == upgraded
 
 
 def test_every_flag_is_stored():

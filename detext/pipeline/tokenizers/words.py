@@ -35,7 +35,7 @@ class Words(NamedTuple):
         """Returns each text's `text.plain_words.trigrams`, as the numbers of `trigram_number`."""
         lines = tensorflow_text.normalize_utf8(self.folded, "NFD") + " "
         decoded = tf.raw_ops.UnicodeDecode(
-            input=tf.strings.regex_replace(lines, r"^[\pP\pS] $", ""),
+            input=tf.strings.regex_replace(lines, r"^[\pP\pS]? $", ""),
             input_encoding="UTF-8",
             Tsplits=tf.int32,
         )

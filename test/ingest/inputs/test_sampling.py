@@ -71,9 +71,9 @@ def test_a_bad_record_beyond_the_sample_is_named_when_it_is_met(tmp_path, change
 
 
 def test_truncation_beyond_the_sample_is_named(tmp_path):
-    path = Path(write_tfrecord(tmp_path / "a", lists(200)))
+    path = Path(write_tfrecord(tmp_path / "a", lists(3000)))
     path.write_bytes(path.read_bytes()[:-20])
-    assert f"{path}, record 200 is truncated" in refusal(batch_of, source_of(path, tmp_path))
+    assert f"{path}, record 3000 is truncated" in refusal(batch_of, source_of(path, tmp_path))
 
 
 def test_another_format_beyond_the_sample_is_named(tmp_path):
