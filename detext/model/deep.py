@@ -173,9 +173,8 @@ class Deep(Layer):
 
         def fields_of(group: _Group, projection: Dense | None) -> list[tf.Tensor]:
             fields = group.fields_in(vectors)
-            fields[: len(group.text)] = [
-                dropout(one, self._args.dropout) for one in fields[: len(group.text)]
-            ]
+            if texts := len(group.text):  # One dropout for all of them keeps the graph small.
+                fields[:texts] = tf.unstack(dropout(tf.stack(fields[:texts]), self._args.dropout))
             return [tf.tanh(projection(tf.concat(fields, 1)))] if projection else fields
 
         def tokens_of(*groups: _Group) -> list[tf.Tensor]:
