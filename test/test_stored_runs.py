@@ -1,4 +1,4 @@
-"""Every kind of model that format 1 can hold still loads, scores as it did, and resumes."""
+"""Every kind of model that a stored format can hold still loads, scores as it did, and resumes."""
 
 import json
 import shutil
@@ -13,16 +13,21 @@ from detext import DetextArg, load_model, run_detext
 from detext.cli.main import main
 from test.support import ROOT, read_jsonl
 
-FIXTURES = ROOT / "test/fixtures/format-1-kinds"
-RUNS = {run["name"]: run for run in read_jsonl(FIXTURES / "runs.jsonl")}
-FINISHED = [name for name in RUNS if name != "stopped"]
+FIXTURES = ROOT / "test/fixtures"
+RUNS = {
+    f"{path.parent.name}/{run['name']}": run
+    for path in sorted(FIXTURES.glob("*/runs.jsonl"))
+    for run in read_jsonl(path)
+}
+FINISHED = [key for key, run in RUNS.items() if run["name"] != "stopped"]
 
 
 @pytest.fixture
 def run(request, tmp_path, monkeypatch):
     """Unpacks the named run beside its data. The checkpoints that it started from are not there."""
-    monkeypatch.chdir(shutil.copytree(FIXTURES, tmp_path / "stored"))
-    subprocess.run(["tar", "-xf", f"{request.param}.tar.xz"], check=True)
+    folder, name = request.param.split("/")
+    monkeypatch.chdir(shutil.copytree(FIXTURES / folder, tmp_path / "stored"))
+    subprocess.run(["tar", "-xf", f"{name}.tar.xz"], check=True)
     return RUNS[request.param]
 
 
@@ -73,7 +78,7 @@ def test_a_stored_run_resumes_with_its_weights_and_optimizer_state(run, logged):
         np.testing.assert_allclose(after[name], values, rtol=decay, atol=1e-9, err_msg=name)
 
 
-@pytest.mark.parametrize("run", ["stopped"], indirect=True)
+@pytest.mark.parametrize("run", ["format-1-kinds/stopped"], indirect=True)
 def test_a_run_that_was_stopped_midway_ends_as_it_would_have(run, logged):
     assert not Path("stopped/export").exists()
     assert run_detext(args_of(run, "--resume_training", "--noreport")).steps == 8

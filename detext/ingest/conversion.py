@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable, Sequence
 
@@ -24,10 +25,11 @@ from detext.ingest.roles import role_flags
 from detext.ingest.shards.writer import ShardWriter
 from detext.migrations import stamped
 from detext.spec.schema import UNREAD_QUERY, Schema
-from detext.text.plain_words import plain_words
 
 FLAGS, MANIFEST = "_flags", "_manifest.json"
 SPLITS = ("train", "dev", "test")
+# A query's words for --split. Never change it: a later release would put an earlier one's training in test.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
 
 
 def convert(
@@ -79,7 +81,7 @@ def _query_hash(record: Record, schema: Schema, seed: int) -> float:
     texts = record.columns[schema.query] if schema.query else record.notes.get(UNREAD_QUERY, [])
     if not schema.ranks:
         texts = texts or [record.columns[name][0] for name in schema.doc_text]
-    key = " ".join(plain_words(b" ".join(texts))) or record.uid or record.serialize()
+    key = " ".join(_WORD.findall(b" ".join(texts).decode().casefold())) or record.uid or record.serialize()
     return int.from_bytes(hashlib.blake2s(repr((seed, key)).encode(), digest_size=6).digest(), "big") / 2**48
 
 

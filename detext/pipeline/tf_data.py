@@ -150,8 +150,11 @@ def decoded(batches: tf.data.Dataset, source: Source, decode: Callable[..., Any]
 
 def iterate(dataset: tf.data.Dataset, source: Source) -> Iterator[Any]:
     """Yields the elements of a dataset made from `source`. A failure names the file, record and column."""
+    options = tf.data.Options()
+    # Nothing here is left to be tuned, and closing an iterator can wait a minute for the tuner to wake.
+    options.autotune.enabled = False
     try:
-        yield from dataset
+        yield from dataset.with_options(options)
     except tf.errors.OpError as error:
         if source.remote and source.remote.failure:
             raise source.remote.failure from None

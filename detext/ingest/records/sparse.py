@@ -1,6 +1,6 @@
 """Reads a row's sparse column, in the layout of DeText 3.x or of 2.x."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +49,9 @@ def read_entries(row: Row, column: str, size: int, docs: int, ranks: bool) -> En
 
     Feature numbers must be below `size`, and document numbers below `docs`.
     """
+    if _holds_entries(row.values.get(column)) and not is_present(column, row.values):
+        keys = f"{column}_indices0 and {column}_values, or as {column}_idx and {column}_val"
+        raise row.error(column, f"only rank() takes a sparse column in this form. Give it as {keys}.")
     features = feature_numbers(row, column, ranks)
     if is_padded_layout(row, column):
         entries = _padded(row, column, features, docs)
@@ -64,6 +67,10 @@ def read_entries(row: Row, column: str, size: int, docs: int, ranks: bool) -> En
     if outside.size:
         raise row.error(column, f"feature {outside[0]} is outside 0 to {size - 1}. Raise its --nums_* flag.")
     return entries
+
+
+def _holds_entries(value: Any) -> bool:
+    return (isinstance(value, Mapping) or cells.is_sequence(value)) and len(value) > 0
 
 
 def _stored(row: Row, key: str, default: Any) -> Any:

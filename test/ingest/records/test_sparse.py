@@ -23,6 +23,12 @@ def test_both_layouts_number_documents_across_the_batch(tmp_path, write, layout)
     assert entries_of(source) == [(0, 2, 0.5), (0, 5, 1.5), (1, 7, 2), (4, 2, 0.5), (4, 5, 1.5), (5, 7, 2)]
 
 
+@pytest.mark.parametrize("entries", [[{"2": 0.5}, {}], [[[2, 0.5]], []]])
+def test_the_form_that_rank_takes_is_not_read_as_empty(tmp_path, entries):
+    path = write_jsonl(tmp_path / "a", [LIST | INDEXED, LIST | {"s": entries}])
+    assert "line 2, column 's': only rank() takes" in refusal(source_of, path, tmp_path, **FLAGS)
+
+
 def test_padded_values_default_to_one_and_null_is_empty(tmp_path):
     rows = [LIST | {"s_idx": None, "s_val": None}, LIST | {"s_idx": [3, 0, 4, 1]}]
     source = source_of(write_jsonl(tmp_path / "a", rows), tmp_path, **FLAGS)
