@@ -92,6 +92,12 @@ def test_a_run_of_marks_is_dropped_before_it_is_normalised():
     assert plain_words(text.encode()) == ["x", "sofa"]
 
 
+def test_one_endless_word_costs_no_memory_for_each_of_the_others():
+    """Padded to the longest, these words would take 100 GB."""
+    texts = tf.constant(["a b " * 500] * 100 + ["x" * 1_000_000])
+    assert split_words(texts, Analyzer()).trigrams().lengths.numpy().tolist() == [1999] * 100 + [1_000_000]
+
+
 @pytest.mark.slow
 def test_a_model_learns_to_prefer_the_exact_spelling_and_a_word_within_a_run(tmp_path):
     rng = np.random.default_rng(0)

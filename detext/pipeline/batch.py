@@ -21,7 +21,7 @@ class Packed(NamedTuple):
     @classmethod
     def of(cls, ragged: tf.RaggedTensor) -> "Packed":
         ragged = ragged.with_row_splits_dtype(tf.int32)
-        return cls(ragged.values, ragged.value_rowids(), ragged.row_splits)
+        return cls(ragged.values, owners(ragged.row_lengths()), ragged.row_splits)
 
     @classmethod
     def ranges(cls, values: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> "Packed":

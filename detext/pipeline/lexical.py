@@ -51,17 +51,19 @@ class _Matches:
         def keys(terms: Packed, owners: tf.Tensor) -> tf.Tensor:
             return tf.cast(owners, tf.int64) * _HASHES + terms.values
 
+        query_keys, doc_keys = keys(query, query.rows), keys(docs, tf.gather(lists, docs.rows))
+        candidates = _possibly_among(doc_keys, query_keys)
         # tf.unique numbers keys as they first appear, so a query's terms get the lowest numbers.
-        query_keys = keys(query, query.rows)
-        _, numbers = tf.unique(tf.concat([query_keys, keys(docs, tf.gather(lists, docs.rows))], 0))
+        _, numbers = tf.unique(tf.concat([query_keys, tf.gather(doc_keys, candidates)], 0))
         in_query, in_docs = tf.split(numbers, [tf.size(query_keys), -1])
         terms = tf.reduce_max(tf.concat([[0], in_query + 1], 0))
         self._term_tokens = tf.math.unsorted_segment_min(tf.range(tf.size(in_query)), in_query, terms)
-        self.doc_tokens = tf.where(in_docs < terms)[:, 0]  # The document tokens that match.
+        found = tf.where(in_docs < terms)[:, 0]
+        self.doc_tokens = tf.gather(candidates, found)  # The document tokens that match.
         stride = tf.cast(terms + 1, tf.int64)
         owners = tf.cast(tf.gather(docs.rows, self.doc_tokens), tf.int64)
         pairs, _, counts = tf.unique_with_counts(
-            owners * stride + tf.cast(tf.gather(in_docs, self.doc_tokens), tf.int64)
+            owners * stride + tf.cast(tf.gather(in_docs, found), tf.int64)
         )
         # One entry for each term that a document shares with its query.
         self.docs, self._terms, self.counts = pairs // stride, pairs % stride, tf.cast(counts, tf.float32)
@@ -168,6 +170,16 @@ def _word_signals(words: Words, pairs: _Pairs, idf: tf.Tensor, mean_length: tf.T
         tf.maximum(first_match, 0.0),
         tf.math.log((tf.cast(doc.lengths, tf.float32) + 1) / (mean_length + 1)),
     ]
+
+
+def _possibly_among(keys: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
+    """Returns the indices of the `keys` that are `wanted`, and of a few others.
+
+    This Bloom filter costs a fraction of tf.unique, which it spares most of the documents' terms.
+    """
+    slots = 32 * tf.size(wanted, tf.int64) + 1
+    is_wanted = tf.scatter_nd(wanted[:, None] % slots, tf.ones_like(wanted, tf.float32), slots[None]) > 0
+    return tf.where(tf.gather(is_wanted, keys % slots))[:, 0]
 
 
 def _hashed(strings: tf.Tensor) -> tf.Tensor:

@@ -115,7 +115,7 @@ def _row_lengths(columns: Columns, names: list[str]) -> tf.Tensor:
 
 def _sparse(columns: Columns, name: str, sizes: tf.Tensor, schema: Schema) -> Sparse:
     *within_list, features, values = (columns[key] for key in schema.sparse_keys(name))
-    docs = tf.gather(tf.cumsum(sizes, exclusive=True), values.value_rowids())
+    docs = tf.gather(tf.cumsum(sizes, exclusive=True), owners(values.row_lengths()))
     if within_list:
         docs += tf.cast(within_list[0].values, tf.int32)
     return Sparse(docs, features.values, values.values)

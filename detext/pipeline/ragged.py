@@ -45,5 +45,9 @@ def sizes_of(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
 
 
 def owners(sizes: tf.Tensor) -> tf.Tensor:
-    """Returns the part that each item belongs to, for parts of these `sizes` that are laid end to end."""
-    return tf.searchsorted(tf.cumsum(sizes), tf.range(tf.reduce_sum(sizes)), side="right")
+    """Returns the part that each item belongs to, for parts of these `sizes` that are laid end to end.
+
+    tf.repeat and value_rowids pad all parts to the longest, so that one long text would exhaust the memory.
+    """
+    ending = tf.math.unsorted_segment_sum(tf.ones_like(sizes), tf.cumsum(sizes), tf.reduce_sum(sizes) + 1)
+    return tf.cumsum(ending)[:-1]

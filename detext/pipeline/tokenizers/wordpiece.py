@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_text
 
-from detext.pipeline.ragged import split_on_whitespace
+from detext.pipeline.ragged import owners, split_on_whitespace
 from detext.pipeline.tokenizers.normalizing import readable_part, without_mark_runs
 from detext.pipeline.tokenizers.subwords import ModelFiles, SubwordTokenizer
 
@@ -101,7 +101,8 @@ class WordPiece(SubwordTokenizer):
         too_long = tf.strings.length(words.values, unit="UTF8_CHAR") > _LONGEST_WORD
         pieces = self._pieces.tokenize(tf.where(too_long, self._unknown, words.values))
         rows = tf.gather(
-            tf.gather(tf.cast(found.indices[:, 0], tf.int32), words.value_rowids()), pieces.value_rowids()
+            tf.gather(tf.cast(found.indices[:, 0], tf.int32), owners(words.row_lengths())),
+            pieces.value_rowids(),
         )
         return tf.RaggedTensor.from_value_rowids(pieces.values, rows, tf.size(texts), validate=False)
 
