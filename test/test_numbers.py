@@ -125,4 +125,4 @@ def test_a_baselines_scores_are_compared_in_full(tmp_path):
     frame["old_score"] = 20 + frame["label"] * 1e-7
     train(tmp_path, train_file=frame, dev_file=frame, baseline_column_name="old_score", report=True)
     baselines = json.loads((tmp_path / "metrics.json").read_text())["comparison"]["baselines"]
-    assert baselines["column old_score"]["value"] == 1
+    assert baselines["column old_score"]["baseline"] == 1

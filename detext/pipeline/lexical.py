@@ -31,8 +31,11 @@ _WORD_SIGNALS = (
 _SPELLING_SIGNALS = (
     "exact_overlap",  # The IDF-weighted share of the words that the document has with the same marks.
     "trigram_overlap",  # The IDF-weighted share of the query's character trigrams.
-    "trigram_bm25",  # BM25 over those trigrams / the sum of their IDFs.
+    "trigram_bm25",  # BM25 over those trigrams / the sum of their IDFs, times _TRIGRAM_GAIN.
 )
+# Every text shares some trigrams with a query and few share most, so the signal varies little. Without a
+# gain, its weight would still be too small when a small data set has been learned by heart.
+_TRIGRAM_GAIN = 4
 _HASHES = 1 << 40
 _TRIGRAM_HASHES = 1_000_000_000_039  # A prime below _HASHES, and far from any power of two.
 _STEM_CHARACTERS = 4
@@ -146,7 +149,7 @@ class Lexical(tf.Module):
             idf = self._trigram_idf.lookup(trigrams.take(pairs.asked).values)
             matches = pairs.matches(trigrams.with_values(trigrams.values % _TRIGRAM_HASHES))
             bm25 = matches.bm25(idf, pairs.for_each(self._mean_trigrams))
-            signals += [matches.share(idf), tf.math.divide_no_nan(*bm25)]
+            signals += [matches.share(idf), _TRIGRAM_GAIN * tf.math.divide_no_nan(*bm25)]
         by_pair = tf.reshape(tf.stack(signals, 1), [fields, -1, len(signals)])
         return tf.reshape(tf.transpose(by_pair, [1, 0, 2]), [-1, fields * len(signals)])
 

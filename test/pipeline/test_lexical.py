@@ -67,7 +67,7 @@ def plain(spelled_query, spelled_doc):
         "length": math.log((len(doc) + 1) / 3.5),
         "exact_overlap": share(dict(zip(spelled_query, map(idf, query), strict=True)), spelled_doc),
         "trigram_overlap": share(parts, trigrams(doc)),
-        "trigram_bm25": plain_bm25(parts, trigrams(doc), 12) / (sum(parts.values()) or 1),
+        "trigram_bm25": 4 * plain_bm25(parts, trigrams(doc), 12) / (sum(parts.values()) or 1),
     }
 
 

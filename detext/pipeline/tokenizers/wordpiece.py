@@ -100,10 +100,8 @@ class WordPiece(SubwordTokenizer):
         words = split_on_whitespace(tf.where(is_special, found.values, self._normalize(found.values)))
         too_long = tf.strings.length(words.values, unit="UTF8_CHAR") > _LONGEST_WORD
         pieces = self._pieces.tokenize(tf.where(too_long, self._unknown, words.values))
-        rows = tf.gather(
-            tf.gather(tf.cast(found.indices[:, 0], tf.int32), owners(words.row_lengths())),
-            pieces.value_rowids(),
-        )
+        word_rows = tf.gather(tf.cast(found.indices[:, 0], tf.int32), owners(words.row_lengths()))
+        rows = tf.gather(word_rows, owners(pieces.row_lengths()))
         return tf.RaggedTensor.from_value_rowids(pieces.values, rows, tf.size(texts), validate=False)
 
     def _normalize(self, texts: tf.Tensor) -> tf.Tensor:
