@@ -2,16 +2,9 @@
 
 import collections
 import contextlib
-import datetime
-import decimal
 import enum
-import fractions
 import functools
-import io
-import random
 import subprocess
-import types
-import uuid
 from pathlib import Path
 
 import duckdb
@@ -23,10 +16,8 @@ import pytest
 
 import detext
 from detext import DetextArg, DetextError, load_model
-from detext.args import legacy
-from detext.args.flag import flags_of
-from detext.args.groups import InputArgs
 from detext.run_detext import main, run_detext
+from test.odd_values import odd_values
 from test.support import ROOT, read_jsonl
 
 pytestmark = pytest.mark.xdist_group("python_api")
@@ -240,120 +231,3 @@ def test_a_dict_of_flags_trains_on_tables_that_can_be_read_only_once(tmp_path):
     files = {"train_file": iter(rows), "dev_file": pa.Table.from_pylist(rows).to_reader()}
     result = detext.run_detext({**files, "out_dir": tmp_path, "num_train_steps": 1, "report": False})
     assert load_model(result.out_dir).evaluate(rows).metrics == pytest.approx(result.dev)
-
-
-def odd_values():
-    """Values of every sort, made anew because some are used up. No text in them names a host."""
-    looped = []
-    looped.append(looped)
-    return [
-        *(None, True, False, 0, -1, 3, 2**70, 0.5, 1e300, np.nan, np.inf, 1j, ..., object(), len, dict),
-        *("", " ", "None", "5", "rug", "a,b", '"', "\n", "\0", "\ud800", "@", "--", "é" * 300),
-        *(b"", b"rug", b"\xff", bytearray(b"5"), memoryview(b"5"), Path("nowhere"), io.StringIO("rug")),
-        *(decimal.Decimal("NaN"), fractions.Fraction(1, 3), datetime.date(2020, 1, 1), uuid.UUID(int=1)),
-        *([], [None], [[]], [[1], [1, 2]], ["rug", 1], [{}], (1, 2, 3), range(3), looped, {1, 2}),
-        *({}, {1: 2}, {"doc_title": "rug"}, [{1: 2}], types.SimpleNamespace(), iter([]), iter([None])),
-        *(
-            np.float32("nan"),
-            np.True_,
-            np.array(5),
-            np.array([]),
-            np.ones(3),
-            np.ones((2, 3)),
-            np.zeros(1, "V4"),
-        ),
-        *(np.array(["a", "b"]), np.array([None, 1]), np.ma.masked_invalid([1, np.nan, 2]), np.timedelta64(1)),
-        *(np.zeros(2, [("a", "i4")]), np.zeros((), [("a", "i4")]), np.zeros((2, 2), [("a", "i4")])),
-        *(pd.NA, pd.NaT, pd.Timestamp(0), pd.Series([]), pd.Series(["a", "b"]), pd.Index([1, 2])),
-        *(pd.DataFrame(), pd.DataFrame([[1, 2]]), pd.DataFrame([[1, 2]], columns=["a", "a"]), pd.DataFrame),
-        pd.DataFrame({"a": [1]}, pd.MultiIndex.from_tuples([(1, 2)], names=["b", "b"])),
-        pd.DataFrame({("a", "b"): [1]}).groupby(level=0),
-        *(pl.DataFrame(), pl.Series([1, None]), pl.DataFrame({"a": [1]}).lazy(), pl.col("a")),
-        pl.DataFrame({"a": pl.Series([1], dtype=pl.Int128)}),
-        *(pa.scalar(1), pa.array([1, None]), pa.chunked_array([["a"]]), pa.table({}), pa.table({"a": [1]})),
-        pa.table({"a": pa.array([2**60], pa.timestamp("s"))}),
-    ]
-
-
-def in_cell(row, name):
-    return lambda value: row | {name: value}
-
-
-def calls():
-    """Each argument of each public call, as a function of its value."""
-    cnn, row = model("cnn"), DOCUMENTS[0] | USER | {"query": "rug", "label": 1, "uid": 1, "position": 1}
-    stored = model("cnn", document_vectors_file=STORED / "vectors.parquet")
-    found = {
-        "rank: query": lambda value: cnn.rank(value, DOCUMENTS, **USER),
-        "rank: documents": lambda value: model("lstm").rank("rug", value),
-        "rank: a document": lambda value: model("lstm").rank("rug", [value, value]),
-        "rank: a column": lambda value: cnn.rank("rug", DOCUMENTS, usrId_segment=value),
-        "rank: a stored key": lambda value: stored.rank(
-            "rug", [{"doc_id": value, "dense_features": None}], **USER
-        ),
-        "predict": lambda value: list(cnn.predict(value)),
-        "predict, with vectors": lambda value: list(stored.predict(value)),
-        "predict: a row": lambda value: list(cnn.predict([row, value])),
-        "evaluate": cnn.evaluate,
-        "evaluate: metrics": lambda value: cnn.evaluate([row], value),
-        "evaluate: a metric": lambda value: cnn.evaluate([row], [value]),
-        "evaluate: trec_eval": lambda value: cnn.evaluate([row], trec_eval=value),
-        "load_model": load_model,
-        "DetextArg": DetextArg,
-        "argv": DetextArg.__from_argv__,
-        "argv: a word": lambda value: DetextArg.__from_argv__(["--out_dir=run", "--train_file", value]),
-        "argv: error_on_unknown": lambda value: DetextArg.__from_argv__(["--x"], value),
-        "run_detext": run_detext,
-        "the module run_detext": detext.run_detext,
-        "main": main,
-    }
-
-    def for_each(title, names, call):
-        for name in names:
-            found[f"{title}: {name}="] = lambda value, name=name: call({name: value})
-
-    options = ("document_vectors_file", "first_pass_model_dir", "rerank_top", "precision")
-    flags = [
-        *flags_of(DetextArg),
-        *legacy.RENAMED,
-        *legacy.REFUSED,
-        "use_deep",
-        "lambda_metric",
-        "self",
-        "cls",
-    ]
-    older = DetextArg(**NEEDED)
-    for_each("load_model", options, lambda given: load_model("nowhere", **given))
-    for_each("rank", COLUMNS, lambda given: cnn.rank("rug", [DOCUMENTS[0] | given] * 2, **USER))
-    for_each("a row", row, lambda given: cnn.evaluate([row | given]))
-    for_each("a frame", row, lambda given: list(cnn.predict(frame_of(row | given))))
-    for_each("a list", FIRST, lambda given: cnn.evaluate([FIRST | given]))
-    for_each("reading", [*flags_of(InputArgs), "self"], lambda given: cnn.evaluate([row], **given))
-    for_each("flags", flags, lambda given: older.replace(**given).__to_argv__())
-    for_each("a loss", ["ltr"], lambda given: DetextArg(**NEEDED, **given, use_tfr_loss=True))
-    return found
-
-
-def frame_of(row):
-    cells = np.empty((1, len(row)), object)
-    for index, value in enumerate(row.values()):
-        cells[0, index] = value
-    return pd.DataFrame(cells, columns=list(row), dtype=object)
-
-
-def test_no_public_call_raises_a_raw_exception(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    rng, raw = random.Random(0), []
-    for name, call in calls().items():
-        values = odd_values()
-        # Flags and cells share their code, so each of those takes a sample.
-        for value in rng.sample(values, 6) if "=" in name else values:
-            try:
-                call(value)
-            except DetextError:
-                pass
-            except SystemExit as stop:
-                assert (name, stop.code) == ("main", 2)
-            except Exception as error:
-                raw.append(f"{name} {value!r:.50}: {error!r:.150}")
-    assert not raw, "\n".join(raw)
