@@ -68,7 +68,7 @@ def test_the_run_directory_holds_the_result(default_run):
     assert (metrics["best_step"], metrics["train"]["steps"]) == (default_run.best_step, default_run.steps)
     with open(run.join("hparams")) as file:
         hparams = json.load(file)
-    assert (hparams["format_version"], hparams["versions"]["tensorflow"]) == (1, tf.__version__)
+    assert (hparams["format_version"], hparams["versions"]["tensorflow"]) == (2, tf.__version__)
     assert (hparams["doc_id_column_names"], hparams["nums_dense_ftrs"]) == (["docId_brand"], [3])
     with open(run.join("logging.txt")) as log, open(run.join("eval_log.txt")) as evaluations:
         assert "document text  doc_title" in log.read()

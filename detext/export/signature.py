@@ -132,7 +132,8 @@ def _checks(tensors: Tensors, schema: Schema, docs: tf.Tensor) -> list[tf.Operat
     Without them, the values of a column of another shape would go to the wrong list.
     """
     checks = []
-    alike: dict[tuple[int, int], list[str]] = defaultdict(list)  # By rank, and by the axes that must fit.
+    # The columns by their type, their rank, and the number of axes that must fit.
+    alike: dict[tuple[tf.DType, int, int], list[str]] = defaultdict(list)
     for name, tensor in tensors.items():
         if name in schema.all_sparse:
             limits = tf.concat([tf.cast(docs, tf.int64), [schema.all_sparse[name]]], 0)
@@ -141,8 +142,9 @@ def _checks(tensors: Tensors, schema: Schema, docs: tf.Tensor) -> list[tf.Operat
             )
         else:
             is_per_list = name.startswith(_PER_LIST_PREFIXES) and name not in schema.inputs
-            alike[tensor.shape.rank, 1 if is_per_list else min(tensor.shape.rank, docs.shape[0])].append(name)
-    for (_, axes), names in alike.items():  # A few ops check thousands of columns.
+            axes = 1 if is_per_list else min(tensor.shape.rank, docs.shape[0])
+            alike[tensor.dtype, tensor.shape.rank, axes].append(name)
+    for (_, _, axes), names in alike.items():  # A few ops check thousands of columns.
         shapes = tf.stack(tf.shape_n([tensors[name] for name in names]))
         widths = tf.constant([schema.dense.get(name, 0) for name in names])
         fits = tf.reduce_all(shapes[:, :axes] == docs[:axes], 1) & ((widths == 0) | (shapes[:, -1] == widths))
