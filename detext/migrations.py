@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from detext.errors import DetextError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Kind = Literal["model", "weights", "manifest", "evidence", "vectors"]
 Content = dict[str, Any]
@@ -26,12 +26,28 @@ def _model_1_to_2(model: Content) -> Content:
     }
 
 
+def _model_2_to_3(model: Content) -> Content:
+    """Format 3 added the statistics of each column, and the common categories."""
+    known = model["vocabularies"]
+    corpora = {name: known[name] and known[name] | {"by_column": {}} for name in ("corpus", "trigrams")}
+    return model | {"vocabularies": known | corpora | {"categories": {}}}
+
+
 # For each (kind, version): a function that turns content of that version into the next version's.
-MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {("model", 1): _model_1_to_2}
+MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {
+    ("model", 1): _model_1_to_2,
+    ("model", 2): _model_2_to_3,
+    ("evidence", 2): lambda evidence: evidence | {"parts": []},
+}
 
 # For each flag that format 1 did not have: the value that makes a model stored without it behave as it did.
 # That is often not the flag's default.
-ADDED_FLAGS: dict[str, Any] = {}
+ADDED_FLAGS: dict[str, Any] = {
+    "all_columns": False,
+    "ignore_column_names": [],
+    "column_roles": [],
+    "trees": False,
+}
 
 
 def stamped(content: Content) -> Content:

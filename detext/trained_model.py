@@ -90,7 +90,9 @@ class Model:
         given = one_list.as_documents(documents, self._schema, self._predictor.backend.spec.args)
         if not given:
             return []
-        row = one_list.as_row(self._schema, query, self._completed(given), columns)
+        given = self._completed(given)
+        row = one_list.as_row(self._schema, query, given, columns)
+        self._predictor.warn_of_absent(one_list.absent_columns(self._schema, given))
         record = RecordReader(self._schema, labelled=False).read(row)
         scored = self._predictor.scored(self._predictor.watched([record], row.place))
         best_first = sorted(predictions(scored, self._schema), key=lambda row: row["rank"])

@@ -5,6 +5,7 @@ import dataclasses
 from typing import Any, TypeVar
 
 from detext.args import groups
+from detext.args.column_roles import parse_column_roles
 from detext.args.label_map import parse_label_map
 from detext.errors import DetextError
 
@@ -30,6 +31,7 @@ class DataArgs(groups.TeachingArgs, groups.ColumnArgs, groups.InputArgs):
                     f"--{sizes_flag} has {len(sizes)} values for the columns {names}. Give one each."
                 )
         parse_label_map(self.label_map)
+        parse_column_roles(self.column_roles)
         _check_encoding(self.encoding)
 
     @property

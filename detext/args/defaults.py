@@ -3,7 +3,7 @@
 from typing import Any
 
 from detext.args.detext_arg import DetextArg
-from detext.args.groups import RANKING
+from detext.args.groups import ARCHITECTURE, RANKING
 from detext.args.metric_names import DEFAULT_METRICS
 
 # A small data set gets more epochs, so that the optimizer has steps enough.
@@ -20,6 +20,10 @@ _WORD_RANKER = {
     "batch_documents": 2048,
     "num_epochs": 5,
 }
+# With every column of a catalogue, the match signals and the trees do most of the work. The network adds what
+# they cannot know, such as synonyms, and for that a small one that reads the start of each text is enough.
+_BESIDE_TREES = {"max_len": 16, "num_epochs": 2, "num_eval_rounds": 6, "early_stopping_patience": 2}
+SMALL_CNN = {"filter_window_sizes": [1, 2], "num_filters": 32}
 _WORD_CLASSIFIER = _WORD_RANKER | {"num_hidden": [0], "dropout": 0.5, "num_epochs": 15}
 _BERT_RANKER = {
     "max_len": 256,
@@ -47,6 +51,10 @@ _FROM_SCRATCH = {"lr_bert": 5e-4}
 
 def with_defaults(args: DetextArg, list_size: float) -> DetextArg:
     """Returns `args` with defaults for the flags that were not given. `list_size` is the mean list size."""
+    if args.trees is None:
+        is_named = args.has_teacher or args.in_batch_negatives or any(map(args.is_given, ARCHITECTURE))
+        args = args.replace(trees=args.task_type == RANKING and not is_named)
+        args = args.replace(**SMALL_CNN) if args.trees and args.all_columns else args
     defaults = _recipe(args) | _metrics(args) | {"num_units": 64, "num_units_for_id_ftr": 32}
     del defaults["num_epochs"]  # It depends on the size of the data: see default_epochs.
     # Memory grows with the documents in a batch, so long lists get smaller batches.
@@ -87,6 +95,8 @@ def _recipe(args: DetextArg) -> dict[str, Any]:
         recipe = _WORD_RANKER if ranks else _WORD_CLASSIFIER
         if ranks and args.doc_text_column_names:
             recipe = recipe | {"learning_rate": 0.0015}  # At a higher rate, it memorizes the texts.
+        if ranks and args.doc_text_column_names and args.all_columns and args.trees:
+            recipe = recipe | _BESIDE_TREES
     return recipe | {"learning_rate": _RATES.get(args.optimizer, recipe["learning_rate"])}
 
 

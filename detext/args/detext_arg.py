@@ -9,6 +9,7 @@ from detext.args import coercion, legacy
 from detext.args.argv import parse_argv, refuse_unknown, to_argv
 from detext.args.composites import AllArgs
 from detext.args.flag import Flag, flags_of
+from detext.args.groups import ARCHITECTURE
 from detext.args.rules import check_together
 from detext.console import log
 from detext.errors import DetextError
@@ -27,6 +28,9 @@ class _TakesLegacyNames(type):
             )
         given = legacy.translate({name: coercion.rereadable(value) for name, value in given.items()})
         refuse_unknown(given, flags_of(cls))
+        # Only here does --ftr_ext cnn differ from no flag, since that is the flag's default.
+        if "trees" not in given and any(given.get(name) is not None for name in ARCHITECTURE):
+            given["trees"] = False
         return super().__call__(**given)
 
 

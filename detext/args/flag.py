@@ -99,8 +99,8 @@ class Flag:
         return parsed
 
     def _items(self, value: Any) -> list[Any]:
-        if self.name == "label_map" and isinstance(value, Mapping):
-            return [f"{name}={number}" for name, number in value.items()]
+        if self.name in ("label_map", "column_roles") and isinstance(value, Mapping):
+            return [f"{name}={one}" for name, one in value.items()]
         try:
             return as_list(value)
         except ValueError as error:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from detext.args.flag import Checked, flag, required
+from detext.args.flag import Checked, flag, flags_of, required
 from detext.registry import ENCODERS, FORMATS, INTERACTIONS, RANKING_LOSSES, TEACHER_LOSSES
 
 RANKING = "ranking"
@@ -35,8 +35,8 @@ class InputArgs(Checked):
     encoding: str = flag("", "Of text files, such as cp1251. Default: UTF-8, or what a byte-order mark says.")
     label_map: list[str] = flag([], "The numbers of named grades, as in Exact=2 Partial=1 Irrelevant=0.")
     max_bad_rows: int = flag(0, "Rows of each input that may be left out as bad. They are reported.", low=0)
-    queries_file: str = flag("", "Beside qrels: the text of the queries.", many=True)
-    corpus_file: str = flag("", "Beside qrels or positives: the text of the documents.", many=True)
+    queries_file: str = flag("", "Queries and their attributes, joined to the lists by key.", many=True)
+    corpus_file: str = flag("", "A catalogue of the documents, joined to the lists by key.", many=True)
     run_file: str = flag("", "Beside qrels: a TREC run, whose documents are the candidates.", many=True)
     num_negatives: int = flag(
         None, "Where only positives are known: the negatives that BM25 finds for a list. Default: 15.", low=0
@@ -77,6 +77,11 @@ class ColumnArgs(Checked):
     first_feature: int = flag(None, "SVMlight: the first feature's number. Default: from the data.", low=0)
     num_classes: int = flag(None, "A classifier's number of classes. Default: from the data.", low=1)
     feature_names: list[str] = flag([], "Use only these columns, in the roles that their names tell.")
+    all_columns: bool = flag(
+        None, "Use every column, in the role that its values tell. Default: if a catalogue is joined."
+    )
+    ignore_column_names: list[str] = flag([], "Columns, or patterns such as 'raw_*', that get no role.")
+    column_roles: list[str] = flag([], "Roles, as in zip=category launched=date device=query_category.")
 
 
 @dataclass(kw_only=True)
@@ -139,6 +144,11 @@ class ScorerArgs(Checked):
     sparse_embedding_cross_ftr_combiner: str = flag("sum", "Across them.", choices=("sum", "concat"))
     num_hidden: list[int] = flag(None, "Hidden layer widths; 0 for none. Default: by task.", low=0)
     dropout: float = flag(None, "Dropout on text vectors. Default: by task.", low=0, below=1)
+    trees: bool = flag(
+        None,
+        "Blend boosted trees and their linear start with the network, as far as dev shows that they help. "
+        "Default: for a ranker, unless a flag names the network, its loss or a teacher.",
+    )
 
 
 @dataclass(kw_only=True)
@@ -242,3 +252,11 @@ class ClusterArgs(Checked):
         choices=("nccl", "hierarchical_copy", "ring"),
     )
     cluster_timeout: float = flag(300.0, "Seconds to wait for a task that is silent or stuck.", low=1)
+
+
+# A command with one of these flags has named its own model, and gets no more than that.
+ARCHITECTURE = (
+    *flags_of(EncoderArgs),
+    *("emb_sim_func", "add_doc_projection", "add_user_projection", "num_hidden"),
+    *("num_units", "we_file", "ltr_loss_fn"),
+)

@@ -51,6 +51,10 @@ def _contradictions(args: AllArgs) -> Iterator[tuple[object, str]]:
         and (args.has_teacher or args.position_column_name or args.propensity_column_name),
         "--in_batch_negatives makes pairs that no teacher scored and nobody saw. Remove one of these flags.",
     )
+    yield (
+        args.trees and (args.in_batch_negatives or args.has_teacher or args.task_type not in (None, RANKING)),
+        "--trees learn to rank from the labels of lists, not from a teacher, a batch or classes. Remove it.",
+    )
     yield not args.filter_window_sizes, "--filter_window_sizes needs at least one size."
     yield len(set(args.task_ids)) < len(args.task_ids), "--task_ids names a task twice. Name each once."
     yield (

@@ -17,13 +17,15 @@ def convert(args: ConvertArgs) -> None:
     """Write any input as sharded DeText TFRecords, whole or split by query."""
     from detext.ingest import conversion
     from detext.ingest.inputs.input import Input
-    from detext.ingest.roles import find_roles, report_roles
+    from detext.ingest.role_display import report_roles
+    from detext.ingest.roles import find_roles
 
     if args.split and (len(args.split) not in (2, 3) or not args.split[0]):
         raise DetextError("--split takes the shares of train, dev and perhaps test, as in 0.8 0.1 0.1.")
     data = Input.of(args.input_file, "input_file", args.as_training())
-    resolved, schema, unused = find_roles(data)
-    report_roles(schema, unused)
+    found = find_roles(data)
+    resolved, schema = found.args, found.schema
+    report_roles(found)
     folder = storage.admit(args.output_dir)
     counts = conversion.convert(
         data.read_as(resolved), schema, folder, args.split, args.shard_mb, args.random_seed
@@ -41,17 +43,22 @@ def inspect(args: InspectArgs) -> None:
     from detext.ingest.inputs.input import Input
     from detext.ingest.inspection import Profile, shared_queries
     from detext.ingest.lists.assembly import read_records
-    from detext.ingest.roles import described_roles, find_roles
+    from detext.ingest.role_display import described_roles, reason_rows, unused_hint
+    from detext.ingest.roles import find_roles
 
     given = args.as_training()
     data = Input.of(args.input_file, "input_file", given)
-    resolved, schema, unused = find_roles(data)
+    found = find_roles(data)
+    resolved, schema = found.args, found.schema
     inputs = [data.read_as(resolved)]
     inputs += [Input.of(getattr(args, f), f, resolved) for f in ("dev_file", "test_file") if getattr(args, f)]
     profiles = [(one.origin, Profile.of(read_records(one, schema), schema)) for one in inputs]
     lengths, room = _token_counter(with_defaults(given.replace(**vars(resolved)), 1))
 
-    print_table(["task", schema.task], list(described_roles(schema, unused).items()), "left")
+    print_table(["task", schema.task], list(described_roles(found).items()), "left")
+    if found.reasons:
+        say()
+        print_table(["column", "role", "reason"], reason_rows(found), "left")
     for origin, profile in profiles:
         say()
         print_table(["file", origin], list(profile.facts(lengths, room)), "left")
@@ -62,6 +69,8 @@ def inspect(args: InspectArgs) -> None:
     for leak in shared_queries(profiles):
         log.warning(leak)
     say(f"To train:\n  {given.command()}")
+    if hint := unused_hint(found):
+        say(f"{hint}\n  {given.replace(all_columns=True).command()}")
 
 
 def _token_counter(args: NetworkArgs) -> tuple[Callable[[list[bytes]], Any], int]:

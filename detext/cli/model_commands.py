@@ -219,6 +219,18 @@ def _print_comparison(summary: Mapping[str, Any]) -> None:
         ["against", summary["metric"], "gain", "95% interval", "p", "won/tied/lost", "model is"], rows
     )
     say(summary["verdict"])
+    if parts := summary.get("parts"):
+        say()
+        rows = [
+            [
+                one["name"],
+                f"{one['share']:.0%}",
+                _cell(one["without"]),
+                "{gain:+.4f} ± {margin:.4f}".format(**one),
+            ]
+            for one in parts
+        ]
+        print_table(["part of the score", "share", "without it", "it adds"], rows)
 
 
 def _cell(value: float | None, digits: int = 4) -> str:

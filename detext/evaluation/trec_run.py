@@ -21,7 +21,7 @@ def read_run(qrels: str, args: DataArgs) -> tuple[Schema, Iterator[Scored]]:
             f"--run_file needs qrels in --input_file, and {data.origin} is not. Check the path."
         )
     data = dataclasses.replace(data, parts=dataclasses.replace(data.parts, corpus=[], queries=[]))
-    args, schema, _ = find_roles(data)
+    args, schema, *_ = find_roles(data)
     schema = dataclasses.replace(schema, precise=[RUN_SCORE])
     records = read_records(data.read_as(args), schema)
     return schema, (Scored(record, record.columns[RUN_SCORE][:, None]) for record in records)

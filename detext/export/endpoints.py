@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from detext.export.raw_values import as_stored
 from detext.export.signature import Specs, Tensors, input_specs, outputs_of, pack
 from detext.model.scorer import Scorer, output_spec
 from detext.pipeline.batch import Inputs, Packed
@@ -83,18 +84,17 @@ class Endpoints:
         return self._encode_query(tensors) | self._encode_documents(tensors)
 
     def _encode_query(self, tensors: Tensors) -> Tensors:
-        strings = _only(tensors, self._schema.list_strings)
-        return dict(self._scorer.encode_query(strings)) | self._for_lexical(strings)
+        given = _only(tensors, self._schema.list_strings)
+        return dict(self._scorer.encode_query(as_stored(given, self._schema))) | self._for_lexical(given)
 
     def _encode_documents(self, tensors: Tensors) -> Tensors:
-        strings = _only(tensors, self._schema.doc_strings)
+        given = _only(tensors, self._schema.doc_strings)
+        strings = as_stored(given, self._schema)
         shape = tf.shape(next(iter(strings.values())))
         flat = {name: tf.reshape(texts, [tf.reduce_prod(shape)]) for name, texts in strings.items()}
         lists = shape if self._schema.ranks else tf.concat([shape, [1]], 0)
         vectors = self._scorer.encode_documents(flat)
-        return {key: _with_leading(lists, one, 1) for key, one in vectors.items()} | self._for_lexical(
-            strings
-        )
+        return {key: _with_leading(lists, one, 1) for key, one in vectors.items()} | self._for_lexical(given)
 
     def _score_encoded(self, tensors: Tensors) -> Tensors:
         """Scores lists whose queries and documents are already encoded as vectors."""

@@ -24,7 +24,7 @@ def export(scorer: Scorer, path: str, step: int) -> None:
     endpoints = Endpoints(scorer)
     root = tf.Module()
     root.featurizer = scorer.featurizer
-    root.weights = {name.replace("/", "-"): parts[0] for name, parts in scorer.variables.items()}
+    root.weights = {name.replace("/", "-"): parts[0] for name, parts in scorer.all_variables.items()}
     for name, (function, specs) in endpoints.functions().items():
         setattr(root, name, tf.function(function, [specs], autograph=False))
     offered = endpoints.signatures()

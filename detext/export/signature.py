@@ -10,7 +10,9 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from detext.args.column_roles import DATE, LIST_KINDS
 from detext.args.groups import BINARY, MULTICLASS, RANKING
+from detext.export.raw_values import as_stored
 from detext.pipeline.batch import Inputs, Sparse, Wide
 from detext.spec.schema import Schema
 
@@ -41,7 +43,12 @@ def input_specs(schema: Schema) -> Specs:
     docs = [None, None] if schema.ranks else [None]
     specs = {name: tf.TensorSpec([None], tf.string) for name in schema.list_strings}
     specs |= {name: tf.TensorSpec(docs, tf.string) for name in schema.doc_strings}
-    specs |= {name: tf.TensorSpec([*docs, width], tf.float32) for name, width in schema.dense.items()}
+    for name, width in schema.dense.items():
+        shape = [None] if name in schema.list_dense else docs
+        is_date = schema.kinds.get(name) == DATE
+        specs[name] = tf.TensorSpec(shape, tf.string) if is_date else tf.TensorSpec([*shape, width])
+    for name in schema.of_kinds(*LIST_KINDS):
+        specs[name] = tf.TensorSpec([*specs[name].shape, None], tf.string)
     specs |= {name: tf.SparseTensorSpec([*docs, None], tf.float32) for name in schema.all_sparse}
     if schema.task_id:
         specs[schema.task_id] = tf.TensorSpec([None], tf.int64)
@@ -97,14 +104,16 @@ def pack(tensors: Tensors, schema: Schema) -> tuple[Inputs, tf.Tensor]:
 
     Padding is scored like any document, and changes no other document's score.
     """
+    tensors = as_stored(tensors, schema)
     of_docs = [
         name
         for name in ("doc_ftrs", *schema.doc_strings, *schema.dense, *schema.all_sparse)
-        if name in tensors
+        if name in tensors and name not in schema.list_dense
     ]
     first = tf.shape(tensors[of_docs[0]])
     count, length = first[0], first[1] if schema.ranks else 1
     docs = count * length
+    tensors |= {name: tf.tile(tensors[name][:, None], [1, length, 1]) for name in schema.list_dense}
 
     def sparse(tensor: tf.SparseTensor) -> Sparse:
         places = tf.cast(tensor.indices, tf.int32)

@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from detext.args.column_roles import DATE
 from detext.ingest.formats import tfrecord
 from detext.ingest.formats.protos import PredictionLog
 from detext.ingest.formats.row import Row
@@ -12,7 +13,7 @@ from detext.spec.schema import Schema
 
 FILE = "assets.extra/tf_serving_warmup_requests"
 
-_TEXT = b"warm up"
+_TEXT = b"2020-01-01"  # Every input that takes strings takes this one.
 
 
 def requests(signatures: dict[str, Any], schema: Schema) -> bytes:
@@ -41,5 +42,6 @@ def _example(schema: Schema) -> bytes:
     """Returns a serialized Example of one document, for the `serving_examples` signature."""
     values: dict[str, Any] = {name: [_TEXT] for name in schema.list_strings + schema.doc_strings}
     values |= {name: [1.0] * width for name, width in schema.dense.items()}
+    values |= {name: [_TEXT] for name in schema.of_kinds(DATE)}
     values |= {schema.label: [0.0], schema.task_id: schema.task_ids[:1]}
     return RecordReader(schema, labelled=False).read(Row(values, "the warm-up request")).serialize()

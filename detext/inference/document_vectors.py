@@ -15,7 +15,9 @@ from detext.inference.filled_documents import checked
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import collection
 from detext.ingest.inputs.input import Input
+from detext.ingest.inputs.side_tables import SideTable
 from detext.ingest.records import cells
+from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.record import Record
 from detext.spec.schema import Schema
 
@@ -115,31 +117,54 @@ def _documents_in(data: Input, schema: Schema) -> Iterator[tuple[str, Document, 
     """Yields (key, document, origin) from lists, from a table of documents, or from a collection's corpus."""
     reading, columns, key = data.reading(), _columns(schema), schema.doc_key or _KEY
     corpus = data.parts.corpus if data.parts else data.files if "_id" in next(data.rows()).values else None
-    if corpus:
+    if schema.kinds and (catalogue := _catalogue_of(data, schema)):
+        rows: Iterable[Row] = _catalogue_rows(catalogue, key, columns)
+    elif corpus:
         texts = collection.documents(corpus, reading)
-        rows: Iterable[Row] = (Row({key: found, **values}, corpus[0].path) for found, values in texts)
+        rows = (Row({key: found, **values}, corpus[0].path) for found, values in texts)
     else:
         rows = data.open(reading)[0]
+    reader = RecordReader(schema)
     for row in rows:
         try:
-            yield from _documents_of(row, key, columns, schema)
+            yield from _documents_of(row, key, columns, reader)
         except DetextError as error:
             reading.reject(error)
     reading.report(data.origin)
 
 
-def _documents_of(row: Row, key: str, columns: list[str], schema: Schema) -> list[tuple[str, Document, str]]:
+def _catalogue_of(data: Input, schema: Schema) -> SideTable | None:
+    """Returns --corpus_file, or the input itself if it lacks the key that lists have for a document."""
+    if given := [side for side in data.side_tables() if not side.is_of_query]:
+        return given[0]
+    is_keyed = (schema.doc_key or _KEY) in next(data.rows()).values
+    return None if is_keyed else SideTable(data.table or data.files, False, data.reading())
+
+
+def _catalogue_rows(catalogue: SideTable, key: str, columns: list[str]) -> Iterator[Row]:
+    own = catalogue.key_for(key)
+    for row in catalogue.rows(catalogue.reading):
+        values = {name: row.values.get(catalogue.source_of(name, row.values, "") or name) for name in columns}
+        yield row._replace(values=values | {key: row.values.get(own)})
+
+
+def _documents_of(
+    row: Row, key: str, columns: list[str], reader: RecordReader
+) -> list[tuple[str, Document, str]]:
+    schema = reader.schema
     keys = [_spelled(cells.key(row, key, value)) for value in cells.items(row, key)]
     is_list, fields = cells.is_sequence(row.values[key]), []
     for name in columns:
-        values = cells.items(row, name) if is_list else [cells.cell(row, name)]
+        values = (
+            cells.items(row, name)
+            if is_list
+            else [row.values.get(name) if name in schema.kinds else cells.cell(row, name)]
+        )
         if len(values) != len(keys):
             raise row.error(
                 name, f"it has {len(values)} values for {len(keys)} documents. Give one for each."
             )
-        fields.append(
-            [(cells.ids if name in schema.doc_ids else cells.text)(row, name, one) for one in values]
-        )
+        fields.append(reader.strings(row, name, values))
     return [(found, tuple(document), row.where) for found, *document in zip(keys, *fields, strict=True)]
 
 

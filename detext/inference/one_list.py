@@ -9,6 +9,7 @@ from detext.args import coercion
 from detext.args.composites import DataArgs
 from detext.errors import DetextError, brief, suggest
 from detext.ingest.formats import tables
+from detext.ingest.formats.nesting import flattened
 from detext.ingest.formats.python_cells import column_items, plain, plain_row
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
@@ -25,12 +26,15 @@ def as_documents(given: Any, schema: Schema, args: DataArgs) -> list[Document]:
     table = coercion.in_order(given, _PLACE, "a list or a table of documents")
     items = tables.items(table, f"{_PLACE}: the {type(given).__name__}", Reading(args))
     needed = _needed(schema)
-    return [_as_dict(item, index, needed) for index, item in enumerate(items)]
+    documents = [_as_dict(item, index, needed) for index, item in enumerate(items)]
+    return [_as_in_files(one, schema) for one in documents] if schema.kinds else documents
 
 
 def key_column(schema: Schema, documents: list[Document]) -> str:
     """Returns the name under which the documents have their ids: that of the training data, or doc_id."""
-    return schema.doc_key if any(schema.doc_key in one for one in documents if schema.doc_key) else "doc_id"
+    # A catalogue often has its own name for them.
+    usual = [schema.doc_key, "doc_id", *(["id", "_id"] if schema.kinds else [])]
+    return next((name for name in usual if name and any(name in one for one in documents)), "doc_id")
 
 
 def as_row(schema: Schema, query: Any, documents: list[Document], columns: dict[str, Any]) -> Row:
@@ -38,17 +42,33 @@ def as_row(schema: Schema, query: Any, documents: list[Document], columns: dict[
     of_list = _query(schema, query) | _list_columns(schema, columns)
     needed = _needed(schema)
     for index, document in enumerate(documents):
-        if missing := [name for name in needed if name not in document]:
+        # As in a catalogue, a document may leave out a column that has a role, though not all of them.
+        may_lack = schema.kinds if any(name in document for name in needed) else {}
+        if missing := [name for name in needed if name not in document and name not in may_lack]:
             raise DetextError(f"rank(): document {index} lacks {missing}. Give each as a dict of {needed}.")
     values = {schema.doc_key or "doc_id": _keys(schema, documents)}
-    values |= {name: [document[name] for document in documents] for name in needed}
+    values |= {name: [document.get(name) for document in documents] for name in needed}
     for name, size in schema.all_sparse.items():
         values |= dict(zip(schema.sparse_keys(name), _sparse(name, size, documents), strict=True))
     return Row(values | of_list, _PLACE)
 
 
 def _needed(schema: Schema) -> list[str]:
-    return list(dict.fromkeys([*schema.doc_strings, *schema.dense]))
+    return [
+        name for name in dict.fromkeys([*schema.doc_strings, *schema.dense]) if name not in schema.list_dense
+    ]
+
+
+def _as_in_files(document: Document, schema: Schema) -> Document:
+    """Returns a catalogue's row with the model's names: price.net for a nested price, doc_label for label."""
+    values = flattened(document)
+    renamed = {f"doc_{name}": value for name, value in values.items() if f"doc_{name}" in schema.kinds}
+    return {**renamed, **values}
+
+
+def absent_columns(schema: Schema, documents: list[Document]) -> list[str]:
+    """Returns the columns that the model reads and that none of the documents has."""
+    return [name for name in _needed(schema) if not any(name in one for one in documents)]
 
 
 def _as_dict(item: Any, index: int, needed: list[str]) -> Document:
@@ -81,12 +101,24 @@ def _is_missing(value: Any) -> bool:
 
 
 def _list_columns(schema: Schema, columns: dict[str, Any]) -> dict[str, Any]:
-    known = [name for name in (*schema.user_text, *schema.user_ids, schema.task_id) if name]
-    for name in columns:
-        if name not in known:
-            hint = suggest(name, known) or f" It reads {known} once a list."
-            raise DetextError(f"rank(): this model has no list column {name!r}.{hint}")
-    return dict(plain_row(columns))
+    known = [
+        name for name in (*schema.user_text, *schema.user_ids, *schema.list_dense, schema.task_id) if name
+    ]
+    found: dict[str, Any] = {}
+    for given, value in plain_row(columns).items():
+        # An object stands for the columns in it, and a column that a catalogue has too may lack its prefix.
+        own = flattened({given: value}) | {f"query_{given}": value}  # type: ignore[operator]
+        read = {
+            name: one
+            for name, one in own.items()
+            if name in known and (name == given or name in schema.kinds)
+        }
+        if not read:
+            hint = suggest(given, known) or f" It reads {known} once a list."
+            raise DetextError(f"rank(): this model has no list column {given!r}.{hint}")
+        found |= {given: value} if given in read else read
+    nested = [name for name in known if name.partition(".")[0] in columns]
+    return dict.fromkeys(nested) | found
 
 
 def _keys(schema: Schema, documents: list[Document]) -> list[Any]:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from detext.args.label_map import parse_label_map
+from detext.console import log
+from detext.errors import brief
 from detext.inference import two_pass
 from detext.inference.backend import Backend
 from detext.inference.document_vectors import DocumentVectors
@@ -30,6 +32,7 @@ class Predictor:
         self._own_schema = own = backend.spec.schema
         self.schema: Schema = two_pass.joint_schema(own, first.schema) if first else own
         self._trained, self._unknown_ids = trained_shares(backend.spec), UnknownIds(backend.spec)
+        self._absent: set[str] = set()
 
     @property
     def vectors(self) -> DocumentVectors | None:
@@ -56,6 +59,12 @@ class Predictor:
             self.first.watched(records, origin) if self.first else records, origin
         )
 
+    def warn_of_absent(self, columns: list[str]) -> None:
+        """Warns once of each column that no document of a list has, since its name may be misspelt."""
+        if new := [name for name in columns if name not in self._absent]:
+            self._absent.update(new)
+            log.warning(f"rank(): no document has {brief(new)}, which the model reads and takes as missing.")
+
     def _unlearned_texts(self) -> bool:
         texts = self._own_schema.doc_text
         return texts in (["doc_title"], ["doc_text"]) and not self._trained[texts[0]]
@@ -71,6 +80,7 @@ class Predictor:
 
     def _read(self, data: Input, schema: Schema, labelled: bool) -> Iterator[Record]:
         stored = self.vectors
+        stored = None if schema.kinds and data.side_tables() else stored  # A catalogue is the fresher.
         if stored and not data.is_one_shot and next(data.rows()).values.keys().isdisjoint(schema.doc_strings):
             stored.check_has(schema.doc_strings)
             keyed = dataclasses.replace(schema, doc_text=[], doc_ids=[])

@@ -36,7 +36,7 @@ class _OfScorer:
         return cls(load_scorer(model_dir, precision), precision)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        stored = model_json.encode(self.spec), weights.read(self._scorer.variables)
+        stored = model_json.encode(self.spec), weights.read(self._scorer.all_variables)
         return _unpickled, (type(self), *stored, self._precision)
 
 

@@ -14,15 +14,15 @@ from detext.spec.schema import PADDING, Schema
 
 Score = Callable[[Iterable[Record]], Iterator[Scored]]
 
-_COLUMN_LISTS = ("user_text", "doc_text", "user_ids", "doc_ids", "precise")
-_SIZED_COLUMNS = ("dense", "sparse", "shallow")
+_COLUMN_LISTS = ("user_text", "doc_text", "user_ids", "doc_ids", "precise", "list_dense")
+_COLUMN_MAPS = ("dense", "sparse", "shallow", "kinds")
 
 
 def joint_schema(main: Schema, first: Schema) -> Schema:
     """Returns a schema that reads the columns of both models, and refuses models that disagree on one."""
     if not (main.ranks and first.ranks):
         raise DetextError("Two passes need two rankers, and one of these models is a classifier.")
-    sized = {role: getattr(first, role) | getattr(main, role) for role in _SIZED_COLUMNS}
+    sized = {role: getattr(first, role) | getattr(main, role) for role in _COLUMN_MAPS}
     clashes = [
         name for role in sized for name, size in getattr(first, role).items() if sized[role][name] != size
     ]

@@ -1,5 +1,6 @@
 """The column names from which a column's role is inferred. Case, spaces and hyphens are ignored."""
 
+import fnmatch
 import functools
 import re
 
@@ -33,6 +34,14 @@ NOT_FEATURES = r"|position|pos|rank|index|row|propensity|unnamed:.*|__index.*|(.
 # The names of the query column in a table of positives and negatives.
 ANCHOR = ("query", "anchor", "question")
 
+# The names of keys: any, those of a document or a query, and those of what a catalogue does not list.
+KEY_WORDS = r"([\w.]*[_.])?(id|key|uuid|guid|sku|asin|isbn|ean|gtin|upc|docno)"
+DOC_KEYS = r"(doc|document|corpus|item|product|movie|article|listing|passage)_?id|docno|pid"
+QUERY_KEYS = "|".join(SINGLES["uid_column_name"])
+OTHER_KEYS = r"(user|usr|customer|visitor|session|request|impression|event|search|task)_?(id|key)"
+KEYS = f"{KEY_WORDS}|{DOC_KEYS}|{QUERY_KEYS}|{OTHER_KEYS}"
+# The names that a file of queries has for their text.
+QUERY_TEXTS = (*SINGLES["query_column_name"], "query_text", "text", "title", "keywords")
 # Labels that are clicks, and other columns that a log of impressions has and judgments lack.
 CLICKS = r".*click.*|ctr|purchased?|converted|conversion"
 _OF_LOGS = (
@@ -51,9 +60,21 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
+def bare(name: str) -> str:
+    """Returns the name's letters and digits, in which productId and product_id agree."""
+    return fold(name).replace("_", "")
+
+
 def fits(pattern: str, name: str) -> bool:
     """Whether the whole name, once folded, matches the regular expression."""
     return re.fullmatch(pattern, fold(name)) is not None
+
+
+def matches(name: str, patterns: list[str]) -> bool:
+    """Whether a flag's names or patterns, such as 'raw_*', mean this column or the object that it is in."""
+    return any(
+        name == one or name.startswith(f"{one}.") or fnmatch.fnmatchcase(name, one) for one in patterns
+    )
 
 
 @functools.lru_cache(_CACHED_NAMES)

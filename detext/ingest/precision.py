@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from detext.args.column_roles import DATE
 from detext.errors import DetextError, brief
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
@@ -24,11 +25,13 @@ _FEW_STEPS = 256
 def precise_columns(data: Input, schema: Schema) -> list[str]:
     """Returns the dense columns that need float64. It warns of those that float32 has already damaged."""
     found: dict[str, list[np.ndarray]] = {name: [] for name in schema.dense}
-    rows, are_examples = _first_rows(data, schema), False
-    while chunk := list(itertools.islice(rows, _ROWS_AT_ONCE)):
-        are_examples |= chunk[0].is_example
-        for name, width in schema.dense.items():
-            found[name] += _matrices(chunk, name, width)
+    are_examples = False
+    for table in (data.rows, *(side.rows for side in data.side_tables())) if schema.dense else ():
+        rows = _first_rows(table(), schema)
+        while chunk := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+            are_examples |= chunk[0].is_example
+            for name, width in schema.dense.items():
+                found[name] += _matrices(chunk, name, width) if schema.kinds.get(name) != DATE else []
     features = {name: np.concatenate(parts).T for name, parts in found.items() if parts}
     looks_rounded = functools.partial(_looks_rounded, are_examples=are_examples)
     if rounded := [name for name, values in features.items() if any(map(looks_rounded, values))]:
@@ -39,9 +42,9 @@ def precise_columns(data: Input, schema: Schema) -> list[str]:
     return [name for name, values in features.items() if any(map(_needs_float64, values))]
 
 
-def _first_rows(data: Input, schema: Schema) -> Iterator[Row]:
-    room = min(_DOCUMENTS, _MOST_VALUES // sum(schema.dense.values())) if schema.dense else 0
-    for row in data.rows() if room else ():
+def _first_rows(rows: Iterator[Row], schema: Schema) -> Iterator[Row]:
+    room = min(_DOCUMENTS, _MOST_VALUES // sum(schema.dense.values()))
+    for row in rows if room else ():
         yield row
         labels = row.values.get(schema.label)
         room -= len(labels) if schema.ranks and cells.is_sequence(labels) else 1  # type: ignore[arg-type]

@@ -5,74 +5,91 @@ import itertools
 import numbers
 import re
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from detext.args.argv import to_argv
+from detext.args.column_roles import parse_column_roles
 from detext.args.composites import DataArgs
 from detext.args.flag import flags_of
 from detext.args.groups import MULTICLASS, MULTILABEL, RANKING, ColumnArgs
-from detext.console import log
 from detext.errors import DetextError, brief
 from detext.ingest import names
+from detext.ingest.columns.assignment import assign_roles, check_are_present
+from detext.ingest.columns.joins import is_joined, uses_all_columns, with_join_keys
 from detext.ingest.formats.row import Row
+from detext.ingest.inputs import corpus
 from detext.ingest.inputs.input import Input
 from detext.ingest.precision import precise_columns
 from detext.ingest.records import cells, labels, sparse
-from detext.ingest.sizes import find_sizes, with_numbered_features
+from detext.ingest.sizes import find_sizes, widths_of, with_numbered_features
 from detext.spec.schema import UNRETRIEVED, Schema
 
 _ROWS_FOR_NAMES = 100
-_NAMES_SHOWN = 12
+_TOLD_BY_NAME = [flag for flag in names.FEATURES if "_text_" not in flag]
 _KEYS = ("uid_column_name", "doc_key_column_name")
 
 
-def find_roles(data: Input) -> tuple[DataArgs, Schema, list[str]]:
-    """Returns the arguments with every column flag set, their schema, and the columns without a role."""
+class Roles(NamedTuple):
+    """What `find_roles` found."""
+
+    args: DataArgs  # With every column flag set.
+    schema: Schema
+    unused: list[str]  # The columns without a role.
+    reasons: dict[str, str]  # Why a column has its role or none, where its values were looked at.
+
+
+def find_roles(data: Input) -> Roles:
+    """Gives the columns of the training data their roles."""
     data = data.read_as(with_numbered_features(data))
+    data = data.read_as(data.args.replace(all_columns=uses_all_columns(data)))
     first = list(itertools.islice(data.rows(), _ROWS_FOR_NAMES))
     present = sorted({str(name) for row in first for name in row.values} - {""}, key=_natural_order)
-    args = _expanded(data.args, present)
-    args = args.replace(**_names(args, first, present))
+    args, reasons = data.args, dict[str, str]()
+    if args.all_columns or args.column_roles or is_joined(data):
+        args, reasons = _by_values(data, first, present)
+        present = list(dict.fromkeys([*present, *reasons]))
+    else:
+        check_are_present(args.ignore_column_names, "ignore_column_names", present, data.origin)
+    args = _expanded(args, present)
+    args = args.replace(**_names(args, first, _free(args, present)))
     _check_present(args, first[0], present)
     args = args.replace(task_type=args.task_type or _task(args, first))
     args, class_names = find_sizes(args, data.read_as(args), first)
     schema = Schema.of(args, class_names)
     _check_roles(schema, first[0])
     schema = Schema.of(args, class_names, precise_columns(data.read_as(args), schema))
-    used = _columns_in_use(schema)
-    return args, schema, [name for name in present if name not in used]
-
-
-def report_roles(schema: Schema, unused: list[str]) -> None:
-    """Logs the task and the columns of each role."""
-    classes = "" if schema.ranks else f", {schema.num_classes} classes"
-    log.info(f"Task: {schema.task}{classes}. Columns:")
-    for role, columns in described_roles(schema, unused).items():
-        log.info(f"  {role:<14} {columns}")
-    if schema.outputs == 1 and schema.class_names:
-        log.info(f"The positive class is {schema.class_names[-1]!r}.")
-
-
-def described_roles(schema: Schema, unused: list[str]) -> dict[str, str]:
-    """Returns each role's columns as one line of text. A long list is cut short."""
-
-    def listed(columns: list[str]) -> str:
-        more = len(columns) - _NAMES_SHOWN
-        return ", ".join(columns[:_NAMES_SHOWN]) + f" and {more:,} more" * (more > 0)
-
-    return {
-        role: listed(columns) for role, columns in (schema.roles() | {"not used": unused}).items() if columns
-    }
+    used = _columns_in_use(schema) | {name.partition(".")[0] for name in reasons if "." in name}
+    return Roles(args, schema, [name for name in present if name not in used] + _unjoined(data), reasons)
 
 
 def role_flags(args: DataArgs) -> list[str]:
     """Returns the command-line arguments that give the columns the roles that they have in `args`."""
-    kept = {
-        name: getattr(args, name)
-        for name in flags_of(ColumnArgs)
-        if name not in ("feature_names", "first_feature")
-    }
+    left_out = ("feature_names", "first_feature", "ignore_column_names")
+    kept = {name: getattr(args, name) for name in flags_of(ColumnArgs) if name not in left_out}
     return to_argv(ColumnArgs(**{name: value for name, value in kept.items() if value}))
+
+
+def _by_values(data: Input, first: list[Row], present: list[str]) -> tuple[DataArgs, dict[str, str]]:
+    """Returns the arguments with the roles that the columns' values tell, and the reason for each."""
+    args = _expanded(data.args, present + [name for side in data.side_tables() for name in side.first_names])
+    free = _free(args, present)
+    args = args.replace(**_not_given(args, _singles(args, first, free)))
+    args = with_join_keys(data.read_as(args), present, first[0])
+    # Ids and DeText's own columns keep the roles that their names tell.
+    usual = {flag: [one for one in free if names.fits(names.FEATURES[flag], one)] for flag in _TOLD_BY_NAME}
+    args = args.replace(**_not_given(args, usual) if args.all_columns else {})
+    args = args.replace(task_type=args.task_type or _task(args, first))
+    args = args.replace(nums_dense_ftrs=args.nums_dense_ftrs or widths_of(args, first))
+    taken = _named_columns(args) & set(present)
+    taken |= {name + end for name in _named_columns(args) if name for end in sparse.SUFFIXES}
+    return assign_roles(data.read_as(args), first, taken, data.args)
+
+
+def _unjoined(data: Input) -> list[str]:
+    """Returns the columns of a test collection's corpus that its title and text leave unread."""
+    if not (data.parts and data.parts.corpus) or data.args.all_columns:
+        return []
+    return corpus.other_columns(data.parts.corpus, data.reading())
 
 
 def _natural_order(name: str) -> list[Any]:
@@ -100,23 +117,10 @@ def _names(args: DataArgs, rows: list[Row], present: list[str]) -> dict[str, Any
 
     Features are inferred only if no feature flag is given, or from among --feature_names.
     """
-    taken = _named_columns(args)
-    candidates = [re.sub("(?<=wide_ftrs_sp)_idx", "", name) for name in args.feature_names or present]
-    free = [name for name in candidates if name not in taken]
-    names_features = not args.feature_names and any(
-        getattr(args, flag) is not None for flag in names.FEATURES
-    )
-    # A command that names its label and features is taken to name every other column that it wants.
-    names_all = names_features and args.label_column_name is not None
-
-    found: dict[str, Any] = {}
-    for flag, usual in names.SINGLES.items():
-        is_key = flag in (*_KEYS, "label_column_name")
-        is_closed = names_all and not is_key and (rows[0].is_example or flag != "query_column_name")
-        among = [name for name in present if name not in taken] if is_key else [] if is_closed else free
-        found[flag] = next((name for one in usual for name in among if names.fold(name) == one), "")
-    found["label_column_name"] = found["label_column_name"] or "label"
-    found |= _features([] if names_features else [name for name in free if name not in found.values()], rows)
+    found = _singles(args, rows, present)
+    taken = _named_columns(args) | set(found.values())
+    free = [name for name in _candidates(args, present) if name not in taken]
+    found |= _features([] if _names_features(args) else free, rows)
     if not any(
         getattr(args, flag) or found[flag] for flag in ("doc_text_column_names", "doc_id_column_names")
     ):
@@ -125,7 +129,38 @@ def _names(args: DataArgs, rows: list[Row], present: list[str]) -> dict[str, Any
         query = found["query_column_name"]
         found["uid_column_name"] = found["uid_column_name"] or query * (query != "query")
         found |= {"query_column_name": "", "user_text_column_names": [], "user_id_column_names": []}
+    return _not_given(args, found)
+
+
+def _singles(args: DataArgs, rows: list[Row], present: list[str]) -> dict[str, Any]:
+    """Returns the column, by its name, for each flag that names one."""
+    taken = _named_columns(args) | parse_column_roles(args.column_roles).keys()
+    free = [name for name in _candidates(args, present) if name not in taken]
+    # A command that names its label and features is taken to name every other column that it wants.
+    names_all = _names_features(args) and args.label_column_name is not None
+    found = {}
+    for flag, usual in names.SINGLES.items():
+        is_key = flag in (*_KEYS, "label_column_name")
+        is_closed = names_all and not is_key and (rows[0].is_example or flag != "query_column_name")
+        among = [name for name in present if name not in taken] if is_key else [] if is_closed else free
+        found[flag] = next((name for one in usual for name in among if names.fold(name) == one), "")
+    return found | {"label_column_name": found["label_column_name"] or "label"}
+
+
+def _candidates(args: DataArgs, present: list[str]) -> list[str]:
+    return [re.sub("(?<=wide_ftrs_sp)_idx", "", name) for name in args.feature_names or present]
+
+
+def _names_features(args: DataArgs) -> bool:
+    return not args.feature_names and any(getattr(args, flag) is not None for flag in names.FEATURES)
+
+
+def _not_given(args: DataArgs, found: dict[str, Any]) -> dict[str, Any]:
     return {flag: value for flag, value in found.items() if getattr(args, flag) is None}
+
+
+def _free(args: DataArgs, present: list[str]) -> list[str]:
+    return [name for name in present if not names.matches(name, args.ignore_column_names)]
 
 
 def _named_columns(args: DataArgs) -> set[str]:
@@ -191,9 +226,13 @@ def _task(args: DataArgs, rows: list[Row]) -> str:
 
 def _look_like_lists(args: DataArgs, rows: list[Row]) -> bool:
     """Whether a query has several documents."""
-    queries = list(map(repr, _values(rows, args.query_column_name)))
-    documents = _values(rows, next(iter(args.doc_text_column_names), ""))
-    return bool(queries) and len(set(queries)) < len(documents)
+    if args.doc_text_column_names is None:  # Their roles are still to come from their values.
+        queries = _values(rows, args.uid_column_name or args.query_column_name)
+        documents = _values(rows, args.doc_key_column_name or args.label_column_name)
+    else:
+        queries = _values(rows, args.query_column_name)
+        documents = _values(rows, next(iter(args.doc_text_column_names), ""))
+    return bool(queries) and len(set(map(repr, queries))) < len(documents)
 
 
 def _check_present(args: DataArgs, row: Row, present: list[str]) -> None:

@@ -29,7 +29,7 @@ def find_sizes(args: DataArgs, data: Input, first: list[Row]) -> tuple[DataArgs,
     class_names, num_classes = _classes(args, data)
     found = args.replace(
         num_classes=num_classes,
-        nums_dense_ftrs=args.nums_dense_ftrs or _widths(args, first),
+        nums_dense_ftrs=args.nums_dense_ftrs or widths_of(args, first),
         task_ids=args.task_ids or _task_ids(args.task_id_column_name, data),
         **{flag: _sparse_sizes(args, flag, data) for flag in _SPARSE_COLUMNS},
     )
@@ -96,13 +96,19 @@ def _classes(args: DataArgs, data: Input) -> tuple[list[str], int]:
     return names, given or seen
 
 
-def _widths(args: DataArgs, rows: list[Row]) -> list[int]:
+def widths_of(args: DataArgs, rows: list[Row]) -> list[int]:
+    """Returns the width of each dense column in the first `rows`."""
+
     def documents(row: Row) -> int:
-        known = [name for name in (args.label_column_name, *args.doc_text_column_names) if name in row.values]
+        known = [
+            name
+            for name in (args.label_column_name, *(args.doc_text_column_names or []))
+            if name in row.values
+        ]
         return max(len(cells.items(row, known[0])), 1) if known and args.task_type == RANKING else 1
 
     sizes = list(map(documents, rows))
-    return [_width(rows, sizes, column) for column in args.dense_ftrs_column_names]
+    return [_width(rows, sizes, column) for column in args.dense_ftrs_column_names or []]
 
 
 def _width(rows: list[Row], sizes: list[int], column: str) -> int:

@@ -14,8 +14,8 @@ from detext.model.layers import Dense, Dropout, Layer, Rng, glorot, weight
 from detext.model.position_bias import PositionBias
 from detext.model.wide import DenseFeatures, SparseFeatures
 from detext.pipeline.batch import Features, Fields, Targets, Wide
-from detext.pipeline.lexical import signal_names
-from detext.spec.model_spec import ModelSpec, uses_lexical, uses_vectors
+from detext.pipeline.featurizer import signal_count
+from detext.spec.model_spec import ModelSpec, uses_vectors
 from detext.spec.schema import POSITION, PROPENSITY
 
 
@@ -61,8 +61,7 @@ class Ranker(Layer):
             SparseFeatures.linear(schema.shallow, schema.outputs, parts) if schema.shallow else None
         )
 
-        text_pairs = len(schema.list_text) * len(schema.doc_text) if uses_lexical(args, schema) else 0
-        direct = text_pairs * len(signal_names(spec.vocabularies)) + (self.dense.width if self.dense else 0)
+        direct = signal_count(spec) + (self.dense.width if self.dense else 0)
         width = direct + sum(part.width for part in (self.deep, self.sparse) if part)
         widths = [width, *filter(None, args.num_hidden), schema.outputs]
         # Beside a pretrained score the heads start at zero, so training starts from the pretrained ranking.

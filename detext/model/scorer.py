@@ -11,16 +11,20 @@ import numpy as np
 import tensorflow as tf
 
 from detext.errors import DetextError
+from detext.ingest.shards.source import Source
 from detext.model import weights
+from detext.model.blender import Blender
 from detext.model.deep import Vectors
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
 from detext.objectives.clicks import Examination
-from detext.pipeline.batch import Batch, Inputs
+from detext.pipeline.batch import Batch, Features, Inputs, Wide
 from detext.pipeline.featurizer import Featurizer
+from detext.pipeline.feeds import Feed
 from detext.pipeline.parsing import parse
 from detext.spec.fingerprint import fingerprint
 from detext.spec.model_spec import ModelSpec, uses_lexical
+from detext.spec.weights import Weights
 
 _STRINGS = tf.TensorSpec([None], tf.string)
 
@@ -36,29 +40,50 @@ class Scorer:
         self.featurizer = Featurizer(spec)
         self._model = Ranker(spec, precision)
         self.variables = weights.variables_of(self._model)
+        self.blender = Blender(spec) if spec.args.trees else None
         self.parse = _graph(lambda records: parse(records, self.schema), _STRINGS)
         self._inputs_spec, targets = output_spec(self.parse)
         self.featurize = _graph(self.featurizer.__call__, self._inputs_spec)
         self.batch_spec = Batch(output_spec(self.featurize), targets)
 
     @functools.cached_property
-    def forward(self) -> Any:
-        """The graph that scores a batch's `Features`, giving [N, outputs]."""
-        return _graph(lambda features: self._model(features, dropout=Dropout()), self.batch_spec.features)
+    def parts(self) -> Any:
+        """The graph that gives the named parts of the scores of a batch's `Features`, each [N, outputs]."""
+
+        def parts(features: Features) -> dict[str, tf.Tensor]:
+            return self._parts(
+                self._model.encode(features.fields, Dropout()), features.lexical, features.wide
+            )
+
+        return _graph(parts, self.batch_spec.features)
+
+    def forward(self, features: Features) -> tf.Tensor:
+        """Returns the scores of a batch, [N, outputs]."""
+        return total(self.parts(features))
 
     @functools.cached_property
     def score_records(self) -> Any:
         """The graph that parses and scores serialized records [B], giving [N, outputs]."""
-        return _graph(lambda records: self._model(self.decode(records).features, dropout=Dropout()), _STRINGS)
+        return _graph(lambda records: self.forward(self.featurize(self.parse(records)[0])), _STRINGS)
 
-    def decode(self, records: tf.Tensor) -> Batch:
-        """Parses and featurizes serialized records [B]."""
-        inputs, targets = self.parse(records)
-        return Batch(self.featurize(inputs), targets)
+    def feed(self, source: Source) -> Feed:
+        """Returns the source with the graphs that turn its records into batches."""
+        return Feed(source, self.schema, self.parse, self.featurize)
 
-    def load(self, stored: Mapping[str, np.ndarray]) -> None:
+    @property
+    def all_variables(self) -> weights.Variables:
+        """The network's variables and the blend's, by stored name."""
+        return (
+            self.variables | {name: [one] for name, one in self.blender.variables.items()}
+            if self.blender
+            else self.variables
+        )
+
+    def load(self, stored: Weights) -> None:
         """Sets every weight from stored arrays, by name."""
         weights.assign(self.variables, stored)
+        if self.blender:
+            self.blender.load(stored)
 
     def examination(self) -> Examination | None:
         """Returns the position-bias correction for metrics; None unless the model learned from clicks."""
@@ -69,7 +94,7 @@ class Scorer:
 
     def fingerprint(self) -> str:
         """Returns a hash that identifies the model: of its vocabularies, dense scale, max_len and weights."""
-        return fingerprint(self.spec, weights.read(self.variables).values())
+        return fingerprint(self.spec, weights.read(self.all_variables).values())
 
     @property
     def why_unsplittable(self) -> str:
@@ -85,8 +110,10 @@ class Scorer:
 
     @property
     def lexical_columns(self) -> list[str]:
-        """The text columns that scoring still needs as strings after encoding, for exact matching."""
-        return self.schema.text if uses_lexical(self.spec.network, self.schema) else []
+        """The columns that scoring still needs as strings after encoding, for its signals."""
+        schema, is_lexical = self.schema, uses_lexical(self.spec.network, self.schema)
+        matched = schema.list_text + schema.matched if is_lexical else []
+        return list(dict.fromkeys([*matched, *self.spec.vocabularies.categories]))
 
     @functools.cached_property
     def encode_query(self) -> Any:
@@ -107,7 +134,7 @@ class Scorer:
 
         def score(vectors: Vectors, inputs: Inputs) -> tf.Tensor:
             signals, wide = self.featurizer.signals(inputs), self.featurizer.scaled(inputs.wide)
-            return self._model.score(vectors, signals, wide, Dropout())
+            return total(self._parts(vectors, signals, wide))
 
         inputs = self._inputs_spec._replace(strings=dict.fromkeys(self.lexical_columns, _STRINGS))
         return _graph(score, output_spec(self.encode_query) | output_spec(self.encode_documents), inputs)
@@ -118,11 +145,20 @@ class Scorer:
         texts = {name: inputs.strings[name] for name in self.lexical_columns}
         return self.score_encoded({**query, **documents}, inputs._replace(strings=texts))
 
+    def _parts(self, vectors: Vectors, signals: tf.Tensor, wide: Wide) -> dict[str, tf.Tensor]:
+        network = self._model.score_parts(vectors, signals, wide, Dropout())
+        return self.blender.parts(network, signals, wide) if self.blender else network
+
     def _encoder(self, columns: list[str]) -> Any:
         def encode(strings: dict[str, tf.Tensor]) -> Vectors:
             return self._model.encode(self.featurizer.fields(strings), Dropout())
 
         return _graph(encode, dict.fromkeys(columns, _STRINGS))
+
+
+def total(parts: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    """Returns the sum of a score's parts, in an order that does not depend on how they were listed."""
+    return tf.add_n([parts[name] for name in sorted(parts)])
 
 
 def finite(outputs: tf.Tensor) -> np.ndarray:

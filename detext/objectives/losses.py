@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from detext.args.groups import MULTICLASS, RANKING
 from detext.objectives.ranking_losses import Lists, Loss
-from detext.pipeline.batch import Batch
+from detext.pipeline.batch import Batch, Targets, Wide
 from detext.registry import RANKING_LOSSES, TEACHER_LOSSES
 from detext.spec.schema import PADDING, TEACHER_SCORE
 
@@ -44,9 +44,8 @@ def batch_loss(
     data that is clicks. With a teacher, the loss is α·teacher loss + (1 − α)·ranking loss, where α is
     `teacher_weight`.
     """
-    wide, (labels, weights, signals) = batch.features.wide, batch.targets
-    if config.task_id_column_name:
-        weights *= _task_weights(config, wide.tasks)
+    wide, (labels, _, signals) = batch.features.wide, batch.targets
+    weights = list_weights(config, batch.targets, wide)
     if config.task_type != RANKING:
         return classification_loss(config.task_type, outputs, labels, weights)
     real = tf.where(labels != PADDING)[:, 0]
@@ -102,6 +101,13 @@ def without_idle_lists(records: tf.Tensor, config: LossConfig) -> tf.Tensor:
     has_positive = tf.math.unsorted_segment_max(labels.values, labels.value_rowids(), tf.size(records)) > 0
     # The first always stays, so that no batch is empty.
     return tf.boolean_mask(records, has_positive | (tf.range(tf.size(records)) == 0))
+
+
+def list_weights(config: LossConfig, targets: Targets, wide: Wide) -> tf.Tensor:
+    """Returns each list's weight in the loss, [B]: its own, times its task's."""
+    return (
+        targets.weights * _task_weights(config, wide.tasks) if config.task_id_column_name else targets.weights
+    )
 
 
 def _task_weights(config: LossConfig, tasks: tf.Tensor) -> tf.Tensor:

@@ -11,9 +11,10 @@ import tensorflow as tf
 
 from detext.pipeline.batch import PAIR, PAIR_SIDES, Features, Fields, Inputs, Packed, Wide
 from detext.pipeline.dense import dense_scaler
-from detext.pipeline.ids import IdLookup
-from detext.pipeline.lexical import LEXICAL_WORDS, Lexical
+from detext.pipeline.ids import IdLookup, id_strings
+from detext.pipeline.lexical import LEXICAL_WORDS, Lexical, signal_names
 from detext.pipeline.ragged import first, join_rows, ranges_of, repeated, sizes_of
+from detext.pipeline.relations import CommonCategories, related_columns, relations
 from detext.pipeline.tokenizers.subwords import build_tokenizer
 from detext.pipeline.tokenizers.words import WordLookup, Words, split_words
 from detext.spec.model_spec import Analyzer, ModelSpec, markers, uses_lexical
@@ -44,6 +45,14 @@ class _Texts(NamedTuple):
         return tf.stack([self.places[name] for name in columns]) + firsts[:, None]
 
 
+def signal_count(spec: ModelSpec) -> int:
+    """Returns the number of signals that the featurizer gives each document."""
+    schema, known = spec.schema, spec.vocabularies
+    fields = len(known.corpus.of_fields(schema.matched)[0]) if uses_lexical(spec.network, schema) else 0
+    matches = len(schema.list_text) * fields * len(signal_names(spec.feature_version))
+    return matches + sum(map(len, known.categories.values())) + len(list(related_columns(schema)))
+
+
 class Featurizer(tf.Module):
     """Turns raw inputs into token ids, id rows, lexical signals and scaled numbers. It has no weights."""
 
@@ -57,7 +66,9 @@ class Featurizer(tf.Module):
         self._subwords = build_tokenizer(tokens, tokenizer) if tokenizer else None
         self._words = WordLookup(tokens) if tokens and not tokenizer else None
         self._ids = IdLookup(ids, args.UNK_FOR_ID_FTR, spec.feature_version > 1) if ids else None
-        self._lexical = Lexical(vocabularies, schema.doc_text) if uses_lexical(args, schema) else None
+        is_lexical = uses_lexical(args, schema)
+        self._lexical = Lexical(vocabularies, schema.matched, spec.feature_version) if is_lexical else None
+        self._categories = CommonCategories(vocabularies.categories) if vocabularies.categories else None
         self._scale = dense_scaler(spec.dense_scale)
         if tokens:
             special = tokenizer.options if tokenizer else {"start": args.CLS, "end": args.SEP}
@@ -65,29 +76,30 @@ class Featurizer(tf.Module):
 
     @_on_the_cpu()
     def __call__(self, inputs: Inputs) -> Features:
-        texts = self._split(inputs.strings)
+        texts = self._split(inputs.strings, self._lexical is not None)
         fields = self._fields(texts, inputs.strings, inputs.wide.lists)
-        return Features(fields, self._signals(texts, inputs.wide.lists), self.scaled(inputs.wide))
+        return Features(fields, self._signals(texts, inputs), self.scaled(inputs.wide))
 
     @_on_the_cpu()
     def fields(self, strings: dict[str, tf.Tensor]) -> Fields:
         """Tokenizes the columns in `strings`, which may be only the query's or only the documents'."""
-        return self._fields(self._split(strings), strings, None)
+        return self._fields(self._split(strings, False), strings, None)
 
     @_on_the_cpu()
     def signals(self, inputs: Inputs) -> tf.Tensor:
-        """Returns the match signals of the `lexical` interaction, [N, signals]."""
-        return self._signals(self._split(inputs.strings) if self._lexical else None, inputs.wide.lists)
+        """Returns the match signals, the common categories and the relations of numbers, [N, signals]."""
+        return self._signals(self._split(inputs.strings, True) if self._lexical else None, inputs)
 
     @_on_the_cpu()
     def scaled(self, wide: Wide) -> Wide:
         """Returns `wide` with its dense features on their common scale, and only then as float32."""
         return wide._replace(dense=tf.cast(self._scale(wide.dense), tf.float32))
 
-    def _split(self, strings: dict[str, tf.Tensor]) -> _Texts | None:
+    def _split(self, strings: dict[str, tf.Tensor], for_matching: bool) -> _Texts | None:
         """Removes the duplicates of each text column in `strings`, and splits the rest into words."""
         args, schema = self._settings
-        found = {name: tf.unique(strings[name]) for name in schema.text if name in strings}
+        names = schema.list_text + schema.matched if for_matching else schema.text
+        found = {name: tf.unique(strings[name]) for name in names if name in strings}
         if not found:
             return None
         columns, places = zip(*found.values(), strict=True)
@@ -105,23 +117,28 @@ class Featurizer(tf.Module):
             return Fields({}, {}, ids)
         if self._settings[0].bert_mode == "cross":
             return Fields(*self._pairs(tokens, texts, lists), ids)
-        columns = self._marked(tokens).split(texts.counts)
-        return Fields(dict(zip(texts.places, columns, strict=True)), texts.places, ids)
+        columns = dict(zip(texts.places, self._marked(tokens).split(texts.counts), strict=True))
+        places = {name: one for name, one in texts.places.items() if name in self._settings[1].text}
+        return Fields({name: columns[name] for name in places}, places, ids)
 
     def _id_rows(self, strings: dict[str, tf.Tensor]) -> dict[str, Packed]:
         columns = {name: strings[name] for name in self._settings[1].ids if name in strings}
         if not (self._ids and columns):
             return {}
-        values = list(columns.values())
-        rows = Packed.of(self._ids(tf.concat(values, 0)))
-        return dict(zip(columns, rows.split(sizes_of(values)), strict=True))
+        distinct, _, places = id_strings(columns, self._settings[1])
+        rows = Packed.of(self._ids(distinct)).take(tf.concat(places, 0))
+        return dict(zip(columns, rows.split(sizes_of(places)), strict=True))
 
-    def _signals(self, texts: _Texts | None, lists: tf.Tensor) -> tf.Tensor:
-        if not (self._lexical and texts):
-            return tf.zeros([tf.size(lists), 0])
-        args, schema = self._settings
-        words = texts.words.first(LEXICAL_WORDS) if args.max_len > LEXICAL_WORDS else texts.words
-        return self._lexical(words, texts.indices(schema.list_text), texts.indices(schema.doc_text), lists)
+    def _signals(self, texts: _Texts | None, inputs: Inputs) -> tf.Tensor:
+        (args, schema), lists = self._settings, inputs.wide.lists
+        found = [tf.zeros([tf.size(lists), 0])]
+        if self._lexical and texts:
+            words = texts.words.first(LEXICAL_WORDS) if args.max_len > LEXICAL_WORDS else texts.words
+            asked, read = texts.indices(schema.list_text), texts.indices(schema.matched)
+            found = [self._lexical(words, asked, read, lists)]
+        if self._categories:
+            found.append(self._categories(inputs, schema))
+        return tf.concat(found + relations(inputs.wide.dense, schema), 1)
 
     def _marked(self, ids: tf.RaggedTensor) -> Packed:
         """Cuts each text to fit max_len, and puts it between its start and end tokens."""

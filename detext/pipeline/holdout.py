@@ -43,7 +43,9 @@ def hold_out(
     shards = write_shards(
         (record for chunk in chunks for record in chunk.numpy()), tempfile.mkdtemp(dir=scratch)
     )
-    held_out = Input(args.replace(input_format="tfrecord", max_bad_rows=0), shards)
+    held_out = Input(
+        args.replace(input_format="tfrecord", max_bad_rows=0, corpus_file="", queries_file=""), shards
+    )
     dev = open_source(held_out, schema.as_stored(), scratch)
     dev = dataclasses.replace(dev, origin=f"the share held out of {source.origin}")
     train = dataclasses.replace(

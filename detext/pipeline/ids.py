@@ -3,8 +3,23 @@
 import tensorflow as tf
 
 from detext.pipeline.lookup import lookup_table
-from detext.pipeline.ragged import first, split_on_whitespace
-from detext.text.ids import MAX_IDS, MIDNIGHT, RESPELLINGS, canonical_id
+from detext.pipeline.ragged import first, owners, sizes_of, split_on_whitespace
+from detext.spec.schema import Schema
+from detext.text.ids import MAX_IDS, MIDNIGHT, RESPELLINGS, canonical_id, category_spellings
+
+
+def id_strings(columns: dict[str, tf.Tensor], schema: Schema) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:
+    """Returns the n distinct values of each id column in turn, with categories written as ids.
+
+    After them come the number of each one's column [n], and for each column its rows' indices among them.
+    """
+    distinct, places = map(list, zip(*map(tf.unique, columns.values()), strict=True))
+    for index, name in enumerate(columns):
+        for pattern, replacement in category_spellings(schema.kinds.get(name)):
+            distinct[index] = tf.strings.regex_replace(distinct[index], pattern, replacement)
+    sizes = sizes_of(distinct)
+    firsts = tf.unstack(tf.cumsum(sizes, exclusive=True), len(columns))
+    return tf.concat(distinct, 0), owners(sizes), list(map(tf.add, places, firsts))
 
 
 def split_ids(texts: tf.Tensor) -> tf.RaggedTensor:

@@ -23,11 +23,9 @@ def of_ranker(records: Sequence[Record], schema: Schema) -> dict[str, np.ndarray
     scores = {RANDOM: np.zeros(len(places)), FILE_ORDER: -places.astype(float)}
     if all(np.all(np.diff(np.sign(record.columns[schema.label])) <= 0) for record in records):
         del scores[FILE_ORDER]  # Positives were put first, as in triples and mined lists. That is no ranker.
-    if schema.query and schema.doc_text:
+    if schema.query and schema.matched:
         queries = [record.columns[schema.query][0] for record in records]
-        scores[BM25] = bm25(
-            queries, [list(map(b" ".join, one.documents(schema.doc_text))) for one in records]
-        )
+        scores[BM25] = bm25(queries, [list(map(b" ".join, one.documents(schema.matched))) for one in records])
     if schema.baseline:
         existing = np.concatenate([record.notes[schema.baseline] for record in records])
         scores[column_title(schema.baseline)] = np.nan_to_num(existing, nan=_LAST)

@@ -91,6 +91,7 @@ class Comparison:
             "lists": len(self.counted),
             "verdict": self.verdict(),
             "baselines": {name: _stored(test) for name, test in self.tests.items()},
+            "parts": self.evidence.parts,
         }
 
     def slices(self) -> dict[str, list[Slice]]:

@@ -39,6 +39,7 @@ class Evidence:
     preferred: str = ""  # The baseline that the user named, or a rival run.
     importance: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     importance_lists: int = 0
+    parts: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # Of a blend's score.
     curves: dict[str, list[list[float]]] = dataclasses.field(default_factory=dict)  # [step, value] by name.
     examination: list[list[float]] = dataclasses.field(default_factory=list)  # [position, chance]
     data: list[dict[str, Any]] = dataclasses.field(default_factory=list)
@@ -77,6 +78,7 @@ class Evidence:
             "preferred": self.preferred,
             "importance": self.importance,
             "importance_lists": self.importance_lists,
+            "parts": self.parts,
             "curves": self.curves,
             "examination": self.examination,
             "data": self.data,
@@ -110,6 +112,7 @@ class Evidence:
                 preferred=stored["preferred"],
                 importance=stored["importance"],
                 importance_lists=stored["importance_lists"],
+                parts=stored["parts"],
                 curves=stored["curves"],
                 examination=stored["examination"],
                 data=stored["data"],

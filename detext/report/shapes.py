@@ -24,6 +24,7 @@ _EVIDENCE = {
     "signals": {str: [NUMBER]},
     "slices": {str: [str]},
     "importance": [{"name": str, "fall": NUMBER, "margin": NUMBER}],
+    "parts": [{"name": str, **dict.fromkeys(("share", "without", "gain", "margin"), NUMBER)}],
     "curves": {str: [[NUMBER]]},
     "examination": [[NUMBER]],
     "data": [{"name": str, "origin": str, "records": int, "fingerprint": str}],

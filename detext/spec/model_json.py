@@ -65,6 +65,7 @@ def _encode_vocabularies(vocabularies: Vocabularies) -> Json:
         "ids": vocabularies.ids,
         "corpus": _encode_corpus(vocabularies.corpus),
         "trigrams": vocabularies.trigrams and _encode_corpus(vocabularies.trigrams),
+        "categories": vocabularies.categories,
     }
 
 
@@ -75,6 +76,7 @@ def _decode_vocabularies(stored: Json) -> Vocabularies:
         ids=stored["ids"],
         corpus=_decode_corpus(stored["corpus"]),
         trigrams=stored["trigrams"] and _decode_corpus(stored["trigrams"]),
+        categories=stored["categories"],
     )
 
 
@@ -83,18 +85,22 @@ def _encode_corpus(corpus: Corpus) -> Json:
         "documents": corpus.documents,
         "frequencies": corpus.frequencies,
         "mean_lengths": corpus.mean_lengths,
+        "by_column": corpus.by_column,
     }
 
 
 def _decode_corpus(stored: Json) -> Corpus:
     return Corpus(
-        documents=stored["documents"], frequencies=stored["frequencies"], mean_lengths=stored["mean_lengths"]
+        documents=stored["documents"],
+        frequencies=stored["frequencies"],
+        mean_lengths=stored["mean_lengths"],
+        by_column=stored["by_column"],
     )
 
 
 def _decode_tokenizer(vocabularies: Json) -> TokenizerSpec | None:
     for name, options in vocabularies.items():
-        if options and name not in ("tokens", "ids", "corpus", "trigrams"):
+        if options and name not in ("tokens", "ids", "corpus", "trigrams", "categories"):
             if name not in TOKENIZERS:
                 raise KeyError(name)  # Taking its tokens for whole words would give wrong scores.
             return TokenizerSpec(name, options)

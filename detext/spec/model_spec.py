@@ -12,7 +12,8 @@ from detext.spec.vocabularies import Vocabularies
 # How raw values become features. A stored model keeps its version, and with it its scores.
 # 1: words lose their accents, only Han and kana are split into letters, and ids match as they are written.
 # 2: adds exact spellings, character trigrams, the other scripts without spaces, and canonical ids.
-FEATURE_VERSION = 2
+# 3: adds coverage, cosines and phrases, with statistics for each field, and matches no punctuation.
+FEATURE_VERSION = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +66,7 @@ class ModelSpec:
 
 def uses_lexical(args: NetworkArgs, schema: Schema) -> bool:
     """Whether the model reads exact-match signals between its texts."""
-    return "lexical" in args.emb_sim_func and bool(schema.list_text and schema.doc_text)
+    return "lexical" in args.emb_sim_func and bool(schema.list_text and schema.matched)
 
 
 def uses_vectors(args: NetworkArgs, schema: Schema) -> bool:

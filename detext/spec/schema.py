@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from typing import Any
 
+from detext.args.column_roles import CATEGORY_KINDS, parse_column_roles
 from detext.args.composites import DataArgs
 from detext.args.groups import BINARY, RANKING
 from detext.args.label_map import parse_label_map
@@ -49,11 +51,14 @@ class Schema:
     baseline: str
     slices: list[str]
     precise: list[str]  # The dense columns that are read as float64, since float32 would merge their values.
+    kinds: dict[str, str]  # The kind of each column that has a role of `column_roles`.
+    list_dense: list[str]  # The dense columns of the query. A record repeats them for each document.
 
     @classmethod
     def of(cls, args: DataArgs, class_names: list[str], precise: Sequence[str] = ()) -> "Schema":
         """Builds the schema from `args`, which must have been resolved against the data."""
         shallow = args.shallow_tower_sparse_ftrs_column_names
+        roles, dense = parse_column_roles(args.column_roles), args.dense_ftrs_column_names
         return cls(
             task=args.task_type,
             label=args.label_column_name,
@@ -80,11 +85,23 @@ class Schema:
             baseline=args.baseline_column_name,
             slices=args.slice_column_names,
             precise=list(precise),
+            kinds={name: role.kind for name, role in roles.items()},
+            list_dense=[name for name in dense if name in roles and roles[name].is_of_query],
         )
 
     def as_stored(self) -> "Schema":
         """Returns the schema for reading converted records, whose labels are numbers already."""
         return dataclasses.replace(self, class_names=[], label_map={})
+
+    def without(self, columns: Container[str]) -> "Schema":
+        """Returns the schema of records that lack these features, or these columns of the report."""
+        changes: dict[str, Any] = {
+            role: [name for name in getattr(self, role) if name not in columns]
+            for role in ("user_text", "doc_text", "user_ids", "doc_ids", "list_dense", "slices")
+        }
+        changes |= {role: "" for role in ("query", "baseline") if getattr(self, role) in columns}
+        dense = {name: width for name, width in self.dense.items() if name not in columns}
+        return dataclasses.replace(self, dense=dense, **changes)
 
     @property
     def ranks(self) -> bool:
@@ -122,6 +139,17 @@ class Schema:
     def doc_strings(self) -> list[str]:
         """The text and id columns that have one value for each document."""
         return self.doc_text + self.doc_ids
+
+    @property
+    def matched(self) -> list[str]:
+        """The document columns in which a query's words are looked for: the texts, then the categories."""
+        categories = self.of_kinds(*CATEGORY_KINDS)
+        return list(dict.fromkeys([*self.doc_text, *(name for name in self.doc_ids if name in categories)]))
+
+    def of_kinds(self, *kinds: str) -> list[str]:
+        """Returns the columns in use that are of these kinds."""
+        used = dict.fromkeys([*self.list_strings, *self.doc_strings, *self.dense] if self.kinds else [])
+        return [name for name in used if self.kinds.get(name) in kinds]
 
     @property
     def all_sparse(self) -> dict[str, int]:

@@ -1,6 +1,5 @@
 """What a model knows of text and ids apart from its weights: tokens, their tokenizer, and word counts."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,16 +9,24 @@ UNKNOWN_WORD_ROWS = 4096
 
 @dataclass
 class Corpus:
-    """Statistics of the training documents, which the lexical signals need."""
+    """Statistics of the documents' terms, which the lexical signals need."""
 
     documents: int = 0
-    # For each word, the number of documents that have it in any field.
+    # For each term, the number of documents that have it in any field.
     frequencies: dict[str, int] = field(default_factory=dict)
-    mean_lengths: dict[str, float] = field(default_factory=dict)  # Each column's mean length, in words.
+    mean_lengths: dict[str, float] = field(default_factory=dict)  # Each column's mean length, in terms.
+    # The frequencies in each column, if there are several. Feature versions before 3 have none.
+    by_column: dict[str, dict[str, int]] = field(default_factory=dict)
 
-    def idf(self, frequency: int) -> float:
-        """Returns BM25's log(1 + (n − f + ½) / (f + ½)), for a word that f of the n documents have."""
-        return math.log(1 + (self.documents - frequency + 0.5) / (frequency + 0.5))
+    def of_fields(self, columns: list[str]) -> tuple[list[dict[str, int]], list[float]]:
+        """Returns the frequencies and the mean length of each field that is matched.
+
+        Those are the `columns` and, where each has its own frequencies, all of them as one text.
+        """
+        lengths = [self.mean_lengths[name] for name in columns]
+        if not self.by_column:
+            return [self.frequencies] * len(columns), lengths
+        return [*(self.by_column[name] for name in columns), self.frequencies], [*lengths, sum(lengths)]
 
 
 @dataclass
@@ -40,6 +47,7 @@ class Vocabularies:
     ids: list[str] = field(default_factory=list)
     corpus: Corpus = field(default_factory=Corpus)
     trigrams: Corpus | None = None  # The same statistics for character trigrams, from feature version 2 on.
+    categories: dict[str, list[str]] = field(default_factory=dict)  # Each column's commonest, as ids.
 
     @property
     def token_rows(self) -> int:

@@ -2,6 +2,8 @@
 
 import re
 
+from detext.args.column_roles import CATEGORY_KINDS, TAGS
+
 # A date that went through a timestamp column has gained a time, which would count as a second id.
 MIDNIGHT = (r"([0-9]{4}-[0-9]{2}-[0-9]{2})[ T]00:00:00", r"\1")
 RESPELLINGS = (
@@ -10,6 +12,16 @@ RESPELLINGS = (
     (r"^(?:false|FALSE)$", "False"),
 )
 MAX_IDS = 100  # Any further ids in a value are dropped.
+
+
+def category_spellings(kind: str | None) -> list[tuple[str, str]]:
+    """Returns the replacements that write a column's categories as ids; none if it holds ids already.
+
+    A record has one category on each line. Its spaces become no-break spaces, so that it stays whole.
+    """
+    between = r"[\n,;|]" if kind == TAGS else r"\n"
+    whole = [(r"[ \t\r\f\v]+", "\u00a0"), (f"^\u00a0|\u00a0?{between}\u00a0?|\u00a0$", " ")]
+    return whole if kind in CATEGORY_KINDS else []
 
 
 def canonical_id(written: str) -> str:

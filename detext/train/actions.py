@@ -7,6 +7,7 @@ from functools import partial
 from detext.console import log
 from detext.export.saved_model import export
 from detext.model.scorer import Scorer
+from detext.spec.blend import has_blend
 from detext.train import provenance
 from detext.train.checkpoints import Checkpoint, CheckpointManager
 from detext.train.context import Context
@@ -26,6 +27,7 @@ def actions_of(job: Job, context: Context, export_seconds: float) -> Actions:
         exporter = Exporter(job.scorer, run.export, export_seconds)
         after_evaluation += [partial(save_best, run.best), exporter.export_if_due]
         after_training += [
+            partial(save_blend, run.best),
             exporter.export,
             partial(warn_of_unused_data, run),
             partial(write_metrics, run, job.args.pmetric),
@@ -45,6 +47,12 @@ def save_best(checkpoints: CheckpointManager, result: DevResult) -> None:
         checkpoints.save(Checkpoint(result.step, result.weights, {"dev": result.dev.metrics}))
 
 
+def save_blend(checkpoints: CheckpointManager, result: FinalResult) -> None:
+    """Saves the best network again with its blend, so that a resumed run need not fit that anew."""
+    if has_blend(result.weights):
+        checkpoints.save(Checkpoint(result.step, result.weights, {"dev": result.evaluations["dev"].metrics}))
+
+
 class Exporter:
     """Exports the best model. An export is slow, so during training they are at least `seconds` apart."""
 
@@ -58,8 +66,8 @@ class Exporter:
             self.export(result)
 
     def export(self, result: DevResult | FinalResult) -> None:
-        """Exports the result's weights, unless that step was the last one exported."""
-        if self._exported_step != result.step:
+        """Exports the result's weights, unless they were the last ones exported."""
+        if self._exported_step != result.step or has_blend(result.weights):
             self._scorer.load(result.weights)
             export(self._scorer, self._path, result.step)
             self._exported_at, self._exported_step = time.monotonic(), result.step

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from detext.ingest.shards.source import Source
-from detext.model.scorer import Scorer
 from detext.objectives.losses import LossConfig, without_idle_lists
 from detext.pipeline import tf_data
 from detext.pipeline.batch import Batch
+from detext.pipeline.feeds import Feed
 from detext.pipeline.selection import BatchNegatives, shortened
 from detext.train.plan import Position
 
@@ -26,21 +25,21 @@ class BatchConfig:
 
 
 def training_batches(
-    config: BatchConfig, source: Source, scorer: Scorer, start: Position, share: tf_data.Share
+    config: BatchConfig, feed: Feed, start: Position, share: tf_data.Share
 ) -> Iterator[Batch]:
-    """Returns this trainer's `share` of the batches from `start` on, parsed and tokenized by the scorer."""
-    schema, seed = scorer.schema, config.random_seed
+    """Returns this trainer's `share` of the batches from `start` on."""
+    source, schema, seed = feed.source, feed.schema, config.random_seed
     records = tf_data.training_batches(source, seed, start.lists, config.train_batch_size, share)
     negatives = BatchNegatives(source, schema) if config.in_batch_negatives else None
 
     def decode(number: tf.Tensor, batch: tf.Tensor) -> Batch:
-        inputs, targets = scorer.parse(without_idle_lists(batch, config.loss))
+        inputs, targets = feed.parse(without_idle_lists(batch, config.loss))
         if config.max_list_size and schema.ranks:
             seeds = tf.stack([number, seed + (share.rank << 32)])
             inputs, targets = shortened(inputs, targets, schema, config.max_list_size, seeds)
         if negatives:
             inputs, targets = negatives(inputs, targets)
-        return Batch(scorer.featurize(inputs), targets)
+        return Batch(feed.featurize(inputs), targets)
 
     numbered = records.enumerate(start.step * share.batches)
     return tf_data.iterate(tf_data.decoded(numbered, source, decode), source)

@@ -7,10 +7,11 @@ import tensorflow as tf
 
 from detext.cluster.replicas import Arrays, Replicas
 from detext.cluster.team import Team
-from detext.ingest.shards.source import Source
-from detext.model.scorer import Scorer, finite
+from detext.model.scorer import Scorer, finite, total
 from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch
 from detext.pipeline import tf_data
+from detext.pipeline.feeds import Feed
+from detext.spec.blend import LINEAR, TREES
 from detext.spec.weights import Weights
 
 Scores = dict[int, ScoredBatch]  # This process's batches, by their number in the data.
@@ -36,25 +37,31 @@ class Evaluator:
     """
 
     def __init__(
-        self, config: EvaluatorConfig, scorer: Scorer, source: Source, replicas: Replicas, team: Team | None
+        self, config: EvaluatorConfig, scorer: Scorer, feed: Feed, replicas: Replicas, team: Team | None
     ) -> None:
         """`team` is None when no training run is in progress, as in `detext report`."""
+        source = feed.source
         self._config, self._scorer, self._source = config, scorer, source
         self._replicas, self._team = replicas, team
         records = tf_data.in_order(source).batch(config.test_batch_size).take(config.num_eval_steps or -1)
         is_mine = tf_data.without_autograph(lambda index, batch: index % replicas.trainers == replicas.rank)
         numbered = records.enumerate().filter(is_mine)
-        self._batches = tf_data.decoded(numbered, source, lambda index, batch: (index, scorer.decode(batch)))
+        self._batches = tf_data.decoded(numbered, source, lambda index, batch: (index, feed.decode(batch)))
 
     def score(self, weights: Weights) -> Scores:
-        """Loads the weights into the scorer, and scores this process's share of the data."""
+        """Loads the weights into the scorer, and scores this process's share of the data.
+
+        A blend's outputs are its score, and then its linear part and its trees' part, for the report.
+        """
         self._scorer.load(weights)
         scores = {}
         for index, (features, targets) in tf_data.iterate(self._batches, self._source):
             if self._team:
                 self._team.check()
             given = tf.nest.map_structure(np.asarray, (targets.labels, features.wide.lists, targets.signals))
-            scores[int(index)] = ScoredBatch(finite(self._scorer.forward(features)), *given)
+            parts = self._scorer.parts(features)
+            outputs = [total(parts), *(parts[name] for name in (LINEAR, TREES) if name in parts)]
+            scores[int(index)] = ScoredBatch(np.hstack(list(map(finite, outputs))), *given)
         return scores
 
     def measure(self, scores: Scores, weights: Weights) -> Evaluation:

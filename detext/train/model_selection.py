@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from detext.objectives.metrics import Evaluation
+from detext.spec.blend import without_blend
 from detext.spec.weights import Weights
 from detext.train.checkpoints import Checkpoint
 from detext.train.evaluator import Evaluator
@@ -61,12 +62,13 @@ class ModelSelection:
         test: Evaluator | None,
         actions: Actions,
         best: Checkpoint | None,
+        complete: Callable[[Checkpoint], Checkpoint] | None = None,
     ) -> None:
-        """`best` is the best model from before the run was resumed."""
+        """`best` is the best model from before the run was resumed. `complete` adds a blend to a network."""
         self._config, self._dev, self._test, self._actions = config, dev, test, actions
-        self.best = best
+        self.best, self._complete = best, complete
         # The earlier best is scored again, because dev_file or pmetric may have changed since.
-        self._best_scores = dev.score(best.weights) if best else {}
+        self._best_scores = dev.score(without_blend(best.weights)) if best else {}
 
     def consider(self, step: int, weights: Weights) -> None:
         """Evaluates the weights of this step, and keeps them if they are the best."""
@@ -89,6 +91,9 @@ class ModelSelection:
     def finish(self, training: dict[str, Any]) -> None:
         """Evaluates the best model on dev and test, and runs the `after_training` actions."""
         assert self.best is not None
+        if self._complete:
+            self.best = self._complete(self.best)
+            self._best_scores = self._dev.score(self.best.weights)
         weights, evaluator, scores = self.best.weights, self._dev, self._best_scores
         evaluations = {"dev": evaluator.measure(scores, weights)}
         if self._test:

@@ -26,6 +26,7 @@ from detext.report.comparison import compare
 from detext.report.evidence import Evidence
 from detext.report.gathering import collect, without_padding
 from detext.report.importance import importance
+from detext.report.parts import parts_of
 from detext.train import provenance
 from detext.train.evaluator import Evaluator, EvaluatorConfig
 from detext.train.preparation.datasets import Datasets, open_datasets
@@ -67,8 +68,12 @@ def measure_evidence(run: RunDirectory) -> Evidence:
         provenance.warn_of_changes(
             provenance.stored_entries(run), provenance.entries_of(args, data.by_name(), 0)
         )
-        evaluator = Evaluator(narrow(args, EvaluatorConfig), scorer, data.final, Replicas(), None)
-        return _gather(run, scorer, data, evaluator.sample(evaluator.score(weights.read(scorer.variables))))
+        evaluator = Evaluator(
+            narrow(args, EvaluatorConfig), scorer, scorer.feed(data.final), Replicas(), None
+        )
+        return _gather(
+            run, scorer, data, evaluator.sample(evaluator.score(weights.read(scorer.all_variables)))
+        )
 
 
 def _gather(run: RunDirectory, scorer: Scorer, data: Datasets, outputs: Mapping[int, np.ndarray]) -> Evidence:
@@ -81,6 +86,8 @@ def _gather(run: RunDirectory, scorer: Scorer, data: Datasets, outputs: Mapping[
     evidence.importance, evidence.importance_lists = importance(
         [one.record for one in sample], scorer.spec, functools.partial(score_shuffled, scorer), evidence
     )
+    if scorer.blender:
+        evidence.parts = parts_of(np.concatenate([one.outputs for one in sample]), evidence)
     evidence.data = _data_rows(run, data)
     evidence.results, evidence.command = results, run.commands()
     evidence.curves = _curves(run, results["pmetric"], evidence.unit)

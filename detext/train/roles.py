@@ -14,9 +14,9 @@ from detext.cluster.layout import EVALUATOR, HOROVOD
 from detext.console import log
 from detext.errors import DetextError, Interrupted
 from detext.export.saved_model import load_scorer
-from detext.ingest.shards.source import Source
 from detext.model import weights
 from detext.train.actions import actions_of
+from detext.train.blending.completion import completed
 from detext.train.checkpoints import Checkpoint
 from detext.train.context import Context
 from detext.train.evaluator import Evaluator, EvaluatorConfig
@@ -127,17 +127,19 @@ def _model_selection(job: Job, plan: Plan, context: Context, export_seconds: flo
     A new best model is exported at once if the last export is `export_seconds` old, and else at the end.
     """
 
-    def evaluator(source: Source) -> Evaluator:
+    def evaluator(split: str) -> Evaluator:
         return Evaluator(
-            narrow(job.args, EvaluatorConfig), job.scorer, source, context.replicas, context.team
+            narrow(job.args, EvaluatorConfig), job.scorer, job.feed(split), context.replicas, context.team
         )
 
+    best = context.run.best.newest() or _exported(context.run)
     return ModelSelection(
         narrow(job.args, SelectionConfig, steps_per_eval=plan.steps_per_eval),
-        evaluator(job.data.dev),
-        evaluator(job.data.test) if job.data.test else None,
+        evaluator("dev"),
+        evaluator("test") if job.data.test else None,
         actions_of(job, context, export_seconds),
-        context.run.best.newest() or _exported(context.run),
+        best,
+        functools.partial(completed, job, context, best) if job.args.trees else None,
     )
 
 

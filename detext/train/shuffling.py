@@ -1,20 +1,28 @@
 """Scores a batch with one feature at a time shuffled, for the report's permutation importance."""
 
+from typing import TypeVar
+
 import numpy as np
 import tensorflow as tf
 
 from detext.ingest.records.record import Record
 from detext.model.scorer import Scorer, finite
 from detext.pipeline.batch import Features, Inputs
+from detext.pipeline.relations import related_columns
 from detext.report.importance import Feature
+
+Batched = TypeVar("Batched", Inputs, Features)
 
 
 def score_shuffled(scorer: Scorer, records: list[Record], shuffled: list[Feature]) -> list[np.ndarray]:
     """Returns the outputs [N, outputs] with each of the features shuffled. The batch is parsed only once."""
     inputs, _ = scorer.parse(tf.constant([record.serialize() for record in records]))
     features = scorer.featurize(inputs)
+    related = {name for pair in related_columns(scorer.schema) for name in pair}
 
     def with_shuffled(feature: Feature) -> Features:
+        if feature.numbers and feature.column in related:
+            return scorer.featurize(_shuffle_dense(inputs, feature.numbers))
         if feature.numbers:
             return _shuffle_dense(features, feature.numbers)
         if feature.column in features.wide.sparse:
@@ -35,7 +43,7 @@ def _shuffle_strings(inputs: Inputs, column: str) -> Inputs:
     return inputs._replace(strings=inputs.strings | {column: tf.gather(values, _derangement(len(values)))})
 
 
-def _shuffle_dense(features: Features, numbers: slice) -> Features:
+def _shuffle_dense(features: Batched, numbers: slice) -> Batched:
     dense = features.wide.dense.numpy().copy()
     dense[:, numbers] = dense[_derangement(len(dense)), numbers]
     return features._replace(wide=features.wide._replace(dense=tf.constant(dense)))

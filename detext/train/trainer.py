@@ -39,6 +39,7 @@ class Trainer:
     def __init__(self, job: Job, plan: Plan, context: Context, selection: ModelSelection | None) -> None:
         """`selection` is None when a separate evaluator task evaluates the checkpoints."""
         self._job, self._plan, self._selection = job, plan, selection
+        job.feed("train")  # It may take long, so it comes before the trainers wait for each other.
         self._context, self._team, self._replicas = context, context.team, context.replicas
         with self._team.synchronizing("the model to be built", can_be_slow=True):
             with self._replicas.scope():
@@ -90,7 +91,7 @@ class Trainer:
         job, replicas = self._job, self._replicas
         share = tf_data.Share(replicas.rank, replicas.trainers, self._step.batches)
         config = narrow(job.args, BatchConfig, loss=narrow(job.args, LossConfig))
-        return training_batches(config, job.data.training, job.scorer, self.position, share)
+        return training_batches(config, job.feed("train"), self.position, share)
 
     def _advance(self, batches: Iterator[Batch]) -> None:
         (step, lists), team = self.position, self._team

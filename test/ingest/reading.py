@@ -37,7 +37,7 @@ def input_of(data, **flags):
 
 
 def roles_of(path, **flags):
-    return find_roles(input_of(path, **flags))
+    return find_roles(input_of(path, **flags))[:3]
 
 
 def records_of(data, **flags):
@@ -53,7 +53,7 @@ def source_of(path, cache, schema=None, **flags):
     os.makedirs(cache, exist_ok=True)
     data = input_of(path, **flags)
     if schema is None:
-        args, schema, _ = find_roles(data)
+        args, schema, *_ = find_roles(data)
         data = data.read_as(args)
     return open_source(data, schema, str(cache))
 

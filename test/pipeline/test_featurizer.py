@@ -29,7 +29,7 @@ def test_lexical_signals_read_beyond_max_len(tmp_path):
     rows = [{"query": "z", "doc_text": ["a b c d e z", "a"], "label": [1, 0]}]
     built = Built(tmp_path, rows, max_len=5)
     signals = built.features(rows).lexical.numpy()
-    assert signals[:, signal_names(built.spec.vocabularies).index("overlap")].tolist() == [1, 0]
+    assert signals[:, signal_names(built.spec.feature_version).index("overlap")].tolist() == [1, 0]
 
 
 def test_a_pair_holds_every_field_of_each_side(tmp_path):

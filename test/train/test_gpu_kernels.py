@@ -104,7 +104,7 @@ def test_the_step_and_the_scores(name, tmp_path):
     config = narrow(args, StepConfig, **parts, has_transformer=args.ftr_ext == "bert")
     step = Step(config, Ranker(spec, args.precision), Replicas(), scorer.batch_spec)
     assert ops_on_the_cpu(step._run.get_concrete_function().graph) == set()
-    assert ops_on_the_cpu(scorer.forward.graph) == set()
+    assert ops_on_the_cpu(scorer.parts.graph) == set()
 
 
 def test_the_featurizer_stays_on_the_cpu(tmp_path):

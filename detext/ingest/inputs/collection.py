@@ -8,6 +8,7 @@ from typing import Any
 
 from detext import storage
 from detext.args.composites import DataArgs
+from detext.args.flag import InMemory
 from detext.console import log
 from detext.errors import DetextError
 from detext.ingest import names
@@ -17,6 +18,7 @@ from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import corpus
 from detext.ingest.inputs.corpus import documents
+from detext.ingest.inputs.missing_keys import MissingKeys
 from detext.ingest.records.cells import canonical_key
 from detext.spec.schema import UNRETRIEVED
 
@@ -69,16 +71,30 @@ class Collection:
         queries = {uid_form(key): columns for key, columns in queries.items()}
         docs = {doc_form(key): columns for key, columns in docs.items()}
         judged, retrieved = (_entries(rows, uid_form, doc_form, reading) for rows in (qrels, run))
-        for uid, entries in self._candidates(judged, retrieved, reading).items():
+        candidates = self._candidates(judged, retrieved, reading)
+        self._check_keys(candidates, queries, docs, reading)
+        for uid, entries in candidates.items():
             first = next(iter(entries.values()))
             if self.queries and uid not in queries:
-                reading.reject(_unknown(first, "uid", self.queries), len(entries))
                 continue
-            for doc in [doc for doc in entries if self.corpus and doc not in docs]:
-                reading.reject(_unknown(entries.pop(doc), "doc_id", self.corpus))
+            entries = {doc: row for doc, row in entries.items() if doc in docs or not self.corpus}
             if entries:
                 values = self._list(first.values["uid"], entries, judged.get(uid, {}), reading.args)
                 yield first._replace(values=values | queries.get(uid, {}) | _columns(map(docs.get, entries)))
+
+    def _check_keys(self, candidates: Entries, queries: Texts, docs: Texts, reading: Reading) -> None:
+        """Reports the candidates whose query or document has no text."""
+        rows = [(uid, doc, row) for uid, entries in candidates.items() for doc, row in entries.items()]
+        for files, column in ((self.queries, "uid"), (self.corpus, "doc_id")):
+            if files:
+                missing, kept = MissingKeys(files[0].path, column, len(rows)), []
+                for uid, doc, row in rows:
+                    if uid in queries if column == "uid" else doc in docs:
+                        kept.append((uid, doc, row))
+                    else:
+                        missing.add(row.values[column], 1, row.where)
+                missing.report(reading)
+                rows = kept
 
     def _texts(self, qrels: list[Row], run: list[Row], reading: Reading) -> tuple[Texts, Texts]:
         """Returns the columns of the queries and of the documents that can be in a list."""
@@ -117,9 +133,9 @@ class Collection:
 
 
 def named(args: DataArgs, part: str) -> list[storage.File]:
-    """Returns the files that the flag --{part}_file names; none if it is not given."""
+    """Returns the files that the flag --{part}_file names; none if it is not given, or is a table."""
     paths = getattr(args, f"{part}_file")
-    return storage.expand(paths, f"{part}_file") if paths else []
+    return storage.expand(paths, f"{part}_file") if paths and not isinstance(paths, InMemory) else []
 
 
 def beir_qrels(folder: str, flag: str) -> str | None:
@@ -180,12 +196,6 @@ def _entries(rows: list[Row], uid_form: Form, doc_form: Form, reading: Reading) 
         row, earlier = repeats[0]
         reading.warn(f"{row.where} repeats {earlier.where}. Such lines, {len(repeats):,} in all, count once.")
     return found
-
-
-def _unknown(row: Row, column: str, files: list[storage.File]) -> DetextError:
-    return row.error(
-        column, f"{row.values[column]!r} is not in {files[0].path}. Add it, or remove this line."
-    )
 
 
 def _columns(docs: Iterable[dict[str, str] | None]) -> dict[str, list[str]]:

@@ -49,6 +49,19 @@ def documents(
             yield key, {only: f"{title} {text}".strip()} if only and only not in _FIELDS else apart
 
 
+def has_texts(corpus: list[storage.File], reading: Reading) -> bool:
+    """Whether a corpus starts as a test collection's does: with a key, and a title or a text."""
+    row = next(rows_of(corpus[0].path, reading), None)
+    return row is None or bool(_name(row, _KEYS) and _name(row, f"{_TITLES}|{_TEXTS}"))
+
+
+def other_columns(corpus: list[storage.File], reading: Reading) -> list[str]:
+    """Returns the columns that the first document has values in, beside its key, title and text."""
+    row = next(rows_of(corpus[0].path, reading), Row({}, ""))
+    read = {_name(row, pattern) for pattern in (_KEYS, _TITLES, _TEXTS)}
+    return [name for name, value in row.values.items() if value and name not in read]
+
+
 def _has_only_the_other(corpus: list[storage.File], column: str, reading: Reading) -> bool:
     """Whether no document has the field that the column reads, and some have the other. If so, it warns.
 
@@ -72,7 +85,7 @@ def entries(
     seen: dict[str, Entry] = {}
     for file in files:
         has_texts = None
-        for row in _rows(file.path, reading):
+        for row in rows_of(file.path, reading):
             if has_texts is None:
                 has_texts = _name(row, _TEXTS) is not None or _name(row, _TITLES) is None
             try:
@@ -104,7 +117,7 @@ def _field(row: Row, pattern: str) -> str | None:
     return None if name is None else cells.text(row, name, row.values[name]).decode()
 
 
-def _rows(path: str, reading: Reading) -> Iterator[Row]:
+def rows_of(path: str, reading: Reading) -> Iterator[Row]:
     """Yields the rows of a queries or corpus file.
 
     It is any table with a header or, as in MS MARCO, `key TAB [title TAB] text` without one.
@@ -123,7 +136,7 @@ def _lacks_header(first: list[Cells]) -> bool:
     """Whether a file that starts with these rows has tabs and no header. Its first line may lack its tab."""
     for row in first:
         found = row if len(row) > 1 else re.split('[,;|"]', row[0])
-        if any(names.fits(_KEYS, name) for name in found):
+        if len(row) > 3 or any(names.fits(f"{_KEYS}|{names.KEY_WORDS}|query", name) for name in found):
             return False
         if len(row) > 1:
             return True

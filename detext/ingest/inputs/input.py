@@ -12,9 +12,11 @@ from detext.args.flag import InMemory, narrow
 from detext.errors import DetextError
 from detext.ingest.formats import comment_keys, svmlight, tables
 from detext.ingest.formats.detection import format_of
+from detext.ingest.formats.nesting import flat_row
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import collection, triples
+from detext.ingest.inputs.side_tables import SideTable
 from detext.registry import FORMATS
 
 Result = TypeVar("Result")
@@ -72,6 +74,7 @@ class Input:
         An empty file is allowed, but an input without any row is refused.
         """
         rows = self._stored_rows(reading)
+        rows = map(flat_row, rows) if any("." in one for one in self.args.column_roles) else rows
         rows = _counted(rows, reading) if self.args.max_bad_rows else rows
         first = next(rows, None)
         if first is None:
@@ -102,13 +105,29 @@ class Input:
             return self.parts.files
         sizes = (svmlight.sizes_file(file.path) for file in self.files if self.format_of(file) == "svmlight")
         extra = [file for path in sizes if path for file in storage.expand(path, "train_file")]
-        return extra + collection.named(self.args, "corpus")
+        return extra + collection.named(self.args, "corpus") + collection.named(self.args, "queries")
+
+    def side_tables(self) -> list[SideTable]:
+        """Returns the queries and the catalogue that can be joined to the lists.
+
+        A test collection joins its own titles and texts, unless all columns are used.
+        """
+        if self.parts and not self.args.all_columns:
+            return []
+        found = []
+        for part in ("queries", "corpus"):
+            given = getattr(self.args, f"{part}_file")
+            files = getattr(self.parts, part) if self.parts else collection.named(self.args, part)
+            if source := given if isinstance(given, InMemory) else files:
+                found.append(SideTable(source, part == "queries", self.reading()))
+        return found
 
     def _stored_rows(self, reading: Reading) -> Iterator[Row]:
         if self.table is not None:
             yield from tables.rows(self.table.rows, self.table, reading)
         elif self.parts:
-            yield from self.parts.rows(reading)
+            keys_only = dataclasses.replace(self.parts, queries=[], corpus=[])
+            yield from (keys_only if self.args.all_columns else self.parts).rows(reading)
         else:
             for file in self.files:
                 kind = self.format_of(file)

@@ -11,6 +11,7 @@ from detext.ingest.formats.row import Row
 from detext.ingest.inputs import collection
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists import mining
+from detext.ingest.lists.joining import Join, joining
 from detext.ingest.lists.long_rows import LongRows
 from detext.ingest.lists.repeats import Repeats
 from detext.ingest.lists.slices import spelled_alike
@@ -37,27 +38,47 @@ def read_records(data: Input, schema: Schema, labelled: bool = True) -> Iterator
         _check_has_no_other_label(first[0], schema.label)
     # A collection has merged its repeats, and triples have a key for a whole row if they have any.
     is_watched = data.is_users and not (were_triples or data.parts)
-    repeats = Repeats(schema, reader.is_labelled, first[0].values) if is_watched else None
-    if schema.ranks and not any(_holds_list(row, schema) for row in first):
-        records = LongRows(reader, reading, first, repeats).records(rows)
-    else:
-        records = _one_for_each_row(rows, reader, reading, repeats)
-    if schema.slices:
-        records = spelled_alike(records, schema.slices, reading)
-    if were_triples:
-        records = (_without_repeats(record, schema) for record in records)
-    count = mining.negatives_per_list(data.args)
-    if count and reader.is_labelled and mining.can_mine(schema) and (is_judged or not data.parts):
-        records = mining.with_negatives(records, schema, count, lambda: _corpus(data, schema), is_judged)
-    is_empty = True
-    for record in records:
-        is_empty = False
-        yield record
+    with joining(data, schema, first, reading) as join:
+        reader = RecordReader(join.own_schema, reader.is_labelled)
+        repeats = Repeats(schema, reader.is_labelled, first[0].values) if is_watched else None
+        if schema.ranks and not any(_holds_list(row, reader.schema) for row in first):
+            records = LongRows(reader, reading, first, repeats).records(rows)
+        else:
+            records = _one_for_each_row(rows, reader, reading, repeats)
+        if were_triples:
+            records = (_without_repeats(record, schema) for record in records)
+        if mining.negatives_per_list(data.args) and reader.is_labelled and (is_judged or not data.parts):
+            records = _with_negatives(records, data, join, is_judged)
+        records = join.completed(records)
+        if schema.slices:
+            records = spelled_alike(records, schema.slices, reading)
+        is_empty = True
+        for record in records:
+            is_empty = False
+            yield record
     reading.report(data.origin)
     if repeats:
         repeats.report(data.origin, reading)
     if is_empty:
         raise DetextError(f"{data.origin} has no good row. Mend the rows above.")
+
+
+def _with_negatives(records: Iterator[Record], data: Input, join: Join, is_judged: bool) -> Iterator[Record]:
+    """Returns the lists, with negatives if they have only positives and negatives can be mined.
+
+    Those from a catalogue are found by their texts, and get their other columns as the positives do.
+    """
+    count, schema = mining.negatives_per_list(data.args), join.with_texts()
+    if not mining.can_mine(schema) or (join.has_catalogue and not set(schema.doc_text) <= join.pending):
+        return records
+    corpus = join.texts if join.has_catalogue else lambda: _corpus(data, schema)
+    if join.pending:
+        first = list(itertools.islice(records, _ROWS_FOR_LAYOUT))
+        records = itertools.chain(first, records)
+        if not is_judged and any(record.columns[schema.label].min() <= 0 for record in first):
+            return records  # It spares a second join.
+        records = join.completed(records, schema.inputs)
+    return mining.with_negatives(records, schema, count, corpus, is_judged)
 
 
 def _check_has_no_other_label(row: Row, label: str) -> None:

@@ -1,17 +1,12 @@
 """Brings rows with equal keys together, in bounded memory: DuckDB sorts them, and spills to disk."""
 
-import os
-import tempfile
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from detext import storage
-from detext.errors import DetextError
+from detext.ingest.lists.database import database
 
-_MEMORY = "600MB"
 _BATCH_ROWS = 8192
 _GROUPS = "CREATE TABLE groups AS SELECT key, min(row) AS first, count(*) AS size FROM staged GROUP BY key"
 _LARGEST = (
@@ -30,39 +25,13 @@ def grouped(tables: Iterable[pa.Table], limit: int) -> Iterator[tuple[pa.Table, 
     `tables` have the columns `key`, `row` (ascending), `origin` and `number`. Groups come in the order
     of their first rows, and keep the order of their rows.
     """
-    import duckdb  # Slow to import, and data that comes as lists never needs it.
-
-    with storage.explained("group rows in", tempfile.gettempdir()), storage.scratch_folder() as folder:
-        staged = os.path.join(folder, "rows.parquet")
-        if not _stage(tables, staged):
+    with database("group") as work:
+        if not work.stage("staged", tables):
             return
-        settings = {"memory_limit": _MEMORY, "threads": 2, "autoinstall_known_extensions": False}
-        try:
-            with duckdb.connect(os.path.join(folder, "work.duckdb"), config=settings) as engine:  # type: ignore[arg-type]
-                engine.execute("SET enable_progress_bar = false")
-                engine.read_parquet(staged).create_view("staged")
-                [(origin, number, size)] = engine.execute(_GROUPS).execute(_LARGEST).fetchall()
-                if size > limit:
-                    raise TooLarge(origin, number)
-                yield from _whole_groups(engine.sql(_SORTED).to_arrow_reader(_BATCH_ROWS))
-        except duckdb.Error as error:
-            remedy = "Make room there, or set TMPDIR."
-            raise DetextError(f"Cannot group the rows in {folder}: {error}. {remedy}") from error
-
-
-def _stage(tables: Iterable[pa.Table], path: str) -> bool:
-    """Writes the tables to one Parquet file, and returns whether there were any."""
-    writer = None
-    try:
-        for table in tables:
-            writer = writer or pq.ParquetWriter(
-                path, table.schema, use_dictionary=False, write_statistics=False
-            )
-            writer.write_table(table)
-    finally:
-        if writer:
-            writer.close()
-    return writer is not None
+        [(origin, number, size)] = work.engine.execute(_GROUPS).execute(_LARGEST).fetchall()
+        if size > limit:
+            raise TooLarge(origin, number)
+        yield from _whole_groups(work.engine.sql(_SORTED).to_arrow_reader(_BATCH_ROWS))
 
 
 def _whole_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[pa.Table, list[int]]]:

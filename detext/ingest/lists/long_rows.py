@@ -67,7 +67,7 @@ class LongRows:
         size = 64
         for place, of_file in itertools.groupby(rows, operator.attrgetter("place")):
             self._origins.append(place)
-            unseen = self._required
+            unseen = [name for name in self._required if name not in self._reader.schema.kinds]
             while chunk := list(itertools.islice(of_file, size)):
                 # A row may leave a null out, but a whole file may not leave a column out.
                 for name in unseen:
@@ -122,9 +122,7 @@ class LongRows:
 
     def _texts(self, chunk: Row, name: str) -> list[bytes]:
         values = chunk.values[name]
-        if name in self._reader.schema.user_ids:
-            return [cells.ids(chunk, name, value) for value in values]
-        texts = cells.texts(chunk, name, values)
+        texts = self._reader.strings(chunk, name, values)
         if name == self._uid and not all(texts := list(map(bytes.strip, texts))):
             raise chunk.error(name, "it is empty. Give every row the key of its list.")
         if name in self._whole_numbers and not all(type(value) is int for value in values):

@@ -9,6 +9,7 @@ import numpy as np
 
 from detext.errors import brief, suggest
 from detext.ingest.formats.row import MAX_TEXT_BYTES, Row
+from detext.text import dates
 
 _SEQUENCES = (list, tuple, np.ndarray)
 _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(
@@ -48,7 +49,10 @@ def is_word(value: Any) -> bool:
 
 def items(row: Row, column: str) -> list[Any]:
     """Returns the column's values as a list. A single value counts as a list of one."""
-    value = cell(row, column)
+    return items_of(cell(row, column))
+
+
+def items_of(value: Any) -> list[Any]:
     return list(value) if is_sequence(value) else [value]
 
 
@@ -96,6 +100,20 @@ def texts(row: Row, column: str, values: list[Any]) -> list[bytes]:
 def ids(row: Row, column: str, value: Any) -> bytes:
     """Returns ids separated by spaces, given such a text or a list of ids."""
     return b" ".join(text(row, column, part) for part in (value if is_sequence(value) else [value]))
+
+
+def lines(row: Row, column: str, values: list[Any]) -> list[bytes]:
+    """Returns each value as text, with the items of a list on a line each."""
+    parts = (texts(row, column, items_of(value)) for value in values)
+    return [b"\n".join(filter(None, items)) for items in parts]
+
+
+def days(row: Row, column: str, value: Any) -> float:
+    """Returns a date as days since 1970. Null becomes NaN."""
+    try:
+        return dates.days_of(text(row, column, value).decode())
+    except ValueError:
+        raise row.error(column, f"{brief(value)} is not a date. Write it as 2024-03-31.") from None
 
 
 def numbers(row: Row, column: str, value: Any, dtype: type = np.float32) -> np.ndarray:

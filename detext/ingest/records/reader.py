@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from detext.args.column_roles import CATEGORY_KINDS, DATE, TEXTS
 from detext.args.groups import MULTILABEL
 from detext.ingest.formats.row import MAX_LIST_SIZE, Row, too_long
 from detext.ingest.records import cells, sparse
@@ -32,10 +33,9 @@ class RecordReader:
         if size > MAX_LIST_SIZE:
             raise too_long(row.where)
         columns: dict[str, Column] = {schema.label: labels}
-        for name in schema.list_text:
-            columns[name] = [cells.text(row, name, cells.single(row, name))]
-        for name in schema.user_ids:
-            columns[name] = [cells.ids(row, name, cells.cell(row, name))]
+        for name in schema.list_strings:
+            is_one = name not in schema.user_ids and not self._takes_lists(name)
+            columns[name] = self.strings(row, name, [(cells.single if is_one else cells.cell)(row, name)])
         columns |= self.documents(row, size)
         for name, features in schema.all_sparse.items():
             entries = sparse.read_entries(row, name, features, size, schema.ranks)
@@ -69,13 +69,20 @@ class RecordReader:
     def documents(self, row: Row, size: int) -> dict[str, Column]:
         """Returns the text, id, dense and signal columns of the row's `size` documents."""
         schema, columns = self.schema, {}
-        for name in schema.doc_text:
-            columns[name] = cells.texts(row, name, self._per_doc(row, name, size))
-        for name in schema.doc_ids:
-            values = self._per_doc(row, name, size) if schema.ranks else [cells.cell(row, name)]
-            columns[name] = [cells.ids(row, name, value) for value in values]
-        dense = {name: self._dense(row, name, size, width) for name, width in schema.dense.items()}
+        for name in schema.doc_strings:
+            is_one = not schema.ranks and (name in schema.doc_ids or self._takes_lists(name))
+            values = [cells.cell(row, name)] if is_one else self._per_doc(row, name, size)
+            columns[name] = self.strings(row, name, values)
+        dense = {name: self.dense(row, name, size, width) for name, width in schema.dense.items()}
         return columns | dense | {name: self._signal(row, name, size) for name in schema.signals}
+
+    def strings(self, row: Row, column: str, values: list[Any]) -> list[bytes]:
+        """Returns values of a text or id column as a record holds them."""
+        if self._takes_lists(column):
+            return cells.lines(row, column, values)
+        if column in self.schema.ids:
+            return [cells.ids(row, column, value) for value in values]
+        return cells.texts(row, column, values)
 
     def baseline(self, row: Row, size: int) -> dict[str, Column]:
         """Returns the column of baseline scores, float64 [size], by its name; {} if there is none."""
@@ -90,6 +97,9 @@ class RecordReader:
         if schema.task_id:
             columns[schema.task_id] = self._task(row)
         return columns
+
+    def _takes_lists(self, column: str) -> bool:
+        return self.schema.kinds.get(column) in (TEXTS, *CATEGORY_KINDS)
 
     def _notes(self, row: Row, size: int) -> dict[str, Column]:
         """Returns the columns that the record carries but training does not read."""
@@ -115,7 +125,7 @@ class RecordReader:
         """Returns an optional number for each document, such as its position: [size], NaN if absent."""
         if row.values.get(column) is None or not self.is_labelled:
             return self._typed(column, np.full(size, np.nan))
-        values = self._dense(row, column, size, 1)
+        values = self.dense(row, column, size, 1)
         if column == self.schema.position and ((values < 0) | (values % 1 > 0)).any():
             raise row.error(column, "a position must be a whole number, from 0 or from 1.")
         if column == self.schema.propensity and (values <= 0).any():
@@ -127,6 +137,10 @@ class RecordReader:
         if schema.doc_strings:
             return len(cells.items(row, schema.doc_strings[0]))
         for name, width in schema.dense.items():
+            if name in schema.list_dense:
+                continue
+            if schema.kinds.get(name) == DATE:
+                return len(cells.items(row, name))
             return -(-cells.numbers(row, name, cells.cell(row, name), np.float64).size // width)
         # Sparse features alone do not show how many documents there are.
         column = schema.label if schema.label in row.values else schema.doc_key or "doc_id"
@@ -141,9 +155,14 @@ class RecordReader:
             raise row.error(column, f"{problem} Join them or, to rank them, give each a number as its label.")
         raise row.error(column, f"it has {len(values)} values for {size} documents. Give one for each.")
 
-    def _dense(self, row: Row, column: str, size: int, width: int) -> np.ndarray:
+    def dense(self, row: Row, column: str, size: int, width: int) -> np.ndarray:
         """Returns a dense column as flat floats [size * width], with NaN for a missing value."""
         values = cells.cell(row, column)
+        if self.schema.kinds.get(column) == DATE and not _holds_days(row, values):
+            values = [cells.days(row, column, value) for value in cells.items(row, column)]
+        if column in self.schema.list_dense and values is not None and not cells.is_nested(values):
+            once = list(values) if cells.is_sequence(values) else [values]
+            values = once * size if len(once) == width else values
         if values is None or (width > 1 and _is_null_for_each(values, size)):
             return self._typed(column, np.full(size * width, np.nan))
         if cells.is_nested(values):
@@ -171,6 +190,11 @@ class RecordReader:
         if task.size != 1 or task[0] not in known:
             raise row.error(column, f"task {task} is not one of {known}. Train with it in --task_ids.")
         return task
+
+
+def _holds_days(row: Row, values: Any) -> bool:
+    """Whether a date column is as `detext convert` writes it."""
+    return row.is_example and all(isinstance(value, float) for value in values)
 
 
 def _is_null_for_each(values: Any, size: int) -> bool:

@@ -1,6 +1,7 @@
 """Warns of an id column whose values a model mostly does not know, and so cannot use."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -8,7 +9,7 @@ from detext.console import log
 from detext.errors import brief
 from detext.ingest.records.record import Record
 from detext.spec.model_spec import ModelSpec
-from detext.text.ids import canonical_id, written_ids
+from detext.text.ids import canonical_id, category_spellings, written_ids
 
 _MOST_UNKNOWN = 0.5
 _MOST_MISSPELLED = 0.05  # Of the ids that would be known in another case or type.
@@ -21,6 +22,7 @@ class UnknownIds:
     def __init__(self, spec: ModelSpec) -> None:
         self._vocabulary, self._respells = spec.vocabularies.ids, spec.feature_version > 1
         self._columns = list(dict.fromkeys(spec.schema.ids)) if self._vocabulary else []
+        self._kinds = spec.schema.kinds
         self._warned: set[tuple[str, str]] = set()
 
     def watched(self, records: Iterable[Record], origin: str) -> Iterator[Record]:
@@ -32,14 +34,18 @@ class UnknownIds:
                 values.update(record.columns[name])
             yield record
         for name, values in counts.items():
-            if (origin, name) not in self._warned and (problem := self._problem(values)):
+            if (origin, name) not in self._warned and (
+                problem := self._problem(values, self._kinds.get(name))
+            ):
                 self._warned.add((origin, name))
                 log.warning(f"{origin}, column {name!r}: {problem}")
         yield from remaining
 
-    def _problem(self, values: Counter[bytes]) -> str:
+    def _problem(self, values: Counter[bytes], kind: str | None) -> str:
         ids = Counter[str]()
         for value, count in values.items():
+            for pattern, replacement in category_spellings(kind):
+                value = re.sub(pattern, replacement, value.decode()).encode()
             ids.update(dict.fromkeys(written_ids(value, self._respells), count))
         unknown = Counter({one: count for one, count in ids.items() if not self._knows(one)})
         alike = Counter({one: count for one, count in unknown.items() if _loosely(one) in self._loose})

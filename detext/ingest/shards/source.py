@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from detext import storage
-from detext.args.flag import flags_of
+from detext.args.flag import InMemory, flags_of
 from detext.args.groups import InputArgs
 from detext.console import log
 from detext.ingest.formats import tfrecord
@@ -60,7 +60,12 @@ def open_source(data: Input, schema: Schema, scratch: str) -> Source:
 
 def _in_place(data: Input, schema: Schema, scratch: str) -> Source | None:
     """Returns the user's own TFRecord files as a source; None if they need converting."""
-    if not sampling.is_tfrecord(data) or schema.label_map or data.args.max_bad_rows:
+    if (
+        not sampling.is_tfrecord(data)
+        or schema.label_map
+        or data.args.max_bad_rows
+        or _is_joined(data, schema)
+    ):
         return None
     sample = sampling.Sample(data.files) if sampling.is_large(data.files) else None
     shards = [file for file in data.files if file.size]
@@ -86,6 +91,10 @@ def _in_place(data: Input, schema: Schema, scratch: str) -> Source | None:
     is_remote = any(storage.is_remote(shard.path) for shard in shards)
     remote = RemoteShards(_shard_cache(scratch)) if is_remote else None
     return Source(data.origin, shards, compression, count, sample is None, census, remote=remote)
+
+
+def _is_joined(data: Input, schema: Schema) -> bool:
+    return bool(data.side_tables()) and not schema.inputs <= next(data.rows()).values.keys()
 
 
 def _converted(data: Input, schema: Schema, folder: str) -> Source:
@@ -114,8 +123,11 @@ def _counted(data: Input, census: Census) -> Iterator[bytes]:
 def _cache_key(data: Input, schema: Schema) -> str:
     """Returns a hash of all that the conversion depends on; "" for a table in memory, which is not cached."""
     files = data.files + data.side_files()
-    settings = {name: getattr(data.args, name) for name in [*flags_of(InputArgs), "first_feature"]}
+    settings = {
+        name: getattr(data.args, name) for name in [*flags_of(InputArgs), "first_feature", "all_columns"]
+    }
     paths = [file.path for file in files]  # Paths show in warnings, and hold Spark's partition columns.
     counted = list(Census(schema).counts())  # An entry stores these fields, so a rename must change the key.
     recipe = [paths, dataclasses.asdict(schema), settings, counted]
-    return cache.key_of(cache.digest(files), *recipe) if data.files else ""
+    is_stored = data.files and not any(isinstance(value, InMemory) for value in settings.values())
+    return cache.key_of(cache.digest(files), *recipe) if is_stored else ""

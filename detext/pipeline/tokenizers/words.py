@@ -31,6 +31,13 @@ class Words(NamedTuple):
         """Returns the first `limit` words of each text."""
         return self._replace(texts=Packed.of(first(self.texts.ragged(), limit)))
 
+    def without_punctuation(self) -> "Words":
+        """Returns the texts without their punctuation and symbols, as `text.plain_words` has them."""
+        is_word = self.each(~tf.strings.regex_full_match(self.folded, r"[\pP\pS]?")).values
+        kept = tf.cast(tf.where(is_word)[:, 0], tf.int32)
+        values, rows = (tf.gather(part, kept) for part in self.texts[:2])
+        return self._replace(texts=Packed(values, rows, tf.searchsorted(kept, self.texts.splits)))
+
     def trigrams(self) -> Packed:
         """Returns each text's `text.plain_words.trigrams`, as the numbers of `trigram_number`."""
         lines = tensorflow_text.normalize_utf8(self.folded, "NFD") + " "

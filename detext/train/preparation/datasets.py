@@ -27,7 +27,7 @@ _DOCUMENTS_CHECKED = 10_000
 class Datasets:
     """A run's train, dev and test data."""
 
-    train: Source | None  # None in an evaluator task that has a dev_file.
+    train: Source | None  # None in an evaluator task that has a dev_file, and fits no trees.
     dev: Source
     test: Source | None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from detext import storage
 from detext.args import DetextArg, groups
-from detext.args.defaults import with_defaults
+from detext.args.defaults import SMALL_CNN, with_defaults
 from detext.args.flag import flags_of, narrow
 from detext.args.metric_names import AGREEMENT
 from detext.args.rules import warn_of_idle_flags
@@ -15,12 +15,14 @@ from detext.console import log
 from detext.errors import DetextError
 from detext.ingest import names
 from detext.ingest.inputs.input import Input
-from detext.ingest.roles import find_roles, report_roles
+from detext.ingest.role_display import report_roles
+from detext.ingest.roles import Roles, find_roles
 from detext.model import weights
 from detext.model.scorer import Scorer
 from detext.objectives.metrics import is_graded
+from detext.pipeline.feeds import Feed, precomputed
 from detext.spec import model_json
-from detext.spec.model_spec import ModelSpec
+from detext.spec.model_spec import ModelSpec, uses_lexical
 from detext.spec.stored_flags import encode_flags
 from detext.train import provenance
 from detext.train.checkpoints import Checkpoint
@@ -35,6 +37,7 @@ from detext.train.preparation.new_model import new_model
 from detext.train.preparation.teacher import Teacher, TeacherConfig
 from detext.train.run_directory import METRICS, RunDirectory
 
+_MOST_SIGNALS = 1 << 30  # Each takes four bytes in the scratch folder.
 _DATA_FLAGS = ("train_file", "dev_file", "test_file", "queries_file", "corpus_file", "run_file")
 _MODEL_GROUPS = (groups.ColumnArgs, groups.VocabularyArgs, groups.EncoderArgs, groups.ScorerArgs)
 _FREE_TO_CHANGE = (
@@ -62,8 +65,10 @@ class Job:
     data: Datasets
     teacher: Teacher
     start: Checkpoint  # The state that training starts from.
+    scratch: str
     is_resumed: bool = False
     record: list[provenance.Entry] = field(default_factory=list)  # What a resumed run has read before.
+    _feeds: dict[str, Feed] = field(default_factory=dict)
 
     @property
     def args(self) -> DetextArg:
@@ -73,6 +78,19 @@ class Job:
     def lists(self) -> int:
         """The number of training lists."""
         return self.data.training.count
+
+    def feed(self, split: str) -> Feed:
+        """Returns the data set "train", "dev" or "test". Its signals are computed once, where that pays."""
+        if split not in self._feeds:
+            scorer, source = self.scorer, self.data.by_name()[split]
+            feed, layout = scorer.feed(source), scorer.batch_spec.features
+            # BERT dwarfs that work, in-batch negatives make new pairs, and huge data would fill the disk.
+            is_idle = self.args.ftr_ext == "bert" or (self.args.in_batch_negatives and split == "train")
+            is_huge = not source.is_exact or source.census.documents * layout.lexical.shape[1] > _MOST_SIGNALS
+            if scorer.schema.ranks and uses_lexical(self.args, scorer.schema) and not (is_idle or is_huge):
+                feed = precomputed(feed, layout, scorer.featurizer.scaled, self.scratch)
+            self._feeds[split] = feed
+        return self._feeds[split]
 
     @property
     def position(self) -> Position:
@@ -153,8 +171,8 @@ def load_job(given: DetextArg, run: RunDirectory, scratch: str, start: Checkpoin
     spec = _stored_spec(run)
     args = spec.args.replace(**{flag: getattr(given, flag) for flag in _DATA_FLAGS})
     teacher = Teacher.of_run(narrow(args, TeacherConfig), run)
-    data = open_datasets(args, spec.schema, scratch, teacher, needs_train=start is not None)
-    return Job(Scorer(spec), data, teacher, start or Checkpoint(0, {}, {}))
+    data = open_datasets(args, spec.schema, scratch, teacher, needs_train=start is not None or args.trees)
+    return Job(Scorer(spec), data, teacher, start or Checkpoint(0, {}, {}), scratch)
 
 
 def _has_steps_left(job: Job, plan: Plan, run: RunDirectory) -> bool:
@@ -175,16 +193,16 @@ def _as_trained(flags: dict[str, Any], run: RunDirectory) -> dict[str, Any]:
 
 def _new(given: DetextArg, scratch: str) -> Job:
     train = Input.of(given.train_file, "train_file", given)
-    roles, schema, unused = find_roles(train)
-    args = given.replace(**vars(roles))
-    report_roles(schema, unused)
+    roles = find_roles(train)
+    args, schema = given.replace(**vars(roles.args)), roles.schema
+    report_roles(roles)
     teacher = Teacher(narrow(args, TeacherConfig))
     data = open_datasets(args, schema, scratch, teacher, train)
     words = teacher.words(data.training) if args.use_teacher_embeddings else None
-    spec, from_files = new_model(_with_pmetric(args, data), schema, data.training, words)
+    spec, from_files = new_model(_with_pmetric(args, data), schema, data.training, words, train)
     scorer = Scorer(spec)
     weights.overlay(scorer.variables, from_files)
-    return Job(scorer, data, teacher, Checkpoint(0, weights.read(scorer.variables), {}))
+    return Job(scorer, data, teacher, Checkpoint(0, weights.read(scorer.variables), {}), scratch)
 
 
 def _with_pmetric(args: DetextArg, data: Datasets) -> DetextArg:
@@ -199,7 +217,13 @@ def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:
     """Returns the job that continues the run, or None if the run has no checkpoint."""
     stored = _stored_spec(run)
     was = vars(stored.args)
-    args = given.replace(**{name: was[name] for name in _MODEL_FLAGS if getattr(given, name) in (None, [])})
+    unset = [name for name in _MODEL_FLAGS if getattr(given, name) in (None, [])]
+    # These have a plain default, which the run replaced unless the command named its own network.
+    unset += [name for name in SMALL_CNN if was["all_columns"] and was["trees"] and given.trees is None]
+    args = given.replace(**{name: was[name] for name in unset})
+    if was["all_columns"]:  # The run found more columns than these flags had named.
+        found = (*names.FEATURES, "column_roles")
+        args = args.replace(**{name: was[name] for name in found if {*getattr(args, name)} <= {*was[name]}})
     matched = {
         flag: [
             column
@@ -228,10 +252,10 @@ def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:
         dataclasses.replace(stored, args=args).schema,
         Teacher.of_run(narrow(args, TeacherConfig), run),
     )
-    report_roles(schema, [])
+    report_roles(Roles(args, schema, [], {}))
     data = open_datasets(args, schema, scratch, teacher)
     args = with_defaults(
         _with_pmetric(args, data), data.training.census.documents / data.training.census.records
     )
     scorer = Scorer(dataclasses.replace(stored, args=args))
-    return Job(scorer, data, teacher, checkpoint, is_resumed=True, record=record)
+    return Job(scorer, data, teacher, checkpoint, scratch, is_resumed=True, record=record)

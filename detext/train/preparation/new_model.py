@@ -6,14 +6,19 @@ from collections.abc import Callable
 import numpy as np
 
 from detext.args import DetextArg
+from detext.args.column_roles import CATEGORY_KINDS
 from detext.args.composites import NetworkArgs
 from detext.args.defaults import with_defaults
 from detext.console import log
 from detext.errors import DetextError, brief
 from detext.ingest import side_files
+from detext.ingest.inputs.catalogue_texts import catalogue_texts
+from detext.ingest.inputs.input import Input
 from detext.ingest.propensities import read_propensities
 from detext.ingest.shards.source import Source
 from detext.pipeline import positions, statistics
+from detext.pipeline.featurizer import signal_count
+from detext.pipeline.term_counts import count_terms
 from detext.pretrained import loading
 from detext.pretrained.hub import HubModel, read_json
 from detext.registry import INTERACTIONS
@@ -29,9 +34,16 @@ _WIDTH_FLAGS = {WORD_TABLE: "num_units", ID_TABLE: "num_units_for_id_ftr"}
 
 
 def new_model(
-    given: DetextArg, schema: Schema, train: Source, given_words: vocabulary.Vocabulary | None = None
+    given: DetextArg,
+    schema: Schema,
+    train: Source,
+    given_words: vocabulary.Vocabulary | None = None,
+    data: Input | None = None,
 ) -> tuple[ModelSpec, Weights]:
-    """Returns the model spec, and the initial weights that come from files or from `given_words`."""
+    """Returns the model spec, and the initial weights that come from files or from `given_words`.
+
+    `data` is the input that `train` was read from, which may have a catalogue.
+    """
     hub_model = HubModel(given.bert_hub_url, "bert_hub_url") if given.bert_hub_url and schema.text else None
     args, bert = _bert(given, schema, hub_model)
     args = with_defaults(args, train.census.documents / train.census.records)
@@ -39,11 +51,7 @@ def new_model(
     _check_interactions(args, given, schema)
 
     # Counting takes a pass over the data, so it is done only on demand. Given vocabularies may not need it.
-    counts = functools.cache(
-        lambda: statistics.count(
-            train, schema, Analyzer.of(args), args.random_seed, uses_lexical(args, schema)
-        )
-    )
+    counts = functools.cache(lambda: statistics.count(train, schema, Analyzer.of(args), args.random_seed))
     words = ids = vocabulary.Vocabulary([])
     if uses_vectors(args, schema) and schema.text:
         words = (
@@ -55,8 +63,14 @@ def new_model(
         ids = vocabulary.for_ids(args, counts)
     vocabularies = Vocabularies(words.tokens, words.tokenizer, ids.tokens)
     if uses_lexical(args, schema):
-        vocabularies.corpus = counts().doc_words.corpus(args.max_vocab_size)
-        vocabularies.trigrams = counts().doc_trigrams.corpus(args.max_vocab_size)
+        documents = data and catalogue_texts(data, schema.matched)
+        vocabularies.corpus, vocabularies.trigrams = count_terms(
+            documents or statistics.distinct_documents(train, schema, args.random_seed),
+            Analyzer.of(args),
+            args.max_vocab_size,
+        )
+    if schema.of_kinds(*CATEGORY_KINDS):
+        vocabularies.categories = counts().common_categories(schema)
     scale = _dense_scale(args, schema, counts)
 
     tables = {name: one.rows for name, one in ((WORD_TABLE, words), (ID_TABLE, ids)) if one.rows is not None}
@@ -64,6 +78,11 @@ def new_model(
     args = args.replace(**_widths(given, tables))
     spec = ModelSpec(args, schema.class_names, vocabularies, scale, bert)
     spec.precise, spec.filled = schema.precise, train.census.filled_shares
+    if args.trees and (problem := _why_no_trees(spec)):
+        if given.trees:
+            raise DetextError(f"--trees: {problem}")
+        log.info(f"The network is trained without trees: {problem}")
+        spec.args = args.replace(trees=False)
     if spec.precise:
         log.warning(
             f"float32 cannot tell the values of {brief(spec.precise)} apart. Training, load_model and the "
@@ -76,6 +95,16 @@ def new_model(
     elif schema.position:
         spec.positions = positions.positions_in(train, schema)
     return spec, tables | encoder
+
+
+def _why_no_trees(spec: ModelSpec) -> str:
+    if not (signal_count(spec) or spec.schema.dense):
+        return "they read match signals and numbers, and this model has none."
+    try:
+        import lightgbm  # noqa: F401
+    except OSError as error:  # Its wheel does not bring OpenMP.
+        return f"LightGBM does not load ({error}). Install OpenMP: libgomp1 on Debian, or libomp on macOS."
+    return ""
 
 
 def _bert(
@@ -119,7 +148,7 @@ def _check_interactions(args: DetextArg, given: DetextArg, schema: Schema) -> No
         raise DetextError("--emb_sim_func is empty, so the query would never meet a document. Name one.")
     for name in given.emb_sim_func or []:
         on_tokens = name in INTERACTIONS and INTERACTIONS[name].on_tokens
-        if (on_tokens or name == "lexical") and not has_text_pair:
+        if (on_tokens and not has_text_pair) or (name == "lexical" and not uses_lexical(args, schema)):
             raise DetextError(f"--emb_sim_func {name} needs text on both sides. Remove it.")
         if is_cross and name != "lexical" and (on_tokens or not (schema.user_ids and schema.doc_ids)):
             raise DetextError(f"--emb_sim_func {name} needs each text encoded alone. Use --bert_mode bi.")

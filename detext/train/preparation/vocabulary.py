@@ -12,14 +12,12 @@ from detext.console import log
 from detext.errors import DetextError
 from detext.ingest import side_files
 from detext.pipeline import statistics
+from detext.pipeline.term_counts import commonest
 from detext.pipeline.tokenizers.wordpiece import wordpiece_options
 from detext.pretrained import loading
 from detext.pretrained.hub import HubModel, is_model_name
 from detext.spec.transformer import TransformerSpec
 from detext.spec.vocabularies import TokenizerSpec
-
-# Rarer words and ids share the rows for unknown ones, so that training teaches those rows too.
-_FEWEST_TEXTS = 2
 
 
 class Vocabulary(NamedTuple):
@@ -85,7 +83,7 @@ def _vocabulary(
     if vocab_file:
         tokens = side_files.read_vocabulary(vocab_file)
     else:
-        tokens = list(statistics.commonest(counts(), args.max_vocab_size, _FEWEST_TEXTS))
+        tokens = list(commonest(counts(), args.max_vocab_size, statistics.FEWEST_TEXTS))
     rows = None
     if we_file and side_files.holds_array(we_file):
         rows = side_files.read_matrix(we_file)

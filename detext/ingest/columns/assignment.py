@@ -1,0 +1,169 @@
+"""Gives each column of the lists, the catalogue and the queries a role, or a reason for having none."""
+
+import dataclasses
+import itertools
+import shlex
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from detext.args import column_roles as roles
+from detext.args.column_roles import Role, parse_column_roles
+from detext.args.composites import DataArgs
+from detext.args.groups import RANKING
+from detext.errors import DetextError, suggest
+from detext.ingest import names
+from detext.ingest.columns.kinds import Finding, is_missing, kind_of
+from detext.ingest.columns.leaks import gives_away
+from detext.ingest.columns.survey import Column, Survey
+from detext.ingest.formats.row import Row
+from detext.ingest.inputs.input import Input
+from detext.ingest.inputs.sampling import rows_to_inspect
+from detext.ingest.records import cells
+
+# In the lists, these are known only once the documents have been ranked and seen.
+_OUTCOMES = r"(.*_)?position|pos|rank|slot|propensity|dwell.*|(is_|was_)?(click(ed)?|purchased?|converted)"
+_OTHER_LABELS = r"(.*_)?label|relevance|grade|unretrieved_labels"
+_ROWS_FOR_LEAKS = 4000
+_DENSE = "dense_ftrs_column_names"
+
+
+class Choice(NamedTuple):
+    """A column's role, or None if it is left out, with the reason and the width of its numbers."""
+
+    role: Role | None
+    reason: str
+    width: int = 1
+
+
+def assign_roles(
+    data: Input, first: list[Row], taken: set[str], given: DataArgs
+) -> tuple[DataArgs, dict[str, str]]:
+    """Returns `data.args` with a role for each column but those `taken` in the lists, and the reasons.
+
+    `first` are the first rows of the lists, and `given` the flags before any was inferred.
+    """
+    args, rows = data.args, rows_to_inspect(data)
+    if all(row.values.keys() <= taken - {args.weight_column_name} for row in first):
+        rows = itertools.islice(rows, _ROWS_FOR_LEAKS)  # Only the test for leaks needs the lists.
+    survey = Survey(rows, first, args, args.task_type == RANKING)
+    if given.weight_column_name is None and survey.varies(args.weight_column_name):  # A product's weight.
+        args, taken = args.replace(weight_column_name=""), taken - {args.weight_column_name}
+    columns = {one.name: one for one in _named_apart(_candidates(data, survey, taken), taken)}
+    wanted = parse_column_roles(args.column_roles)
+    for flag, named in (("column_roles", wanted), ("ignore_column_names", args.ignore_column_names)):
+        check_are_present(named, flag, [*columns, *taken], data.origin)
+    choices = {name: _choice(column, wanted.get(name), args) for name, column in columns.items()}
+    if not _has_document_strings(_with_roles(args, choices)):
+        # Strings of the query have nothing to be compared with, though the query still groups rows.
+        idle = [name for name, (role, _, _) in choices.items() if role and role.flag.startswith("user")]
+        choices |= dict.fromkeys(idle, Choice(None, "no document has text or categories to compare it with"))
+        args = args.replace(query_column_name=given.query_column_name, uid_column_name=given.uid_column_name)
+    _warn_of_leaks(data, survey, columns, choices)
+    return _with_roles(args, choices), {name: choice.reason for name, choice in choices.items()}
+
+
+def check_are_present(patterns: Collection[str], flag: str, present: list[str], origin: str) -> None:
+    """Refuses a name or pattern in `flag` that means no column."""
+    for pattern in patterns:
+        if not any(names.matches(name, [pattern]) for name in present):
+            hint = suggest(pattern, present) or " Remove it."
+            raise DetextError(f"--{flag}: {origin} has no column {pattern!r}.{hint}")
+
+
+def _has_document_strings(args: DataArgs) -> bool:
+    return bool(args.doc_text_column_names or args.doc_id_column_names)
+
+
+def _warn_of_leaks(
+    data: Input, survey: Survey, columns: dict[str, Column], choices: dict[str, Choice]
+) -> None:
+    labels = [row.get(data.args.label_column_name) for row in survey.rows]
+    for name, (role, _, width) in choices.items():
+        is_number = bool(role and role.kind in (roles.NUMBER, roles.BOOLEAN))
+        if role and width == 1 and gives_away(columns[name].judged, labels, is_number):
+            data.reading().warn(
+                f"Column {name!r} alone gives the label away. If it is not known at the time of ranking, "
+                f"leave it out with --ignore_column_names {shlex.quote(name)}."
+            )
+
+
+def _with_roles(args: DataArgs, choices: dict[str, Choice]) -> DataArgs:
+    """Returns the arguments with each column that has a role in the flag for it, and in --column_roles."""
+    flags: dict[str, Any] = {flag: getattr(args, flag) or [] for flag in names.FEATURES}
+    widths = dict(zip(flags[_DENSE], args.nums_dense_ftrs, strict=True))
+    known = {
+        name: role for name, role in parse_column_roles(args.column_roles).items() if name not in choices
+    }
+    for name, (role, _, width) in choices.items():
+        if role:
+            known[name], widths[name] = role, width
+            flags[role.flag] = flags[role.flag] + [name] * (name not in flags[role.flag])
+    entries = [f"{name}={role}" for name, role in known.items()]
+    return args.replace(**flags, column_roles=entries, nums_dense_ftrs=[widths[one] for one in flags[_DENSE]])
+
+
+def _candidates(data: Input, survey: Survey, taken: Collection[str]) -> Iterator[Column]:
+    args = data.args
+    yield from (one for one in survey.columns() if one.name not in taken)
+    for side in data.side_tables():
+        key = (
+            (args.uid_column_name or args.query_column_name) if side.is_of_query else args.doc_key_column_name
+        )
+        columns = {one.name: one for one in survey.columns_of(side, key)} if key else {}
+        query = side.source_of(args.query_column_name, columns, args.query_column_name)
+        yield from (one for one in columns.values() if not (side.is_of_query and one.name == query))
+
+
+def _named_apart(columns: Iterator[Column], taken: Collection[str]) -> Iterator[Column]:
+    """Yields each column once. Of two that share a name, a side table's gets its prefix.
+
+    If both describe the same thing, the query or the document, the lists' own is used.
+    """
+    found = list(columns)
+    own = {one.name: one for one in found if not one.side}
+    of_docs = {one.name for one in found if not one.is_of_query}
+    for one in found:
+        twin = own.get(one.name) if one.side else None
+        if twin and twin.is_of_query == one.is_of_query:
+            continue
+        clashes = twin or one.name in taken or (one.is_of_query and one.name in of_docs)
+        yield dataclasses.replace(one, name=one.side.prefix + one.name) if one.side and clashes else one
+
+
+def _choice(column: Column, given: Role | None, args: DataArgs) -> Choice:
+    name, found = column.name, kind_of(column.name, column.values)
+    widths = Counter(len(cells.items_of(value)) for value in column.values if not is_missing(value))
+    width = widths.most_common(1)[0][0] if widths else 1
+    named = [flag for flag in names.FEATURES if name in (getattr(args, flag) or [])]
+    if names.matches(name, args.ignore_column_names):
+        return Choice(None, "--ignore_column_names")
+    role: Role | None
+    if given:  # A side table's columns can only be those of its own side.
+        role = given._replace(is_of_query=column.is_of_query) if column.side else given
+        reason = "--column_roles"
+    elif named:
+        role, reason = _within(named[0], found, column), f"--{named[0]}"
+    elif not args.all_columns or name not in (args.feature_names or [name]):
+        return Choice(None, "the column flags do not name it")
+    elif not column.side and (names.fits(_OUTCOMES, name) or names.fits(_OTHER_LABELS, name)):
+        return Choice(
+            None, "named as an outcome, which a ranker cannot know; --column_roles can give it a role"
+        )
+    elif not found.kind:
+        return Choice(None, found.reason)
+    else:
+        role = Role(found.kind, column.is_of_query)
+        reason = found.reason + ", constant within each list" * (column.is_of_query and not column.side)
+    return Choice(role, reason, width if role and role.kind in (roles.VECTOR, roles.NUMBER) else 1)
+
+
+def _within(flag: str, found: Finding, column: Column) -> Role | None:
+    """Returns the role of a column that a feature flag names. Ids need none: they split at spaces."""
+    if "_text_" in flag:
+        is_list = any(map(cells.is_sequence, column.values))
+        return Role(roles.TEXTS if is_list else roles.TEXT, flag.startswith("user"))
+    if flag != _DENSE:
+        return None
+    kind = found.kind if found.kind in (roles.DATE, roles.VECTOR, roles.BOOLEAN) else roles.NUMBER
+    return Role(kind, column.is_of_query and column.side is not None)

@@ -1,0 +1,151 @@
+"""Tells a column's kind from its name and a sample of its values, and says why."""
+
+import contextlib
+import numbers
+import re
+from collections import Counter
+from typing import Any, NamedTuple
+
+from detext.args import column_roles as roles
+from detext.ingest import names
+from detext.ingest.records import cells
+from detext.text import dates
+
+_MOST = 0.9  # The share of its values that decides a column's kind. The others are then bad values.
+_LONGEST_CATEGORY = 48  # Characters, on average.
+_RECURRING = 0.4  # Strings are categories if this share of them is in another row too.
+_TEXTS = r"(.*[_.])?(title|headline|text|body|description|overview|summary|abstract|content|passage)s?|name"
+_CATEGORIES = r"(.*[_.])?(brand|category|colou?r|genre|type|size|country|language|locale|device|segment)"
+_CODES = r"(.*[_.])?(zip|postcode|code|category|type)"
+_URL = re.compile(r"(\w+://|www\.|data:)\S+|/?[\w./-]+\.(jpe?g|png|gif|webp|svg|pdf|html?)|/[\w./%?=&-]+")
+_CODE = re.compile(r"(?=.*[0-9])[!-~]+")
+_OTHER_DATE = re.compile(r"[0-9]{1,2}([-/.])[0-9]{1,2}\1[0-9]{2}([0-9]{2})?( .*)?")
+_BOOLEANS = {"true", "false"}
+
+
+class Finding(NamedTuple):
+    """A column's kind, or None if it is left out, and the reason."""
+
+    kind: str | None
+    reason: str
+
+
+def kind_of(name: str, values: list[Any]) -> Finding:
+    """Returns the kind of a column that has these values in distinct documents, or in distinct queries."""
+    known = [value for value in values if not is_missing(value)]
+    if not known:
+        return Finding(None, "empty")
+    if len(known) == len(values) > 1 and len(set(map(repr, known))) == 1:
+        return Finding(None, "the same everywhere")
+    if any(map(cells.is_sequence, known)):
+        return _of_lists(name, [cells.items_of(value) for value in known])
+    if any(isinstance(value, bytes) and b"\0" in value for value in known):
+        return Finding(None, "binary data")
+    texts = list(map(_text, known))
+    return _of_keys(name, texts) or _of_numbers(name, known, texts) or _of_strings(name, texts)
+
+
+def is_missing(value: Any) -> bool:
+    if cells.is_sequence(value):
+        return all(map(is_missing, value))
+    return value is None or value != value or (isinstance(value, str | bytes) and not value.strip())
+
+
+def _text(value: Any) -> str:
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+
+
+def _mostly(matches: Any, texts: list[Any]) -> bool:
+    return sum(bool(matches(text)) for text in texts) >= _MOST * len(texts)
+
+
+def _is_key(name: str) -> bool:
+    return names.fits(names.KEYS, name) or bool(re.search("[a-z]I[dD]$", name))
+
+
+def _of_keys(name: str, texts: list[str]) -> Finding | None:
+    if _mostly(_URL.fullmatch, texts):
+        return Finding(None, "URLs or paths")
+    is_distinct = len(set(texts)) >= _MOST * len(texts)
+    if _is_key(name):
+        return (
+            Finding(None, "a key") if is_distinct else Finding(roles.CATEGORY, "named as an id, and recurs")
+        )
+    if names.fits(r"|index|row|unnamed:.*|__index.*", name) and len(set(texts)) == len(texts):
+        return Finding(None, "row numbers")
+    return None
+
+
+def _of_numbers(name: str, values: list[Any], texts: list[str]) -> Finding | None:
+    """Returns the kind of a column of booleans, numbers or dates; None for another."""
+    given = [text for text in texts if not re.fullmatch(dates.NO_DATE, text)] or texts
+    if {text.lower() for text in given} <= _BOOLEANS:
+        return Finding(roles.BOOLEAN, "true or false")
+    if _mostly(_is_date, given):
+        return Finding(roles.DATE, "dates")
+    if _mostly(_OTHER_DATE.fullmatch, given):
+        return Finding(None, "dates whose day and month cannot be told apart: write them as 2024-03-31")
+    if not _mostly(_is_number, values):
+        return None
+    if names.fits(_CODES, name):
+        return Finding(roles.CATEGORY, "numbers, named as codes")
+    if any(re.fullmatch("0[0-9]+", text) for text in texts):
+        return Finding(roles.CATEGORY, "codes with leading zeros")
+    return Finding(roles.NUMBER, "numbers")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Number) or (isinstance(value, str) and not cells.is_word(value))
+
+
+def _is_date(text: str) -> bool:
+    with contextlib.suppress(ValueError):
+        dates.days_of(text)
+        return True
+    return False
+
+
+def _of_strings(name: str, texts: list[str]) -> Finding:
+    if names.fits(_TEXTS, name):
+        return Finding(roles.TEXT, "named as a text")
+    tags = [tag.strip() for text in texts for tag in re.split("[,;|]", text)]
+    # Parts that recur in other company are tags. The parts of "Paris, France" keep their places.
+    firsts = {re.split("[,;|]", text)[0].strip() for text in texts}
+    laters = Counter(tag.strip() for text in texts for tag in re.split("[,;|]", text)[1:])
+    moves = sum(count for tag, count in laters.items() if tag in firsts)
+    if laters.total() > len(texts) / 10 and moves > laters.total() / 2 and _are_categories(tags):
+        return Finding(roles.TAGS, "short values that recur, between commas, semicolons or bars")
+    if _are_categories(texts):
+        return Finding(roles.CATEGORY, f"{len(set(texts)):,} short values that recur")
+    if names.fits(_CATEGORIES, name) and _are_short(texts):
+        return Finding(roles.CATEGORY, "named as a category")
+    if len(set(texts)) >= _MOST * len(texts) and _mostly(_CODE.fullmatch, texts):
+        return Finding(None, "a key: codes that do not recur")
+    return Finding(roles.TEXT, "strings that seldom recur" if _are_short(texts) else "long strings")
+
+
+def _are_short(texts: list[str]) -> bool:
+    return sum(map(len, texts)) <= _LONGEST_CATEGORY * len(texts)
+
+
+def _are_categories(texts: list[str]) -> bool:
+    recurring = sum(count for count in Counter(texts).values() if count > 1)
+    return _are_short(texts) and recurring >= _RECURRING * len(texts)
+
+
+def _of_lists(name: str, lists: list[list[Any]]) -> Finding:
+    items = [item for one in lists for item in one if not is_missing(item)]
+    if any(map(cells.is_sequence, items)):
+        return Finding(None, "lists of lists")
+    if all(isinstance(item, numbers.Number) for item in items):
+        [(width, count)] = Counter(map(len, lists)).most_common(1)
+        if count >= _MOST * len(lists) and not _is_key(name.removesuffix("s")):
+            return Finding(roles.VECTOR, f"{width:,} numbers each")
+        if any(item % 1 for item in items):
+            return Finding(None, "lists of numbers that differ in length")
+    texts = list(map(_text, items))
+    if _mostly(_URL.fullmatch, texts):
+        return Finding(None, "URLs or paths")
+    if _are_short(texts):
+        return Finding(roles.CATEGORIES, "lists of short values")
+    return Finding(roles.TEXTS, "lists of long strings")

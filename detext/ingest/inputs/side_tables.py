@@ -1,0 +1,106 @@
+"""A catalogue or a file of queries, whose columns are joined to the lists by a key."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from detext import storage
+from detext.args.flag import InMemory
+from detext.errors import DetextError, brief
+from detext.ingest import names
+from detext.ingest.formats import tables
+from detext.ingest.formats.nesting import flat_row
+from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.row import Row
+from detext.ingest.inputs import corpus
+from detext.ingest.records import cells
+
+_ROWS_FOR_NAMES = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class SideTable:
+    """What --corpus_file or --queries_file names: a row for each document, or for each query."""
+
+    source: list[storage.File] | InMemory
+    is_of_query: bool
+    reading: Reading
+
+    @property
+    def origin(self) -> str:
+        return str(self.source) if isinstance(self.source, InMemory) else self.source[0].path
+
+    @property
+    def flag(self) -> str:
+        return "--queries_file" if self.is_of_query else "--corpus_file"
+
+    @property
+    def prefix(self) -> str:
+        """What goes before the name of a column that another file has too."""
+        return "query_" if self.is_of_query else "doc_"
+
+    def rows(self, reading: Reading | None = None) -> Iterator[Row]:
+        """Yields the rows. Bad ones count in `reading`, or else only within this pass."""
+        reading = reading or dataclasses.replace(self.reading, bad_rows=0, errors=[])
+        if isinstance(self.source, InMemory):
+            return map(flat_row, tables.rows(self.source.rows, self.source, reading))
+        return (flat_row(row) for file in self.source for row in corpus.rows_of(file.path, reading))
+
+    def keyed_rows(self, key: str) -> Iterator[tuple[Any, Row]]:
+        """Yields each row that has a key, after that key. `key` is the lists' name for the keys."""
+        own = self.key_for(key)
+        for row in self.rows():
+            with contextlib.suppress(DetextError):  # The join itself reports it.
+                yield cells.key(row, own, cells.single(row, own)), row
+
+    @functools.cached_property
+    def first_names(self) -> list[str]:
+        """The columns of the first rows."""
+        found = [name for row in itertools.islice(self.rows(), _ROWS_FOR_NAMES) for name in row.values]
+        if not found:
+            raise DetextError(f"{self.flag} {self.origin} is empty. Check the job that wrote it.")
+        return list(dict.fromkeys(found))
+
+    def key_for(self, key: str) -> str:
+        """Returns the column that holds the keys which the lists have in their column `key`."""
+        usual = [names.QUERY_KEYS, "_?id|key"] if self.is_of_query else [names.DOC_KEYS, "_?id", names.KEYS]
+        alike = [name for name in self.first_names if names.bare(name) == names.bare(key)]
+        for found in (
+            alike,
+            *([name for name in self.first_names if names.fits(one, name)] for one in usual),
+        ):
+            if len(found) == 1:
+                return found[0]
+        raise DetextError(
+            f"{self.flag} {self.origin}: it is not clear which of {brief(self.first_names)} holds the keys. "
+            f"Name that column {key!r}, as the lists do."
+        )
+
+    def source_of(self, name: str, columns: Collection[str], query: str) -> str | None:
+        """Returns which of this table's `columns` gives a model its column `name`, if any does."""
+        found = [name, name.removeprefix(self.prefix)]
+        if self.is_of_query and name == query:
+            found += [one for usual in names.QUERY_TEXTS for one in columns if names.fold(one) == usual]
+        return next((one for one in found if one in columns), None)
+
+
+def doc_key_among(present: Collection[str], catalogue: SideTable, taken: Collection[str]) -> str:
+    """Returns the column of the lists that names their documents; "" if none clearly does."""
+    theirs = set(map(names.bare, catalogue.first_names))
+    free = [name for name in present if name not in taken and not names.fits(names.OTHER_KEYS, name)]
+    keys = [name for name in free if names.fits(names.KEYS, name)]
+    usual = [name for name in free if names.fits(names.DOC_KEYS, name)]
+    shared = [name for name in keys if names.bare(name) in theirs]
+    return next((found[0] for found in (usual, shared, keys) if len(found) == 1), "")
+
+
+def no_key(side: SideTable, row: Row) -> DetextError:
+    """Returns the error for lists in which no column refers to the side table."""
+    flag = "--uid_column_name" if side.is_of_query else "--doc_key_column_name"
+    return DetextError(
+        f"{row.where}: it is not clear which of {brief(list(row.values))} holds the keys of {side.flag} "
+        f"{side.origin}. Name it with {flag}."
+    )

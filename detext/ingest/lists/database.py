@@ -1,0 +1,53 @@
+"""A DuckDB database in a scratch folder, which works in bounded memory and spills to disk."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from detext import storage
+from detext.errors import DetextError
+
+_SETTINGS: dict[str, Any] = {"memory_limit": "600MB", "threads": 2, "autoinstall_known_extensions": False}
+
+
+class Database(NamedTuple):
+    """A connection, and the folder that holds its files."""
+
+    engine: Any
+    folder: str
+
+    def stage(self, name: str, tables: Iterable[pa.Table]) -> bool:
+        """Writes the tables to one Parquet file as the view `name`, and returns whether there were any."""
+        path, writer = os.path.join(self.folder, f"{name}.parquet"), None
+        try:
+            for table in tables:
+                writer = writer or pq.ParquetWriter(
+                    path, table.schema, use_dictionary=False, write_statistics=False
+                )
+                writer.write_table(table)
+        finally:
+            if writer:
+                writer.close()
+        if writer:
+            self.engine.read_parquet(path).create_view(name)
+        return writer is not None
+
+
+@contextlib.contextmanager
+def database(work: str) -> Iterator[Database]:
+    """Yields an empty database. `work`, such as "group", says in errors what it was for."""
+    import duckdb  # Slow to import, and data that comes as lists never needs it.
+
+    with storage.explained(f"{work} rows in", tempfile.gettempdir()), storage.scratch_folder() as folder:
+        try:
+            with duckdb.connect(os.path.join(folder, "work.duckdb"), config=_SETTINGS) as engine:
+                engine.execute("SET enable_progress_bar = false")
+                yield Database(engine, folder)
+        except duckdb.Error as error:
+            remedy = "Make room there, or set TMPDIR."
+            raise DetextError(f"Cannot {work} the rows in {folder}: {error}. {remedy}") from error

@@ -1,0 +1,60 @@
+"""Says what role each column has, for the log and for `detext inspect`."""
+
+from collections.abc import Sequence
+
+from detext.args.column_roles import parse_column_roles
+from detext.console import log
+from detext.ingest.roles import Roles
+from detext.spec.schema import Schema
+
+_NAMES_SHOWN, _REASONS_SHOWN = 12, 200
+
+
+def report_roles(found: Roles) -> None:
+    """Logs the task and the columns of each role."""
+    schema = found.schema
+    classes = "" if schema.ranks else f", {schema.num_classes} classes"
+    log.info(f"Task: {schema.task}{classes}. Columns:")
+    for role, columns in described_roles(found).items():
+        log.info(f"  {role:<14} {columns}")
+    reasons = reason_rows(found)
+    width = max((len(name) for name, _, _ in reasons), default=0)
+    for name, role, reason in reasons:
+        log.info(f"  {name:<{max(min(width, 30), 14)}} {role:<16} {reason}")
+    if hint := unused_hint(found):
+        log.info(hint)
+    if schema.outputs == 1 and schema.class_names:
+        log.info(f"The positive class is {schema.class_names[-1]!r}.")
+
+
+def described_roles(found: Roles) -> dict[str, str]:
+    """Returns each role's columns as one line of text, but for those in `reason_rows`."""
+    roles = found.schema.without(found.reasons.keys() - {*found.schema.notes}).roles()
+    unused = [name for name in found.unused if name not in found.reasons]
+    return {role: _listed(columns) for role, columns in (roles | {"not used": unused}).items() if columns}
+
+
+def reason_rows(found: Roles) -> list[tuple[str, str, str]]:
+    """Returns the name, the role and the reason for it, of each column whose values were looked at."""
+    roles = parse_column_roles(found.args.column_roles)
+    rows = [
+        (name, str(roles[name]) if name in roles else _other_role(name, found.schema), reason)
+        for name, reason in found.reasons.items()
+    ]
+    more = len(rows) - _REASONS_SHOWN
+    return rows[:_REASONS_SHOWN] + [(f"{more:,} more", "", "hparams has them in column_roles")] * (more > 0)
+
+
+def unused_hint(found: Roles) -> str:
+    """Returns a sentence on --all_columns if it is off, and could make features of unused columns."""
+    is_of_use = found.unused and not found.args.all_columns
+    return f"Add --all_columns to learn from {_listed(found.unused)} too." if is_of_use else ""
+
+
+def _other_role(name: str, schema: Schema) -> str:
+    return "ids" if name in schema.ids else "not used"
+
+
+def _listed(columns: Sequence[str]) -> str:
+    more = len(columns) - _NAMES_SHOWN
+    return ", ".join(columns[:_NAMES_SHOWN]) + f" and {more:,} more" * (more > 0)

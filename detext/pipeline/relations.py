@@ -1,0 +1,65 @@
+"""Signals that do not compare texts: common categories, and how a query's numbers relate to a document's.
+
+In the shapes, a batch has N documents.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from detext.args.column_roles import DATE, VECTOR
+from detext.pipeline.batch import Inputs, Packed
+from detext.pipeline.ids import canonical_ids, id_strings, split_ids
+from detext.pipeline.lookup import lookup_table
+from detext.spec.schema import Schema
+
+
+class CommonCategories(tf.Module):
+    """Marks which of the commonest categories a document and its query have. Trees can split on those."""
+
+    def __init__(self, common: dict[str, list[str]]) -> None:
+        super().__init__()
+        keys = [f"{column} {one}" for column, values in enumerate(common.values()) for one in values]
+        self._table, self._width = lookup_table(keys, tf.range(len(keys)), -1), len(keys)
+        self._columns = tuple(common)
+
+    def __call__(self, inputs: Inputs, schema: Schema) -> tf.Tensor:
+        """Returns 1 for each category that a document has and else 0, [N, categories]."""
+        distinct, columns, places = id_strings({name: inputs.strings[name] for name in self._columns}, schema)
+        ids = Packed.of(split_ids(distinct))
+        keys = [tf.strings.as_string(tf.gather(columns, ids.rows)), canonical_ids(ids.values)]
+        slots = self._table.lookup(tf.strings.join(keys, " "))
+        cells = tf.where(slots >= 0, ids.rows * self._width + slots, -1)
+        counts = tf.math.unsorted_segment_sum(tf.ones_like(cells, tf.float32), cells, ids.nrows * self._width)
+        of_docs = [
+            tf.gather(one, inputs.wide.lists) if name in schema.user_ids else one
+            for name, one in zip(self._columns, places, strict=True)
+        ]
+        return tf.sign(tf.add_n([tf.gather(tf.reshape(counts, [-1, self._width]), one) for one in of_docs]))
+
+
+def related_columns(schema: Schema) -> Iterator[tuple[str, str]]:
+    """Yields each pair of a query's and a document's dates, and of their vectors that are equally wide."""
+    for kind in (DATE, VECTOR):
+        for one, other in itertools.permutations(schema.of_kinds(kind), 2):
+            is_pair = one in schema.list_dense and other not in schema.list_dense
+            if is_pair and schema.dense[one] == schema.dense[other]:
+                yield one, other
+
+
+def relations(dense: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
+    """Returns for each of the `related_columns` the document's log age, or the cosine: [N, 1] each.
+
+    `dense` has the raw features, [N, features]. Where either side is missing, the signal is 0.
+    """
+    ends = dict(zip(schema.dense, itertools.accumulate(schema.dense.values()), strict=True))
+    found = []
+    for pair in related_columns(schema):
+        asked, read = (dense[:, ends[name] - schema.dense[name] : ends[name]] for name in pair)
+        if schema.kinds[pair[0]] == DATE:
+            signal = tf.asinh(asked - read) / 4
+        else:
+            signal = tf.reduce_sum(tf.nn.l2_normalize(asked, 1) * tf.nn.l2_normalize(read, 1), 1, True)
+        found.append(tf.cast(tf.where(tf.math.is_finite(signal), signal, 0), tf.float32))
+    return found

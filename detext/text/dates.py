@@ -1,0 +1,26 @@
+"""Dates that are written year first, as days since 1970. The patterns suit both `re` and the graph's RE2."""
+
+import datetime
+import re
+
+# The groups are the year, month, day, hour, minute and second, then the zone's sign, hours and minutes.
+DATE = (
+    r"\s*([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})"
+    r"(?:[ T]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:\.[0-9]+)?)?"
+    r" ?(?:Z|UTC|([+-])([0-9]{2}):?([0-9]{2})?)?)?\s*"
+)
+NO_DATE = r"(?i)\s*(?:|na|n/a|#n/a|nan|nat|null|none|\\n|0000-00-00(?: 00:00:00)?)\s*"
+_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+def days_of(text: str) -> float:
+    """Returns the days since 1970 in UTC, or NaN for a missing date. Raises ValueError for other text."""
+    if re.fullmatch(NO_DATE, text):
+        return float("nan")
+    found = re.fullmatch(DATE, text, re.ASCII)
+    if not found:
+        raise ValueError(text)
+    year, month, day, hour, minute, second = (int(part or 0) for part in found.groups()[:6])
+    ahead = (int(found[8] or 0) * 60 + int(found[9] or 0)) * (-1 if found[7] == "-" else 1)
+    seconds = (datetime.datetime(year, month, day) - _EPOCH).total_seconds()
+    return (seconds + (hour * 60 + minute - ahead) * 60 + second) / 86400

@@ -1,0 +1,127 @@
+"""Boosts LambdaMART trees with LightGBM, from a linear start, for as long as held-out lists gain by it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detext.spec.blend import MAX_DEPTH, Blend
+from detext.train.blending.linear import fit_linear, linear_scores
+from detext.train.blending.lists import Lists
+
+_FOLDS = 5
+_ENOUGH_LISTS = 1000  # Folds of the training lists are held out beside dev, until there are this many.
+_TREES_IN_ROUND, _MOST_ROUNDS, _PATIENCE = 10, 100, 4
+_MOST_LEVELS = 32
+_HIGHEST_GRADE = 10  # Higher labels are amounts, and their gain is not 2^y − 1 but y.
+
+
+class Boosted(NamedTuple):
+    """The linear model and the trees, with their summed scores on dev and the lists that chose them."""
+
+    blend: Blend
+    dev_scores: np.ndarray
+    held_out: int
+
+
+def boost(train: Lists, dev: Lists, metric: str, seed: int) -> Boosted:
+    """Fits `train`, and keeps as many trees as are best on dev and, if that is small, in cross-validation."""
+    settings = _settings(len(train.sizes), seed)
+    fits = [_Fit(train, dev, settings)]
+    # A fold is a run of lists, so that those of one query or topic, which files keep together, stay so.
+    folds = np.arange(len(train.sizes)) * _FOLDS // len(train.sizes)
+    for fold in range(_FOLDS if len(train.sizes) >= _FOLDS else 0):
+        if sum(len(fit.held.sizes) for fit in fits) < _ENOUGH_LISTS:
+            fits.append(_Fit(train.take(folds != fold), train.take(folds == fold), settings))
+    curve: list[float] = []
+    while len(curve) <= _MOST_ROUNDS and (not curve or len(curve) - np.argmax(curve) <= _PATIENCE):
+        for fit in fits if curve else ():
+            fit.advance()
+        curve.append(np.concatenate([fit.held.measure(fit.scores[-1], metric) for fit in fits]).sum())
+    best = int(np.argmax(curve))
+    return Boosted(fits[0].blend(best), fits[0].scores[best], sum(len(fit.held.sizes) for fit in fits))
+
+
+def _settings(lists: int, seed: int) -> dict[str, Any]:
+    """Returns LightGBM's settings. More lists bear larger trees, and longer steps."""
+    return {
+        "objective": "lambdarank",
+        "learning_rate": 0.05 if lists < 5000 else 0.1,
+        "num_leaves": int(np.clip(lists // 150, 4, 63)),
+        "max_depth": MAX_DEPTH,
+        "min_data_in_leaf": int(np.clip(lists // 4, 5, 50)),
+        "feature_fraction": 0.3,
+        "max_bin": 63,
+        "bin_construct_sample_cnt": 50_000,
+        "use_missing": False,
+        "feature_pre_filter": False,
+        "deterministic": True,
+        "force_col_wise": True,
+        "seed": seed,
+        "verbose": -1,
+    }
+
+
+class _Fit:
+    """A linear model and growing trees, with their scores on the `held` lists after each round."""
+
+    def __init__(self, lists: Lists, held: Lists, settings: dict[str, Any]) -> None:
+        import lightgbm  # Slow to import, and only this needs it.
+
+        self.held, self._linear = held, fit_linear(lists)
+        self.scores = [linear_scores(held.features, self._linear)]
+        levels, gains = _levels(lists.labels)
+        data = lightgbm.Dataset(
+            lists.features,
+            levels,
+            group=lists.sizes,
+            weight=(lists.weights / lists.weights.mean())[lists.owners],
+            init_score=linear_scores(lists.features, self._linear) + lists.bias,
+            params=settings,
+        )
+        width = lists.features.shape[1]  # A tree chooses among ten features at least.
+        share = {"feature_fraction": min(1, max(settings["feature_fraction"], 10 / width))}
+        self._booster, self._ends = lightgbm.Booster(settings | share | {"label_gain": gains}, data), [0]
+
+    def advance(self) -> None:
+        """Adds a round of trees. LightGBM adds fewer once it finds no split."""
+        for _ in range(_TREES_IN_ROUND):
+            self._booster.update()
+        first, end = self._ends[-1], self._booster.current_iteration()
+        added = self._booster.predict(self.held.features, first, end - first) if end > first else 0
+        self._ends.append(end)
+        self.scores.append(self.scores[-1] + added)
+
+    def blend(self, rounds: int) -> Blend:
+        """Returns the linear model with the trees of the first `rounds`."""
+        trees = self._booster.dump_model(self._ends[rounds])["tree_info"] if self._ends[rounds] else []
+        return as_arrays([tree["tree_structure"] for tree in trees], self._linear)
+
+
+def _levels(labels: np.ndarray) -> tuple[np.ndarray, list[float]]:
+    """Returns the labels as the whole numbers that LightGBM takes, and the gain of each."""
+    values = np.unique(labels)
+    values = np.unique(np.quantile(values, np.linspace(0, 1, _MOST_LEVELS), method="lower"))
+    gains = np.exp2(values) - 1 if values[-1] <= _HIGHEST_GRADE else values
+    return np.searchsorted(values, labels), gains.tolist()
+
+
+def as_arrays(trees: list[dict[str, Any]], linear: np.ndarray) -> Blend:
+    """Lays LightGBM's nested trees out breadth first: the roots, and then each node's two children."""
+    nodes, rows = list(trees), []
+    for place, node in enumerate(nodes):  # The list grows as it is read.
+        if "leaf_value" in node:
+            rows.append((0, np.inf, place, node["leaf_value"]))
+        else:
+            rows.append((node["split_feature"], node["threshold"], len(nodes), 0.0))
+            nodes += [node["left_child"], node["right_child"]]
+    features, exact, children, values = np.array(rows).reshape(-1, 4).T
+    # Rounded down, a threshold parts float32 features as the exact one does.
+    thresholds = exact.astype(np.float32)
+    thresholds = np.where(thresholds > exact, np.nextafter(thresholds, np.float32(-np.inf)), thresholds)
+    whole = (one.astype(np.int32) for one in (np.arange(len(trees)), features, children))
+    return Blend.of_network(0)._replace(
+        **dict(zip(("roots", "features", "children"), whole, strict=True)),
+        linear=linear,
+        thresholds=thresholds,
+        values=values.astype(np.float32),
+    )

@@ -1,0 +1,39 @@
+"""A linear ranker under the softmax loss. Trees start from it, as a few lists already fit it well."""
+
+import numpy as np
+import scipy.optimize
+
+from detext.spec.blend import MISSING
+from detext.train.blending.lists import Lists
+
+_PENALTY = 10.0  # On the squared weights of standardised features, beside the sum of the lists' losses.
+_MOST_VALUES = 5_000_000
+_MOST_STEPS = 60
+
+
+def linear_scores(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Returns the scores [N] of features [N, F]. A missing number counts as its mean, which is 0."""
+    parts = np.array_split(features, features.size // _MOST_VALUES + 1)
+    return np.concatenate([np.where(part == MISSING, 0, part) @ weights for part in parts])
+
+
+def fit_linear(lists: Lists) -> np.ndarray:
+    """Returns the weights [F] that minimise the penalised loss, on evenly spaced lists if they are many."""
+    lists = lists.take(np.arange(len(lists.sizes)) % -(-lists.features.size // _MOST_VALUES) == 0)
+    features = np.where(lists.features == MISSING, 0, lists.features)
+    deviations = features.std(0, dtype=np.float64)
+    scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-6)
+    standard = ((features - features.mean(0)) * scales).astype(np.float32)
+    shares = (lists.weights / lists.weights.mean())[lists.owners]
+    targets, starts = lists.labels / lists.sums(lists.labels), np.cumsum(lists.sizes) - lists.sizes
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = standard @ weights.astype(np.float32) + lists.bias
+        scores -= np.maximum.reduceat(scores, starts)[lists.owners]
+        logs = scores - np.log(lists.sums(np.exp(scores)))
+        gradient = (shares * (np.exp(logs) - targets)).astype(np.float32) @ standard
+        return _PENALTY * weights @ weights / 2 - (shares * targets) @ logs, gradient + _PENALTY * weights
+
+    options = {"maxiter": _MOST_STEPS}
+    found = scipy.optimize.minimize(loss, np.zeros(len(scales)), jac=True, method="L-BFGS-B", options=options)
+    return np.asarray(found.x * scales, np.float32)

@@ -1,0 +1,55 @@
+"""Lists in memory, as a matrix of features. In the shapes, L lists have N documents with F features."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from detext.args.groups import RANKING
+from detext.objectives.clicks import Examination
+from detext.objectives.metrics import MetricAccumulator, ScoredBatch
+
+
+@dataclasses.dataclass(frozen=True)
+class Lists:
+    """Lists that each have a relevant document and another, and no padding."""
+
+    features: np.ndarray  # [N, F]
+    labels: np.ndarray  # [N]
+    signals: dict[str, np.ndarray]  # [N] each: positions or propensities.
+    sizes: np.ndarray  # [L]
+    weights: np.ndarray  # [L]
+    examination: Examination | None
+
+    @functools.cached_property
+    def owners(self) -> np.ndarray:
+        """The list of each document, [N]."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @functools.cached_property
+    def bias(self) -> np.ndarray:
+        """The log of the chance that each document was examined, [N]. A fit adds it to the score."""
+        weights = self.examination.weights(self.signals) if self.examination else None
+        return np.zeros(len(self.labels)) if weights is None else -np.log(weights)
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Returns for each document the sum of `values` over its list, [N]."""
+        return np.bincount(self.owners, values)[self.owners]
+
+    def take(self, is_kept: np.ndarray) -> "Lists":
+        """Returns the lists for which `is_kept` [L] holds."""
+        docs = is_kept[self.owners]
+        signals = {role: values[docs] for role, values in self.signals.items()}
+        kept = self.features[docs], self.labels[docs], signals, self.sizes[is_kept], self.weights[is_kept]
+        return Lists(*kept, self.examination)
+
+    def measure(self, scores: np.ndarray, metric: str) -> np.ndarray:
+        """Returns a value for each list that the metric counts. Their mean is the metric."""
+        accumulator = MetricAccumulator(RANKING, [metric], self.examination)
+        accumulator.add(ScoredBatch(scores[:, None], self.labels, self.owners, self.signals))
+        values = accumulator.contributions(metric)
+        return np.asarray(values[~np.isnan(values)])
+
+    def spread(self, scores: np.ndarray) -> float:
+        """Returns the standard deviation of the scores within a list."""
+        return float(np.std(scores - self.sums(scores) / self.sizes[self.owners]))

@@ -1,0 +1,68 @@
+"""Reads a bounded sample of a data set into memory, with the features that trees read."""
+
+import numpy as np
+import tensorflow as tf
+
+from detext.model.scorer import Scorer, finite
+from detext.objectives.losses import LossConfig, list_weights
+from detext.pipeline import tf_data
+from detext.pipeline.feeds import Feed
+from detext.spec.schema import PADDING
+from detext.train.blending.lists import Lists
+
+_MOST_DOCUMENTS, _MOST_VALUES = 1_000_000, 64_000_000
+_LONGEST_LIST = 5000  # LightGBM takes up to 10,000 documents in a list.
+
+
+def sample(feed: Feed, scorer: Scorer, loss: LossConfig, is_dev: bool) -> tuple[Lists, np.ndarray] | None:
+    """Returns the lists that have an order to learn and, for dev, the network's scores; None if none has."""
+    assert scorer.blender
+    source, args, blender = feed.source, scorer.spec.args, scorer.blender
+    documents = min(_MOST_DOCUMENTS, _MOST_VALUES // blender.width)
+    count = max(1, documents * source.census.records // source.census.documents)
+    is_whole = source.is_exact and source.count <= count
+    records = (
+        tf_data.in_order(source) if is_whole else tf_data.shuffled(source, args.random_seed, 0).take(count)
+    )
+
+    def decode(batch: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        features, targets = feed.decode(batch)
+        # As in the metrics, a dev list has no weight.
+        weights = tf.ones_like(targets.weights) if is_dev else list_weights(loss, targets, features.wide)
+        return blender.features(features.lexical, features.wide), weights, features, targets
+
+    parts, rng = [], np.random.default_rng(args.random_seed)
+    batches = tf_data.decoded(records.batch(args.test_batch_size), source, decode)
+    for matrix, weights, features, targets in tf_data.iterate(batches, source):
+        labels, owners = targets.labels.numpy(), features.wide.lists.numpy()
+        docs = _ordered_documents(labels, owners, weights.numpy(), rng)
+        kept, sizes = np.unique(owners[docs], return_counts=True)
+        scores = finite(scorer.forward(features))[:, 0] if is_dev else labels
+        of_docs = (matrix.numpy(), labels, scores, *map(np.asarray, targets.signals.values()))
+        parts.append((sizes, weights.numpy()[kept], *(values[docs] for values in of_docs)))
+    sizes, weights, matrix, labels, scores, *signals = map(np.concatenate, zip(*parts, strict=True))
+    by_role = dict(zip(targets.signals, signals, strict=True))
+    return (
+        (Lists(matrix, labels, by_role, sizes, weights, scorer.examination()), scores) if len(sizes) else None
+    )
+
+
+def _ordered_documents(
+    labels: np.ndarray, owners: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Returns the documents of the lists whose labels differ, shuffled within each list.
+
+    LightGBM leaves equal scores in their order, which in a file often follows the labels.
+    """
+    docs = rng.permutation(np.flatnonzero((labels != PADDING) & (weights[owners] > 0)))
+    docs = docs[np.argsort(owners[docs], kind="stable")]
+    lists = (_shortened(one, labels) for one in np.split(docs, np.flatnonzero(np.diff(owners[docs])) + 1))
+    return np.concatenate([docs[:0], *(one for one in lists if len(one) and np.ptp(labels[one]) > 0)])
+
+
+def _shortened(docs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns a very long list's highest and lowest labelled documents, in the order given."""
+    if len(docs) <= _LONGEST_LIST:
+        return docs
+    ranked = np.argsort(labels[docs], kind="stable")
+    return docs[np.sort(np.concatenate([ranked[: _LONGEST_LIST // 2], ranked[-_LONGEST_LIST // 2 :]]))]
