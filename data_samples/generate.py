@@ -1,4 +1,4 @@
-"""Generates the sample product-search set. Every shopper, brand and product in it is made up.
+"""Generates the sample product-search sets. Every shopper, brand and product in them is made up.
 
     python data_samples/generate.py
 
@@ -6,6 +6,7 @@ A good ranker needs all three kinds of input: words (some only as synonyms), num
 """
 
 import csv
+import datetime
 import json
 import random
 from collections.abc import Iterator
@@ -31,6 +32,13 @@ KINDS = {
 COLOURS = ["red", "blue", "green", "black", "white", "grey", "yellow", "brown"]
 STYLES = ["classic", "compact", "deluxe", "everyday", "light", "sturdy", "modern", "travel"]
 BRANDS = {"budget": ["pennyo", "thrifta"], "outdoor": ["ridgeway", "fernco"], "luxury": ["aurum", "velluto"]}
+
+SHOP_PRODUCTS = 400
+SHOP_SIZES = {"train": 400, "dev": 100, "test": 100}
+SHADES = ["Navy Blue", "Sky Blue", "Brick Red", "Forest Green", "Slate Grey", "Black", "White"]
+TAGS = ["washable", "recycled", "handmade", "waterproof", "gift idea"]
+MATERIALS = ["bamboo", "cotton", "leather", "steel", "wool"]
+LIKED_BRANDS = ["aurum", "fernco"]
 
 
 def product(rng: random.Random, kind: str, colour: str, segment: str) -> dict[str, Any]:
@@ -81,6 +89,60 @@ def impressions(rng: random.Random, queries: int, searches: int) -> Iterator[dic
                 }
 
 
+def listing(rng: random.Random, number: int, kind: str) -> dict[str, Any]:
+    """One row of the catalogue. Its colour, tags and material each have only one column to tell them."""
+    style, brand = rng.choice(STYLES), rng.choice([brand for brands in BRANDS.values() for brand in brands])
+    room, years = rng.choice(["home", "work", "weekends", "the family"]), rng.randint(1, 7)
+    return {
+        "id": f"p{number:03}",
+        "title": f"{style.title()} {kind} {rng.choice('AKMSX')}{rng.randint(10, 99)}",
+        "description": f"Made of {rng.choice(MATERIALS)} for {room}, with a {years}-year warranty.",
+        "brand": brand,
+        "colour": rng.choice(SHADES),
+        "tags": rng.sample(TAGS, rng.randint(0, 3)),
+        "price": round(rng.lognormvariate(3.5, 0.6), 2),
+        "reviews": int(rng.lognormvariate(3, 1.5)),
+        "in_stock": rng.random() < 0.8,
+        "released": str(datetime.date(2020, 1, 1) + datetime.timedelta(days=rng.randrange(1800))),
+        "shipping": {"days": rng.randint(1, 9), "carrier": rng.choice(["post", "courier"])},
+        "url": f"https://shop.example/products/{number}",
+    }
+
+
+def judged(rng: random.Random, shelves: dict[str, list[dict[str, Any]]]) -> Iterator[tuple[str, str, int]]:
+    """The query, the product and the grade of each judgment for one search."""
+    kind = rng.choice(list(KINDS))
+    wishes = [rng.choice(SHADES).lower(), rng.choice(TAGS + MATERIALS)][: rng.randint(1, 2)]
+    query = " ".join([*wishes, rng.choice([kind, kind, KINDS[kind]])])
+    others = [one for name, shelf in shelves.items() if name != kind for one in shelf]
+    products = rng.sample(shelves[kind], rng.randint(5, 8)) + rng.sample(others, rng.randint(3, 5))
+    for one in rng.sample(products, len(products)):
+        offered = [one["colour"].lower(), *one["tags"], *one["description"].split()]
+        appeal = sum(wish in offered for wish in wishes) + 0.5 * (one["brand"] in LIKED_BRANDS)
+        appeal += 0.5 * (one["reviews"] > 30) + 0.4 * (one["price"] < 30) + 0.3 * (one["released"] > "2023")
+        appeal += rng.gauss(0, 0.25) - (not one["in_stock"])
+        yield query, one["id"], 0 if one in others else 1 + (appeal > 0.7) + (appeal > 1.5)
+
+
+def generate_shop(folder: Path) -> None:
+    """Writes a catalogue, and judgments that know its products only by their keys."""
+    rng = random.Random(SEED)
+    kinds = rng.choices(list(KINDS), k=SHOP_PRODUCTS)
+    catalogue = [listing(rng, number, kind) for number, kind in enumerate(kinds, start=1)]
+    shelves = {
+        kind: [one for one, its in zip(catalogue, kinds, strict=True) if its == kind] for kind in KINDS
+    }
+    folder.mkdir(exist_ok=True)
+    (folder / "catalogue.jsonl").write_text("".join(json.dumps(one) + "\n" for one in catalogue))
+    for split, size in SHOP_SIZES.items():
+        with open(folder / f"{split}.tsv", "w", newline="") as file:
+            table = csv.writer(file, delimiter="\t", lineterminator="\n")
+            table.writerow(["query_id", "query", "doc_id", "grade"])
+            table.writerows(
+                (f"{split}-{index}", *row) for index in range(size) for row in judged(rng, shelves)
+            )
+
+
 def generate(folder: Path) -> None:
     rng = random.Random(SEED)
     for split, size in SIZES.items():
@@ -91,6 +153,7 @@ def generate(folder: Path) -> None:
         table = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
         table.writeheader()
         table.writerows(rows)
+    generate_shop(folder / "shop")
 
 
 if __name__ == "__main__":

@@ -4,13 +4,14 @@ import re
 
 import pytest
 
+from data_samples.generate import generate_shop
 from detext.cli.main import main
-from test.support import ROOT, code_in
+from test.support import ROOT, SAMPLES, code_in
 
 pytestmark = pytest.mark.xdist_group("guides")
 
 # In this order, because a guide may use an earlier one's run. The cluster tests cover the run scripts.
-GUIDES = ["data", "formats", "report", "serving", "api", "clicks", "teachers"]
+GUIDES = ["data", "catalogues", "formats", "report", "serving", "api", "clicks", "teachers"]
 BRIEF = ["--num_train_steps=10", "--num_eval_rounds=1"]
 
 
@@ -39,3 +40,9 @@ def test_links_lead_somewhere():
                 assert anchor in [title.lower().replace(" ", "-") for title in headings], (
                     f"{page.name}: {anchor}"
                 )
+
+
+def test_the_shop_is_what_its_script_generates(tmp_path):
+    generate_shop(tmp_path)
+    stored = {path.name: path.read_text() for path in (SAMPLES / "shop").iterdir()}
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == stored
