@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: run_scripts/demo.sh [--gpu] [detext-train flags]
-# Sets up .venv, trains a ranker on a generated shop's judgments and catalogue into runs/demo, and ranks the test searches.
+# Sets up .venv, trains a ranker on a generated shop's judgments and catalogue into runs/demo,
+# and ranks the test searches.
 # --gpu also installs the CUDA libraries (several GB), without which TensorFlow cannot use an NVIDIA GPU.
 set -euo pipefail
 # shellcheck source=run_scripts/common.sh
