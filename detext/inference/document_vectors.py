@@ -134,11 +134,13 @@ def _documents_in(data: Input, schema: Schema) -> Iterator[tuple[str, Document, 
 
 
 def _catalogue_of(data: Input, schema: Schema) -> SideTable | None:
-    """Returns --corpus_file, or the input itself if it lacks the key that lists have for a document."""
+    """Returns --corpus_file, or the input itself unless it holds lists or their rows."""
     if given := [side for side in data.side_tables() if not side.is_of_query]:
         return given[0]
-    is_keyed = (schema.doc_key or _KEY) in next(data.rows()).values
-    return None if is_keyed else SideTable(data.table or data.files, False, data.reading())
+    first = next(data.rows()).values
+    has_query = any(name in first for name in (schema.uid, schema.query) if name)
+    is_lists = has_query or cells.is_sequence(first.get(schema.doc_key or _KEY))
+    return None if is_lists else SideTable(data.table or data.files, False, data.reading())
 
 
 def _catalogue_rows(catalogue: SideTable, key: str, columns: list[str]) -> Iterator[Row]:

@@ -8,6 +8,7 @@ import numpy as np
 from detext.args import coercion
 from detext.args.composites import DataArgs
 from detext.errors import DetextError, brief, suggest
+from detext.ingest import names
 from detext.ingest.formats import tables
 from detext.ingest.formats.nesting import flattened
 from detext.ingest.formats.python_cells import column_items, plain, plain_row
@@ -19,6 +20,7 @@ from detext.spec.schema import Schema
 Document = Mapping[str, Any]
 
 _PLACE = "rank()"
+_LEFT_OUT = float("nan")  # A missing value that, by its identity, differs from one that the caller gave.
 
 
 def as_documents(given: Any, schema: Schema, args: DataArgs) -> list[Document]:
@@ -33,7 +35,8 @@ def as_documents(given: Any, schema: Schema, args: DataArgs) -> list[Document]:
 def key_column(schema: Schema, documents: list[Document]) -> str:
     """Returns the name under which the documents have their ids: that of the training data, or doc_id."""
     # A catalogue often has its own name for them.
-    usual = [schema.doc_key, "doc_id", *(["id", "_id"] if schema.kinds else [])]
+    alike = [name for name in documents[0] if names.bare(name) == names.bare(schema.doc_key)]
+    usual = [schema.doc_key, "doc_id", *([*alike, "id", "_id"] if schema.kinds else [])]
     return next((name for name in usual if name and any(name in one for one in documents)), "doc_id")
 
 
@@ -63,12 +66,17 @@ def _as_in_files(document: Document, schema: Schema) -> Document:
     """Returns a catalogue's row with the model's names: price.net for a nested price, doc_label for label."""
     values = flattened(document)
     renamed = {f"doc_{name}": value for name, value in values.items() if f"doc_{name}" in schema.kinds}
-    return {**renamed, **values}
+    # A row that has a text is whole, and a file of vectors must not fill in the attributes that it lacks.
+    is_whole = any(name in values or name in renamed for name in schema.doc_text)
+    lacking = {name: _LEFT_OUT for name in schema.doc_strings if is_whole and name in schema.kinds}
+    return {**lacking, **renamed, **values}
 
 
 def absent_columns(schema: Schema, documents: list[Document]) -> list[str]:
     """Returns the columns that the model reads and that none of the documents has."""
-    return [name for name in _needed(schema) if not any(name in one for one in documents)]
+    return [
+        name for name in _needed(schema) if all(one.get(name, _LEFT_OUT) is _LEFT_OUT for one in documents)
+    ]
 
 
 def _as_dict(item: Any, index: int, needed: list[str]) -> Document:

@@ -70,6 +70,15 @@ def fits(pattern: str, name: str) -> bool:
     return re.fullmatch(pattern, fold(name)) is not None
 
 
+def in_words(name: str) -> str:
+    """Returns product_Name for productName, so that `fits` sees its words."""
+    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name)
+
+
+def is_key(name: str) -> bool:
+    return fits(KEYS, name) or fits(KEYS, in_words(name))
+
+
 def matches(name: str, patterns: list[str]) -> bool:
     """Whether a flag's names or patterns, such as 'raw_*', mean this column or the object that it is in."""
     return any(

@@ -3,13 +3,14 @@
 import datetime
 import re
 
+_BLANKS = r"[ \t\r\n]*"  # The two engines differ on what \s is.
 # The groups are the year, month, day, hour, minute and second, then the zone's sign, hours and minutes.
 DATE = (
-    r"\s*([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})"
-    r"(?:[ T]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:\.[0-9]+)?)?"
-    r" ?(?:Z|UTC|([+-])([0-9]{2}):?([0-9]{2})?)?)?\s*"
+    _BLANKS + r"([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})"
+    r"(?:[ T]([01]?[0-9]|2[0-4]):([0-5][0-9])(?::([0-5][0-9]|60)(?:\.[0-9]+)?)?"
+    r" ?(?:Z|UTC|([+-])([0-9]{2}):?([0-9]{2})?)?)?" + _BLANKS
 )
-NO_DATE = r"(?i)\s*(?:|na|n/a|#n/a|nan|nat|null|none|\\n|0000-00-00(?: 00:00:00)?)\s*"
+NO_DATE = rf"(?i){_BLANKS}(?:|na|n/a|#n/a|nan|nat|null|none|\\n|0000-00-00(?: 00:00:00)?){_BLANKS}"
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -17,7 +18,7 @@ def days_of(text: str) -> float:
     """Returns the days since 1970 in UTC, or NaN for a missing date. Raises ValueError for other text."""
     if re.fullmatch(NO_DATE, text):
         return float("nan")
-    found = re.fullmatch(DATE, text, re.ASCII)
+    found = re.fullmatch(DATE, text)
     if not found:
         raise ValueError(text)
     year, month, day, hour, minute, second = (int(part or 0) for part in found.groups()[:6])

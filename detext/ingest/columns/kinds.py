@@ -14,12 +14,18 @@ from detext.text import dates
 _MOST = 0.9  # The share of its values that decides a column's kind. The others are then bad values.
 _LONGEST_CATEGORY = 48  # Characters, on average.
 _RECURRING = 0.4  # Strings are categories if this share of them is in another row too.
-_TEXTS = r"(.*[_.])?(title|headline|text|body|description|overview|summary|abstract|content|passage)s?|name"
+_FEWEST_FOR_KEYS = 100  # Fewer codes may all differ by chance.
+_TEXTS = (
+    r"(.*[_.])?(title|headline|text|body|description|overview|summary|abstract|content|passage)s?"
+    r"|((product|item|doc|document|listing|display)[_.])?name"
+)
 _CATEGORIES = r"(.*[_.])?(brand|category|colou?r|genre|type|size|country|language|locale|device|segment)"
-_CODES = r"(.*[_.])?(zip|postcode|code|category|type)"
+_CODES = r"(.*[_.])?(zip|(zip|post|postal|bar)?code|category|type)"
 _URL = re.compile(r"(\w+://|www\.|data:)\S+|/?[\w./-]+\.(jpe?g|png|gif|webp|svg|pdf|html?)|/[\w./%?=&-]+")
 _CODE = re.compile(r"(?=.*[0-9])[!-~]+")
 _OTHER_DATE = re.compile(r"[0-9]{1,2}([-/.])[0-9]{1,2}\1[0-9]{2}([0-9]{2})?( .*)?")
+_AMOUNT = re.compile(r"[$€£¥₹] ?[0-9][0-9.,]*|[0-9][0-9.,]* ?[$€£¥₹%]")
+_PRINTED_LIST = re.compile(r"""\[\s*(['"{].*|[-+0-9.e,\s]*)\]""", re.DOTALL)
 _BOOLEANS = {"true", "false"}
 
 
@@ -32,7 +38,7 @@ class Finding(NamedTuple):
 
 def kind_of(name: str, values: list[Any]) -> Finding:
     """Returns the kind of a column that has these values in distinct documents, or in distinct queries."""
-    known = [value for value in values if not is_missing(value)]
+    name, known = names.in_words(name), [value for value in values if not is_missing(value)]
     if not known:
         return Finding(None, "empty")
     if len(known) == len(values) > 1 and len(set(map(repr, known))) == 1:
@@ -59,18 +65,16 @@ def _mostly(matches: Any, texts: list[Any]) -> bool:
     return sum(bool(matches(text)) for text in texts) >= _MOST * len(texts)
 
 
-def _is_key(name: str) -> bool:
-    return names.fits(names.KEYS, name) or bool(re.search("[a-z]I[dD]$", name))
+def _are_distinct(texts: list[str]) -> bool:
+    return len(set(texts)) >= _MOST * len(texts)
 
 
 def _of_keys(name: str, texts: list[str]) -> Finding | None:
     if _mostly(_URL.fullmatch, texts):
         return Finding(None, "URLs or paths")
-    is_distinct = len(set(texts)) >= _MOST * len(texts)
-    if _is_key(name):
-        return (
-            Finding(None, "a key") if is_distinct else Finding(roles.CATEGORY, "named as an id, and recurs")
-        )
+    if names.is_key(name):
+        recurring = Finding(roles.CATEGORY, "named as an id, and recurs")
+        return Finding(None, "a key") if _are_distinct(texts) else recurring
     if names.fits(r"|index|row|unnamed:.*|__index.*", name) and len(set(texts)) == len(texts):
         return Finding(None, "row numbers")
     return None
@@ -87,11 +91,12 @@ def _of_numbers(name: str, values: list[Any], texts: list[str]) -> Finding | Non
         return Finding(None, "dates whose day and month cannot be told apart: write them as 2024-03-31")
     if not _mostly(_is_number, values):
         return None
-    if names.fits(_CODES, name):
-        return Finding(roles.CATEGORY, "numbers, named as codes")
-    if any(re.fullmatch("0[0-9]+", text) for text in texts):
-        return Finding(roles.CATEGORY, "codes with leading zeros")
-    return Finding(roles.NUMBER, "numbers")
+    is_named = names.fits(_CODES, name)
+    if not is_named and not any(re.fullmatch("0[0-9]+", text) for text in texts):
+        return Finding(roles.NUMBER, "numbers")
+    if len(texts) >= _FEWEST_FOR_KEYS and _are_distinct(texts):
+        return Finding(None, "a key: codes that do not recur")
+    return Finding(roles.CATEGORY, "numbers, named as codes" if is_named else "codes with leading zeros")
 
 
 def _is_number(value: Any) -> bool:
@@ -108,20 +113,28 @@ def _is_date(text: str) -> bool:
 def _of_strings(name: str, texts: list[str]) -> Finding:
     if names.fits(_TEXTS, name):
         return Finding(roles.TEXT, "named as a text")
-    tags = [tag.strip() for text in texts for tag in re.split("[,;|]", text)]
-    # Parts that recur in other company are tags. The parts of "Paris, France" keep their places.
-    firsts = {re.split("[,;|]", text)[0].strip() for text in texts}
-    laters = Counter(tag.strip() for text in texts for tag in re.split("[,;|]", text)[1:])
-    moves = sum(count for tag, count in laters.items() if tag in firsts)
-    if laters.total() > len(texts) / 10 and moves > laters.total() / 2 and _are_categories(tags):
+    if _mostly(_PRINTED_LIST.fullmatch, texts):
+        return Finding(None, "lists written as text: give them as lists")
+    if _are_tags(texts):
         return Finding(roles.TAGS, "short values that recur, between commas, semicolons or bars")
     if _are_categories(texts):
         return Finding(roles.CATEGORY, f"{len(set(texts)):,} short values that recur")
     if names.fits(_CATEGORIES, name) and _are_short(texts):
         return Finding(roles.CATEGORY, "named as a category")
-    if len(set(texts)) >= _MOST * len(texts) and _mostly(_CODE.fullmatch, texts):
+    if _mostly(_AMOUNT.fullmatch, texts):
+        return Finding(None, "amounts with a unit: write them as plain numbers")
+    if _are_distinct(texts) and _mostly(_CODE.fullmatch, texts):
         return Finding(None, "a key: codes that do not recur")
     return Finding(roles.TEXT, "strings that seldom recur" if _are_short(texts) else "long strings")
+
+
+def _are_tags(texts: list[str]) -> bool:
+    """Whether the texts' parts recur in other places. Those of "Paris, France" keep theirs."""
+    parts = [(place, tag.strip()) for text in texts for place, tag in enumerate(re.split("[,;|]", text))]
+    places = Counter(tag for _, tag in set(parts))
+    moves = [places[tag] > 1 for place, tag in parts if place]
+    are_listed = len(moves) > len(texts) / 10 and sum(moves) >= len(moves) / 2
+    return are_listed and _are_categories([tag for _, tag in parts])
 
 
 def _are_short(texts: list[str]) -> bool:
@@ -139,7 +152,7 @@ def _of_lists(name: str, lists: list[list[Any]]) -> Finding:
         return Finding(None, "lists of lists")
     if all(isinstance(item, numbers.Number) for item in items):
         [(width, count)] = Counter(map(len, lists)).most_common(1)
-        if count >= _MOST * len(lists) and not _is_key(name.removesuffix("s")):
+        if count >= _MOST * len(lists) and not names.is_key(name.removesuffix("s")):
             return Finding(roles.VECTOR, f"{width:,} numbers each")
         if any(item % 1 for item in items):
             return Finding(None, "lists of numbers that differ in length")

@@ -9,7 +9,7 @@ from detext.ingest.columns.kinds import is_missing
 from detext.ingest.formats.nesting import flat_row, holds_objects
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.side_tables import SideTable
-from detext.ingest.lists.lookups import key_of
+from detext.ingest.lists.lookups import key_of, loosely
 from detext.ingest.records import cells
 
 _SAMPLED = 2000  # Up to twice as many rows are kept.
@@ -96,15 +96,15 @@ class Survey:
 
     def columns_of(self, side: SideTable, key: str) -> Iterator[Column]:
         """Yields the columns of a side table, which the lists' column `key` refers to."""
-        keys = [key_of(_single(row.get(key))) for row in self.rows]
+        keys = [loosely(key_of(_single(row.get(key)))) for row in self.rows]
         sample, joined = _Sample(), {one: dict[str, Any]() for one in keys}
         for own, row in side.keyed_rows(key):
             values = (
                 {name: _single(one) for name, one in row.values.items()} if row.is_example else row.values
             )
             sample.add(values)
-            if key_of(own) in joined:
-                joined[key_of(own)] = dict(values)
+            if (form := loosely(key_of(own))) in joined:
+                joined[form] = dict(values)
         own_key = side.key_for(key)
         for name in sample.names:
             found = [row.get(name) for row in sample.rows]

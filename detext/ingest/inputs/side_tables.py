@@ -70,7 +70,7 @@ class SideTable:
         alike = [name for name in self.first_names if names.bare(name) == names.bare(key)]
         for found in (
             alike,
-            *([name for name in self.first_names if names.fits(one, name)] for one in usual),
+            *([name for name in self.first_names if names.fits(one, names.in_words(name))] for one in usual),
         ):
             if len(found) == 1:
                 return found[0]
@@ -91,7 +91,7 @@ def doc_key_among(present: Collection[str], catalogue: SideTable, taken: Collect
     """Returns the column of the lists that names their documents; "" if none clearly does."""
     theirs = set(map(names.bare, catalogue.first_names))
     free = [name for name in present if name not in taken and not names.fits(names.OTHER_KEYS, name)]
-    keys = [name for name in free if names.fits(names.KEYS, name)]
+    keys = list(filter(names.is_key, free))
     usual = [name for name in free if names.fits(names.DOC_KEYS, name)]
     shared = [name for name in keys if names.bare(name) in theirs]
     return next((found[0] for found in (usual, shared, keys) if len(found) == 1), "")

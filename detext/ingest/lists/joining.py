@@ -41,12 +41,24 @@ def joining(data: Input, schema: Schema, first: list[Row], reading: Reading) -> 
             if lacking := [name for name in wanted if name and name not in present]:
                 key = _key(side, schema, present, first[0])
                 join.add(Lookup(side, key, stack.enter_context(database("join")), data.reading()), lacking)
-        if schema.kinds and of_docs and not (present.keys() | join.pending) & {*of_docs}:
+        if schema.kinds:
+            _check_has_sources(schema, of_docs, present.keys() | join.pending, first[0])
+        join.allow_absent()
+        yield join
+
+
+def _check_has_sources(schema: Schema, of_docs: list[str], found: set[str], row: Row) -> None:
+    """Raises if a side table seems forgotten. Its columns would otherwise all be read as missing values."""
+    for group in (of_docs, schema.doc_strings):
+        if group and found.isdisjoint(group):
             raise DetextError(
-                f"{first[0].where} has none of the columns {brief(of_docs)}, which describe a document. "
+                f"{row.where} has none of the columns {brief(group)}, which describe a document. "
                 "Add them, or name a catalogue that has them with --corpus_file."
             )
-        yield join
+    if schema.query and schema.query not in found:
+        raise row.error(
+            schema.query, "it is missing. Add it, or name a file that has it with --queries_file."
+        )
 
 
 def _key(side: SideTable, schema: Schema, present: Collection[str], row: Row) -> str:
@@ -64,6 +76,7 @@ class Join:
     def __init__(self, schema: Schema, origin: str, reading: Reading) -> None:
         self._schema, self._origin, self._reading = schema, origin, reading
         self._sources: dict[Lookup, dict[str, str]] = {}  # For each of the model's columns, the table's.
+        self._absent: dict[Lookup, list[str]] = {}  # The columns that neither the lists nor the table have.
         self.pending: set[str] = set()
         self.own_schema = schema  # That of the lists before they are joined.
 
@@ -79,6 +92,18 @@ class Join:
             if not lookup.side.is_of_query:
                 self._schema = dataclasses.replace(self._schema, doc_key=lookup.key)
             self.own_schema = self._schema.without(self.pending)
+            self._absent[lookup] = [
+                name for name in lacking if not found[name] and name in self._schema.kinds
+            ]
+
+    def allow_absent(self) -> None:
+        """Makes missing values of the columns that a side table has lost, as a rare attribute may be."""
+        for lookup, absent in self._absent.items():
+            if absent:
+                self._reading.warn(f"{lookup.side.origin} has no {brief(absent)}, taken as missing values.")
+                self._sources[lookup] |= {name: name for name in absent}
+                self.pending |= set(absent)
+        self.own_schema = self._schema.without(self.pending) if self.pending else self.own_schema
 
     def with_texts(self) -> Schema:
         """Returns the schema of the lists once their query and their documents' texts are joined."""

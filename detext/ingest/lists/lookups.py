@@ -29,9 +29,9 @@ def key_of(value: Any) -> str:
     return cells.canonical_key(str(int(value) if isinstance(value, float) and value.is_integer() else value))
 
 
-def _loosely(key: str) -> str:
+def loosely(key: str) -> str:
     """Returns what is left of a key once a program has read 007 as a number, or lowered a UUID."""
-    return key.lstrip("0") if key.isdigit() else key.casefold()
+    return (key.lstrip("0") or "0") if key.isdigit() else key.casefold()
 
 
 class Lookup:
@@ -52,7 +52,7 @@ class Lookup:
         def tables() -> Iterator[pa.Table]:
             for number, keys in enumerate(batches):
                 waiting.append(number)
-                loose = pa.array(set(map(_loosely, keys)), pa.string())
+                loose = pa.array(set(map(loosely, keys)), pa.string())
                 yield pa.table({"batch": pa.array([number] * len(loose), pa.int64()), "loose": loose})
 
         if not self._database.stage("wanted", tables()):
@@ -79,7 +79,7 @@ class Lookup:
                 problem = f"{earlier.where} has the key {brief(key)} too, with other values. Remove one."
                 self._reading.reject(row.error(self._own_key, problem))
         alike = {loose: rows[0] for loose, rows in sharing.items() if len(rows) == 1}
-        return lambda key: found.get(key) or alike.get(_loosely(key))
+        return lambda key: found.get(key) or alike.get(loosely(key))
 
     def _content(self, row: Row) -> dict[str, str]:
         return {name: repr(value) for name, value in row.values.items() if name != self._own_key}
@@ -96,6 +96,6 @@ class Lookup:
                     continue
                 self.columns.update(dict.fromkeys(row.values))
                 if key:
-                    staged.append((number, _loosely(key), key, pickle.dumps(tuple(row))))
+                    staged.append((number, loosely(key), key, pickle.dumps(tuple(row))))
             if staged:
                 yield pa.table(list(zip(*staged, strict=True)), names=["number", "loose", "key", "content"])

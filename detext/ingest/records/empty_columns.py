@@ -40,9 +40,10 @@ def check_filled(
     """Raises if the model needs a column that `census` found empty, and warns if it can do without."""
     empty = [name for name, share in trained.items() if share and not census.filled.get(name)]
     if needed := _needed(empty, census, schema, trained):
+        join = " join it with --corpus_file or --queries_file," * bool(schema.kinds)
         raise DetextError(
             f"{_described(needed, origin)} empty throughout, and the model needs it. "
-            "Fill it in, or train a model without it."
+            f"Fill it in,{join} or train a model without it."
         )
     if empty:
         warn(f"{_described(empty, origin)} empty throughout, though the model reads it.")
