@@ -27,10 +27,10 @@ def _model_1_to_2(model: Content) -> Content:
 
 
 def _model_2_to_3(model: Content) -> Content:
-    """Format 3 added the statistics of each column, and the common categories."""
+    """Format 3 added the statistics of each column, the common categories and the history."""
     known = model["vocabularies"]
     corpora = {name: known[name] and known[name] | {"by_column": {}} for name in ("corpus", "trigrams")}
-    return model | {"vocabularies": known | corpora | {"categories": {}}}
+    return model | {"vocabularies": known | corpora | {"categories": {}}, "history": None}
 
 
 # For each (kind, version): a function that turns content of that version into the next version's.

@@ -1,4 +1,4 @@
-"""How a later format reads an earlier one, shown with a made-up format 3."""
+"""How a later format reads an earlier one, shown with a made-up format."""
 
 import shutil
 

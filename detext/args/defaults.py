@@ -22,7 +22,7 @@ _WORD_RANKER = {
 }
 # With every column of a catalogue, the match signals and the trees do most of the work. The network adds what
 # they cannot know, such as synonyms, and for that a small one that reads the start of each text is enough.
-_BESIDE_TREES = {"max_len": 16, "num_epochs": 2, "num_eval_rounds": 6, "early_stopping_patience": 2}
+_BESIDE_TREES = {"max_len": 16, "num_epochs": 1, "num_eval_rounds": 5, "early_stopping_patience": 3}
 SMALL_CNN = {"filter_window_sizes": [1, 2], "num_filters": 32}
 _WORD_CLASSIFIER = _WORD_RANKER | {"num_hidden": [0], "dropout": 0.5, "num_epochs": 15}
 _BERT_RANKER = {
@@ -81,7 +81,7 @@ def default_epochs(args: DetextArg, lists: int) -> int:
     epochs = _recipe(args)["num_epochs"]
     if args.bert_hub_url:
         return int(epochs)
-    return int(max(epochs, min(_MOST_EPOCHS, -(-_FEWEST_STEPS * args.train_batch_size // lists))))
+    return int(max(epochs, min(_MOST_EPOCHS, round(_FEWEST_STEPS * args.train_batch_size / lists))))
 
 
 def _recipe(args: DetextArg) -> dict[str, Any]:

@@ -61,7 +61,9 @@ class Ranker(Layer):
             SparseFeatures.linear(schema.shallow, schema.outputs, parts) if schema.shallow else None
         )
 
-        direct = signal_count(spec) + (self.dense.width if self.dense else 0)
+        # The history is for the trees. With it, the network would not learn what words mean.
+        self._signals = signal_count(spec, with_history=False)
+        direct = self._signals + (self.dense.width if self.dense else 0)
         width = direct + sum(part.width for part in (self.deep, self.sparse) if part)
         widths = [width, *filter(None, args.num_hidden), schema.outputs]
         # Beside a pretrained score the heads start at zero, so training starts from the pretrained ranking.
@@ -107,7 +109,9 @@ class Ranker(Layer):
         numbers = [layer(wide) for layer in (self.dense, self.sparse) if layer]
         parts = {} if pretrained is None else {"pretrained": pretrained}
         if self.heads:
-            parts["head"] = self._apply_heads(tf.concat([lexical, *numbers, *deep], 1), wide)
+            parts["head"] = self._apply_heads(
+                tf.concat([lexical[:, : self._signals], *numbers, *deep], 1), wide
+            )
         if self.shallow:
             parts["shallow_tower"] = self.shallow(wide)
         return parts

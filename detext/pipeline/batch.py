@@ -144,7 +144,7 @@ class Features(NamedTuple):
     """The network's inputs: raw `Inputs` after the featurizer, which does all that needs no weights."""
 
     fields: Fields
-    lexical: tf.Tensor  # [N, signals]: those of `pipeline.lexical`, then those of `pipeline.relations`.
+    lexical: tf.Tensor  # [N, signals]: those of `pipeline.lexical`, `relations` and `history`.
     wide: Wide
 
 

@@ -11,10 +11,17 @@ import tensorflow as tf
 
 from detext.pipeline.batch import PAIR, PAIR_SIDES, Features, Fields, Inputs, Packed, Wide
 from detext.pipeline.dense import dense_scaler
+from detext.pipeline.history import HISTORY_SIGNALS, HistorySignals
 from detext.pipeline.ids import IdLookup, id_strings
 from detext.pipeline.lexical import LEXICAL_WORDS, Lexical, signal_names
 from detext.pipeline.ragged import first, join_rows, ranges_of, repeated, sizes_of
-from detext.pipeline.relations import CommonCategories, related_columns, relations
+from detext.pipeline.relations import (
+    CommonCategories,
+    mentionable_columns,
+    mentions,
+    related_columns,
+    relations,
+)
 from detext.pipeline.tokenizers.subwords import build_tokenizer
 from detext.pipeline.tokenizers.words import WordLookup, Words, split_words
 from detext.spec.model_spec import Analyzer, ModelSpec, markers, uses_lexical
@@ -45,11 +52,14 @@ class _Texts(NamedTuple):
         return tf.stack([self.places[name] for name in columns]) + firsts[:, None]
 
 
-def signal_count(spec: ModelSpec) -> int:
-    """Returns the number of signals that the featurizer gives each document."""
+def signal_count(spec: ModelSpec, with_history: bool = True) -> int:
+    """Returns the number of signals that the featurizer gives each document. The history's come last."""
     schema, known = spec.schema, spec.vocabularies
     fields = len(known.corpus.of_fields(schema.matched)[0]) if uses_lexical(spec.network, schema) else 0
     matches = len(schema.list_text) * fields * len(signal_names(spec.feature_version))
+    matches += len(mentionable_columns(schema)) * bool(fields) + HISTORY_SIGNALS * bool(
+        with_history and spec.history
+    )
     return matches + sum(map(len, known.categories.values())) + len(list(related_columns(schema)))
 
 
@@ -69,6 +79,7 @@ class Featurizer(tf.Module):
         is_lexical = uses_lexical(args, schema)
         self._lexical = Lexical(vocabularies, schema.matched, spec.feature_version) if is_lexical else None
         self._categories = CommonCategories(vocabularies.categories) if vocabularies.categories else None
+        self._history = HistorySignals(spec.history) if spec.history else None
         self._scale = dense_scaler(spec.dense_scale)
         if tokens:
             special = tokenizer.options if tokenizer else {"start": args.CLS, "end": args.SEP}
@@ -131,14 +142,18 @@ class Featurizer(tf.Module):
 
     def _signals(self, texts: _Texts | None, inputs: Inputs) -> tf.Tensor:
         (args, schema), lists = self._settings, inputs.wide.lists
-        found = [tf.zeros([tf.size(lists), 0])]
+        found, history = [tf.zeros([tf.size(lists), 0])], []
         if self._lexical and texts:
             words = texts.words.first(LEXICAL_WORDS) if args.max_len > LEXICAL_WORDS else texts.words
             asked, read = texts.indices(schema.list_text), texts.indices(schema.matched)
             found = [self._lexical(words, asked, read, lists)]
+            if mentionable_columns(schema):
+                found.append(mentions(words, asked[-1], inputs.wide, schema))
+            if self._history:
+                history = [self._history(words, tf.gather(asked[-1], lists), read[0])]
         if self._categories:
             found.append(self._categories(inputs, schema))
-        return tf.concat(found + relations(inputs.wide.dense, schema), 1)
+        return tf.concat(found + relations(inputs.wide.dense, schema) + history, 1)
 
     def _marked(self, ids: tf.RaggedTensor) -> Packed:
         """Cuts each text to fit max_len, and puts it between its start and end tokens."""

@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from detext.pipeline.batch import Packed
 from detext.pipeline.lookup import lookup_table
-from detext.pipeline.matching import HASHES, Matches, Rows
+from detext.pipeline.matching import HASHES, Matches, Rows, hashed
 from detext.pipeline.tokenizers.words import Words, trigram_number
 from detext.spec.vocabularies import Corpus, Vocabularies
 
@@ -26,6 +26,9 @@ LEXICAL_WORDS = 1024  # This many words of a text are read, whatever max_len is.
 _TRIGRAM_GAIN = 4
 _TRIGRAM_HASHES = 1_000_000_000_039  # A prime below HASHES, and far from any power of two.
 _STEM_CHARACTERS = 4
+# IDF takes each term to be in this many more documents. A word that training never saw may be common in
+# new documents on another topic, and would otherwise outweigh all the others.
+_PRIOR_DOCUMENTS = 15
 
 # The signals of one pair of fields, in the order of their columns. `Matches` defines most of them.
 _SIGNALS: dict[str, Callable[["_Joins"], tf.Tensor]] = {
@@ -41,11 +44,14 @@ _SIGNALS: dict[str, Callable[["_Joins"], tf.Tensor]] = {
     "trigram_overlap": lambda on: on.trigrams.idf_overlap(),
     "trigram_bm25": lambda on: _TRIGRAM_GAIN * tf.math.divide_no_nan(on.trigram_bm25, on.trigrams.total_idf),
     "coverage": lambda on: on.words.coverage(),
+    "idf_coverage": lambda on: on.words.idf_coverage(),
     "cosine": lambda on: on.words.cosine(),
     "trigram_coverage": lambda on: on.trigrams.coverage(),
     "trigram_cosine": lambda on: on.trigrams.cosine(),
     "phrase": lambda on: on.phrase,
     "equal": lambda on: on.phrase * tf.floor(on.words.coverage()),
+    "query_start": lambda on: on.words.query_start(),
+    "query_end": lambda on: on.words.query_end(),
     "query_idf": lambda on: tf.math.log1p(on.words.total_idf) / 4,
 }
 _COUNTS = {1: 8, 2: 11}  # Earlier feature versions have only the first so many.
@@ -59,7 +65,7 @@ def signal_names(feature_version: int) -> list[str]:
 class TermWeights(tf.Module):
     """The IDFs and mean lengths of one kind of term, in each of F fields."""
 
-    def __init__(self, corpus: Corpus, columns: list[str], key: Callable[[str], Any]) -> None:
+    def __init__(self, corpus: Corpus, columns: list[str], key: Callable[[str], Any], prior: float) -> None:
         super().__init__()
         fields, lengths = corpus.of_fields(columns)
         terms = dict.fromkeys(term for known in fields for term in known)
@@ -67,7 +73,7 @@ class TermWeights(tf.Module):
         counts = np.zeros((len(rows) + 1, len(fields)))
         for field, known in enumerate(fields):
             counts[list(map(rows.__getitem__, known)), field] = list(known.values())
-        self.idf = tf.constant(np.log(1 + (corpus.documents - counts + 0.5) / (counts + 0.5)), tf.float32)
+        self.idf = tf.constant(np.log(1 + (corpus.documents - counts + 0.5) / (counts + prior)), tf.float32)
         self.rows = lookup_table(list(map(key, rows)), tf.range(1, len(rows) + 1), 0, absent=key("   "))
         self.mean_lengths = np.maximum(lengths, 1.0).astype(np.float32)[:, None]
 
@@ -78,8 +84,9 @@ class Lexical(tf.Module):
     def __init__(self, vocabularies: Vocabularies, columns: list[str], feature_version: int) -> None:
         super().__init__()
         words, trigrams = vocabularies.corpus, vocabularies.trigrams
-        self._words = TermWeights(words, columns, str)
-        self._trigrams = trigrams and TermWeights(trigrams, columns, trigram_number)
+        prior = _PRIOR_DOCUMENTS if feature_version > 2 else 0.5
+        self._words = TermWeights(words, columns, str, prior)
+        self._trigrams = trigrams and TermWeights(trigrams, columns, trigram_number, prior)
         self._version = feature_version
 
     def __call__(self, words: Words, asked: tf.Tensor, read: tf.Tensor, lists: tf.Tensor) -> tf.Tensor:
@@ -115,18 +122,18 @@ class _Joins:
     def __init__(self, words: Words, rows: Rows, of_words: TermWeights, of_trigrams: Any) -> None:
         self._words, self._rows, self._of_trigrams = words, rows, of_trigrams
         self._idf = of_words.idf, words.each(of_words.rows.lookup(words.folded)).values
-        self._hashes = words.each(_hashed(words.folded))
+        self._hashes = words.each(hashed(words.folded))
         self.words, self.mean_words = Matches(self._hashes, rows, self._idf), of_words.mean_lengths
         self.bm25 = self.words.bm25(self.mean_words)
         self.bigrams = Matches(_runs(self._hashes, 2), rows)
         # A stem is the first characters of a word, and weighs as the query's first word that has it.
         stems = tf.strings.substr(words.folded, 0, _STEM_CHARACTERS, unit="UTF8_CHAR")
-        self.stems = Matches(words.each(_hashed(stems)), rows, self._idf)
+        self.stems = Matches(words.each(hashed(stems)), rows, self._idf)
 
     @functools.cached_property
     def spellings(self) -> Matches:
         """The matches of words with their marks."""
-        return Matches(self._words.each(_hashed(self._words.spelled)), self._rows, self._idf)
+        return Matches(self._words.each(hashed(self._words.spelled)), self._rows, self._idf)
 
     @functools.cached_property
     def trigrams(self) -> Matches:
@@ -144,10 +151,6 @@ class _Joins:
         runs = (self.bigrams, Matches(_runs(self._hashes, 3), self._rows))
         has_all = (tf.where(one.query_lengths > 0, tf.floor(one.overlap()), 1.0) for one in runs)
         return functools.reduce(tf.multiply, has_all, tf.floor(self.words.overlap()))
-
-
-def _hashed(strings: tf.Tensor) -> tf.Tensor:
-    return tf.strings.to_hash_bucket_fast(strings, HASHES)
 
 
 def _runs(hashes: Packed, length: int) -> Packed:

@@ -47,7 +47,7 @@ class Matches:
         probes = self._entries.with_values(tf.range(tf.size(keys))).take(rows.asked)
         wanted = tf.cast(_columns(rows.read, probes.rows), tf.int64) * HASHES
         wanted += tf.gather(keys, probes.values) % HASHES
-        self._found = _places(wanted, keys)  # [F, probes]
+        self._found = _search(wanted, keys)  # [F, probes]
         counts = rows.pooled(self._of_found(self._entries.values))
         hits = tf.where(counts > 0)
         self._fields, probed = tf.unstack(tf.cast(hits, tf.int32), axis=1)
@@ -84,6 +84,11 @@ class Matches:
         """The share of the field's distinct terms that the query has."""
         return tf.math.divide_no_nan(self._shared, self._rows.of_texts(self._entries.lengths))
 
+    def idf_coverage(self) -> tf.Tensor:
+        """The same share, with each term weighted by its IDF."""
+        totals = self._rows.of_texts(self._entries.with_values(self._own_weights).sums())
+        return tf.math.divide_no_nan(self._sums(self._weights), totals)
+
     def bm25(self, mean_lengths: tf.Tensor) -> tf.Tensor:
         """BM25, given each field's mean length [F, 1]."""
         saturation = _BM25_K1 * (1 - _BM25_B + _BM25_B * self.lengths / mean_lengths)
@@ -92,18 +97,34 @@ class Matches:
 
     def cosine(self) -> tf.Tensor:
         """The cosine of the TF-IDF vectors, with each of the query's terms counted once."""
-        entries = self._entries
-        own = self._idf_in(tf.gather(self._rows.fields, entries.rows), tf.range(tf.size(entries.rows)))
+        entries, own = self._entries, self._own_weights
         norms = self._rows.of_texts(entries.with_values(tf.square(entries.values * own)).sums())
         products = self._sums(tf.square(self._weights) * self._counts)
         return tf.math.divide_no_nan(products, tf.sqrt(norms * self._query_sums(power=2)))
 
     def first_match(self) -> tf.Tensor:
         """1 / the position, from 1, of the field's first matching term; 0 without one."""
-        positions = tf.cast(tf.gather(self._terms.positions, self._firsts), tf.float32)
-        earliness = tf.gather_nd(self._rows.pooled(self._of_found(1 / (positions + 1))), self._hits)
-        best = tf.math.unsorted_segment_max(earliness, self._cells, self._shape[0] * self._shape[1])
-        return tf.maximum(tf.reshape(best, self._shape), 0.0)
+        return self._maxima(tf.gather_nd(self._rows.pooled(self._of_found(1 / self._places)), self._hits))
+
+    def query_start(self) -> tf.Tensor:
+        """1 / the position, from 1, of the query's first matching term; 0 without one."""
+        return self._maxima(1 / tf.gather(self._places, self._asked))
+
+    def query_end(self) -> tf.Tensor:
+        """The share of the query that reaches up to its last matching term."""
+        shares = self._places / tf.cast(tf.gather(self._terms.lengths, self._entries.rows), tf.float32)
+        return self._maxima(tf.gather(shares, self._asked))
+
+    @functools.cached_property
+    def _places(self) -> tf.Tensor:
+        """The position, from 1, at which each entry first occurs in its text."""
+        return tf.cast(tf.gather(self._terms.positions, self._firsts) + 1, tf.float32)
+
+    @functools.cached_property
+    def _own_weights(self) -> tf.Tensor:
+        """The IDF of each entry in its own text's field."""
+        texts = self._entries.rows
+        return self._idf_in(tf.gather(self._rows.fields, texts), tf.range(tf.size(texts)))
 
     @functools.cached_property
     def _shared(self) -> tf.Tensor:
@@ -137,10 +158,25 @@ class Matches:
         """Returns the value of the entry that each probe found in each field, or else 0."""
         return tf.gather(tf.pad(values, [[1, 0]]), self._found)
 
+    def _maxima(self, values: tf.Tensor) -> tf.Tensor:
+        """Returns the highest value of a hit in each row and field, or else 0."""
+        best = tf.math.unsorted_segment_max(values, self._cells, self._shape[0] * self._shape[1])
+        return tf.maximum(tf.reshape(best, self._shape), 0.0)
+
     def _sums(self, values: tf.Tensor) -> tf.Tensor:
         """Sums a value of each hit over each row and field."""
         sums = tf.math.unsorted_segment_sum(values, self._cells, self._shape[0] * self._shape[1])
         return tf.reshape(sums, self._shape)
+
+
+def hashed(strings: tf.Tensor) -> tf.Tensor:
+    return tf.strings.to_hash_bucket_fast(strings, HASHES)
+
+
+def distinct_terms(terms: Packed) -> Packed:
+    """Returns each text's terms without their repeats."""
+    keys, entries, _ = _index(terms)
+    return entries.with_values(keys % HASHES)
 
 
 def _index(terms: Packed) -> tuple[tf.Tensor, Packed, tf.Tensor]:
@@ -160,7 +196,7 @@ def _columns(matrix: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
     return tf.transpose(tf.gather(tf.transpose(matrix), indices))
 
 
-def _places(wanted: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
+def _search(wanted: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
     """Returns 1 + the index of each of `wanted` among the ascending `keys`, or else 0."""
     places = tf.reshape(tf.searchsorted(keys, tf.reshape(wanted, [-1]), "right"), tf.shape(wanted))
     return places * tf.cast(tf.gather(tf.pad(keys, [[1, 0]]), places) == wanted, tf.int32)

@@ -8,11 +8,14 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from detext.args.column_roles import DATE, VECTOR
-from detext.pipeline.batch import Inputs, Packed
+from detext.args.column_roles import DATE, NUMBER, VECTOR
+from detext.pipeline.batch import Inputs, Packed, Wide
 from detext.pipeline.ids import canonical_ids, id_strings, split_ids
 from detext.pipeline.lookup import lookup_table
+from detext.pipeline.tokenizers.words import Words
 from detext.spec.schema import Schema
+
+_WORDS_READ = 32
 
 
 class CommonCategories(tf.Module):
@@ -53,8 +56,7 @@ def relations(dense: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
 
     `dense` has the raw features, [N, features]. Where either side is missing, the signal is 0.
     """
-    ends = dict(zip(schema.dense, itertools.accumulate(schema.dense.values()), strict=True))
-    found = []
+    ends, found = _ends(schema), []
     for pair in related_columns(schema):
         asked, read = (dense[:, ends[name] - schema.dense[name] : ends[name]] for name in pair)
         if schema.kinds[pair[0]] == DATE:
@@ -63,3 +65,26 @@ def relations(dense: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
             signal = tf.reduce_sum(tf.nn.l2_normalize(asked, 1) * tf.nn.l2_normalize(read, 1), 1, True)
         found.append(tf.cast(tf.where(tf.math.is_finite(signal), signal, 0), tf.float32))
     return found
+
+
+def mentionable_columns(schema: Schema) -> list[str]:
+    """Returns the documents' single numbers, which a query may name: a year, or a size."""
+    numbers = schema.of_kinds(NUMBER) if schema.query else []
+    return [name for name in numbers if schema.dense[name] == 1 and name not in schema.list_dense]
+
+
+def mentions(words: Words, asked: tf.Tensor, wide: Wide, schema: Schema) -> tf.Tensor:
+    """Returns 1 where a query has a document's number as a word, [N, columns]. `asked` [B] are queries."""
+    ends, is_number = _ends(schema), tf.strings.regex_full_match(words.folded, "[0-9]{1,15}")
+    numbers = tf.strings.to_number(tf.where(is_number, words.folded, "nan"), tf.float64)
+    named = words.first(_WORDS_READ).each(numbers).take(tf.gather(asked, wide.lists))
+    kept = tf.where(~tf.math.is_nan(named.values))[:, 0]
+    own = tf.gather(wide.dense, [ends[name] - 1 for name in mentionable_columns(schema)], axis=1)
+    docs = tf.gather(named.rows, kept)
+    is_named = tf.cast(tf.gather(own, docs) == tf.gather(named.values, kept)[:, None], tf.float32)
+    return tf.sign(tf.math.unsorted_segment_sum(is_named, docs, tf.size(wide.lists)))
+
+
+def _ends(schema: Schema) -> dict[str, int]:
+    """Returns where each dense column's features end."""
+    return dict(zip(schema.dense, itertools.accumulate(schema.dense.values()), strict=True))

@@ -14,7 +14,7 @@ from detext.pipeline import tf_data
 from detext.pipeline.batch import Inputs, Packed
 from detext.pipeline.ids import canonical_ids, id_strings, split_ids
 from detext.pipeline.parsing import parse
-from detext.pipeline.selection import select
+from detext.pipeline.selection import Parsed, select
 from detext.pipeline.term_counts import add_bounded, commonest, decoded, frequencies_of
 from detext.pipeline.tokenizers.words import fold, split_words
 from detext.spec.model_spec import Analyzer
@@ -24,7 +24,7 @@ _MOST_DOCUMENTS = 2_000_000
 _MOST_DENSE_VALUES = 10_000_000
 _DOCUMENTS_IN_CHUNK = 8192
 _MOST_WAITING = 100_000
-_COMMON_SHARE, _MOST_COMMON = 0.01, 256
+_COMMON_SHARE, _MOST_COMMON = 0.01, 64
 # Rarer words and ids share the rows for unknown ones, so that training teaches those rows too.
 FEWEST_TEXTS = 2
 
@@ -49,7 +49,7 @@ class Counts:
         return sum(self.by_id_column.values(), Counter())
 
     def common_categories(self, schema: Schema) -> dict[str, list[str]]:
-        """Returns each column's categories that at least 1% of its rows have, up to 256 in all."""
+        """Returns each column's categories that at least 1% of its rows have, up to 64 in all."""
         shares = sorted(
             (-count / self.rows[name], name, one)
             for name in schema.of_kinds(*CATEGORY_KINDS)
@@ -85,7 +85,7 @@ def count(source: Source, schema: Schema, analyzer: Analyzer, seed: int) -> Coun
     if source.count > (lists := _lists_sampled(source)):
         log.info(f"Vocabulary and statistics come from a sample of {lists:,} {schema.unit}.")
     counts, seen = Counts(), Counter[int]()
-    for inputs in _chunks(source, schema, seed):
+    for inputs, _ in sampled_chunks(source, schema, seed):
         if sum(sample.size for sample in counts.dense) < _MOST_DENSE_VALUES:
             counts.dense.append(inputs.wide.dense.numpy())
         if schema.ids:
@@ -103,7 +103,7 @@ def distinct_documents(source: Source, schema: Schema, seed: int) -> Iterator[di
     """Yields the matched columns of the same sample's documents, each document once."""
     seen = Counter[int]()
     return filter(
-        None, (_unseen(inputs, schema.matched, seen, 1) for inputs in _chunks(source, schema, seed))
+        None, (_unseen(inputs, schema.matched, seen, 1) for inputs, _ in sampled_chunks(source, schema, seed))
     )
 
 
@@ -111,7 +111,8 @@ def _lists_sampled(source: Source) -> int:
     return max(1, _MOST_DOCUMENTS * source.census.records // source.census.documents)
 
 
-def _chunks(source: Source, schema: Schema, seed: int) -> Iterator[Inputs]:
+def sampled_chunks(source: Source, schema: Schema, seed: int) -> Iterator[Parsed]:
+    """Yields the training data or its sample, parsed and without padding."""
     list_size, lists = source.census.documents / source.census.records, _lists_sampled(source)
     records = tf_data.in_order(source)
     if source.count > lists or source.count * list_size * sum(schema.dense.values()) > _MOST_DENSE_VALUES:
@@ -122,12 +123,12 @@ def _chunks(source: Source, schema: Schema, seed: int) -> Iterator[Inputs]:
     )
 
 
-def _without_padding(serialized: tf.Tensor, schema: Schema) -> Inputs:
+def _without_padding(serialized: tf.Tensor, schema: Schema) -> Parsed:
     """Parses records without their padding documents, which would pull means and lengths towards zero."""
     inputs, targets = parse(serialized, schema)
     if not schema.ranks:
-        return inputs
-    return select(inputs, targets, schema, tf.where(targets.labels != PADDING)[:, 0])[0]
+        return inputs, targets
+    return select(inputs, targets, schema, tf.where(targets.labels != PADDING)[:, 0])
 
 
 def _unseen(inputs: Inputs, columns: list[str], seen: Counter[int], times: int) -> dict[str, tf.Tensor]:

@@ -3,19 +3,24 @@
 Each field is written and read by name. The keys are the format, so they stay when the code is renamed.
 """
 
+import base64
 import json
 from typing import Any
+
+import numpy as np
 
 from detext.errors import DetextError
 from detext.migrations import stamped, upgrade
 from detext.registry import TOKENIZERS
 from detext.spec.dense_scale import DenseScale, RankScale, StandardScale
+from detext.spec.history import History
 from detext.spec.model_spec import ModelSpec
 from detext.spec.stored_flags import decode_flags, encode_flags
 from detext.spec.transformer import TransformerSpec
 from detext.spec.vocabularies import Corpus, TokenizerSpec, Vocabularies
 
 Json = dict[str, Any]
+_HISTORY_TYPES = {"keys": "<i8", "listed": "<i4", "relevant": "<i4"}
 
 
 def encode(spec: ModelSpec) -> bytes:
@@ -31,6 +36,7 @@ def encode(spec: ModelSpec) -> bytes:
         "precise": spec.precise,
         "filled": spec.filled,
         "feature_version": spec.feature_version,
+        "history": spec.history and _encode_history(spec.history),
     }
     return json.dumps(stamped(stored)).encode()
 
@@ -50,6 +56,7 @@ def decode(content: bytes, origin: str) -> ModelSpec:
             precise=stored["precise"],
             filled=stored["filled"],
             feature_version=stored["feature_version"],
+            history=stored["history"] and _decode_history(stored["history"]),
         )
     except (ValueError, KeyError, TypeError) as error:
         raise DetextError(f"{origin} is damaged ({error!r}). Copy it again, or train anew.") from error
@@ -105,6 +112,20 @@ def _decode_tokenizer(vocabularies: Json) -> TokenizerSpec | None:
                 raise KeyError(name)  # Taking its tokens for whole words would give wrong scores.
             return TokenizerSpec(name, options)
     return None
+
+
+def _encode_history(history: History) -> Json:
+    arrays = {key: getattr(history, key).astype(dtype) for key, dtype in _HISTORY_TYPES.items()}
+    return {key: base64.b64encode(values.tobytes()).decode() for key, values in arrays.items()}
+
+
+def _decode_history(stored: Json) -> History:
+    arrays = {
+        key: np.frombuffer(base64.b64decode(stored[key]), dtype) for key, dtype in _HISTORY_TYPES.items()
+    }
+    if len(set(map(len, arrays.values()))) > 1:
+        raise ValueError("history")
+    return History(**arrays)
 
 
 def _encode_scale(scale: DenseScale) -> Json:

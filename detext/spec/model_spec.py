@@ -5,6 +5,7 @@ import dataclasses
 from detext.args import DetextArg
 from detext.args.composites import NetworkArgs
 from detext.spec.dense_scale import DenseScale
+from detext.spec.history import History
 from detext.spec.schema import Schema
 from detext.spec.transformer import TransformerSpec
 from detext.spec.vocabularies import Vocabularies
@@ -53,6 +54,7 @@ class ModelSpec:
     # For each feature column, the share of the training records that had a value. Format 1 lacks it.
     filled: dict[str, float] | None = None
     feature_version: int = FEATURE_VERSION
+    history: History | None = None
 
     @property
     def schema(self) -> Schema:

@@ -24,10 +24,14 @@ def trigrams(words: list[str]) -> list[str]:
     They match a word whatever is attached to it. Where each letter is a word, they are the letters and their
     pairs. Hangul is taken apart into its letters, since an ending changes the syllable before it.
     """
-    line = unicodedata.normalize("NFD", f" {' '.join(words)} ")
-    if not line.isascii():
-        line = _OPTIONAL_MARKS.sub("", line).translate(_PLAIN_LETTERS)
+    line = letters(words)
     return [line[start : start + 3] for start in range(len(line) - 2)]
+
+
+def letters(words: list[str]) -> str:
+    """Returns the line that the trigrams are cut from."""
+    line = unicodedata.normalize("NFD", f" {' '.join(words)} ")
+    return line if line.isascii() else _OPTIONAL_MARKS.sub("", line).translate(_PLAIN_LETTERS)
 
 
 def terms(text: bytes) -> list[str]:

@@ -16,8 +16,8 @@ from detext.errors import DetextError, Interrupted
 from detext.export.saved_model import load_scorer
 from detext.model import weights
 from detext.train.actions import actions_of
-from detext.train.blending.completion import completed
 from detext.train.checkpoints import Checkpoint
+from detext.train.completion import completed
 from detext.train.context import Context
 from detext.train.evaluator import Evaluator, EvaluatorConfig
 from detext.train.model_selection import ModelSelection, SelectionConfig

@@ -8,7 +8,7 @@ import tensorflow as tf
 from detext.ingest.records.record import Record
 from detext.model.scorer import Scorer, finite
 from detext.pipeline.batch import Features, Inputs
-from detext.pipeline.relations import related_columns
+from detext.pipeline.relations import mentionable_columns, related_columns
 from detext.report.importance import Feature
 
 Batched = TypeVar("Batched", Inputs, Features)
@@ -19,6 +19,7 @@ def score_shuffled(scorer: Scorer, records: list[Record], shuffled: list[Feature
     inputs, _ = scorer.parse(tf.constant([record.serialize() for record in records]))
     features = scorer.featurize(inputs)
     related = {name for pair in related_columns(scorer.schema) for name in pair}
+    related.update(mentionable_columns(scorer.schema) if scorer.lexical_columns else [])
 
     def with_shuffled(feature: Feature) -> Features:
         if feature.numbers and feature.column in related:

@@ -38,10 +38,9 @@ def blended(weights: Weights, scorer: Scorer, train: Feed, dev: Feed) -> Weights
     # The others are brought to the network's spread, so that a share means the same on any data.
     scale = (held_out.spread(network) or 1) / (held_out.spread(others) or 1)
     share = _share(held_out, network, others * scale, metric)
+    start = " follow a linear model" if blend.linear.any() else " are kept"
     how = "dev" if count == len(held_out.sizes) else f"dev and cross-validation ({count:,} lists)"
-    log.info(
-        f"By {how}, {len(blend.roots):,} trees follow the linear model. The network's share is {share:.0%}."
-    )
+    log.info(f"By {how}, {len(blend.roots):,} trees{start}. The network's share is {share:.0%}.")
     factor = np.float32((1 - share) * scale)
     scaled = {"linear": blend.linear * factor, "values": blend.values * factor}
     chosen = blend._replace(network=np.array([share], np.float32), **scaled) if share < 1 else alone

@@ -1,5 +1,6 @@
 """Boosts LambdaMART trees with LightGBM, from a linear start, for as long as held-out lists gain by it."""
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from detext.train.blending.lists import Lists
 
 _FOLDS = 5
 _ENOUGH_LISTS = 1000  # Folds of the training lists are held out beside dev, until there are this many.
+_MANY_LISTS = 3000  # From here on, trees do better if they start from nothing.
 _TREES_IN_ROUND, _MOST_ROUNDS, _PATIENCE = 10, 100, 4
 _MOST_LEVELS = 32
 _HIGHEST_GRADE = 10  # Higher labels are amounts, and their gain is not 2^y − 1 but y.
@@ -21,6 +23,15 @@ class Boosted(NamedTuple):
     blend: Blend
     dev_scores: np.ndarray
     held_out: int
+
+
+def import_lightgbm() -> Any:
+    """Imports LightGBM, which is slow, and raises OSError on a machine without OpenMP."""
+    # OpenMP reads this once. Threads that spin while they wait are five times slower beside another program.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    import lightgbm
+
+    return lightgbm
 
 
 def boost(train: Lists, dev: Lists, metric: str, seed: int) -> Boosted:
@@ -45,7 +56,7 @@ def _settings(lists: int, seed: int) -> dict[str, Any]:
     """Returns LightGBM's settings. More lists bear larger trees, and longer steps."""
     return {
         "objective": "lambdarank",
-        "learning_rate": 0.05 if lists < 5000 else 0.1,
+        "learning_rate": 0.05 if lists < _MANY_LISTS else 0.07,
         "num_leaves": int(np.clip(lists // 150, 4, 63)),
         "max_depth": MAX_DEPTH,
         "min_data_in_leaf": int(np.clip(lists // 4, 5, 50)),
@@ -54,6 +65,7 @@ def _settings(lists: int, seed: int) -> dict[str, Any]:
         "bin_construct_sample_cnt": 50_000,
         "use_missing": False,
         "feature_pre_filter": False,
+        "num_threads": 1 if lists < _MANY_LISTS else 0,  # 0 takes every core.
         "deterministic": True,
         "force_col_wise": True,
         "seed": seed,
@@ -65,9 +77,9 @@ class _Fit:
     """A linear model and growing trees, with their scores on the `held` lists after each round."""
 
     def __init__(self, lists: Lists, held: Lists, settings: dict[str, Any]) -> None:
-        import lightgbm  # Slow to import, and only this needs it.
-
-        self.held, self._linear = held, fit_linear(lists)
+        lightgbm = import_lightgbm()
+        self.held, width = held, lists.features.shape[1]
+        self._linear = fit_linear(lists) if len(lists.sizes) < _MANY_LISTS else np.zeros(width, np.float32)
         self.scores = [linear_scores(held.features, self._linear)]
         levels, gains = _levels(lists.labels)
         data = lightgbm.Dataset(
@@ -78,7 +90,7 @@ class _Fit:
             init_score=linear_scores(lists.features, self._linear) + lists.bias,
             params=settings,
         )
-        width = lists.features.shape[1]  # A tree chooses among ten features at least.
+        # A tree chooses among ten features at least.
         share = {"feature_fraction": min(1, max(settings["feature_fraction"], 10 / width))}
         self._booster, self._ends = lightgbm.Booster(settings | share | {"label_gain": gains}, data), [0]
 
@@ -87,7 +99,9 @@ class _Fit:
         for _ in range(_TREES_IN_ROUND):
             self._booster.update()
         first, end = self._ends[-1], self._booster.current_iteration()
-        added = self._booster.predict(self.held.features, first, end - first) if end > first else 0
+        added = (
+            self._booster.predict(self.held.features, first, end - first, num_threads=1) if end > first else 0
+        )
         self._ends.append(end)
         self.scores.append(self.scores[-1] + added)
 

@@ -10,7 +10,7 @@ from detext.pipeline.feeds import Feed
 from detext.spec.schema import PADDING
 from detext.train.blending.lists import Lists
 
-_MOST_DOCUMENTS, _MOST_VALUES = 1_000_000, 64_000_000
+_MOST_DOCUMENTS, _MOST_VALUES = 1_000_000, 80_000_000
 _LONGEST_LIST = 5000  # LightGBM takes up to 10,000 documents in a list.
 
 

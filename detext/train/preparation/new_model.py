@@ -18,6 +18,7 @@ from detext.ingest.propensities import read_propensities
 from detext.ingest.shards.source import Source
 from detext.pipeline import positions, statistics
 from detext.pipeline.featurizer import signal_count
+from detext.pipeline.history import count_history
 from detext.pipeline.term_counts import count_terms
 from detext.pretrained import loading
 from detext.pretrained.hub import HubModel, read_json
@@ -28,6 +29,7 @@ from detext.spec.schema import Schema
 from detext.spec.transformer import TransformerSpec
 from detext.spec.vocabularies import Vocabularies
 from detext.spec.weights import ID_TABLE, WORD_TABLE, Weights
+from detext.train.blending.boosting import import_lightgbm
 from detext.train.preparation import vocabulary
 
 _WIDTH_FLAGS = {WORD_TABLE: "num_units", ID_TABLE: "num_units_for_id_ftr"}
@@ -78,6 +80,10 @@ def new_model(
     args = args.replace(**_widths(given, tables))
     spec = ModelSpec(args, schema.class_names, vocabularies, scale, bert)
     spec.precise, spec.filled = schema.precise, train.census.filled_shares
+    # Clicks that depend on positions would bring their bias along.
+    if args.all_columns and args.trees and schema.query and uses_lexical(args, schema) and not schema.signals:
+        chunks = statistics.sampled_chunks(train, schema, args.random_seed)
+        spec.history = count_history(chunks, schema, Analyzer.of(args))
     if args.trees and (problem := _why_no_trees(spec)):
         if given.trees:
             raise DetextError(f"--trees: {problem}")
@@ -101,7 +107,7 @@ def _why_no_trees(spec: ModelSpec) -> str:
     if not (signal_count(spec) or spec.schema.dense):
         return "they read match signals and numbers, and this model has none."
     try:
-        import lightgbm  # noqa: F401
+        import_lightgbm()
     except OSError as error:  # Its wheel does not bring OpenMP.
         return f"LightGBM does not load ({error}). Install OpenMP: libgomp1 on Debian, or libomp on macOS."
     return ""

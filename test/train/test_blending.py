@@ -1,0 +1,157 @@
+"""Trees: the stored arrays against LightGBM itself, what a fit learns, and whole runs."""
+
+import json
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import tensorflow as tf
+
+from detext import DetextArg, DetextError, load_model, run_detext
+from detext.args.defaults import with_defaults
+from detext.model.blender import _leaves
+from detext.objectives.clicks import Examination
+from detext.spec.blend import MAX_DEPTH, MISSING
+from detext.train.blending import blend, sampling
+from detext.train.blending.boosting import as_arrays, boost, import_lightgbm
+from detext.train.blending.linear import linear_scores
+from detext.train.blending.lists import Lists
+from test.support import read_jsonl, write_jsonl
+
+SIZE = 8
+
+
+def scores_of(found, features):
+    leaves = _leaves(found, tf.constant(features, tf.float32)).numpy()
+    return found.values[leaves].sum(1) + linear_scores(features, found.linear)
+
+
+def drawn(count, seed):
+    return np.random.default_rng(seed).normal(size=(count * SIZE, 3)).astype(np.float32)
+
+
+def lists_of(features, worth, weights=None, signals=None, examination=None):
+    """The document of the highest `worth` in each list is the relevant one."""
+    worth = worth.reshape(-1, SIZE)
+    labels, sizes = (worth == worth.max(1, keepdims=True)).ravel().astype(float), np.full(len(worth), SIZE)
+    return Lists(
+        features, labels, signals or {}, sizes, sizes * 1.0 if weights is None else weights, examination
+    )
+
+
+def test_the_stored_arrays_give_lightgbms_scores():
+    lightgbm, features = import_lightgbm(), drawn(200, 0)
+    features[::7, 1], features[::5, 2] = MISSING, 0
+    settings = {
+        "max_depth": MAX_DEPTH,
+        "num_leaves": 99,
+        "min_data_in_leaf": 2,
+        "verbose": -1,
+        "num_threads": 1,
+    }
+    booster = lightgbm.train(settings, lightgbm.Dataset(features, np.sin(features).sum(1)), 5)
+    found = as_arrays([one["tree_structure"] for one in booster.dump_model()["tree_info"]], np.zeros(3))
+    at = found.thresholds[np.isfinite(found.thresholds)]  # Values on a threshold, and just above it.
+    edges = np.tile(np.concatenate([at, np.nextafter(at, np.float32(np.inf))])[:, None], 3)
+    for values in (features, edges):
+        np.testing.assert_allclose(scores_of(found, values), booster.predict(values), atol=1e-5)
+
+
+def test_trees_learn_what_no_line_can_and_a_small_dev_set_gets_folds():
+    train, dev = (lists_of(one, -np.abs(one[:, 0])) for one in (drawn(200, 1), drawn(30, 2)))
+    found, scores, held_out = boost(train, dev, "mrr", 0)
+    assert held_out == 230 and dev.measure(scores, "mrr").mean() > 0.8
+    np.testing.assert_allclose(scores_of(found, dev.features), scores, atol=1e-4)
+
+
+def test_trees_that_add_nothing_are_left_out():
+    features = np.tile(np.arange(SIZE, dtype=np.float32), 50)[:, None]
+    lists = lists_of(features, features)
+    found, scores, _ = boost(lists, lists, "mrr", 0)
+    assert len(found.roots) == 0 and lists.measure(scores, "mrr").mean() == 1
+
+
+def test_heavy_lists_decide():
+    features, is_heavy = drawn(200, 3), np.arange(200) % 4 == 0
+    worth = features[:, 0] * np.repeat(np.where(is_heavy, 1, -1), SIZE)
+    dev = lists_of(features, features[:, 0])
+    even, weighted = (lists_of(features, worth, weights) for weights in (None, np.where(is_heavy, 50.0, 1)))
+    assert boost(even, dev, "mrr", 0).blend.linear[0] < 0 < boost(weighted, dev, "mrr", 0).blend.linear[0]
+
+
+def test_a_feature_that_only_tells_the_position_gets_no_credit_for_clicks():
+    features, positions, curve = drawn(600, 4), np.tile(np.arange(SIZE), 600), 1 / np.arange(1, SIZE + 1)
+    features[:, 1] = np.log(curve[positions])
+    worth = features[:, 0] + features[:, 1] + np.random.default_rng(5).gumbel(size=len(features))
+    naive = lists_of(features, worth)
+    corrected = lists_of(features, worth, None, {"position": positions}, Examination(curve, 0.02))
+    assert boost(naive, naive, "mrr", 0).blend.linear[1] == pytest.approx(1, abs=0.2)
+    assert boost(corrected, corrected, "mrr", 0).blend.linear[:2] == pytest.approx([1, 0], abs=0.2)
+
+
+def test_dev_decides_the_networks_share_and_doubt_leaves_it_at_half():
+    good, noise, _ = drawn(300, 6).T
+    dev = lists_of(good[:, None], good)
+    shares = [blend._share(dev, *pair, "mrr") for pair in ((good, noise), (noise, good), (good, good))]
+    assert shares == [1, 0, 0.5]
+
+
+def test_a_sample_has_no_padding_no_idle_list_no_file_order_and_no_endless_list(monkeypatch):
+    monkeypatch.setattr(sampling, "_LONGEST_LIST", 10)
+    labels, owners = np.array([1, 0, -1, 0, 0, 1, 0, 2, *[0] * 30]), np.repeat(range(4), [3, 2, 2, 31])
+    docs = sampling._ordered_documents(labels, owners, np.array([1, 1, 0, 1]), np.random.default_rng(1))
+    assert sorted(docs[:2]) == [0, 1] and len(docs) == 12 and 7 in docs and (np.diff(docs[2:]) < 0).any()
+
+
+@pytest.mark.parametrize(
+    ("flags", "has_trees"),
+    [
+        ("--learning_rate 0.1 --max_len 9", True),
+        ("--notrees", False),
+        ("--ftr_ext cnn", False),
+        ("--num_hidden 64", False),
+        ("--ltr_loss_fn pointwise", False),
+        ("--teacher_score_column_name t", False),
+        ("--ftr_ext lstm --trees", True),
+    ],
+)
+def test_a_command_that_names_its_model_gets_no_more(flags, has_trees):
+    args = DetextArg.__from_argv__(f"--train_file a --out_dir b --task_type ranking {flags}".split())
+    assert DetextArg.__from_argv__(args.__to_argv__()) == args
+    assert with_defaults(args.replace(), 10).trees is has_trees
+
+
+def test_trees_for_a_classifier_are_refused():
+    with pytest.raises(DetextError, match="--trees learn to rank"):
+        DetextArg(train_file="a", out_dir="b", trees=True, task_type="classification")
+
+
+def test_a_run_stores_serves_reports_and_keeps_its_blend(tmp_path, logged):
+    for name, count in (("train", 150), ("dev", 60)):
+        features = drawn(count, count)
+        labels = lists_of(features, -np.abs(features[:, 0])).labels.reshape(count, SIZE).tolist()
+        features[::9, 1] = np.nan
+        rows = zip(features.reshape(count, SIZE, 3).tolist(), labels, strict=True)
+        write_jsonl(tmp_path / name, [{"dense_features": one, "label": label} for one, label in rows])
+    files = {"train_file": tmp_path / "train", "dev_file": tmp_path / "dev", "out_dir": tmp_path / "run"}
+    args = DetextArg(**files, num_train_steps=2, num_eval_rounds=1)
+    result, model = run_detext(args), load_model(tmp_path / "run")
+    assert result.dev["mrr"] > 0.8 and model.evaluate(args.dev_file).metrics == pytest.approx(result.dev)
+
+    scores = np.array([row["score"] for row in model.predict(args.dev_file)])
+    served = tf.saved_model.load(result.export_dir).signatures["serving_default"]
+    dense = tf.constant([row["dense_features"] for row in read_jsonl(args.dev_file)])
+    np.testing.assert_allclose(
+        served(dense_features=dense)["detext_ranking_scores"].numpy().ravel(), scores, atol=1e-5
+    )
+
+    adds = {one["name"]: one["gain"] for one in result.comparison["parts"]}
+    assert adds["trees"] > 0.2 and "Parts of the score" in (tmp_path / "run/report.html").read_text()
+    assert json.loads((tmp_path / "run/hparams").read_text())["trees"] is True
+
+    best = tmp_path / "run/checkpoints/best-2/weights.safetensors"
+    before = best.read_bytes()
+    assert len(safetensors.numpy.load(before)["blend/roots"]) > 0
+    logged.clear()
+    assert run_detext(args.replace(resume_training=True, report=False)).dev == result.dev
+    assert best.read_bytes() == before and not any("Boosting" in line for line in logged)
