@@ -54,7 +54,10 @@ def test_inspect_offers_all_columns_of_a_single_table(tmp_path, capsys):
     }
 
 
-@pytest.mark.parametrize("names", [{}, {"color": "category", "price": "weight", "new": "label"}])
+@pytest.mark.parametrize(
+    "names",
+    [{}, {"color": "category", "price": "weight", "new": "label"}, {"color": "uid", "title": "query"}],
+)
 def test_converted_records_keep_their_values_and_roles(tmp_path, capsys, names):
     judged, sides, flags = saved_shop(tmp_path, renamed(RICH, **names))
     schema, records = read_as_suggested(

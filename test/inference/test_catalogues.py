@@ -11,6 +11,8 @@ import tensorflow as tf
 
 from detext import load_model
 from detext.cli.main import main
+from detext.model import weights
+from detext.spec.blend import Blend
 from test.ingest.catalogues import renamed, saved
 from test.ingest.reading import refusal
 from test.support import read_jsonl
@@ -108,6 +110,11 @@ def ranked(model, as_given=list):
     return scores_in(rows)
 
 
+def test_the_default_model_has_trees(shop):
+    stored = weights.read(shop.model._predictor.backend._scorer.all_variables)
+    assert Blend.within(stored).values.any()
+
+
 def test_the_commands_join(shop, tmp_path, capsys):
     detext(
         "predict", input_file=shop.test, model_dir=shop.run, output_file=tmp_path / "a.jsonl", **shop.sides
@@ -125,7 +132,7 @@ def test_side_tables_in_memory_and_lists_without_labels(shop):
     ]
     sides = {"corpus_file": pd.DataFrame(CATALOGUE), "queries_file": QUERIES}
     assert_same(scores_in(shop.model.predict(lists, **sides)), shop)
-    assert_same(scores_in(shop.model.predict(iter(TEST), **sides)), shop)
+    assert_same(scores_in(shop.model.predict(iter(TEST), **sides | {"corpus_file": iter(CATALOGUE)})), shop)
 
 
 @pytest.mark.parametrize(
@@ -152,9 +159,11 @@ def test_a_forgotten_side_table_is_named(shop, flag):
     assert f"--{flag}" in refusal(shop.model.evaluate, shop.test, **shop.sides | {flag: ""})
 
 
-@pytest.mark.parametrize("key", ["id", "product_id"])
-def test_stored_vectors(shop, tmp_path, monkeypatch, logged, key):
-    catalogue, vectors = saved(tmp_path / "a.jsonl", renamed(CATALOGUE, id=key)), tmp_path / "a.parquet"
+def test_stored_vectors(shop, tmp_path, monkeypatch, logged):
+    catalogue, vectors = (
+        saved(tmp_path / "a.jsonl", renamed(CATALOGUE, id="product_id")),
+        tmp_path / "a.parquet",
+    )
     detext("embed", input_file=catalogue, model_dir=shop.run, output_file=vectors)
     model = load_model(shop.run, document_vectors_file=vectors)
     monkeypatch.delattr("detext.inference.document_vectors._encode")  # Every document must be found.
@@ -171,6 +180,14 @@ def test_stored_vectors(shop, tmp_path, monkeypatch, logged, key):
         return [{"id": one["id"], "title": one["title"]} for one in docs] + [{"id": 99, "title": "new hat"}]
 
     np.testing.assert_allclose(ranked(model, bare), ranked(shop.model, bare), atol=1e-5)
+
+
+def test_embed_takes_a_catalogue_with_a_key_of_its_own(shop, tmp_path):
+    catalogue = saved(tmp_path / "a.csv", renamed(CATALOGUE[:3], id="sku"))
+    detext("embed", input_file=catalogue, model_dir=shop.run, output_file=tmp_path / "a.parquet")
+    stored = pd.read_parquet(tmp_path / "a.parquet")
+    assert list(stored["doc_id"]) == ["0", "1", "2"]
+    assert list(stored["styles"]) == ["\n".join(one["styles"]) for one in CATALOGUE[:3]]
 
 
 def test_embed_says_that_judgments_are_no_catalogue(shop, tmp_path, capsys):

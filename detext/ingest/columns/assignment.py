@@ -13,6 +13,7 @@ from detext.args.composites import DataArgs
 from detext.args.groups import RANKING
 from detext.errors import DetextError, suggest
 from detext.ingest import names
+from detext.ingest.columns.joins import is_joined
 from detext.ingest.columns.kinds import Finding, is_missing, kind_of
 from detext.ingest.columns.leaks import gives_away
 from detext.ingest.columns.survey import Column, Survey
@@ -24,6 +25,7 @@ from detext.ingest.records import cells
 # In the lists, these are known only once the documents have been ranked and seen.
 _OUTCOMES = r"(.*_)?position|pos|rank|slot|propensity|dwell.*|(is_|was_)?(click(ed)?|purchased?|converted)"
 _OTHER_LABELS = r"(.*_)?label|relevance|grade|unretrieved_labels"
+_ALWAYS_READ = ("uid", "doc_id", "query")  # In a record they have these meanings, whatever the flags say.
 _ROWS_FOR_LEAKS = 4000
 _DENSE = "dense_ftrs_column_names"
 
@@ -34,6 +36,7 @@ class Choice(NamedTuple):
     role: Role | None
     reason: str
     width: int = 1
+    is_mendable: bool = False
 
 
 def assign_roles(
@@ -56,11 +59,13 @@ def assign_roles(
     choices = {name: _choice(column, wanted.get(name), args) for name, column in columns.items()}
     if not _has_document_strings(_with_roles(args, choices)):
         # Strings of the query have nothing to be compared with, though the query still groups rows.
-        idle = [name for name, (role, _, _) in choices.items() if role and role.flag.startswith("user")]
+        idle = [name for name, (role, *_) in choices.items() if role and role.flag.startswith("user")]
         choices |= dict.fromkeys(idle, Choice(None, "no document has text or categories to compare it with"))
         args = args.replace(query_column_name=given.query_column_name, uid_column_name=given.uid_column_name)
     _warn_of_leaks(data, survey, columns, choices)
-    return _with_roles(args, choices), {name: choice.reason for name, choice in choices.items()}
+    args = _with_roles(args, choices)
+    _warn_of_losses(data.read_as(args), choices)
+    return args, {name: choice.reason for name, choice in choices.items()}
 
 
 def check_are_present(patterns: Collection[str], flag: str, present: list[str], origin: str) -> None:
@@ -75,11 +80,22 @@ def _has_document_strings(args: DataArgs) -> bool:
     return bool(args.doc_text_column_names or args.doc_id_column_names)
 
 
+def _warn_of_losses(data: Input, choices: dict[str, Choice]) -> None:
+    """Warns of what the user surely wants the model to read, and it will not."""
+    args, warn = data.args, data.reading().warn
+    for name, choice in choices.items():
+        if choice.is_mendable:
+            warn(f"Column {name!r} is not used, as it has {choice.reason}.")
+    has_query = args.query_column_name or args.user_text_column_names or args.user_id_column_names
+    if args.task_type == RANKING and args.doc_text_column_names and not has_query:
+        warn("The lists have no query. If they should, name it with --query_column_name or --queries_file.")
+
+
 def _warn_of_leaks(
     data: Input, survey: Survey, columns: dict[str, Column], choices: dict[str, Choice]
 ) -> None:
     labels = [row.get(data.args.label_column_name) for row in survey.rows]
-    for name, (role, _, width) in choices.items():
+    for name, (role, _, width, _) in choices.items():
         is_number = bool(role and role.kind in (roles.NUMBER, roles.BOOLEAN))
         if role and width == 1 and gives_away(columns[name].judged, labels, is_number):
             data.reading().warn(
@@ -95,7 +111,7 @@ def _with_roles(args: DataArgs, choices: dict[str, Choice]) -> DataArgs:
     known = {
         name: role for name, role in parse_column_roles(args.column_roles).items() if name not in choices
     }
-    for name, (role, _, width) in choices.items():
+    for name, (role, _, width, _) in choices.items():
         if role:
             known[name], widths[name] = role, width
             flags[role.flag] = flags[role.flag] + [name] * (name not in flags[role.flag])
@@ -105,7 +121,10 @@ def _with_roles(args: DataArgs, choices: dict[str, Choice]) -> DataArgs:
 
 def _candidates(data: Input, survey: Survey, taken: Collection[str]) -> Iterator[Column]:
     args = data.args
-    yield from (one for one in survey.columns() if one.name not in taken)
+    has_catalogue = any(not side.is_of_query for side in data.side_tables()) and is_joined(data)
+    yield from (
+        one for one in survey.columns(has_catalogue and args.task_type == RANKING) if one.name not in taken
+    )
     for side in data.side_tables():
         key = (
             (args.uid_column_name or args.query_column_name) if side.is_of_query else args.doc_key_column_name
@@ -127,7 +146,7 @@ def _named_apart(columns: Iterator[Column], taken: Collection[str]) -> Iterator[
         twin = own.get(one.name) if one.side else None
         if twin and twin.is_of_query == one.is_of_query:
             continue
-        clashes = twin or one.name in taken or (one.is_of_query and one.name in of_docs)
+        clashes = twin or one.name in (*taken, *_ALWAYS_READ) or (one.is_of_query and one.name in of_docs)
         yield dataclasses.replace(one, name=one.side.prefix + one.name) if one.side and clashes else one
 
 
@@ -151,7 +170,7 @@ def _choice(column: Column, given: Role | None, args: DataArgs) -> Choice:
             None, "named as an outcome, which a ranker cannot know; --column_roles can give it a role"
         )
     elif not found.kind:
-        return Choice(None, found.reason)
+        return Choice(None, found.reason, is_mendable=found.is_mendable)
     else:
         role = Role(found.kind, column.is_of_query)
         reason = found.reason + ", constant within each list" * (column.is_of_query and not column.side)

@@ -18,7 +18,7 @@ def uses_all_columns(data: Input) -> bool:
         return args.all_columns
     if any(getattr(args, flag) is not None for flag in names.FEATURES):
         return False
-    if data.parts and not args.column_roles:
+    if data.parts and not data.side_tables():
         return bool(data.parts.corpus) and not corpus.has_texts(data.parts.corpus, data.reading())
     return bool(args.column_roles) or is_joined(data)
 
@@ -31,9 +31,7 @@ def is_joined(data: Input) -> bool:
     present = next(data.rows()).values
     texts = f"{names.FEATURES['doc_text_column_names']}|{names.OTHER_DOC_TEXT}"
     named = data.args.doc_text_column_names or []
-    if not any(
-        name in named or names.fits(texts, name) for name in present if not names.fits(names.KEYS, name)
-    ):
+    if not any(name in named or names.fits(texts, name) for name in present if not names.is_key(name)):
         return True
     has_key = data.args.doc_key_column_name or doc_key_among(present, sides[0], [])
     return bool(has_key) and _labels_vary(data, present)

@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from detext.args import column_roles as roles
+from detext.errors import brief
 from detext.ingest import names
 from detext.ingest.records import cells
 from detext.text import dates
@@ -23,7 +24,9 @@ _CATEGORIES = r"(.*[_.])?(brand|category|colou?r|genre|type|size|country|languag
 _CODES = r"(.*[_.])?(zip|(zip|post|postal|bar)?code|category|type)"
 _URL = re.compile(r"(\w+://|www\.|data:)\S+|/?[\w./-]+\.(jpe?g|png|gif|webp|svg|pdf|html?)|/[\w./%?=&-]+")
 _CODE = re.compile(r"(?=.*[0-9])[!-~]+")
-_OTHER_DATE = re.compile(r"[0-9]{1,2}([-/.])[0-9]{1,2}\1[0-9]{2}([0-9]{2})?( .*)?")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY_AND_MONTH = rf"[0-9]{{1,2}}[-/.][0-9]{{1,2}}[-/.]|[0-9]{{1,2}}[- ]{_MONTH}[- ]|{_MONTH} [0-9]{{1,2}},? "
+_OTHER_DATE = re.compile(rf"({_DAY_AND_MONTH})[0-9]{{2}}([0-9]{{2}})?( .*)?", re.IGNORECASE)
 _AMOUNT = re.compile(r"[$€£¥₹] ?[0-9][0-9.,]*|[0-9][0-9.,]* ?[$€£¥₹%]")
 _PRINTED_LIST = re.compile(r"""\[\s*(['"{].*|[-+0-9.e,\s]*)\]""", re.DOTALL)
 _BOOLEANS = {"true", "false"}
@@ -34,6 +37,7 @@ class Finding(NamedTuple):
 
     kind: str | None
     reason: str
+    is_mendable: bool = False  # It is left out only for how it is written, which deserves a warning.
 
 
 def kind_of(name: str, values: list[Any]) -> Finding:
@@ -88,7 +92,7 @@ def _of_numbers(name: str, values: list[Any], texts: list[str]) -> Finding | Non
     if _mostly(_is_date, given):
         return Finding(roles.DATE, "dates")
     if _mostly(_OTHER_DATE.fullmatch, given):
-        return Finding(None, "dates whose day and month cannot be told apart: write them as 2024-03-31")
+        return Finding(None, "dates that do not start with the year: write them as 2024-03-31", True)
     if not _mostly(_is_number, values):
         return None
     is_named = names.fits(_CODES, name)
@@ -114,7 +118,7 @@ def _of_strings(name: str, texts: list[str]) -> Finding:
     if names.fits(_TEXTS, name):
         return Finding(roles.TEXT, "named as a text")
     if _mostly(_PRINTED_LIST.fullmatch, texts):
-        return Finding(None, "lists written as text: give them as lists")
+        return Finding(None, "lists written as text: give them as lists", True)
     if _are_tags(texts):
         return Finding(roles.TAGS, "short values that recur, between commas, semicolons or bars")
     if _are_categories(texts):
@@ -122,7 +126,9 @@ def _of_strings(name: str, texts: list[str]) -> Finding:
     if names.fits(_CATEGORIES, name) and _are_short(texts):
         return Finding(roles.CATEGORY, "named as a category")
     if _mostly(_AMOUNT.fullmatch, texts):
-        return Finding(None, "amounts with a unit: write them as plain numbers")
+        return Finding(None, "amounts with a unit: write them as plain numbers", True)
+    if 0 < 2 * len(words := list(filter(cells.is_word, texts))) < len(texts):
+        return Finding(None, f"numbers beside values such as {brief(words[0])}: mend or empty those", True)
     if _are_distinct(texts) and _mostly(_CODE.fullmatch, texts):
         return Finding(None, "a key: codes that do not recur")
     return Finding(roles.TEXT, "strings that seldom recur" if _are_short(texts) else "long strings")

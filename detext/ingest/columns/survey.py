@@ -8,7 +8,7 @@ from detext.args.composites import DataArgs
 from detext.ingest.columns.kinds import is_missing
 from detext.ingest.formats.nesting import flat_row, holds_objects
 from detext.ingest.formats.row import Row
-from detext.ingest.inputs.side_tables import SideTable
+from detext.ingest.inputs.side_tables import SideTable, single_value
 from detext.ingest.lists.lookups import key_of, loosely
 from detext.ingest.records import cells
 
@@ -80,14 +80,18 @@ class Survey:
         """Whether the column has two values in some list."""
         return name in self._varying
 
-    def columns(self) -> Iterator[Column]:
-        """Yields the lists' own columns. One that is constant within every list is the query's."""
+    def columns(self, has_catalogue: bool) -> Iterator[Column]:
+        """Yields the lists' own columns. One that is constant within every list is the query's.
+
+        Lists of one document show nothing of that, but beside a catalogue they are positives to which
+        negatives will be added, and those can only share what is the query's.
+        """
         args = self._args
         by_list = {self._list_key(row): row for row in self.rows}.values()
         by_doc = {repr(row.get(args.doc_key_column_name, id(row))): row for row in self.rows}.values()
         for name in (name for name in self._names if name != _LIST):
             judged = [row.get(name) for row in self.rows]
-            is_of_query = self._has_lists and name not in self._varying
+            is_of_query = (self._has_lists or has_catalogue) and name not in self._varying
             distinct = [row.get(name) for row in (by_list if is_of_query else by_doc)]
             # What differs between the rows of one document, such as its BM25, belongs to the pair.
             values = distinct if len(set(map(repr, distinct))) > 1 else judged
@@ -96,15 +100,12 @@ class Survey:
 
     def columns_of(self, side: SideTable, key: str) -> Iterator[Column]:
         """Yields the columns of a side table, which the lists' column `key` refers to."""
-        keys = [loosely(key_of(_single(row.get(key)))) for row in self.rows]
+        keys = [loosely(key_of(single_value(row.get(key)))) for row in self.rows]
         sample, joined = _Sample(), {one: dict[str, Any]() for one in keys}
         for own, row in side.keyed_rows(key):
-            values = (
-                {name: _single(one) for name, one in row.values.items()} if row.is_example else row.values
-            )
-            sample.add(values)
+            sample.add(row.values)
             if (form := loosely(key_of(own))) in joined:
-                joined[form] = dict(values)
+                joined[form] = dict(row.values)
         own_key = side.key_for(key)
         for name in sample.names:
             found = [row.get(name) for row in sample.rows]
@@ -113,7 +114,9 @@ class Survey:
 
     def _documents(self, row: Row) -> Iterator[Values]:
         """Yields a row's values for each of its documents."""
-        values = {name: _single(one) for name, one in row.values.items()} if row.is_example else row.values
+        values = (
+            {name: single_value(one) for name, one in row.values.items()} if row.is_example else row.values
+        )
         if self._per_doc is None:
             yield values
             return
@@ -145,12 +148,6 @@ class Survey:
 
 def _differ(one: Any, other: Any) -> bool:
     return one is not other and repr(one) != repr(other) and not (is_missing(one) and is_missing(other))
-
-
-def _single(value: Any) -> Any:
-    """Returns a tf.train.Example's list of one value as that value."""
-    value = value[0] if cells.is_sequence(value) and len(value) == 1 else value
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _size(row: Row, args: DataArgs) -> int:

@@ -126,21 +126,26 @@ def rows_of(path: str, reading: Reading) -> Iterator[Row]:
     if kind in ("csv", "qrels", "run", "svmlight"):
         table = delimited.cells_of(path, "\t", reading)
         first = list(itertools.islice(table, 2))
-        if _lacks_header([row for _, row in first]):
+        if _lacks_header([row for _, row in first], reading.args.doc_key_column_name):
             yield from _headerless(itertools.chain(first, table), f"{path}, line", reading)
             return
     yield from FORMATS[kind].rows(path, reading) if kind else ()
 
 
-def _lacks_header(first: list[Cells]) -> bool:
+def _lacks_header(first: list[Cells], key: str | None) -> bool:
     """Whether a file that starts with these rows has tabs and no header. Its first line may lack its tab."""
     for row in first:
         found = row if len(row) > 1 else re.split('[,;|"]', row[0])
-        if len(row) > 3 or any(names.fits(f"{_KEYS}|{names.KEY_WORDS}|query", name) for name in found):
+        if len(row) > 3 or any(_names_keys(name, key) for name in found):
             return False
         if len(row) > 1:
             return True
     return False
+
+
+def _names_keys(cell: str, key: str | None) -> bool:
+    is_usual = names.fits(f"{_KEYS}|{names.KEY_WORDS}|{names.DOC_KEYS}|query", cell)
+    return is_usual or bool(cell and cell == key) or bool(re.fullmatch("[A-Za-z]*[a-z]I[dD]", cell))
 
 
 def _headerless(table: Iterator[Numbered], place: str, reading: Reading) -> Iterator[Row]:

@@ -57,6 +57,13 @@ class Input:
         """Whether the input is an iterator, which cannot be read twice."""
         return self.table is not None and isinstance(self.table.rows, Iterator)
 
+    @property
+    def _joins_own_texts(self) -> bool:
+        """Whether it is a test collection that reads just a title and a text, from its own files."""
+        args = self.args
+        has_tables = any(isinstance(one, InMemory) for one in (args.queries_file, args.corpus_file))
+        return bool(self.parts) and not (args.all_columns or args.column_roles or has_tables)
+
     def read_as(self, args: DataArgs) -> "Input":
         """Returns the same input, to be read with other flags."""
         return dataclasses.replace(self, args=narrow(args, DataArgs))
@@ -108,11 +115,8 @@ class Input:
         return extra + collection.named(self.args, "corpus") + collection.named(self.args, "queries")
 
     def side_tables(self) -> list[SideTable]:
-        """Returns the queries and the catalogue that can be joined to the lists.
-
-        A test collection joins its own titles and texts, unless all columns are used.
-        """
-        if self.parts and not self.args.all_columns:
+        """Returns the queries and the catalogue that can be joined to the lists."""
+        if self._joins_own_texts:
             return []
         found = []
         for part in ("queries", "corpus"):
@@ -127,7 +131,7 @@ class Input:
             yield from tables.rows(self.table.rows, self.table, reading)
         elif self.parts:
             keys_only = dataclasses.replace(self.parts, queries=[], corpus=[])
-            yield from (keys_only if self.args.all_columns else self.parts).rows(reading)
+            yield from (self.parts if self._joins_own_texts else keys_only).rows(reading)
         else:
             for file in self.files:
                 kind = self.format_of(file)

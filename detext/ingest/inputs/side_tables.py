@@ -47,7 +47,7 @@ class SideTable:
         reading = reading or dataclasses.replace(self.reading, bad_rows=0, errors=[])
         if isinstance(self.source, InMemory):
             return map(flat_row, tables.rows(self.source.rows, self.source, reading))
-        return (flat_row(row) for file in self.source for row in corpus.rows_of(file.path, reading))
+        return (_plain(row) for file in self.source for row in corpus.rows_of(file.path, reading))
 
     def keyed_rows(self, key: str) -> Iterator[tuple[Any, Row]]:
         """Yields each row that has a key, after that key. `key` is the lists' name for the keys."""
@@ -66,7 +66,8 @@ class SideTable:
 
     def key_for(self, key: str) -> str:
         """Returns the column that holds the keys which the lists have in their column `key`."""
-        usual = [names.QUERY_KEYS, "_?id|key"] if self.is_of_query else [names.DOC_KEYS, "_?id", names.KEYS]
+        # Of a catalogue's id and product_id, either may be meant, and the other may have the same numbers.
+        usual = [names.QUERY_KEYS, "_?id|key"] if self.is_of_query else [f"{names.DOC_KEYS}|_?id", names.KEYS]
         alike = [name for name in self.first_names if names.bare(name) == names.bare(key)]
         for found in (
             alike,
@@ -76,7 +77,7 @@ class SideTable:
                 return found[0]
         raise DetextError(
             f"{self.flag} {self.origin}: it is not clear which of {brief(self.first_names)} holds the keys. "
-            f"Name that column {key!r}, as the lists do."
+            f"Name that column {key!r}, as the lists do, or give the lists' column its name."
         )
 
     def source_of(self, name: str, columns: Collection[str], query: str) -> str | None:
@@ -85,6 +86,19 @@ class SideTable:
         if self.is_of_query and name == query:
             found += [one for usual in names.QUERY_TEXTS for one in columns if names.fold(one) == usual]
         return next((one for one in found if one in columns), None)
+
+
+def single_value(value: Any) -> Any:
+    """Returns a tf.train.Example's list of one value as that value."""
+    value = value[0] if cells.is_sequence(value) and len(value) == 1 else value
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _plain(row: Row) -> Row:
+    if not row.is_example:
+        return flat_row(row)
+    values = {name: single_value(one) if len(one) else None for name, one in row.values.items()}
+    return row._replace(values=values, is_example=False)
 
 
 def doc_key_among(present: Collection[str], catalogue: SideTable, taken: Collection[str]) -> str:

@@ -193,7 +193,8 @@ class _Joiner:
         try:
             self._columns([row])
         except DetextError as error:
-            self._reading.reject(error)
+            remedy = "If the column's role is wrong, train with another in --column_roles."
+            self._reading.reject(DetextError(f"{error} {remedy}"))
             return False
         return True
 
@@ -202,7 +203,7 @@ class _Joiner:
         schema, columns = self._schema, dict[str, Column]()
         for name, source in self._sources.items() if rows else ():
             values = [row.values.get(source) for row in rows]
-            chunk = rows[0]._replace(values={name: values}, is_example=False)
+            chunk = rows[0]._replace(values={name: values})
             if name in schema.dense or name == schema.baseline:
                 numbers = self._reader.dense(chunk, name, len(rows), schema.dense.get(name, 1))
                 columns[name] = numbers.reshape(len(rows), -1)

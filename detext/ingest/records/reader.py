@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from detext.args.column_roles import CATEGORY_KINDS, DATE, TEXTS
+from detext.args.column_roles import CATEGORY_KINDS, DATE, TEXTS, VECTOR
 from detext.args.groups import MULTILABEL
 from detext.ingest.formats.row import MAX_LIST_SIZE, Row, too_long
 from detext.ingest.records import cells, sparse
@@ -163,6 +163,8 @@ class RecordReader:
         if column in self.schema.list_dense and values is not None and not cells.is_nested(values):
             once = list(values) if cells.is_sequence(values) else [values]
             values = once * size if len(once) == width else values
+        if self.schema.kinds.get(column) == VECTOR and cells.is_nested(values):
+            values = [None if cells.is_sequence(one) and not len(one) else one for one in values]
         if values is None or (width > 1 and _is_null_for_each(values, size)):
             return self._typed(column, np.full(size * width, np.nan))
         if cells.is_nested(values):

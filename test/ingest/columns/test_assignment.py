@@ -177,3 +177,11 @@ def test_lists_that_a_csv_file_spells_as_text(tmp_path, is_joined):
         records = records_of(saved(tmp_path / "a.csv", table), all_columns=True)
     assert column(records, "cast") == [["Ann Lee\nO'Neil", "", '"Bo"']]
     assert column(records, "embedding") == [[1, 0.5, None, None, 3, 0.5]]
+
+
+def test_a_column_that_is_lost_only_for_its_spelling_is_warned_of(logged):
+    assert "price" not in found_roles(
+        JUDGED, corpus_file=changed(CATALOGUE, "price", ["$1", "$2", "$3", "$4"])
+    )
+    [warning] = logged
+    assert "'price' is not used" in warning and "plain numbers" in warning

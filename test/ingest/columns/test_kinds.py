@@ -75,6 +75,8 @@ def test_kinds(name, values, kind):
         ("price", each("${}.99"), "write them as plain numbers"),
         ("price", each("{},99 €"), "write them as plain numbers"),
         ("embedding", each("[0.{}, -0.25, 1e-3]"), "give them as lists"),
+        ("added", each("{} Mar 2024"), "write them as 2024-03-31"),
+        ("price", [*each("{}.5"), *["#DIV/0!"] * 8], "numbers beside values such as '#DIV/0!'"),
         ("history", recurring([0.5], [0.5, 1.5]), "differ in length"),
     ],
 )

@@ -66,9 +66,8 @@ def test_several_batches(files, monkeypatch, limit):
 
 
 def test_queries_join_by_their_text_where_there_is_no_key(files):
-    judged = changed(
-        renamed(JUDGMENTS, query_id="query"), "query", ["shoes", "hats", "shoes", "hats", "hats"]
-    )
+    texts = {one["query_id"]: one["text"] for one in QUERIES}
+    judged = [one | {"query": texts[one["query"]]} for one in renamed(JUDGMENTS, query_id="query")]
     queries = [{"query": one["text"], "device": one["device"], "age": one["age"]} for one in QUERIES]
     assert plain(records_of(judged, **files(queries=queries))) == JOINED
 
@@ -258,3 +257,53 @@ def test_the_cache_notices_a_changed_side_table(tmp_path, files, logged):
     assert fingerprint() == first and sum("is unchanged" in line for line in logged) == 1
     assert fingerprint(catalogue=changed(CATALOGUE, "price", [5.5, None, 20.0, 0.25])) != first
     assert fingerprint(queries=changed(QUERIES, "age", [31, 41])) != first
+
+
+@pytest.mark.parametrize("key", ["movieId", "recipeID", "编号"])
+def test_a_narrow_tsv_catalogue_keeps_its_header(files, key):
+    catalogue = [{key: one["id"], "title": one["title"], "price": one["price"]} for one in CATALOGUE]
+    flags = files(catalogue, ending="tsv") | {"doc_key_column_name": key if key == "编号" else None}
+    assert column(records_of(renamed(JUDGMENTS, product_id=key), **flags), "price")[0] == [4.5, 20]
+
+
+def test_a_catalogue_with_two_likely_keys_is_not_guessed_at(files):
+    flags = files(changed(CATALOGUE, "product_id", [2, 1, 4, 3]))
+    assert "it is not clear which" in refusal(records_of, renamed(JUDGMENTS, product_id="doc_id"), **flags)
+    assert column(records_of(renamed(JUDGMENTS, product_id="id"), **flags), "title") == TITLES
+
+
+def test_qrels_join_tables_in_memory(files, qrels):
+    assert plain(records_of(qrels, **files(ending="frame"))) == renamed(JOINED, grade="label")
+
+
+def test_a_catalogue_of_examples(tmp_path, files):
+    rows = [{name: one for name, one in row.items() if one is not None} for row in CATALOGUE]
+    rows = changed(rows, "new", [1, 0, 0, 1])
+    flags = files() | {"corpus_file": write_tfrecord(tmp_path / "catalogue.tfrecord", rows)}
+    assert plain(records_of(JUDGMENTS, **flags)) == JOINED
+
+
+def test_an_empty_vector_is_missing(files):
+    records = records_of(JUDGMENTS, **files(changed(CATALOGUE, "embedding", [[1, 2], [3, 4], [], [5, 6]])))
+    assert column(records, "embedding")[0] == [1, 2, None, None]
+
+
+def test_a_query_of_any_name_can_be_named(files):
+    flags = files(queries=renamed(QUERIES, text="Suche"))
+    assert plain(records_of(JUDGMENTS, **flags, query_column_name="Suche")) == renamed(JOINED, query="Suche")
+
+
+def test_training_warns_of_lists_without_a_query(files, logged):
+    roles_of(JUDGMENTS, **files())
+    assert not logged
+    roles_of(JUDGMENTS, corpus_file=CATALOGUE)
+    assert sum("--queries_file" in line for line in logged) == 1
+
+
+def test_mined_negatives_share_the_other_columns_of_a_single_positive():
+    bought = [
+        {"query": "shoe", "device": "phone", "product_id": 1, "label": 1},
+        {"query": "wool", "device": "desk", "product_id": 2, "label": 1},
+    ]
+    records = records_of(bought, corpus_file=CATALOGUE, num_negatives=2)
+    assert (column(records, "device"), column(records, "label")) == ([["phone"], ["desk"]], [[1, 0, 0]] * 2)
