@@ -67,6 +67,7 @@ def test_converted_records_keep_their_values_and_roles(tmp_path, capsys, names):
     assert schema == schema_of(judged, **sides)
 
 
+@pytest.mark.slow
 def test_the_command_that_convert_prints_trains(tmp_path, capsys, monkeypatch):
     judged, _, flags = saved_shop(tmp_path, RICH)
     output = run(capsys, "convert", judged, *flags, "--output_dir", tmp_path / "o").out

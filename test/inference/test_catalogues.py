@@ -11,6 +11,9 @@ import tensorflow as tf
 
 from detext import load_model
 from detext.cli.main import main
+from detext.inference import document_vectors
+from detext.inference.loading import BackendConfig, load_split_backend
+from detext.inference.model_input import model_input
 from detext.model import weights
 from detext.spec.blend import Blend
 from test.ingest.catalogues import renamed, saved
@@ -53,8 +56,8 @@ QUERIES = [
 
 
 def grade(query, doc):
-    """It takes trees to learn that the old like what is recent, and the young what is not."""
-    is_liked = (query["age"] > 44) == ((doc["added"] or "") > "2017")
+    """It takes trees to learn that what is neither old nor new is liked."""
+    is_liked = "2014" < (doc["added"] or "") < "2020"
     return (doc["id"] % 5 == query["query_id"] % 5) + 2 * is_liked + (doc["color"] == "Blue Black")
 
 
@@ -89,7 +92,9 @@ def shop(tmp_path_factory):
     parts = {"train": JUDGMENTS[: 80 * SIZE], "dev": JUDGMENTS[80 * SIZE : -len(TEST)], "test": TEST}
     files = {f"{name}_file": saved(folder / f"{name}.csv", rows) for name, rows in parts.items()}
     run = folder / "run"
-    detext("train", **files, **sides, out_dir=run, num_train_steps=4, num_eval_rounds=1, report=False)
+    with pytest.MonkeyPatch.context() as patch:  # Dev would leave out a network that has hardly trained.
+        patch.setattr("detext.train.blending.blend._share", lambda *_: 0.5)
+        detext("train", **files, **sides, out_dir=run, num_train_steps=4, num_eval_rounds=1, report=False)
     model = load_model(run)
     scores = scores_in(model.predict(files["test_file"], **sides))
     assert len(set(scores)) > SIZE
@@ -110,9 +115,9 @@ def ranked(model, as_given=list):
     return scores_in(rows)
 
 
-def test_the_default_model_has_trees(shop):
-    stored = weights.read(shop.model._predictor.backend._scorer.all_variables)
-    assert Blend.within(stored).values.any()
+def test_the_model_has_trees_and_a_network(shop):
+    blend = Blend.within(weights.read(shop.model._predictor.backend._scorer.all_variables))
+    assert blend.values.any() and blend.network.any()
 
 
 def test_the_commands_join(shop, tmp_path, capsys):
@@ -166,7 +171,7 @@ def test_stored_vectors(shop, tmp_path, monkeypatch, logged):
     )
     detext("embed", input_file=catalogue, model_dir=shop.run, output_file=vectors)
     model = load_model(shop.run, document_vectors_file=vectors)
-    monkeypatch.delattr("detext.inference.document_vectors._encode")  # Every document must be found.
+    monkeypatch.delattr(document_vectors, "_encode")  # Every document must be found.
     assert_same(scores_in(model.predict(shop.test, **shop.sides)), shop)
     assert_same(ranked(model), shop)
     numbers = ("id", "price", "in_stock", "added", "embedding")
@@ -182,18 +187,26 @@ def test_stored_vectors(shop, tmp_path, monkeypatch, logged):
     np.testing.assert_allclose(ranked(model, bare), ranked(shop.model, bare), atol=1e-5)
 
 
-def test_embed_takes_a_catalogue_with_a_key_of_its_own(shop, tmp_path):
+@pytest.fixture(scope="module")
+def embedded(shop):
+    backend = load_split_backend(str(shop.run), BackendConfig())
+
+    def embed(data, path):
+        document_vectors.embed(backend, model_input(data, backend.spec.args, {}), str(path))
+        return pd.read_parquet(path)
+
+    return embed
+
+
+def test_embed_takes_a_catalogue_with_a_key_of_its_own(embedded, tmp_path):
     catalogue = saved(tmp_path / "a.csv", renamed(CATALOGUE[:3], id="sku"))
-    detext("embed", input_file=catalogue, model_dir=shop.run, output_file=tmp_path / "a.parquet")
-    stored = pd.read_parquet(tmp_path / "a.parquet")
+    stored = embedded(catalogue, tmp_path / "a.parquet")
     assert list(stored["doc_id"]) == ["0", "1", "2"]
     assert list(stored["styles"]) == ["\n".join(one["styles"]) for one in CATALOGUE[:3]]
 
 
-def test_embed_says_that_judgments_are_no_catalogue(shop, tmp_path, capsys):
-    with pytest.raises(SystemExit):
-        detext("embed", input_file=shop.test, model_dir=shop.run, output_file=tmp_path / "a.parquet")
-    assert "--corpus_file" in capsys.readouterr().err
+def test_embed_says_that_judgments_are_no_catalogue(shop, embedded, tmp_path):
+    assert "--corpus_file" in refusal(embedded, shop.test, tmp_path / "a.parquet")
 
 
 def request():
