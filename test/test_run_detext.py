@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from data_samples.generate import generate
-from detext import DetextError, load_model
+from detext import DetextArg, DetextError, load_model, run_detext
 from detext.pipeline import tf_data
 from detext.train import meter
 from detext.train.result import read_result
@@ -54,9 +54,19 @@ def test_the_samples_are_what_their_script_generates(tmp_path):
 @pytest.mark.slow
 def test_default_flags_learn_the_samples(default_run):
     assert list(default_run.test) == ["ndcg@10", "map", "mrr", "precision@1"]
-    # Telling the right kind of product needs the synonyms, and the grades need ids and numbers too.
-    assert default_run.test["map"] > 0.97
-    assert default_run.test["ndcg@10"] > 0.96
+    # Telling the right kind of product needs the synonyms, and the grades need categories and numbers too.
+    assert default_run.test["map"] > 0.93
+    assert default_run.test["ndcg@10"] > 0.94
+    assert {one["name"] for one in default_run.comparison["parts"]} >= {"network", "trees"}
+
+
+@pytest.mark.slow
+def test_default_flags_learn_a_single_table(tmp_path):
+    result = run_detext(DetextArg(**FILES, out_dir=tmp_path, report=False))
+    assert result.test["map"] > 0.97
+    assert result.test["ndcg@10"] > 0.96
+    hparams = json.loads((tmp_path / "hparams").read_text())
+    assert (hparams["doc_id_column_names"], hparams["nums_dense_ftrs"]) == (["docId_brand"], [3])
 
 
 @pytest.mark.slow
@@ -68,10 +78,10 @@ def test_the_run_directory_holds_the_result(default_run):
     assert (metrics["best_step"], metrics["train"]["steps"]) == (default_run.best_step, default_run.steps)
     with open(run.join("hparams")) as file:
         hparams = json.load(file)
-    assert (hparams["format_version"], hparams["versions"]["tensorflow"]) == (2, tf.__version__)
-    assert (hparams["doc_id_column_names"], hparams["nums_dense_ftrs"]) == (["docId_brand"], [3])
+    assert (hparams["format_version"], hparams["versions"]["tensorflow"]) == (3, tf.__version__)
+    assert {"title=text", "brand=category", "price=number"} < set(hparams["column_roles"])
     with open(run.join("logging.txt")) as log, open(run.join("eval_log.txt")) as evaluations:
-        assert "document text  doc_title" in log.read()
+        assert "named as a text" in log.read()
         assert f"on test: ndcg@10 {default_run.test['ndcg@10']:.4f}" in evaluations.read()
     assert len(run.checkpoints.steps()) == 5
 
@@ -81,8 +91,9 @@ def test_the_export_is_the_best_model_that_tensorboard_shows(default_run):
     curve = EventAccumulator(f"{default_run.out_dir}/summaries/eval").Reload().Scalars("ndcg@10")
     assert max(curve, key=lambda point: point.value).step == default_run.best_step
     model = load_model(default_run.out_dir)
-    assert model.evaluate(FILES["dev_file"]).metrics == pytest.approx(default_run.dev, abs=1e-9)
-    assert model.evaluate(FILES["test_file"]).metrics == pytest.approx(default_run.test, abs=1e-9)
+    for split, metrics in (("dev", default_run.dev), ("test", default_run.test)):
+        found = model.evaluate(SAMPLES / f"shop/{split}.tsv", corpus_file=SAMPLES / "shop/catalogue.jsonl")
+        assert found.metrics == pytest.approx(metrics, abs=1e-9)
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from detext import load_model
+from detext.train.run_directory import RunDirectory
 from test.cluster.harness import (
     BASE,
     HOROVODRUN,
@@ -147,6 +148,33 @@ def test_horovod_is_found_by_itself_and_trains_lstm_and_bert(tasks, horovod, tmp
     assert_taught_alike(tmp_path / "taught", taught[1])
     assert_trained(tmp_path / "lstm", 2)
     assert_trained(tmp_path / "bert", 2)
+
+
+def test_trees_are_fitted_once_and_alike_in_every_mode(tasks, horovod, tmp_path):
+    shop = {f"{split}_file": SAMPLES / f"shop/{split}.tsv" for split in ("train", "dev")}
+    flags = shop | BRIEF | {"corpus_file": SAMPLES / "shop/catalogue.jsonl", "trees": True}
+    tasks.start_all(free_addresses(worker=2), argv_of(tmp_path / "workers", **flags), fork=False)
+    tasks.assert_all_end_with(0)
+    assert "Boosting" in tasks.log("worker-0") and "Boosting" not in tasks.log("worker-1")
+    tasks.spawn(
+        "ranks", [ROOT / "run_scripts/run_horovod.sh", "--np", "2", *argv_of(tmp_path / "ranks", **flags)]
+    )
+    tasks.assert_all_end_with(0)
+    tasks.start_all(
+        free_addresses(chief=1, worker=1, ps=1, evaluator=1), argv_of(tmp_path / "servers", **flags)
+    )
+    tasks.assert_all_end_with(0)
+    assert "Boosting" in tasks.log("evaluator-0")
+    expected = RunDirectory(str(tmp_path / "workers")).best.newest().weights["blend/thresholds"]
+    assert len(expected)
+    for name in ("ranks", "servers"):
+        assert (
+            RunDirectory(str(tmp_path / name)).best.newest().weights["blend/thresholds"].tolist()
+            == expected.tolist()
+        )
+    # Each worker scored its share of dev with the chief's trees.
+    found = load_model(tmp_path / "workers").evaluate(flags["dev_file"], corpus_file=flags["corpus_file"])
+    assert found.metrics == pytest.approx(metrics_of(tmp_path / "workers")["dev"])
 
 
 def test_an_evaluator_scores_a_last_step_between_intervals(tasks, tmp_path):

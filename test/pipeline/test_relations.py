@@ -40,7 +40,12 @@ def test_history_never_holds_a_querys_own_labels(with_history):
 
 def test_mentions_categories_ages_and_cosines(tmp_path):
     row = judged("life 1999", [1, 0], year=[1999, None], colour=["Blue Black", "Black Blue"])
-    row |= {"made": ["2024-03-01", None], "asked": "2024-03-11", "near": [3, 4, 0], "at": [[4, 3, 0], [0, 0, 0]]}
+    row |= {
+        "made": ["2024-03-01", None],
+        "asked": "2024-03-11",
+        "near": [3, 4, 0],
+        "at": [[4, 3, 0], [0, 0, 0]],
+    }
     roles = "year=number colour=category made=date asked=query_date near=query_vector at=vector"
     built = Built(tmp_path, [row, row | {"query": "x"}], column_roles=roles.split(), trees=False)
     assert built.spec.vocabularies.categories == {"colour": ["Black\u00a0Blue", "Blue\u00a0Black"]}
