@@ -37,8 +37,8 @@ WORKLOADS = {
 
 
 def quality(seeds: int) -> dict[str, float]:
-    """Test MAP with default flags."""
-    flags = splits(public_data("wikiqa"), ".jsonl")
+    """Test MAP of the default network, which is all that the modes train differently."""
+    flags = [*splits(public_data("wikiqa"), ".jsonl"), "--notrees"]
     results = {}
     for mode, launcher in MODES.items():
         runs = [train([*flags, f"--random_seed={seed}"], launcher)[0] for seed in range(1, seeds + 1)]

@@ -30,7 +30,7 @@ def main() -> None:
             f"--dev_file={write_lists(folder / 'dev', lists[:8])}",
         ]
         for model, flags in {
-            "cnn": "",
+            "cnn": "--notrees",
             "bi": BI,
             "cross": CROSS,
         }.items():  # Time does not depend on training.

@@ -19,16 +19,16 @@ class Experiment(NamedTuple):
 
 
 EXPERIMENTS = {
-    "wikiqa_cnn": Experiment("wikiqa"),
+    "wikiqa_cnn": Experiment("wikiqa", "--notrees"),
     "wikiqa_lstm": Experiment("wikiqa", "--ftr_ext lstm", seeds=1),
     "wikiqa_cross_untrained": Experiment("wikiqa", f"{CROSS} --num_train_steps 0", seeds=1),
     "wikiqa_cross": Experiment("wikiqa", CROSS, seeds=1),
     "wikiqa_bi_untrained": Experiment("wikiqa", f"{BI} --num_train_steps 0", seeds=1),
     "wikiqa_bi": Experiment("wikiqa", BI, seeds=1),
-    "mq2008": Experiment("mq2008"),
-    "cranfield_both": Experiment("cranfield"),
-    "cranfield_text": Experiment("cranfield", "--doc_text_column_names doc_title doc_author doc_text"),
-    "cranfield_dense": Experiment("cranfield", "--dense_ftrs_column_names dense_features"),
+    "mq2008": Experiment("mq2008", "--notrees"),
+    "cranfield_both": Experiment("cranfield", "--notrees"),
+    "cranfield_text": Experiment("cranfield", "--doc_text_column_names doc_title doc_author doc_text --notrees"),
+    "cranfield_dense": Experiment("cranfield", "--dense_ftrs_column_names dense_features --notrees"),
     "banking77_cnn": Experiment("banking77"),
     "banking77_minilm": Experiment("banking77", BI, seeds=1),
     "goemotions_cnn": Experiment("goemotions", seeds=1),

@@ -14,7 +14,7 @@ import pandas as pd
 from benchmarks.common import DETEXT, ROOT, measure_or_exit, report, train, write_lists
 from detext.ingest.formats.row import MAX_COLUMNS
 
-BRIEF = ["--num_eval_rounds=1", "--noreport", "--num_eval_steps=1"]
+BRIEF = ["--num_eval_rounds=1", "--noreport", "--num_eval_steps=1", "--notrees"]
 
 # Ten rows for each query, spread over the whole file.
 _TABLE = """COPY (
@@ -126,7 +126,7 @@ def columns(folder: Path) -> dict[str, Any]:
         keys = {"uid": np.arange(200) // 10, "label": rng.integers(3, size=200)}
         table = pd.DataFrame(keys | features)
         table.to_csv(path, index=False) if path.suffix == ".csv" else table.to_parquet(path)
-        run = train([f"--train_file={path}", "--num_train_steps=2", *flags])[1]
+        run = train([f"--train_file={path}", "--num_train_steps=2", "--notrees", *flags])[1]
         return {"seconds": run.seconds, "peak_gb": run.peak_gb}
 
     def numbers(count: int) -> dict[str, Any]:

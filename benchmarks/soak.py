@@ -24,7 +24,7 @@ from detext.train.run_directory import RunDirectory
 CLUSTER_TIMEOUT, LONGEST_WAIT = 30, 600
 FLAGS = [
     *splits(ROOT / "data_samples", ".jsonl"),
-    *("--num_train_steps=400", "--steps_per_eval=10", "--train_batch_size=8", "--dropout=0.3"),
+    *("--num_train_steps=400", "--steps_per_eval=10", "--train_batch_size=8", "--dropout=0.3", "--notrees"),
     *("--early_stopping_patience=0", "--resume_training", f"--cluster_timeout={CLUSTER_TIMEOUT}"),
 ]
 # The moments of one run's kills. Those in training come in a random order.
