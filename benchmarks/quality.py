@@ -27,7 +27,9 @@ EXPERIMENTS = {
     "wikiqa_bi": Experiment("wikiqa", BI, seeds=1),
     "mq2008": Experiment("mq2008", "--notrees"),
     "cranfield_both": Experiment("cranfield", "--notrees"),
-    "cranfield_text": Experiment("cranfield", "--doc_text_column_names doc_title doc_author doc_text --notrees"),
+    "cranfield_text": Experiment(
+        "cranfield", "--doc_text_column_names doc_title doc_author doc_text --notrees"
+    ),
     "cranfield_dense": Experiment("cranfield", "--dense_ftrs_column_names dense_features --notrees"),
     "banking77_cnn": Experiment("banking77"),
     "banking77_minilm": Experiment("banking77", BI, seeds=1),
