@@ -14,7 +14,8 @@ from detext.model.layers import Dense, Dropout, Layer, Rng, glorot, weight
 from detext.model.position_bias import PositionBias
 from detext.model.wide import DenseFeatures, SparseFeatures
 from detext.pipeline.batch import Features, Fields, Targets, Wide
-from detext.pipeline.featurizer import signal_count
+from detext.pipeline.featurizer import match_signals, signal_count
+from detext.pipeline.lexical import OF_QUERY_ALONE
 from detext.spec.model_spec import ModelSpec, uses_vectors
 from detext.spec.schema import POSITION, PROPENSITY
 
@@ -24,14 +25,20 @@ class Head(Layer):
 
     The shortcut reads the first `direct` features, which are the lexical and dense ones. It learns them
     before the layers can memorise the texts of a small data set, which would leave no error to learn from.
+
+    It does not learn those at `steady`, which cannot order a list. Their gradient is only rounding noise,
+    which Adam would blow up, differently for each division of a batch among replicas.
     """
 
-    def __init__(self, widths: list[int], direct: int, initial_scale: float, rng: Rng) -> None:
+    def __init__(
+        self, widths: list[int], direct: int, steady: list[int], initial_scale: float, rng: Rng
+    ) -> None:
         super().__init__()
         *hidden, last = (glorot(rng, *shape) for shape in itertools.pairwise(widths))
         self.hidden = [Dense(kernel) for kernel in hidden]
         self.last = Dense(last * initial_scale)
         self.shortcut = weight(np.zeros((direct, widths[-1]))) if direct else None
+        self._is_steady = np.isin(np.arange(direct), steady)[:, None]
 
     def named_weights(self) -> dict[str, Any]:
         return {"hidden": self.hidden, "last": self.last, "shortcut": self.shortcut}
@@ -43,7 +50,8 @@ class Head(Layer):
             values = tf.tanh(layer(values))
         if self.shortcut is None:
             return self.last(values)
-        return self.last(values) + tf.matmul(features[:, : self.shortcut.shape[0]], self.shortcut.value)
+        shortcut = tf.where(self._is_steady, tf.stop_gradient(self.shortcut.value), self.shortcut.value)
+        return self.last(values) + tf.matmul(features[:, : self.shortcut.shape[0]], shortcut)
 
 
 class Ranker(Layer):
@@ -69,7 +77,10 @@ class Ranker(Layer):
         # Beside a pretrained score the heads start at zero, so training starts from the pretrained ranking.
         initial_scale = 0.0 if self.deep and self.deep.has_pretrained_score else 0.1 if schema.ranks else 1.0
         self._task_ids = tuple(schema.task_ids) if schema.task_id else ()
-        self.heads = [Head(widths, direct, initial_scale, rng) for _ in self._task_ids or [None] if width]
+        steady = [place for place, name in enumerate(match_signals(spec)) if name == OF_QUERY_ALONE]
+        self.heads = [
+            Head(widths, direct, steady, initial_scale, rng) for _ in self._task_ids or [None] if width
+        ]
         # The position bias corrects the loss and the click metrics. It is no part of any score.
         self.position_bias = PositionBias(spec.positions) if spec.positions else None
         self._propensities = spec.propensities and np.array(spec.propensities, np.float32)

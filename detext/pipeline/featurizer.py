@@ -54,13 +54,17 @@ class _Texts(NamedTuple):
 
 def signal_count(spec: ModelSpec, with_history: bool = True) -> int:
     """Returns the number of signals that the featurizer gives each document. The history's come last."""
-    schema, known = spec.schema, spec.vocabularies
-    fields = len(known.corpus.of_fields(schema.matched)[0]) if uses_lexical(spec.network, schema) else 0
-    matches = len(schema.list_text) * fields * len(signal_names(spec.feature_version))
-    matches += len(mentionable_columns(schema)) * bool(fields) + HISTORY_SIGNALS * bool(
-        with_history and spec.history
-    )
-    return matches + sum(map(len, known.categories.values())) + len(list(related_columns(schema)))
+    schema, matches = spec.schema, len(match_signals(spec))
+    mentioned = len(mentionable_columns(schema)) if matches else 0
+    others = sum(map(len, spec.vocabularies.categories.values())) + len(list(related_columns(schema)))
+    return matches + mentioned + others + HISTORY_SIGNALS * bool(with_history and spec.history)
+
+
+def match_signals(spec: ModelSpec) -> list[str]:
+    """Returns the name of each of the first signals, which are those of `pipeline.lexical`."""
+    schema, corpus = spec.schema, spec.vocabularies.corpus
+    fields = len(corpus.of_fields(schema.matched)[0]) if uses_lexical(spec.network, schema) else 0
+    return signal_names(spec.feature_version) * len(schema.list_text) * fields
 
 
 class Featurizer(tf.Module):

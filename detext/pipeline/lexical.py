@@ -54,6 +54,7 @@ _SIGNALS: dict[str, Callable[["_Joins"], tf.Tensor]] = {
     "query_end": lambda on: on.words.query_end(),
     "query_idf": lambda on: tf.math.log1p(on.words.total_idf) / 4,
 }
+OF_QUERY_ALONE = "query_idf"  # The one signal that is the same for all the documents of a list.
 _COUNTS = {1: 8, 2: 11}  # Earlier feature versions have only the first so many.
 
 
