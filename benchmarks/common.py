@@ -1,5 +1,6 @@
 """What the benchmarks share: the public data, and running a command under measurement."""
 
+import atexit
 import json
 import os
 import socket
@@ -37,11 +38,16 @@ def splits(folder: Path, suffix: str) -> list[str]:
 
 
 def free_addresses(count: int) -> list[str]:
-    servers = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    addresses = [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]
-    for server in servers:
-        server.close()
-    return addresses
+    """Returns loopback addresses that stay reserved for this process's children.
+
+    Linux gives a bound port to nobody who asks for any free one, but lets a server that names it listen.
+    """
+    held = [socket.socket() for _ in range(count)]
+    for one in held:
+        one.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        one.bind(("127.0.0.1", 0))
+        atexit.register(one.close)
+    return [f"127.0.0.1:{one.getsockname()[1]}" for one in held]
 
 
 def tf_config(workers: Sequence[str], index: int) -> str:

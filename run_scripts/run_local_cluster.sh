@@ -20,14 +20,20 @@ while (($#)); do
 done
 use_environment
 
-# Prints each task's name and TF_CONFIG, with ports that are free at this moment.
+# Prints each task's name and TF_CONFIG. The ports are below those that the system hands out, as it could give
+# one of those to another program while TensorFlow is still loading.
 describe_tasks() {
   python - "$workers" "$servers" "$evaluators" <<'PYTHON'
-import json, socket, sys
+import contextlib, json, random, socket, sys
 
-counts = dict(zip(["chief", "worker", "ps", "evaluator"], [1, *map(int, sys.argv[1:])]))
-sockets = {kind: [socket.create_server(("127.0.0.1", 0)) for _ in range(n)] for kind, n in counts.items() if n}
-cluster = {kind: [f"127.0.0.1:{one.getsockname()[1]}" for one in held] for kind, held in sockets.items()}
+def free_addresses():
+    for port in random.sample(range(20_000, 32_768), 1000):
+        with contextlib.suppress(OSError):
+            socket.create_server(("127.0.0.1", port)).close()
+            yield f"127.0.0.1:{port}"
+
+counts, free = dict(zip(["chief", "worker", "ps", "evaluator"], [1, *map(int, sys.argv[1:])])), free_addresses()
+cluster = {kind: [next(free) for _ in range(n)] for kind, n in counts.items() if n}
 for kind, addresses in cluster.items():
     for index in range(len(addresses)):
         print(f"{kind}-{index}", json.dumps({"cluster": cluster, "task": {"type": kind, "index": index}}))

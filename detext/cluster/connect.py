@@ -5,15 +5,18 @@ import faulthandler
 import sys
 from collections.abc import Iterator
 
+import tensorflow as tf
+
 from detext.args.groups import ClusterArgs
 from detext.cluster import devices
 from detext.cluster.dispatcher import notice_dead_connections
-from detext.cluster.layout import EVALUATOR, HOROVOD, MULTI_WORKER, PARAMETER_SERVER
+from detext.cluster.layout import EVALUATOR, HOROVOD, MULTI_WORKER, PARAMETER_SERVER, Layout
 from detext.cluster.parameter_server import ParameterServers, start_server
 from detext.cluster.replicas import Replicas
 from detext.cluster.synchronous import Horovod, Mirrored, import_horovod
 from detext.cluster.team import Team
 from detext.console import log
+from detext.errors import DetextError
 
 _servers: list[object] = []  # TensorFlow cannot stop a server, so it stays until the process ends.
 
@@ -35,7 +38,7 @@ def connect(args: ClusterArgs, team: Team, has_small_ops: bool) -> Replicas:
         return Replicas()
     if choice.strategy == "mirrored":
         return Mirrored.on_one_machine(choice)
-    with _bounded(args.cluster_timeout, layout.addresses):
+    with _bounded(args.cluster_timeout, layout.addresses), _explaining_a_taken_port(layout):
         if choice.strategy == MULTI_WORKER:
             return Mirrored.across_workers(choice, layout)
         if choice.strategy != PARAMETER_SERVER:
@@ -47,6 +50,20 @@ def connect(args: ClusterArgs, team: Team, has_small_ops: bool) -> Replicas:
             return servers
         _servers.append(start_server(layout))
         return Replicas()
+
+
+@contextlib.contextmanager
+def _explaining_a_taken_port(layout: Layout) -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.UnknownError as error:
+        if "Could not start gRPC server" not in error.message:
+            raise
+        address = layout.addresses[layout.me.kind][layout.me.number]
+        raise DetextError(
+            f"{layout.me} cannot listen at {address}. If another program has that port, end it, or "
+            "choose another port in TF_CONFIG."
+        ) from error
 
 
 @contextlib.contextmanager

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import common
 from detext import DetextArg
 from detext.train.run_directory import RunDirectory
 from test.support import ON_LOOPBACK, SAMPLES, TINY
@@ -65,14 +65,7 @@ def wait_until(condition, seconds=300, pause=0.02):
 
 
 def free_addresses(**counts):
-    sockets = {kind: [socket.create_server(("127.0.0.1", 0)) for _ in range(n)] for kind, n in counts.items()}
-    addresses = {
-        kind: [f"127.0.0.1:{one.getsockname()[1]}" for one in held] for kind, held in sockets.items()
-    }
-    for held in sockets.values():
-        for one in held:
-            one.close()
-    return addresses
+    return {kind: common.free_addresses(count) for kind, count in counts.items()}
 
 
 class Tasks:

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import sys
 import time
 
@@ -72,6 +73,17 @@ def test_a_deadlock_in_the_first_step_ends_every_task(tasks, tmp_path):
     tasks.assert_all_end_with(1)
     for name in tasks.processes:
         assert "while waiting for step 1, got no further" in tasks.log(name)
+
+
+@pytest.mark.parametrize("other", ["worker", "ps"])
+def test_a_port_that_is_taken_is_named(tasks, tmp_path, other):
+    cluster = free_addresses(**{"chief": 1, "worker": 1, other: 1})
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        cluster[other] = [address := f"127.0.0.1:{taken.getsockname()[1]}"]
+        tasks.start_all(cluster, argv_of(tmp_path, cluster_timeout=TIMEOUT))
+        assert tasks.statuses([f"{other}-0"]) == {f"{other}-0": 2}
+    assert f"{other}-0 cannot listen at {address}" in tasks.log(f"{other}-0")
+    assert "Traceback" not in tasks.log(f"{other}-0")
 
 
 def test_a_peer_that_never_starts_is_named_and_the_earlier_run_survives(tasks, tmp_path):

@@ -1,8 +1,9 @@
 import java.io.IOException;
-import java.net.InetAddress;
-import java.net.ServerSocket;
+import java.net.InetSocketAddress;
+import java.net.Socket;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
@@ -17,6 +18,7 @@ import org.apache.hadoop.yarn.server.resourcemanager.ResourceManager;
 /** A name node, a data node, a resource manager and a node manager, in one process and on loopback. */
 public final class LocalCluster {
   private static final String HOST = "127.0.0.1";
+  private static final List<Socket> RESERVED = new ArrayList<>();
 
   public static void main(String[] arguments) {
     LogManager.getLogManager().reset(); // The web framework's chatter. Hadoop itself logs through log4j.
@@ -101,10 +103,13 @@ public final class LocalCluster {
     return settings;
   }
 
+  /** Linux gives a bound port to nobody who asks for any free one, but lets a service that names it listen there. */
   private static String freeAddress() throws IOException {
-    try (ServerSocket socket = new ServerSocket(0, 1, InetAddress.getByName(HOST))) {
-      return HOST + ":" + socket.getLocalPort();
-    }
+    Socket socket = new Socket();
+    socket.setReuseAddress(true);
+    socket.bind(new InetSocketAddress(HOST, 0));
+    RESERVED.add(socket);
+    return HOST + ":" + socket.getLocalPort();
   }
 
   private static Configuration with(Configuration configuration, Map<String, String> settings) {
