@@ -17,6 +17,7 @@ from detext.ingest.columns.joins import is_joined
 from detext.ingest.columns.kinds import Finding, is_missing, kind_of
 from detext.ingest.columns.leaks import gives_away
 from detext.ingest.columns.survey import Column, Survey
+from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
 from detext.ingest.inputs.sampling import rows_to_inspect
@@ -52,7 +53,7 @@ def assign_roles(
     survey = Survey(rows, first, args, args.task_type == RANKING)
     if given.weight_column_name is None and survey.varies(args.weight_column_name):  # A product's weight.
         args, taken = args.replace(weight_column_name=""), taken - {args.weight_column_name}
-    columns = {one.name: one for one in _named_apart(_candidates(data, survey, taken), taken)}
+    columns = {one.name: one for one in _named_apart(_candidates(data, survey, taken), taken, data.reading())}
     wanted = parse_column_roles(args.column_roles)
     for flag, named in (("column_roles", wanted), ("ignore_column_names", args.ignore_column_names)):
         check_are_present(named, flag, [*columns, *taken], data.origin)
@@ -134,7 +135,7 @@ def _candidates(data: Input, survey: Survey, taken: Collection[str]) -> Iterator
         yield from (one for one in columns.values() if not (side.is_of_query and one.name == query))
 
 
-def _named_apart(columns: Iterator[Column], taken: Collection[str]) -> Iterator[Column]:
+def _named_apart(columns: Iterator[Column], taken: Collection[str], reading: Reading) -> Iterator[Column]:
     """Yields each column once. Of two that share a name, a side table's gets its prefix.
 
     If both describe the same thing, the query or the document, the lists' own is used.
@@ -142,12 +143,21 @@ def _named_apart(columns: Iterator[Column], taken: Collection[str]) -> Iterator[
     found = list(columns)
     own = {one.name: one for one in found if not one.side}
     of_docs = {one.name for one in found if not one.is_of_query}
+    in_use = {*taken, *(one.name for one in found)}
     for one in found:
         twin = own.get(one.name) if one.side else None
         if twin and twin.is_of_query == one.is_of_query:
             continue
         clashes = twin or one.name in (*taken, *_ALWAYS_READ) or (one.is_of_query and one.name in of_docs)
-        yield dataclasses.replace(one, name=one.side.prefix + one.name) if one.side and clashes else one
+        if not (one.side and clashes):
+            yield one
+        elif (name := one.side.prefix + one.name) not in in_use:
+            yield dataclasses.replace(one, name=name)
+        else:
+            reading.warn(
+                f"{one.side.origin}, column {one.name!r} is not used, as other columns have that name and "
+                f"{name!r}. Rename it."
+            )
 
 
 def _choice(column: Column, given: Role | None, args: DataArgs) -> Choice:

@@ -214,6 +214,14 @@ def test_catalogue_columns_never_become_the_label_or_the_weight(files):
     assert column(records, "weight") == [[2], [2]] and column(records, "doc_weight")[0] == [4.5, 20]
 
 
+@pytest.mark.parametrize("first", ["color", "price"])
+def test_a_column_with_no_name_left_is_warned_of_and_spoils_no_other(files, logged, first):
+    catalogue = renamed([{first: None} | one for one in CATALOGUE], color="label", price="doc_label")
+    records = records_of(renamed(JUDGMENTS, grade="label"), **files(catalogue))
+    assert column(records, "doc_label") == [one["price"] for one in JOINED]
+    assert any("catalogue.jsonl, column 'label' is not used" in line for line in logged)
+
+
 def test_a_name_in_both_side_tables_is_two_columns(files):
     catalogue = changed(CATALOGUE, "embedding", [[1, 0], [2, 0], [3, 0], [4, 0]])
     flags = files(catalogue, changed(QUERIES, "embedding", [[0, 5], [0, 6]]))
