@@ -98,9 +98,11 @@ class Lexical(tf.Module):
         """
         askers, columns, fields = asked.shape[0], read.shape[0], self._words.idf.shape[1]
         owners = tf.broadcast_to(tf.range(columns)[:, None], tf.shape(read))
+        # Taken in the order of their texts, rows find their terms in the processor's cache.
+        order = tf.math.top_k(-read[0], tf.size(lists)).indices
         rows = Rows(
-            asked=tf.reshape(tf.gather(asked, lists, axis=1), [-1]),
-            read=tf.tile(read, [1, askers]),
+            asked=tf.reshape(tf.gather(asked, tf.gather(lists, order), axis=1), [-1]),
+            read=tf.tile(tf.gather(read, order, axis=1), [1, askers]),
             fields=tf.maximum(tf.math.unsorted_segment_max(owners, read, words.texts.nrows), 0),
             has_whole=fields > columns,
         )
@@ -108,7 +110,8 @@ class Lexical(tf.Module):
         joins = _Joins(words, rows, self._words, self._trigrams)
         signals = [_SIGNALS[name](joins) for name in signal_names(self._version)]
         stacked = tf.reshape(tf.stack(signals), [len(signals), fields, askers, -1])
-        return tf.reshape(tf.transpose(stacked), [-1, askers * fields * len(signals)])
+        by_row = tf.reshape(tf.transpose(stacked), [-1, askers * fields * len(signals)])
+        return tf.gather(by_row, tf.math.invert_permutation(order))
 
 
 class _Joins:

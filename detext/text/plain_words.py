@@ -7,6 +7,8 @@ import unicodedata
 from detext.text import scripts
 
 _OPTIONAL_MARKS = re.compile(scripts.OPTIONAL_MARKS)
+# No mark is ASCII, which is far quicker to test for.
+_LONG_RUN = re.compile(rf"[^\x00-\x7f]{{{scripts.LONGEST_MARK_RUN}}}")
 _PLAIN_LETTERS = str.maketrans(scripts.PLAIN_LETTERS)
 
 
@@ -42,7 +44,7 @@ def terms(text: bytes) -> list[str]:
 
 def without_mark_runs(text: str) -> str:
     """Returns the text without the overlong runs of marks that would take hours to normalise."""
-    return text if text.isascii() else _mark_run().sub("", text)
+    return _mark_run().sub("", text) if not text.isascii() and _LONG_RUN.search(text) else text
 
 
 @functools.cache

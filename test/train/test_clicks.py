@@ -5,9 +5,12 @@ from detext import DetextError, load_model
 from detext.ingest.propensities import read_propensities
 from detext.pipeline.positions import positions_in
 from detext.report.comparison import compare
+from detext.spec.blend import Blend
+from detext.train.run_directory import RunDirectory
 from detext.train.stored_evidence import evidence_of
 from test.ingest.reading import refusal, source_of
 from test.support import train
+from test.train.test_blending import scores_of
 
 
 def impressions(searches, noise=1.0, seed=0):
@@ -63,6 +66,14 @@ def test_with_them_it_learns_their_bias_apart(flags, tmp_path):
     model = load_model(tmp_path)
     assert model.evaluate(flags["dev_file"]).metrics == pytest.approx(result.dev)
     assert result.comparison["baselines"]["random"]["model"] == pytest.approx(result.dev["ndcg@10"])
+
+
+def test_the_linear_model_and_the_trees_give_no_credit_for_the_position_either(flags, tmp_path):
+    train(tmp_path, **flags | {"num_train_steps": 1}, propensity_column_name="chance", trees=True)
+    blend = Blend.within(RunDirectory(str(tmp_path)).best.newest().weights)
+    docs = np.random.default_rng(1).normal(size=(500, 2)).astype(np.float32)
+    for_quality, for_glitter, _ = np.linalg.lstsq(np.c_[docs, np.ones(500)], scores_of(blend, docs))[0]
+    assert abs(for_glitter) < 0.25 * for_quality
 
 
 def test_known_propensities_in_a_column_or_a_file(flags, tmp_path):
