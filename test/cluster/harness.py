@@ -19,8 +19,10 @@ BASE = {
     "dev_file": SAMPLES / "test.jsonl",
     "train_batch_size": 8,
     "report": False,
+    "emb_sim_func": "inner",  # Match signals have no state, and take each task seconds to trace.
     **TINY,
 }
+MATCHING = {"emb_sim_func": ["inner", "concat", "lexical"]}
 HOROVODRUN = [Path(sys.executable).with_name("horovodrun"), "-np", "2", "-H", "localhost:2", "--gloo"]
 HOROVODRUN += ["--network-interface", "lo"]
 ENDLESS = {"num_train_steps": 10**6, "steps_per_eval": 10**6, "steps_per_stats": 5}

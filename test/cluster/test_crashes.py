@@ -17,7 +17,6 @@ pytestmark = pytest.mark.cluster
 
 # With dropout, and many epochs: both the random state and the place in the data must come back.
 LONG = {"num_train_steps": 600, "num_eval_rounds": 60, "dropout": 0.3, "resume_training": True}
-LONG |= {"emb_sim_func": "inner"}  # Exact matching has no state, and each of 20 starts would trace it.
 # Checkpoints at steps 2, 4 and 6, each of more than 500 kB.
 SHORT = {"num_units": 64, "num_train_steps": 6, "num_eval_rounds": 3}
 

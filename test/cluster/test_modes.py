@@ -11,6 +11,7 @@ from detext.train.run_directory import RunDirectory
 from test.cluster.harness import (
     BASE,
     HOROVODRUN,
+    MATCHING,
     argv_of,
     assert_same_state,
     free_addresses,
@@ -24,7 +25,7 @@ pytestmark = pytest.mark.cluster
 against_one_machine = pytest.mark.xdist_group("alone")  # Its runs are trained once.
 
 # AdamW, embeddings, lists of uneven length, and a norm so low that every step is clipped.
-EXACT = {"dropout": 0, "max_gradient_norm": 0.05, "num_warmup_steps": 0, "num_eval_rounds": 1}
+EXACT = {"dropout": 0, "max_gradient_norm": 0.05, "num_warmup_steps": 0, "num_eval_rounds": 1} | MATCHING
 BRIEF = {"num_train_steps": 4, "num_eval_rounds": 1}
 LSTM = {"ftr_ext": "lstm", "rnn_dropout": 0.1}
 
@@ -152,7 +153,7 @@ def test_horovod_is_found_by_itself_and_trains_lstm_and_bert(tasks, horovod, tmp
 
 def test_trees_are_fitted_once_and_alike_in_every_mode(tasks, horovod, tmp_path):
     shop = {f"{split}_file": SAMPLES / f"shop/{split}.tsv" for split in ("train", "dev")}
-    flags = shop | BRIEF | {"corpus_file": SAMPLES / "shop/catalogue.jsonl", "trees": True}
+    flags = shop | BRIEF | MATCHING | {"corpus_file": SAMPLES / "shop/catalogue.jsonl", "trees": True}
     tasks.start_all(free_addresses(worker=2), argv_of(tmp_path / "workers", **flags), fork=False)
     tasks.assert_all_end_with(0)
     assert "Boosting" in tasks.log("worker-0") and "Boosting" not in tasks.log("worker-1")
@@ -212,7 +213,7 @@ def test_an_unlisted_evaluator_outrun_by_checkpoints_stops_training_early(tasks,
 
 
 def test_parameter_servers_share_a_large_table_and_one_machine_resumes(tasks, tmp_path):
-    flags = LSTM | {"num_units": 160, "num_train_steps": 6, "num_eval_rounds": 2}
+    flags = LSTM | MATCHING | {"num_units": 160, "num_train_steps": 6, "num_eval_rounds": 2}
     tasks.start_all(free_addresses(worker=3, ps=2), argv_of(tmp_path, **flags))
     tasks.assert_all_end_with(0)
     assert "deep/encoder/words is split over 2 servers" in tasks.log("worker-0")

@@ -3,7 +3,7 @@
 import pytest
 
 from detext import DetextError, load_model, storage
-from test.cluster.harness import BASE, argv_of, assert_same_state, free_addresses
+from test.cluster.harness import BASE, MATCHING, argv_of, assert_same_state, free_addresses
 from test.support import command, read_jsonl, train, write_tfrecord
 
 pytestmark = pytest.mark.cluster
@@ -22,7 +22,7 @@ def data(s3, tmp_path):
 
 def test_train_kill_resume_and_predict_with_a_secret_in_the_url(tasks, s3, data, tmp_path):
     secret = s3.replace("s3://", "s3://dummy:very/secret@")
-    flags = {"num_train_steps": 600, "num_eval_rounds": 6, "resume_training": True}
+    flags = {"num_train_steps": 600, "num_eval_rounds": 6, "resume_training": True} | MATCHING
     tasks.start("chief-0", None, argv_of(f"{secret}/run", **data, **flags))
     tasks.wait_for_line("chief-0", "Step 100 dev")
     with pytest.raises(DetextError, match="Another run is alive"):
