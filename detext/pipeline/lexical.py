@@ -16,6 +16,7 @@ import tensorflow as tf
 from detext.pipeline.batch import Packed
 from detext.pipeline.lookup import lookup_table
 from detext.pipeline.matching import HASHES, Matches, Rows, hashed
+from detext.pipeline.ragged import sort_order
 from detext.pipeline.tokenizers.words import Words, trigram_number
 from detext.spec.vocabularies import Corpus, Vocabularies
 
@@ -99,7 +100,7 @@ class Lexical(tf.Module):
         askers, columns, fields = asked.shape[0], read.shape[0], self._words.idf.shape[1]
         owners = tf.broadcast_to(tf.range(columns)[:, None], tf.shape(read))
         # Taken in the order of their texts, rows find their terms in the processor's cache.
-        order = tf.math.top_k(-read[0], tf.size(lists)).indices
+        order = sort_order(read[0])
         rows = Rows(
             asked=tf.reshape(tf.gather(asked, tf.gather(lists, order), axis=1), [-1]),
             read=tf.tile(tf.gather(read, order, axis=1), [1, askers]),

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from detext.pipeline.batch import Packed
+from detext.pipeline.ragged import sort_order
 
 HASHES = 1 << 40  # Terms are numbers below this.
 _BM25_K1, _BM25_B = 1.2, 0.75
@@ -182,7 +183,7 @@ def distinct_terms(terms: Packed) -> Packed:
 def _index(terms: Packed) -> tuple[tf.Tensor, Packed, tf.Tensor]:
     """Returns the entries' ascending keys, their counts text by text, and the first token of each."""
     keys = tf.cast(terms.rows, tf.int64) * HASHES + terms.values
-    order = tf.math.top_k(-keys, tf.size(keys)).indices  # A stable sort, in fewer ops than tf.argsort.
+    order = sort_order(keys)
     keys = tf.gather(keys, order)
     is_bound = tf.pad(keys, [[0, 1]], constant_values=-1) - tf.pad(keys, [[1, 0]], constant_values=-2)
     bounds = tf.cast(tf.where(is_bound)[:, 0], tf.int32)

@@ -39,6 +39,11 @@ def split_on_whitespace(texts: tf.Tensor) -> tf.RaggedTensor:
     return tf.RaggedTensor.from_value_rowids(found.values, rows, tf.size(texts), validate=False)
 
 
+def sort_order(numbers: tf.Tensor) -> tf.Tensor:
+    """Returns the indices that sort a vector stably, in fewer ops than tf.argsort."""
+    return tf.math.top_k(-numbers, tf.size(numbers)).indices
+
+
 def sizes_of(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
     """Returns the lengths of k vectors, [k], in two ops however many they are."""
     return tf.concat(tf.shape_n(list(tensors)), 0)
