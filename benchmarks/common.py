@@ -33,6 +33,12 @@ def public_data(*names: str) -> Path:
     return Path(os.environ["DETEXT_DATA"], *names).resolve()
 
 
+def peer_python(name: str) -> str:
+    """Installs a peer in its own environment, if need be, and returns that environment's python."""
+    script = ROOT / f"benchmarks/peers/install_{name}.sh"
+    return subprocess.run([script], stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+
+
 def splits(folder: Path, suffix: str) -> list[str]:
     return [f"--{split}_file={folder / (split + suffix)}" for split in ("train", "dev", "test")]
 

@@ -18,6 +18,7 @@ from benchmarks.common import (
     ROOT,
     list_metric,
     measure,
+    peer_python,
     public_data,
     read_lists,
     report,
@@ -136,10 +137,7 @@ class Bert:
 
 def works(bert: Bert) -> dict[str, Work]:
     """Each peer's turn is followed by ours."""
-    detext, torch = (
-        subprocess.check_output([ROOT / f"benchmarks/peers/install_{name}.sh"], text=True).strip()
-        for name in ("detext", "torch")
-    )
+    detext, torch = map(peer_python, ("detext", "torch"))
     found: dict[str, Work] = {}
     for encoder in ("cnn", "lstm"):
         found[f"{encoder} theirs"] = partial(their_words, detext, encoder)
@@ -178,9 +176,10 @@ def shares_of_peak(sides: dict[str, Figures], bert: Bert) -> dict[str, Any]:
     """The plain formulas' products a second, over the machine's. Training counts as three times forward."""
     from detext.pipeline.tokenizers.subwords import build_tokenizer
     from detext.pretrained.hub import HubModel
+    from detext.pretrained.tokenizer_files import tokenizer_of
 
     peak = json.loads(subprocess.check_output([sys.executable, ROOT / "benchmarks/with_ours.py"]))
-    pieces = build_tokenizer(*HubModel(CROSS.split()[-1], "bert_hub_url").tokenizer())
+    pieces = build_tokenizer(*tokenizer_of(HubModel(CROSS.split()[-1], "bert_hub_url")))
 
     def per_pair(lists: list[dict[str, Any]], is_cross: bool) -> float:
         queries = [one["query"] for one in lists for _ in range(len(one["label"]) if is_cross else 1)]

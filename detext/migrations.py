@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from detext.errors import DetextError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Kind = Literal["model", "weights", "manifest", "evidence", "vectors"]
 Content = dict[str, Any]
@@ -33,10 +33,29 @@ def _model_2_to_3(model: Content) -> Content:
     return model | {"vocabularies": known | corpora | {"categories": {}}, "history": None}
 
 
+def _model_3_to_4(model: Content) -> Content:
+    """Format 4 added families other than BERT and DistilBERT, and any layers after the pooling."""
+    if not (old := model["bert"]):
+        return model
+    pooler = {"name": "pooler", "kind": "dense", "width": old["width"], "has_bias": True, "epsilon": 1e-5}
+    has_pooler = old["pooling"] in ("tanh", "relu")
+    added = {
+        "family": "bert" if old["sides"] else "distilbert",
+        "padding_id": None,
+        "pooling": ["cls" if has_pooler else old["pooling"]],
+        "stages": [pooler | {"activation": old["pooling"]}] if has_pooler else [],
+        **{key: [] for key in ("rotary_bases", "windows", "unpooled")},
+        **dict.fromkeys(("has_relative_bias", "norms_first", "is_gated"), False),
+        **dict.fromkeys(("has_attention_bias", "has_inner_bias", "has_norm_bias"), True),
+    }
+    return model | {"bert": old | added}
+
+
 # For each (kind, version): a function that turns content of that version into the next version's.
 MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {
     ("model", 1): _model_1_to_2,
     ("model", 2): _model_2_to_3,
+    ("model", 3): _model_3_to_4,
     ("evidence", 2): lambda evidence: evidence | {"parts": []},
 }
 
@@ -47,6 +66,9 @@ ADDED_FLAGS: dict[str, Any] = {
     "ignore_column_names": [],
     "column_roles": [],
     "trees": False,
+    "num_bert_layers": None,
+    "query_prefix": "",
+    "doc_prefix": "",
 }
 
 

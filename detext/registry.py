@@ -44,15 +44,25 @@ FORMATS = Registry(
     triples="ingest.formats.delimited:TRIPLES",
 )
 
-# By the model type in a Hugging Face tokenizer.json, in lower case. Each is a `SubwordTokenizer`.
+# By the name in a `TokenizerSpec`. Each is a `SubwordTokenizer`.
 TOKENIZERS = Registry(
     wordpiece="pipeline.tokenizers.wordpiece:WordPiece",
+    tokenizer_json="pipeline.tokenizers.library:Library",
 )
 
 # By the model_type in a Hugging Face config.json. Each is a `Family`.
 MODEL_FAMILIES = Registry(
     bert="pretrained.families.bert:BERT",
     distilbert="pretrained.families.distilbert:DISTILBERT",
+    roberta="pretrained.families.roberta:ROBERTA",
+    mpnet="pretrained.families.mpnet:MPNET",
+    modernbert="pretrained.families.modernbert:MODERNBERT",
+    **{"xlm-roberta": "pretrained.families.xlm_roberta:XLM_ROBERTA"},
+)
+
+# --format of detext export. Each turns a stored model and its metrics into files.
+EXPORT_FORMATS = Registry(
+    huggingface="export.huggingface.folder:huggingface_files",
 )
 
 # --ftr_ext. Each is an `Encoder`.

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from detext import DetextArg, load_model, run_detext
 from detext.pipeline.lexical import signal_names
-from detext.pipeline.tokenizers.wordpiece import WordPiece, wordpiece_options
+from detext.pipeline.tokenizers.wordpiece import WordPiece
 from detext.pipeline.tokenizers.words import split_words, trigram_of
 from detext.spec.model_spec import Analyzer
+from detext.spec.tokenizer import wordpiece_spec
 from detext.text.bm25 import bm25
 from detext.text.plain_words import plain_words, trigrams
 from test.ingest.reading import records_of
@@ -88,7 +89,9 @@ def test_a_run_of_marks_is_dropped_before_it_is_normalised():
     text = "x" + "\u0301\u200d\u0323" * 2_000_000 + " sofa"
     for analyzer in (Analyzer(), Analyzer(keeps_marks=False)):
         assert split_words(tf.constant([text]), analyzer).folded.numpy().tolist() == [b"x", b"sofa"]
-    assert WordPiece(["[UNK]", "x", "sofa"], wordpiece_options())(tf.constant([text])).to_list() == [[1, 2]]
+    assert WordPiece(["[UNK]", "x", "sofa"], wordpiece_spec().options)(tf.constant([text])).to_list() == [
+        [1, 2]
+    ]
     assert plain_words(text.encode()) == ["x", "sofa"]
 
 

@@ -68,6 +68,10 @@ def with_defaults(args: DetextArg, list_size: float) -> DetextArg:
         defaults["num_eval_rounds"] = 0
     if args.task_type != RANKING and args.dense_ftrs_column_names:
         defaults["num_hidden"] = [256]  # Unlike text vectors, numbers need a layer to combine them.
+    if args.bert_hub_url and args.task_type == RANKING and _reads_one_pair(args):
+        defaults["num_hidden"] = [
+            0
+        ]  # Nothing is left to combine, and the model then fits Hugging Face's format.
     if args.bert_mode == "cross":
         defaults["emb_sim_func"] = ["inner"] if args.doc_id_column_names and args.user_id_column_names else []
     args = args.replace(**{name: value for name, value in defaults.items() if getattr(args, name) is None})
@@ -82,6 +86,17 @@ def default_epochs(args: DetextArg, lists: int) -> int:
     if args.bert_hub_url:
         return int(epochs)
     return int(max(epochs, min(_MOST_EPOCHS, round(_FEWEST_STEPS * args.train_batch_size / lists))))
+
+
+def _reads_one_pair(args: DetextArg) -> bool:
+    """Whether the network has no input but a query and one text, which it compares in the usual way."""
+    others = (
+        *(args.user_text_column_names, args.doc_id_column_names, args.user_id_column_names),
+        *(args.dense_ftrs_column_names, args.sparse_ftrs_column_names, args.add_doc_projection),
+        args.emb_sim_func not in (None, ["inner"]),
+        len(args.task_ids) > 1,
+    )
+    return bool(args.query_column_name) and len(args.doc_text_column_names or []) == 1 and not any(others)
 
 
 def _recipe(args: DetextArg) -> dict[str, Any]:

@@ -115,7 +115,10 @@ class EncoderArgs(Checked):
     bidirectional: bool = flag(False, "LSTM: read both ways, each with half of num_units.")
     forget_bias: float = flag(1.0, "LSTM: the initial bias of the forget gate.")
     rnn_dropout: float = flag(0.0, "LSTM: dropout on each layer's input.", low=0, below=1)
-    bert_hub_url: str = flag("", "BERT: a Hugging Face model's name, or a folder that holds one.")
+    bert_hub_url: str = flag(
+        "",
+        "BERT: the name or folder of a Hugging Face BERT, DistilBERT, RoBERTa, XLM-R, MPNet or ModernBERT.",
+    )
     bert_config_file: str = flag("", "BERT: a config.json, to train from scratch with vocab_file.")
     bert_mode: str = flag(
         None,
@@ -123,6 +126,9 @@ class EncoderArgs(Checked):
         "Default: cross for a checkpoint with a ranking head, else bi.",
         choices=("bi", "cross"),
     )
+    num_bert_layers: int = flag(None, "BERT: keep only its first layers, for a cheaper model.", low=1)
+    query_prefix: str = flag(None, "BERT: put before a query, as 'query: '. Default: the model's prompt.")
+    doc_prefix: str = flag(None, "BERT: put before a document, as 'passage: '. Default: the model's prompt.")
     use_bert_dropout: bool = flag(False, "BERT: train with the dropout that its config names.")
 
 

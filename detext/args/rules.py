@@ -96,6 +96,7 @@ def _idle_flags(args: AllArgs) -> Iterator[tuple[object, str, str]]:
     cnn = "filter_window_sizes num_filters"
     lstm = "num_layers bidirectional forget_bias rnn_dropout"
     bert = "bert_hub_url bert_config_file bert_mode use_bert_dropout lr_bert UNK"
+    bert += " num_bert_layers query_prefix doc_prefix"
     ids = (
         "vocab_file_for_id_ftr num_units_for_id_ftr we_file_for_id_ftr we_trainable_for_id_ftr UNK_FOR_ID_FTR"
     )
@@ -114,6 +115,7 @@ def _idle_flags(args: AllArgs) -> Iterator[tuple[object, str, str]]:
         "with lexical alone",
         f"{encoder} {ids}",
     )
+    yield not (args.query_column_name or args.user_text_column_names), "without a query", "query_prefix"
     yield not args.dense_ftrs_column_names, "without dense columns", "std_file rescale_dense_ftrs"
     yield not args.sparse_ftrs_column_names, "without sparse columns", sparse
     yield not args.task_id_column_name, "without a task column", "task_ids task_weights"

@@ -6,6 +6,7 @@ from typing import Any
 from detext.args import DetextArg
 from detext.args.flag import Checked, flag, flags_of, required
 from detext.args.groups import PRECISIONS, ColumnArgs, InputArgs
+from detext.registry import EXPORT_FORMATS
 
 
 @dataclass(kw_only=True)
@@ -74,6 +75,16 @@ class EmbedArgs(InputArgs, ModelArgs, FileArgs):
     """Output"""
 
     output_file: str = required("Where the vectors go: a .parquet file.")
+
+
+@dataclass(kw_only=True)
+class ExportArgs(Checked):
+    """Export"""
+
+    model_dir: str = required("A run's out_dir, or the export folder in it.")
+    format: str = required("huggingface is for sentence-transformers.", choices=[*EXPORT_FORMATS])
+    output_dir: str = required("A new or empty folder for the model.")
+    verbose: bool = flag(False, "Show TensorFlow's own messages.")
 
 
 @dataclass(kw_only=True)

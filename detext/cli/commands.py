@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from detext.args import DetextArg
 from detext.args.argv import parse_argv, refuse_unknown
 from detext.args.flag import flags_of
-from detext.cli import arguments, data_commands, model_commands
+from detext.cli import arguments, data_commands, export_command, model_commands
 
 
 class Command(NamedTuple):
@@ -32,6 +32,7 @@ COMMANDS = {
     "evaluate": Command(arguments.EvaluateArgs, model_commands.evaluate),
     "predict": Command(arguments.PredictArgs, model_commands.predict),
     "embed": Command(arguments.EmbedArgs, model_commands.embed),
+    "export": Command(arguments.ExportArgs, export_command.export),
     "report": Command(arguments.ReportArgs, model_commands.report, "run_dirs"),
     "inspect": Command(arguments.InspectArgs, data_commands.inspect, "input_file"),
     "convert": Command(arguments.ConvertArgs, data_commands.convert, "input_file"),

@@ -82,8 +82,9 @@ def _token_counter(args: NetworkArgs) -> tuple[Callable[[list[bytes]], Any], int
         from detext.pipeline.tokenizers.subwords import build_tokenizer
         from detext.pipeline.tokenizers.words import split_words
         from detext.pretrained.hub import HubModel
+        from detext.pretrained.tokenizer_files import tokenizer_of
         from detext.spec.model_spec import Analyzer, markers
 
-    pieces = args.bert_hub_url and build_tokenizer(*HubModel(args.bert_hub_url, "bert_hub_url").tokenizer())
+    pieces = args.bert_hub_url and build_tokenizer(*tokenizer_of(HubModel(args.bert_hub_url, "bert_hub_url")))
     split = pieces or (lambda texts: split_words(texts, Analyzer()).texts.ragged())
     return lambda texts: split(texts).row_lengths().numpy(), args.max_len - 2 * markers(args)

@@ -8,10 +8,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from detext.export import token_inputs
 from detext.export.raw_values import as_stored
 from detext.export.signature import Specs, Tensors, input_specs, outputs_of, pack
 from detext.model.scorer import Scorer, output_spec
-from detext.pipeline.batch import Inputs, Packed
+from detext.pipeline.batch import Features, Inputs, Packed
 from detext.pipeline.parsing import parse_request
 
 # A function of named tensors, and the specs of its inputs.
@@ -23,16 +24,17 @@ class Endpoints:
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._schema = scorer, scorer.schema
-        self._specs = input_specs(scorer.schema)
+        self._tokenized = token_inputs.tokenized_columns(scorer.spec)
+        self._raw_specs = input_specs(scorer.schema)
+        self._specs = self._specs_of(list(self._raw_specs))
         self._is_split = not scorer.why_unsplittable
 
     def signatures(self) -> dict[str, Endpoint]:
         """Returns the serving signatures by name. Only a model that can be split has those that encode."""
         schema = self._schema
-        found: dict[str, Endpoint] = {
-            "serving_default": (self._serve, self._specs),
-            "serving_examples": (self._serve_examples, {"examples": tf.TensorSpec([None], tf.string)}),
-        }
+        found: dict[str, Endpoint] = {"serving_default": (self._serve, self._specs)}
+        if not self._tokenized:
+            found["serving_examples"] = self._serve_examples, {"examples": tf.TensorSpec([None], tf.string)}
         if self._is_split:
             found["encode_documents"] = self._encode_documents, self._specs_of(schema.doc_strings)
             found["score_encoded"] = self._score_encoded, self._encoded_specs()
@@ -54,8 +56,14 @@ class Endpoints:
         }
 
     def _serve(self, tensors: Tensors) -> Tensors:
-        inputs, shape = pack(tensors, self._schema)
-        return outputs_of(self._schema.task, self._score(inputs), shape)
+        read = token_inputs.as_texts(tensors, self._scorer.spec)
+        inputs, shape = pack(read, self._schema)
+        raw = (
+            pack(read | _only(tensors, self._scorer.lexical_columns), self._schema)[0]
+            if self._tokenized
+            else None
+        )
+        return outputs_of(self._schema.task, self._score(inputs, raw), shape)
 
     def _serve_examples(self, tensors: Tensors) -> Tensors:
         """Scores serialized Examples. A shorter list's scores are padded with the lowest float."""
@@ -67,34 +75,39 @@ class Endpoints:
         scores, is_document = Packed(outputs[:, 0], lists, splits).padded()
         return outputs_of(self._schema.task, tf.where(is_document, scores, tf.float32.min), tf.shape(scores))
 
-    def _score(self, inputs: Inputs) -> tf.Tensor:
-        """Returns the model's outputs, [N, outputs].
+    def _score(self, inputs: Inputs, raw: Inputs | None = None) -> tf.Tensor:
+        """Returns the model's outputs, [N, outputs]. If `inputs` are tokenized, `raw` has the signals' texts.
 
         A model that can be split is scored with its encoding and scoring graphs, so that the file holds
         each graph once.
         """
-        scorer = self._scorer
-        if not self._is_split:
+        scorer, featurizer = self._scorer, self._scorer.featurizer
+        if self._is_split:
+            documents = scorer.encode_documents(_only(inputs.strings, self._schema.doc_strings))
+            return scorer.score_with(documents, inputs, raw)
+        if raw is None:
             return scorer.forward(scorer.featurize(inputs))
-        return scorer.score_with(
-            scorer.encode_documents(_only(inputs.strings, self._schema.doc_strings)), inputs
-        )
+        fields = featurizer.fields(inputs.strings, inputs.wide.lists)
+        return scorer.forward(Features(fields, featurizer.signals(raw), featurizer.scaled(raw.wide)))
 
     def _encode(self, tensors: Tensors) -> Tensors:
         return self._encode_query(tensors) | self._encode_documents(tensors)
 
     def _encode_query(self, tensors: Tensors) -> Tensors:
-        given = _only(tensors, self._schema.list_strings)
-        return dict(self._scorer.encode_query(as_stored(given, self._schema))) | self._for_lexical(given)
+        columns = self._schema.list_strings
+        return dict(self._scorer.encode_query(self._read(tensors, columns))) | self._for_lexical(
+            tensors, columns
+        )
 
     def _encode_documents(self, tensors: Tensors) -> Tensors:
-        given = _only(tensors, self._schema.doc_strings)
-        strings = as_stored(given, self._schema)
+        strings = self._read(tensors, self._schema.doc_strings)
         shape = tf.shape(next(iter(strings.values())))
         flat = {name: tf.reshape(texts, [tf.reduce_prod(shape)]) for name, texts in strings.items()}
         lists = shape if self._schema.ranks else tf.concat([shape, [1]], 0)
-        vectors = self._scorer.encode_documents(flat)
-        return {key: _with_leading(lists, one, 1) for key, one in vectors.items()} | self._for_lexical(given)
+        vectors = {
+            key: _with_leading(lists, one, 1) for key, one in self._scorer.encode_documents(flat).items()
+        }
+        return vectors | self._for_lexical(tensors, self._schema.doc_strings)
 
     def _score_encoded(self, tensors: Tensors) -> Tensors:
         """Scores lists whose queries and documents are already encoded as vectors."""
@@ -111,12 +124,22 @@ class Endpoints:
         with tf.control_dependencies([refusal]):
             return {"refused": tf.identity(True)}
 
-    def _for_lexical(self, strings: Tensors) -> Tensors:
+    def _read(self, tensors: Tensors, columns: list[str]) -> Tensors:
+        """Returns the strings that the encoder reads in these columns."""
+        return as_stored(_only(token_inputs.as_texts(tensors, self._scorer.spec), columns), self._schema)
+
+    def _for_lexical(self, tensors: Tensors, columns: list[str]) -> Tensors:
         """Returns the texts that exact matching needs, so an encoder's outputs are all that scoring takes."""
-        return {name: tf.identity(strings[name]) for name in self._scorer.lexical_columns if name in strings}
+        return {name: tf.identity(tensors[name]) for name in self._scorer.lexical_columns if name in columns}
 
     def _specs_of(self, columns: list[str]) -> Specs:
-        return _only(self._specs, columns)
+        """Returns the specs of these columns' inputs. A tokenized text stays one only for the signals."""
+        specs, replaced = (
+            _only(self._raw_specs, columns),
+            {*self._tokenized} - {*self._scorer.lexical_columns},
+        )
+        kept = {name: spec for name, spec in specs.items() if name not in replaced}
+        return kept | token_inputs.id_specs(self._scorer.spec, specs)
 
     def _encoded_specs(self) -> Specs:
         """Returns the input specs of `_score_encoded`: the vectors, and the columns they do not replace."""
@@ -125,7 +148,7 @@ class Endpoints:
         docs = output_spec(scorer.encode_documents)
         specs = {key: tf.TensorSpec([None, *spec.shape], spec.dtype) for key, spec in docs.items()}
         specs |= output_spec(scorer.encode_query)
-        return specs | {name: spec for name, spec in self._specs.items() if name not in encoded}
+        return specs | {name: spec for name, spec in self._raw_specs.items() if name not in encoded}
 
 
 def _only(found: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:

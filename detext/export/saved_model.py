@@ -1,18 +1,23 @@
-"""The `export` folder: a SavedModel that takes raw strings, with DeText 3.x's inputs and outputs."""
+"""The `export` folder: a SavedModel that has DeText 3.x's inputs and outputs."""
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from detext import storage
+from detext.console import log
 from detext.errors import DetextError
-from detext.export import warmup
+from detext.export import token_inputs, warmup
 from detext.export.endpoints import Endpoints
 from detext.export.signature import as_signature, legal_names
 from detext.migrations import upgrade
 from detext.model.scorer import Scorer
 from detext.spec import model_json
+from detext.spec.model_spec import ModelSpec
 from detext.spec.weights import Weights
 
 _MODEL_JSON = "assets.extra/model.json"
@@ -21,6 +26,13 @@ _WEIGHT_KEY = re.compile(r"weights/([^/]+)/\.ATTRIBUTES/VARIABLE_VALUE")
 
 def export(scorer: Scorer, path: str, step: int) -> None:
     """Publishes the scorer's model at `path` as a SavedModel, with its model spec and warm-up requests."""
+    extras = {_MODEL_JSON: model_json.encode(scorer.spec)}
+    if token_inputs.tokenized_columns(scorer.spec):
+        scorer, extras = token_inputs.IdScorer(scorer), extras | token_inputs.client_files(scorer.spec)
+        log.info(
+            f"TensorFlow cannot run this tokenizer, so the SavedModel takes token ids from its "
+            f"{token_inputs.TOKENIZER_FILE}. load_model and the commands take text."
+        )
     endpoints = Endpoints(scorer)
     root = tf.Module()
     root.featurizer = scorer.featurizer
@@ -36,12 +48,30 @@ def export(scorer: Scorer, path: str, step: int) -> None:
             tf.saved_model.save(root, folder, signatures, options)
         except tf.errors.OpError as error:
             raise OSError(error.message) from error
-        storage.write_bytes(os.path.join(folder, _MODEL_JSON), model_json.encode(scorer.spec))
-        storage.write_bytes(os.path.join(folder, warmup.FILE), warmup.requests(signatures, scorer.schema))
+        for name, content in (extras | {warmup.FILE: warmup.requests(signatures, scorer.schema)}).items():
+            storage.write_bytes(os.path.join(folder, name), content)
+
+
+class Stored(NamedTuple):
+    """The model in an export."""
+
+    path: str
+    spec: ModelSpec
+    weights: Weights
+    step: int | None
 
 
 def load_scorer(model_dir: str, precision: str = "float32") -> Scorer:
     """Rebuilds a model from an export's model spec and weights. The saved graph is code, and is not run."""
+    stored = read_export(model_dir)
+    scorer = Scorer(stored.spec, precision)
+    with _unless_damaged(stored.path):
+        scorer.load(stored.weights)
+    return scorer
+
+
+def read_export(model_dir: str) -> Stored:
+    """Reads the export that `model_dir` is or holds."""
     candidates = (storage.join(model_dir, "export"), model_dir.rstrip("/"))
     path = next((path for path in candidates if storage.is_bundle(path)), None)
     if path is None:
@@ -52,12 +82,17 @@ def load_scorer(model_dir: str, precision: str = "float32") -> Scorer:
         raise DetextError(f"{model_dir} holds no export of this DeText. {remedy}")
     with storage.fetch(path) as (folder, manifest):
         spec = model_json.decode(storage.read_bytes(os.path.join(folder, _MODEL_JSON)), path)
-        scorer = Scorer(spec, precision)
-        try:
-            scorer.load(upgrade("weights", _stored_weights(folder), path, manifest["format_version"]))
-        except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
-            raise DetextError(f"The weights in {path} are damaged. Copy it again, or train anew.") from error
-    return scorer
+        with _unless_damaged(path):
+            weights = upgrade("weights", _stored_weights(folder), path, manifest["format_version"])
+    return Stored(path, spec, weights, manifest.get("step"))
+
+
+@contextlib.contextmanager
+def _unless_damaged(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
+        raise DetextError(f"The weights in {path} are damaged. Copy it again, or train anew.") from error
 
 
 def _stored_weights(folder: str) -> Weights:

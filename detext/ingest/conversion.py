@@ -40,7 +40,7 @@ def convert(
     `shares` are the relative sizes of train, dev and test. Without them all records go into `output_dir`
     itself, whose name in the result is "".
     """
-    _check_is_empty(output_dir)
+    storage.check_is_empty(output_dir)
     folders = SPLITS[: len(shares)] or ("",)
     bounds = list(itertools.accumulate(share / sum(shares) for share in shares))[:-1]
     counts = dict.fromkeys(folders, 0)
@@ -64,11 +64,6 @@ def convert(
             "DeText reads them from a float64 copy in each record; other programs will not."
         )
     return {name: count for name, count in counts.items() if count}
-
-
-def _check_is_empty(output_dir: str) -> None:
-    if storage.is_file(output_dir) or storage.children(output_dir):
-        raise DetextError(f"--output_dir {output_dir} is not empty. Name a new or empty folder.")
 
 
 def _writer(folder: str, shard_mb: float, stack: contextlib.ExitStack) -> ShardWriter:
@@ -101,7 +96,7 @@ def _with_class_names(record: Record, schema: Schema) -> Record:
 def _publish(staging: str, output_dir: str, args: DataArgs, counts: dict[str, int]) -> None:
     """Moves the staged files to `output_dir`, then writes the manifest. A failure removes them again."""
     storage.write_bytes(os.path.join(staging, FLAGS), "\n".join([*role_flags(args), ""]).encode())
-    _check_is_empty(output_dir)  # Again, since converting takes long.
+    storage.check_is_empty(output_dir)  # Again, since converting takes long.
     written: list[str] = []
     folders = [storage.join(output_dir, name) for name in counts if name]
     folders += [] if storage.exists(output_dir) else [output_dir]

@@ -23,10 +23,7 @@ from detext.model.layers import (
 )
 from detext.pipeline.batch import PAIR, PAIR_SIDES, Fields, Packed
 from detext.registry import ENCODERS, INTERACTIONS
-from detext.spec.model_spec import ModelSpec, markers
-
-# Turns a pretrained cosine into a logit. It is sentence-transformers' usual scale.
-_COSINE_SCALE = 20.0
+from detext.spec.model_spec import COSINE_SCALE, ModelSpec, markers
 
 # The encoded texts and ids of a batch, under DeText's names: query_ftrs [B, D], user_ftrs [B, fields, D]
 # and doc_ftrs [N, fields, D]. For token-level interactions each text field adds one such as
@@ -141,7 +138,7 @@ class Deep(Layer):
             score = self.encoder.ranking_head(vectors[PAIR]) if self.has_pretrained_score else None
             return DeepOutput([dropout(vectors[PAIR], self._args.dropout), *features], score)
         return DeepOutput(
-            features, self._mean_cosine(vectors, lists) * _COSINE_SCALE if self.has_pretrained_score else None
+            features, self._mean_cosine(vectors, lists) * COSINE_SCALE if self.has_pretrained_score else None
         )
 
     def _groups(self) -> tuple[_Group, _Group, _Group]:

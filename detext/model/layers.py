@@ -71,10 +71,10 @@ def normal(rng: Rng, shape: tuple[int, ...], deviation: float) -> np.ndarray:
 class Dense(Layer):
     """A linear layer x·kernel + bias: [n, inputs] → [n, outputs]. The initial kernel sets the sizes."""
 
-    def __init__(self, kernel: np.ndarray) -> None:
+    def __init__(self, kernel: np.ndarray, has_bias: bool = True) -> None:
         super().__init__()
         self.kernel = weight(kernel)
-        self.bias = weight(np.zeros(kernel.shape[1]))
+        self.bias: Any = weight(np.zeros(kernel.shape[1])) if has_bias else None
 
     def named_weights(self) -> dict[str, Any]:
         return {"kernel": self.kernel, "bias": self.bias}
@@ -88,12 +88,12 @@ class Dense(Layer):
         oneDNN takes milliseconds to compile a fused product for each new n, and packed batches keep
         changing n. That pays only before a costly activation, or in bfloat16, which it compiles anyway.
         """
-        weights = (self.kernel.value, self.bias.value)
-        kernel, bias = (tf.cast(one if scale == 1 else one * scale, values.dtype) for one in weights)
+        weights = [one.value for one in (self.kernel, self.bias) if one is not None]
+        kernel, *bias = (tf.cast(one if scale == 1 else one * scale, values.dtype) for one in weights)
         product = tf.matmul(values, kernel)
         if values.dtype == tf.float32 and not may_fuse:
             product = tf.ensure_shape(product, product.shape)  # Free, and nothing fuses across it.
-        return tf.nn.bias_add(product, bias)
+        return tf.nn.bias_add(product, *bias) if bias else product
 
 
 class Table(Layer):

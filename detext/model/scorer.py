@@ -36,11 +36,16 @@ class Scorer:
     """
 
     def __init__(self, spec: ModelSpec, precision: str = "float32") -> None:
+        self._assemble(
+            spec, Featurizer(spec), Ranker(spec, precision), Blender(spec) if spec.args.trees else None
+        )
+
+    def _assemble(
+        self, spec: ModelSpec, featurizer: Featurizer, model: Ranker, blender: Blender | None
+    ) -> None:
         self.spec, self.schema = spec, spec.schema
-        self.featurizer = Featurizer(spec)
-        self._model = Ranker(spec, precision)
-        self.variables = weights.variables_of(self._model)
-        self.blender = Blender(spec) if spec.args.trees else None
+        self.featurizer, self.model, self.blender = featurizer, model, blender
+        self.variables = weights.variables_of(model)
         self.parse = _graph(lambda records: parse(records, self.schema), _STRINGS)
         self._inputs_spec, targets = output_spec(self.parse)
         self.featurize = _graph(self.featurizer.__call__, self._inputs_spec)
@@ -51,9 +56,7 @@ class Scorer:
         """The graph that gives the named parts of the scores of a batch's `Features`, each [N, outputs]."""
 
         def parts(features: Features) -> dict[str, tf.Tensor]:
-            return self._parts(
-                self._model.encode(features.fields, Dropout()), features.lexical, features.wide
-            )
+            return self._parts(self.model.encode(features.fields, Dropout()), features.lexical, features.wide)
 
         return _graph(parts, self.batch_spec.features)
 
@@ -87,7 +90,7 @@ class Scorer:
 
     def examination(self) -> Examination | None:
         """Returns the position-bias correction for metrics; None unless the model learned from clicks."""
-        curve = self._model.examination()
+        curve = self.model.examination()
         if curve is None and not self.schema.propensity:
             return None
         return Examination(None if curve is None else np.asarray(curve), self.spec.args.min_propensity)
@@ -105,7 +108,7 @@ class Scorer:
                 "Train with --bert_mode bi, or put a cheap model first with --first_pass_model_dir."
             )
         return (
-            "" if self._model.deep else "This model encodes no text and no ids, so there is nothing to split."
+            "" if self.model.deep else "This model encodes no text and no ids, so there is nothing to split."
         )
 
     @property
@@ -139,19 +142,22 @@ class Scorer:
         inputs = self._inputs_spec._replace(strings=dict.fromkeys(self.lexical_columns, _STRINGS))
         return _graph(score, output_spec(self.encode_query) | output_spec(self.encode_documents), inputs)
 
-    def score_with(self, documents: Vectors, inputs: Inputs) -> tf.Tensor:
-        """Returns [N, outputs] for `inputs` whose documents are already encoded. Call it in a graph."""
+    def score_with(self, documents: Vectors, inputs: Inputs, raw: Inputs | None = None) -> tf.Tensor:
+        """Returns [N, outputs] for `inputs` whose documents are already encoded. Call it in a graph.
+
+        `raw` has the texts for the signals, if those of `inputs` are tokenized.
+        """
         query = self.encode_query({name: inputs.strings[name] for name in self.schema.list_strings})
-        texts = {name: inputs.strings[name] for name in self.lexical_columns}
+        texts = {name: (raw or inputs).strings[name] for name in self.lexical_columns}
         return self.score_encoded({**query, **documents}, inputs._replace(strings=texts))
 
     def _parts(self, vectors: Vectors, signals: tf.Tensor, wide: Wide) -> dict[str, tf.Tensor]:
-        network = self._model.score_parts(vectors, signals, wide, Dropout())
+        network = self.model.score_parts(vectors, signals, wide, Dropout())
         return self.blender.parts(network, signals, wide) if self.blender else network
 
     def _encoder(self, columns: list[str]) -> Any:
         def encode(strings: dict[str, tf.Tensor]) -> Vectors:
-            return self._model.encode(self.featurizer.fields(strings), Dropout())
+            return self.model.encode(self.featurizer.fields(strings), Dropout())
 
         return _graph(encode, dict.fromkeys(columns, _STRINGS))
 

@@ -37,7 +37,11 @@ def _walk(node: Any, path: str) -> Iterator[tuple[str, list[tf.Variable]]]:
 
 def read(variables: Variables) -> Weights:
     """Returns the value of each weight as an array, with the parts of a table joined."""
-    return {name: np.concatenate([part.numpy() for part in parts]) for name, parts in variables.items()}
+    return {name: _joined([part.numpy() for part in parts]) for name, parts in variables.items()}
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def assign(variables: Variables, weights: Mapping[str, np.ndarray]) -> None:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from detext.pipeline.batch import PAIR, PAIR_SIDES, Features, Fields, Inputs, Packed, Wide
+from detext.pipeline.batch import Features, Fields, Inputs, Packed, Wide
 from detext.pipeline.dense import dense_scaler
 from detext.pipeline.history import HISTORY_SIGNALS, HistorySignals
 from detext.pipeline.ids import IdLookup, id_strings
 from detext.pipeline.lexical import LEXICAL_WORDS, Lexical, signal_names
-from detext.pipeline.ragged import first, join_rows, ranges_of, repeated, sizes_of
+from detext.pipeline.pairs import pairs
+from detext.pipeline.ragged import first, join_rows, owners, repeated, sizes_of
 from detext.pipeline.relations import (
     CommonCategories,
     mentionable_columns,
@@ -22,9 +23,9 @@ from detext.pipeline.relations import (
     related_columns,
     relations,
 )
-from detext.pipeline.tokenizers.subwords import build_tokenizer
+from detext.pipeline.tokenizers.subwords import SubwordTokenizer, build_tokenizer
 from detext.pipeline.tokenizers.words import WordLookup, Words, split_words
-from detext.spec.model_spec import Analyzer, ModelSpec, markers, uses_lexical
+from detext.spec.model_spec import Analyzer, ModelSpec, asking, markers, prefixes, uses_lexical
 
 
 @contextlib.contextmanager
@@ -70,14 +71,17 @@ def match_signals(spec: ModelSpec) -> list[str]:
 class Featurizer(tf.Module):
     """Turns raw inputs into token ids, id rows, lexical signals and scaled numbers. It has no weights."""
 
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, reader: SubwordTokenizer | None = None) -> None:
+        """A `reader` takes the tokenizer's place, for texts that have been tokenized, prefixes included."""
         super().__init__()
         args, schema, vocabularies = spec.network, spec.schema, spec.vocabularies
         # Bypasses tf.Module's __setattr__, which would wrap the settings' lists and dicts for tracking.
         object.__setattr__(self, "_settings", (args, schema))
         tokens, tokenizer, ids = vocabularies.tokens, vocabularies.tokenizer, vocabularies.ids
+        object.__setattr__(self, "_template", tokenizer and tokenizer.template(tokens))
+        object.__setattr__(self, "_prefixes", {} if reader else prefixes(spec))
         self._analyzer = Analyzer.of(args, spec.feature_version)
-        self._subwords = build_tokenizer(tokens, tokenizer) if tokenizer else None
+        self._subwords = reader or (build_tokenizer(tokens, tokenizer) if tokenizer else None)
         self._words = WordLookup(tokens) if tokens and not tokenizer else None
         self._ids = IdLookup(ids, args.UNK_FOR_ID_FTR, spec.feature_version > 1) if ids else None
         is_lexical = uses_lexical(args, schema)
@@ -96,9 +100,12 @@ class Featurizer(tf.Module):
         return Features(fields, self._signals(texts, inputs), self.scaled(inputs.wide))
 
     @_on_the_cpu()
-    def fields(self, strings: dict[str, tf.Tensor]) -> Fields:
-        """Tokenizes the columns in `strings`, which may be only the query's or only the documents'."""
-        return self._fields(self._split(strings, False), strings, None)
+    def fields(self, strings: dict[str, tf.Tensor], lists: tf.Tensor | None = None) -> Fields:
+        """Tokenizes the columns in `strings`, which may be only the query's or only the documents'.
+
+        A cross-encoder needs them all, and each document's list, [N].
+        """
+        return self._fields(self._split(strings, False), strings, lists)
 
     @_on_the_cpu()
     def signals(self, inputs: Inputs) -> tf.Tensor:
@@ -125,16 +132,27 @@ class Featurizer(tf.Module):
     def _fields(self, texts: _Texts | None, strings: dict[str, tf.Tensor], lists: tf.Tensor | None) -> Fields:
         ids = self._id_rows(strings)
         if texts and self._subwords:
-            tokens = self._subwords(texts.distinct)
+            tokens = self._subwords(self._prefixed(texts))
         elif texts and self._words:
             tokens = self._words(texts.words)
         else:
             return Fields({}, {}, ids)
-        if self._settings[0].bert_mode == "cross":
-            return Fields(*self._pairs(tokens, texts, lists), ids)
+        args, schema = self._settings
+        if args.bert_mode == "cross":
+            asked, read = (
+                tf.gather(texts.indices(asking(schema)), lists, axis=1),
+                texts.indices(schema.doc_text),
+            )
+            return Fields(*pairs(tokens, asked, read, self._template, args.max_len), ids)
         columns = dict(zip(texts.places, self._marked(tokens).split(texts.counts), strict=True))
-        places = {name: one for name, one in texts.places.items() if name in self._settings[1].text}
+        places = {name: one for name, one in texts.places.items() if name in schema.text}
         return Fields({name: columns[name] for name in places}, places, ids)
+
+    def _prefixed(self, texts: _Texts) -> tf.Tensor:
+        if not self._prefixes:
+            return texts.distinct
+        by_column = [self._prefixes.get(name, "") for name in texts.places]
+        return tf.gather(by_column, owners(texts.counts)) + texts.distinct
 
     def _id_rows(self, strings: dict[str, tf.Tensor]) -> dict[str, Packed]:
         columns = {name: strings[name] for name in self._settings[1].ids if name in strings}
@@ -164,50 +182,3 @@ class Featurizer(tf.Module):
         args = self._settings[0]
         start, end = (repeated(token, markers(args), ids.nrows()) for token in (self._start, self._end))
         return Packed.of(join_rows([start, first(ids, args.max_len - 2 * markers(args)), end]))
-
-    def _pairs(
-        self, tokens: tf.RaggedTensor, texts: _Texts, lists: tf.Tensor
-    ) -> tuple[dict[str, Packed], dict[str, tf.Tensor]]:
-        """Returns a cross-encoder's `Fields.tokens` and `Fields.places`.
-
-        Each distinct pair becomes one text: [CLS] query, user fields [SEP] document fields [SEP].
-        """
-        args, schema = self._settings
-        asking = [name for name in (schema.query, *schema.user_text) if name]
-        chosen = tf.concat(
-            [tf.gather(texts.indices(asking), lists, axis=1), texts.indices(schema.doc_text)], 0
-        )
-        chosen, pair_places = _distinct_rows(tf.unstack(chosen))
-        starts = tf.unstack(tf.gather(tokens.row_starts(), chosen))
-        lengths = cut_longest_first(tf.unstack(tf.gather(tokens.row_lengths(), chosen)), args.max_len - 3)
-        fields = [ranges_of(tokens.values, *span) for span in zip(starts, lengths, strict=True)]
-        start, end = (repeated(token, 1, tf.size(chosen[0])) for token in (self._start, self._end))
-        pair = Packed.of(join_rows([start, *fields[: len(asking)], end, *fields[len(asking) :], end]))
-        first_side = tf.add_n(lengths[: len(asking)]) + 2
-        sides = tf.cast(pair.positions >= tf.gather(first_side, pair.rows), tf.int32)
-        return {PAIR: pair, PAIR_SIDES: pair.with_values(sides)}, {PAIR: pair_places}
-
-
-def _distinct_rows(columns: list[tf.Tensor]) -> tuple[list[tf.Tensor], tf.Tensor]:
-    """Returns the distinct rows of index columns, each [n], and each row's index among them, as tf.unique."""
-    places = columns[0]
-    for column in columns[1:]:
-        distinct, places = tf.unique(tf.cast(places, tf.int64) * 2**32 + tf.cast(column, tf.int64))
-    firsts = tf.math.unsorted_segment_min(tf.range(tf.size(places)), places, tf.size(distinct))
-    return [tf.gather(column, firsts) for column in columns], places
-
-
-def cut_longest_first(lengths: list[tf.Tensor], budget: int) -> list[tf.Tensor]:
-    """Returns the fields' lengths, each [n], with the longest cut until each row's sum fits `budget`.
-
-    If the budget does not divide evenly, a spare token goes to the longest field.
-    """
-    fields = len(lengths)
-    keys = tf.sort(tf.stack(lengths, 1) * fields + tf.range(fields), 1)  # By length, then by field.
-    left = tf.fill(tf.shape(lengths[0]), budget)
-    kept = tf.zeros_like(keys)
-    for rank, key in enumerate(tf.unstack(keys, fields, axis=1)):
-        share = tf.minimum(key // fields, left // (fields - rank))
-        kept += share[:, None] * tf.one_hot(key % fields, fields, dtype=tf.int32)
-        left -= share
-    return list(tf.unstack(kept, fields, axis=1))

@@ -17,8 +17,10 @@ from detext.errors import DetextError
 
 _MODULES, _SENTENCE_CONFIG = "modules.json", "sentence_bert_config.json"
 _TOKENIZER, _TOKENIZER_CONFIG, _ADDED = "tokenizer.json", "tokenizer_config.json", "added_tokens.json"
+_PROMPTS = "config_sentence_transformers.json"
 # Files that only sentence-transformers writes.
-_SENTENCE_FILES = ("1_Pooling/config.json", _SENTENCE_CONFIG, "config_sentence_transformers.json")
+_SENTENCE_FILES = ("1_Pooling/config.json", _SENTENCE_CONFIG, _PROMPTS)
+_OFTEN_ABSENT = (_TOKENIZER, _ADDED, _PROMPTS)
 # Each of these files is needless beside the others.
 _STAND_INS = {
     "model.safetensors": ["model.safetensors.index.json"],
@@ -105,7 +107,7 @@ class _Snapshot:
             return False
         if file == _TOKENIZER_CONFIG:  # Every library asks for it, so a cache with any record would know.
             return not self._absent.exists() and not self._may_embed_sentences()
-        return not self._may_embed_sentences() if file == _MODULES else file in (_TOKENIZER, _ADDED)
+        return not self._may_embed_sentences() if file == _MODULES else file in _OFTEN_ABSENT
 
     def _may_embed_sentences(self) -> bool:
         """Whether sentence-transformers may have saved the model. It saves an encoder without any head."""

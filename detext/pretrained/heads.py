@@ -7,6 +7,7 @@ import numpy as np
 from detext.console import log
 from detext.pretrained.family import Family
 from detext.pretrained.hub import HubModel
+from detext.spec.transformer import POOLER, RANKING_HEAD
 
 _NEGATIVE = r"(not|non|ir|un|dis|mis).+|no|no .+|neg|negative|false|bad|incorrect|contradiction|(label )?0"
 _POSITIVE = r"relevant|related|yes|pos|positive|true|good|correct|entailment|match|duplicate|(label )?1"
@@ -14,9 +15,9 @@ _POSITIVE = r"relevant|related|yes|pos|positive|true|good|correct|entailment|mat
 
 def count_labels(model: HubModel, family: Family) -> int:
     """Returns the number of labels in the head that classifies a whole text or pair; 0 if there is none."""
-    weight, named = f"{family.ranking_head}.weight", " ".join(_architectures(model))
+    weight, named = f"{family.head[RANKING_HEAD]}.weight", " ".join(_architectures(model))
     # Early checkpoints name no architecture, or the one that they started from.
-    has_layers = weight in model.tensors and f"{family.pooler}.weight" in model.tensors
+    has_layers = model.has_tensor(weight) and model.has_tensor(f"{family.head[POOLER]}.weight")
     is_other = "TokenClassification" in named or "MultipleChoice" in named
     classifies = "SequenceClassification" in named or (has_layers and not is_other)
     return len(model.tensor(weight)) if classifies else 0
@@ -28,8 +29,8 @@ def ranking_head(model: HubModel, family: Family, width: int) -> tuple[np.ndarra
     With two labels, the score is the difference of their logits: the log-odds of the positive one.
     """
     count = count_labels(model, family)
-    kernel = model.tensor(f"{family.ranking_head}.weight", (count, width))
-    bias = model.tensor(f"{family.ranking_head}.bias", (count,))
+    kernel = model.tensor(f"{family.head[RANKING_HEAD]}.weight", (count, width))
+    bias = model.tensor(f"{family.head[RANKING_HEAD]}.bias", (count,))
     if count == 1:
         return kernel.T, bias
     names = _label_names(model)
@@ -40,7 +41,7 @@ def ranking_head(model: HubModel, family: Family, width: int) -> tuple[np.ndarra
 
 def say_if_dropped(model: HubModel, family: Family) -> None:
     """Logs that the checkpoint's head, if it has one, is not loaded."""
-    if f"{family.ranking_head}.weight" in model.tensors and (count := count_labels(model, family)):
+    if model.has_tensor(f"{family.head[RANKING_HEAD]}.weight") and (count := count_labels(model, family)):
         use = (
             "Only one or two labels make a score"
             if count > 2

@@ -12,11 +12,9 @@ import safetensors
 from detext import storage
 from detext.errors import DetextError
 from detext.ingest.side_files import read_vocabulary
-from detext.registry import MODEL_FAMILIES, TOKENIZERS
-from detext.spec.vocabularies import TokenizerSpec
+from detext.registry import MODEL_FAMILIES
 
-ALTERNATIVES = "sentence-transformers/all-MiniLM-L6-v2 or google-bert/bert-base-multilingual-cased"
-
+_ALTERNATIVES = "sentence-transformers/all-MiniLM-L6-v2 or google-bert/bert-base-multilingual-cased"
 _FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 _TF_HUB = re.compile(r"tfhub\.dev|kaggle\.com|tfhub-modules")
 
@@ -34,11 +32,12 @@ class HubModel:
         self.name = name.removeprefix("https://huggingface.co/").removeprefix("hf://")
         self.origin = f"--{flag} {name}"
         self._download = functools.cache(self._fetch)  # Each look-up costs a request.
+        self._tensors = functools.cache(self._read_tensors)
         is_address = name.startswith(("http://", "https://", "hf://")) or bool(_TF_HUB.search(name))
         self._is_folder = not is_address and storage.exists(self.name)
         if _TF_HUB.search(name) or (self._is_folder and self._find("saved_model.pb")):
             raise self.error(
-                f"TF Hub models are not loaded. Name a Hugging Face one, such as {ALTERNATIVES}."
+                f"TF Hub models are not loaded. Name a Hugging Face one, such as {_ALTERNATIVES}."
             )
         if not self._is_folder and not is_model_name(self.name):
             raise self.error("there is no such folder, and it is not a model's name. Check the path.")
@@ -57,53 +56,44 @@ class HubModel:
         path = self._find(file)
         return read_json(path, kind) if path else kind()
 
-    @functools.cached_property
-    def tensors(self) -> dict[str, np.ndarray]:
-        """The float weights as float32, by name, without the family's prefix (such as "bert.")."""
-        shards = ["model.safetensors"]
-        if not self._find(shards[0]):
-            shards = sorted(set(self.json("model.safetensors.index.json").get("weight_map", {}).values()))
+    def has_tensor(self, name: str) -> bool:
+        return _plain_name(name) in self._tensors("")
+
+    def tensor(self, name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
+        """Returns one weight as float32. It is an error if it is missing, or has another `shape`.
+
+        `name` may have its family's prefix (such as "bert."), or start with a module's folder and a slash.
+        """
+        folder, slash, within = name.rpartition("/")
+        found = self._tensors(folder + slash).get(_plain_name(within))
+        if found is None:
+            raise self.error(f"the weight {name} is missing. Fetch or save the model again.")
+        if shape and found.shape != shape:
+            raise self.error(f"{name} has shape {found.shape}, and config.json implies {shape}.")
+        return found.astype(np.float32, copy=False)
+
+    def _read_tensors(self, folder: str) -> dict[str, np.ndarray]:
+        """Returns the float weights in a folder, which is empty or ends in a slash, by their plain names."""
+        shards = [whole := f"{folder}model.safetensors"]
+        if not self._find(whole):
+            shards = sorted(set(self.json(f"{whole}.index.json").get("weight_map", {}).values()))
         paths = [self.required(shard) for shard in shards]
         if not paths:
-            raise self.error("it has no model.safetensors. Save it again with transformers' save_pretrained.")
+            raise self.error(f"it has no {whole}. Save it again with save_pretrained.")
         try:
             stored = [entry for path in paths for entry in safetensors.deserialize(storage.read_bytes(path))]
         except safetensors.SafetensorError as error:
             raise self.error(f"its safetensors file is damaged ({error}). Fetch it again.") from error
         return {
-            _plain_name(name): np.frombuffer(entry["data"], _FLOATS[entry["dtype"]])
-            .astype(np.float32, copy=False)
-            .reshape(entry["shape"])
+            _plain_name(name): np.frombuffer(entry["data"], _FLOATS[entry["dtype"]]).reshape(entry["shape"])
             for name, entry in stored
             if entry["dtype"] in _FLOATS
         }
-
-    def tensor(self, name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
-        """Returns one weight. It is an error if it is missing or, given `shape`, has another shape."""
-        if name not in self.tensors:
-            raise self.error(f"the weight {name} is missing. Fetch or save the model again.")
-        if shape and self.tensors[name].shape != shape:
-            raise self.error(f"{name} has shape {self.tensors[name].shape}, and config.json implies {shape}.")
-        return self.tensors[name]
 
     def vocabulary(self, file: str) -> list[str]:
         """Returns the tokens in a file that has one on each line; empty if the model has no such file."""
         path = self._find(file)
         return read_vocabulary(path) if path else []
-
-    def tokenizer(self) -> tuple[list[str], TokenizerSpec]:
-        """Returns the model's tokens, by id, and how text is split into them."""
-        kind = self.json("tokenizer.json").get("model", {}).get("type", "WordPiece")
-        wrapper = self.json("tokenizer_config.json").get("tokenizer_class", "")
-        if "Japanese" in wrapper:  # These find words with a dictionary first.
-            kind = wrapper
-        if kind.lower() in TOKENIZERS:
-            tokens, options = TOKENIZERS[kind.lower()].read(self)
-            if tokens:
-                return tokens, TokenizerSpec(kind.lower(), options)
-            kind = "missing"
-        known = " or ".join(tokenizer.__name__ for tokenizer in TOKENIZERS.values())
-        raise self.error(f"its tokenizer is {kind}, and only {known} is supported. Try {ALTERNATIVES}.")
 
     def has_in_folder(self, file: str) -> bool:
         """Whether the model is a folder, and holds this file."""

@@ -1,122 +1,93 @@
 """Maps a Hugging Face model onto our transformer encoder: its architecture, its pooling and its weights."""
 
-from collections.abc import Iterator
-from typing import Any
+import dataclasses
 
-from detext.errors import DetextError
+import numpy as np
+
+from detext.console import log
 from detext.pretrained import heads
-from detext.pretrained.family import Family
-from detext.pretrained.hub import ALTERNATIVES, HubModel, read_json
+from detext.pretrained.configs import architecture_of, family_of
+from detext.pretrained.hub import HubModel
+from detext.pretrained.sentence_modules import STAGE_MODULES, sentence_modules
+from detext.pretrained.weight_names import encoder_links, read_weights, stage_links
 from detext.registry import MODEL_FAMILIES
-from detext.spec.transformer import ACTIVATIONS, TransformerSpec
+from detext.spec.transformer import POOLER, RANKING_HEAD, TransformerSpec
 from detext.spec.weights import ENCODER, Weights
 
-# Where --we_file finds the word embeddings, even in a model of a family that we cannot run.
-WORD_EMBEDDINGS = "embeddings.word_embeddings.weight"
 
-_POOLING_MODES = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
+class Pretrained:
+    """A Hugging Face model of a known family."""
+
+    def __init__(self, model: HubModel) -> None:
+        self.files, self._family = model, family_of(model.config, model.origin)
+        self._headed = architecture_of(model.config, model.origin)
+        self._modules = sentence_modules(model, self._headed.width)
+
+    @property
+    def has_ranking_head(self) -> bool:
+        """Whether the model was trained to score a pair of texts, with one label or with two."""
+        if self._modules:  # They decide, whatever the model was before sentence-transformers trained it.
+            return RANKING_HEAD in self._modules.folders
+        return heads.count_labels(self.files, self._family) in (1, 2)
+
+    @property
+    def pools_prefix(self) -> bool:
+        return not self._modules or self._modules.pools_prefix
+
+    def architecture(self, is_cross: bool) -> TransformerSpec:
+        """Returns the encoder with its pooling. Any modules of sentence-transformers decide that."""
+        if not self._modules:
+            return without_modules(self._headed, is_cross, self._has_pooler)
+        stages = [stage for stage in self._modules.stages if stage.name != RANKING_HEAD]
+        return dataclasses.replace(self._headed, pooling=self._modules.pooling, stages=stages)
+
+    def weights(self, spec: TransformerSpec) -> Weights:
+        """Returns the weights of our encoder, under our names. A pooler that the model lacks is left out."""
+        top = self._module_weights(spec) if self._modules else self._head_weights(spec)
+        return read_weights(self.files, encoder_links(spec)) | top
+
+    @property
+    def _has_pooler(self) -> bool:
+        return self.has_ranking_head or self.files.has_tensor(f"{self._family.head[POOLER]}.weight")
+
+    def _head_weights(self, spec: TransformerSpec) -> Weights:
+        model, family = self.files, self._family
+        weights: Weights = {}
+        for stage in spec.stages if self._has_pooler else []:
+            weights |= read_weights(model, stage_links(stage, spec.width, family.head[stage.name]))
+        if not spec.has_ranking_head:
+            heads.say_if_dropped(model, family)
+            return weights
+        kernel, bias = heads.ranking_head(model, family, spec.width)
+        return weights | {f"{ENCODER}{RANKING_HEAD}/kernel": kernel, f"{ENCODER}{RANKING_HEAD}/bias": bias}
+
+    def _module_weights(self, spec: TransformerSpec) -> Weights:
+        assert self._modules
+        weights = {f"{ENCODER}{RANKING_HEAD}/bias": np.zeros(1, np.float32)} if spec.has_ranking_head else {}
+        for stage, inputs in zip(self._modules.stages, spec.widths, strict=False):
+            if stage.name == RANKING_HEAD and not spec.has_ranking_head:
+                log.warning(
+                    f"{self.files.name}: its head is dropped. It serves a ranker with --bert_mode cross."
+                )
+                continue
+            layer = f"{self._modules.folders[stage.name]}/{STAGE_MODULES[stage.kind][1]}"
+            weights |= read_weights(self.files, stage_links(stage, inputs, layer))
+        return weights
 
 
-def family_of(config: dict[str, Any], origin: str) -> Family:
-    """Returns the family that a config.json names. `origin` names the model in errors."""
-    kind = config.get("model_type", "bert")
-    if config.get("position_embedding_type", "absolute") != "absolute":
-        kind += f" with {config['position_embedding_type']} positions"
-    if str(kind) not in MODEL_FAMILIES or config.get("auto_map"):
-        known = " or ".join(family.title for family in MODEL_FAMILIES.values())
-        raise DetextError(f"{origin}: {kind} is not {known} as we load them. Try {ALTERNATIVES}.")
-    return MODEL_FAMILIES[kind]
+def without_modules(headed: TransformerSpec, is_cross: bool, has_pooler: bool = True) -> TransformerSpec:
+    """Returns a family's architecture with the pooling that suits its use.
 
-
-def architecture_of(config: dict[str, Any], origin: str) -> TransformerSpec:
-    """Returns the architecture that a config.json describes, pooled as BERT is."""
-    family = family_of(config, origin)
-    for key in family.sizes.values():
-        if not isinstance(config.get(key), int) or config[key] < 1:
-            raise DetextError(f"{origin}: its config needs {key}, a number above 0.")
-    keys = {**family.sizes, **family.settings}
-    given = {field: config[key] for field, key in keys.items() if key in config}
-    spec = TransformerSpec(**{**family.defaults, **given}, pooling="tanh")
-    if spec.width % spec.heads:
-        raise DetextError(f"{origin}: the number of heads in its config must divide the hidden size.")
-    if spec.activation not in ACTIVATIONS:
-        raise DetextError(
-            f"{origin}: the activation {spec.activation} is not one of {', '.join(ACTIVATIONS)}."
-        )
-    return spec
-
-
-def has_ranking_head(model: HubModel) -> bool:
-    """Whether the model was trained to score a pair of texts, with one label or with two."""
-    family = family_of(model.config, model.origin)
-    # A Pooling module makes it a bi-encoder, whatever it was before sentence-transformers trained it.
-    return "Pooling" not in _modules(model) and heads.count_labels(model, family) in (1, 2)
-
-
-def _modules(model: HubModel) -> dict[str, str]:
-    """Returns the folder of each sentence-transformers module, by its class's name."""
-    listed = model.json("modules.json", list)
-    if not all(isinstance(module, dict) and {"type", "path"} <= module.keys() for module in listed):
-        raise model.error("each entry of its modules.json needs a type and a path. Fetch or save it again.")
-    if not listed and model.has_in_folder("1_Pooling/config.json"):
-        raise model.error("it has 1_Pooling, and its modules.json is missing. Fetch or save the model again.")
-    return {str(module["type"]).rpartition(".")[2]: module["path"] for module in listed}
-
-
-def pooling_of(model: HubModel) -> str:
-    """Returns how the model pools token vectors into one, as a value of `TransformerSpec.pooling`.
-
-    A sentence-transformers Pooling module decides first, then the model's own pooler. With neither, the
-    vector of [CLS] is used.
+    A cross-encoder keeps the family's head. A bi-encoder takes the mean of its tokens or, in the BERT
+    families, the pooler or else [CLS].
     """
-    modules = _modules(model)
-    if unknown := sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"}):
-        raise model.error(f"its {unknown[0]} module is not supported. Try {ALTERNATIVES}.")
-    if "Pooling" in modules:
-        settings = read_json(model.required(f"{modules['Pooling']}/config.json"))
-        modes = [
-            key.removeprefix("pooling_mode_") for key, on in settings.items() if "pooling_mode_" in key and on
-        ]
-        mode = settings.get("pooling_mode") or "+".join(_POOLING_MODES.get(mode, mode) for mode in modes)
-        if mode not in _POOLING_MODES.values():
-            raise model.error(f"its pooling, {mode!r}, is not cls, mean or max. Try {ALTERNATIVES}.")
-        return str(mode)
-    family = family_of(model.config, model.origin)
-    has_pooler = f"{family.pooler}.weight" in model.tensors or has_ranking_head(model)
-    return family.pooler_activation if has_pooler else "cls"
+    by_mean = MODEL_FAMILIES[headed.family].embeds_by_mean
+    if is_cross or (has_pooler and not by_mean):
+        return dataclasses.replace(headed)
+    return dataclasses.replace(headed, pooling=["mean" if by_mean else "cls"], stages=[])
 
 
-def weights_of(model: HubModel, spec: TransformerSpec) -> Weights:
-    """Returns every weight of our encoder, under our names."""
-    family = family_of(model.config, model.origin)
-    tables = {"words": spec.tokens, "positions": spec.positions, "sides": spec.sides}
-    weights = {
-        ours: model.tensor(f"{family.embeddings[ours]}.weight", (rows, spec.width))
-        for ours, rows in tables.items()
-        if rows
-    }
-    for ours, theirs in _layers(family, spec):
-        inputs = spec.inner_width if ours.endswith("contract") else spec.width
-        outputs = spec.inner_width if ours.endswith("expand") else spec.width
-        weights[f"{ours}/bias"] = model.tensor(f"{theirs}.bias", (outputs,))
-        if ours.endswith("norm"):
-            weights[f"{ours}/scale"] = model.tensor(f"{theirs}.weight", (outputs,))
-        else:
-            weights[f"{ours}/kernel"] = model.tensor(f"{theirs}.weight", (outputs, inputs)).T
-    if spec.has_ranking_head:
-        weights["ranking_head/kernel"], weights["ranking_head/bias"] = heads.ranking_head(
-            model, family, spec.width
-        )
-    else:
-        heads.say_if_dropped(model, family)
-    return {ENCODER + name: values for name, values in weights.items()}
-
-
-def _layers(family: Family, spec: TransformerSpec) -> Iterator[tuple[str, str]]:
-    """Yields our name and theirs for each layer norm, and each dense layer below the head."""
-    yield "norm", family.embeddings["norm"]
-    for index in range(spec.layers):
-        for ours, theirs in family.block.items():
-            yield f"blocks/{index}/{ours}", theirs.format(index)
-    if spec.pooling in ("tanh", "relu"):
-        yield "pooler", family.pooler
+def word_embeddings(model: HubModel) -> np.ndarray:
+    """Returns a model's token table, even if its family is one that we cannot run."""
+    family = MODEL_FAMILIES.get(str(model.config.get("model_type")), MODEL_FAMILIES["bert"])
+    return model.tensor(f"{family.outer['words']}.weight")

@@ -17,7 +17,7 @@ _DENSE_SCALE = "DenseScale(knees={!r}, means={!r}, deviations={!r}, often_missin
 
 
 def fingerprint(spec: ModelSpec, weights: Iterable[np.ndarray]) -> str:
-    """Returns a SHA-256 of the vocabularies, the dense scale, max_len and the weights in stored order."""
+    """Returns a SHA-256 of the vocabularies, the dense scale, max_len, any prefixes and the weights."""
     known, corpus, scale = spec.vocabularies, spec.vocabularies.corpus, spec.dense_scale
     options = known.tokenizer and ", ".join(f"{k}={v!r}" for k, v in known.tokenizer.options.items())
     tokenizer = options and f"WordPieceOptions({options})"
@@ -26,6 +26,8 @@ def fingerprint(spec: ModelSpec, weights: Iterable[np.ndarray]) -> str:
     )
     dense = scale and _scale_text(scale)
     hashed = hashlib.sha256(f"{vocabularies}{dense}{spec.network.max_len}".encode())
+    if spec.transformer and (spec.network.query_prefix or spec.network.doc_prefix):
+        hashed.update(repr([spec.network.query_prefix, spec.network.doc_prefix]).encode())
     for values in weights:
         hashed.update(values.data)
     return hashed.hexdigest()

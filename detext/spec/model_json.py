@@ -16,11 +16,19 @@ from detext.spec.dense_scale import DenseScale, RankScale, StandardScale
 from detext.spec.history import History
 from detext.spec.model_spec import ModelSpec
 from detext.spec.stored_flags import decode_flags, encode_flags
-from detext.spec.transformer import TransformerSpec
-from detext.spec.vocabularies import Corpus, TokenizerSpec, Vocabularies
+from detext.spec.tokenizer import TokenizerSpec
+from detext.spec.transformer import Stage, TransformerSpec
+from detext.spec.vocabularies import Corpus, Vocabularies
 
 Json = dict[str, Any]
 _HISTORY_TYPES = {"keys": "<i8", "listed": "<i4", "relevant": "<i4"}
+# The keys of a transformer and of each of its stages. So far, the classes' fields have the same names.
+_TRANSFORMER_KEYS = """
+    family tokens width layers heads inner_width positions sides activation epsilon hidden_dropout
+    attention_dropout padding_id has_relative_bias rotary_bases windows norms_first is_gated
+    has_attention_bias has_inner_bias has_norm_bias pooling unpooled has_ranking_head
+"""
+_STAGE_KEYS = "name kind width activation has_bias epsilon"
 
 
 def encode(spec: ModelSpec) -> bytes:
@@ -165,36 +173,14 @@ def _decode_scale(stored: Json) -> DenseScale:
 
 
 def _encode_transformer(shape: TransformerSpec) -> Json:
-    return {
-        "tokens": shape.tokens,
-        "width": shape.width,
-        "layers": shape.layers,
-        "heads": shape.heads,
-        "inner_width": shape.inner_width,
-        "positions": shape.positions,
-        "sides": shape.sides,
-        "activation": shape.activation,
-        "epsilon": shape.epsilon,
-        "hidden_dropout": shape.hidden_dropout,
-        "attention_dropout": shape.attention_dropout,
-        "pooling": shape.pooling,
-        "has_ranking_head": shape.has_ranking_head,
-    }
+    stages = [_picked(vars(stage), _STAGE_KEYS) for stage in shape.stages]
+    return _picked(vars(shape), _TRANSFORMER_KEYS) | {"stages": stages}
 
 
 def _decode_transformer(stored: Json) -> TransformerSpec:
-    return TransformerSpec(
-        tokens=stored["tokens"],
-        width=stored["width"],
-        layers=stored["layers"],
-        heads=stored["heads"],
-        inner_width=stored["inner_width"],
-        positions=stored["positions"],
-        sides=stored["sides"],
-        activation=stored["activation"],
-        epsilon=stored["epsilon"],
-        hidden_dropout=stored["hidden_dropout"],
-        attention_dropout=stored["attention_dropout"],
-        pooling=stored["pooling"],
-        has_ranking_head=stored["has_ranking_head"],
-    )
+    stages = [Stage(**_picked(stage, _STAGE_KEYS)) for stage in stored["stages"]]
+    return TransformerSpec(**_picked(stored, _TRANSFORMER_KEYS), stages=stages)
+
+
+def _picked(values: Json, keys: str) -> Json:
+    return {key: values[key] for key in keys.split()}

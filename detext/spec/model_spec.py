@@ -15,6 +15,8 @@ from detext.spec.vocabularies import Vocabularies
 # 2: adds exact spellings, character trigrams, the other scripts without spaces, and canonical ids.
 # 3: adds coverage, cosines and phrases, with statistics for each field, and matches no punctuation.
 FEATURE_VERSION = 3
+# Turns a pretrained bi-encoder's cosine into a logit. It is sentence-transformers' usual scale.
+COSINE_SCALE = 20.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +66,26 @@ class ModelSpec:
     def network(self) -> NetworkArgs:
         """The flags that the featurizer and the layers read."""
         return self.args
+
+
+def prefixes(spec: ModelSpec) -> dict[str, str]:
+    """Returns what is put before each text column's texts, for the columns that get anything.
+
+    A cross-encoder joins the fields of a side. So only the first gets the prefix, and the others a space.
+    """
+    args, schema = spec.network, spec.schema
+    if not spec.transformer:
+        return {}
+    found = {}
+    for columns, prefix in ((asking(schema), args.query_prefix), (schema.doc_text, args.doc_prefix)):
+        for place, name in enumerate(columns):
+            found[name] = " " if place and args.bert_mode == "cross" else prefix
+    return {name: prefix for name, prefix in found.items() if prefix}
+
+
+def asking(schema: Schema) -> list[str]:
+    """Returns the text columns of the query's side, in the order in which a cross-encoder reads them."""
+    return [name for name in (schema.query, *schema.user_text) if name]
 
 
 def uses_lexical(args: NetworkArgs, schema: Schema) -> bool:

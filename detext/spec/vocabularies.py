@@ -1,7 +1,8 @@
 """What a model knows of text and ids apart from its weights: tokens, their tokenizer, and word counts."""
 
 from dataclasses import dataclass, field
-from typing import Any
+
+from detext.spec.tokenizer import TokenizerSpec
 
 # Words outside the vocabulary are hashed to this many extra rows, so that they still match each other.
 UNKNOWN_WORD_ROWS = 4096
@@ -27,15 +28,6 @@ class Corpus:
         if not self.by_column:
             return [self.frequencies] * len(columns), lengths
         return [*(self.by_column[name] for name in columns), self.frequencies], [*lengths, sum(lengths)]
-
-
-@dataclass
-class TokenizerSpec:
-    """The name and the settings of a subword tokenizer."""
-
-    name: str  # A key of registry.TOKENIZERS.
-    # Written to model.json as they are. They always include the special tokens "start", "end" and "unknown".
-    options: dict[str, Any]
 
 
 @dataclass

@@ -4,6 +4,7 @@ from detext.storage.appender import Appender, open_append
 from detext.storage.bundles import DamagedBundle, fetch, is_bundle, publish, withdraw
 from detext.storage.cache import ShardCache, cache_bytes
 from detext.storage.files import (
+    check_is_empty,
     children,
     exists,
     expand,
@@ -35,6 +36,7 @@ __all__ = [
     "ShardCache",
     "admit",
     "cache_bytes",
+    "check_is_empty",
     "children",
     "decoded",
     "decompressed",

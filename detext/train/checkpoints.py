@@ -1,4 +1,4 @@
-"""Numbered checkpoints in `checkpoints/`: step-N to resume from, and best-N to export."""
+"""Numbered checkpoints in `checkpoints/`: step-N to resume from, best-N to export, and table-0 under both."""
 
 import os
 import re
@@ -24,12 +24,46 @@ class Checkpoint(NamedTuple):
     metadata: dict[str, Any]
 
 
+class StartingTable:
+    """A run's large word table as it began, which spares its checkpoints most rows. See `word_table`."""
+
+    def __init__(self, folder: str) -> None:
+        self._stored = CheckpointManager(folder, "table", keep=1)
+        self._start: Weights | None = None
+
+    def keep(self, weights: "Weights") -> None:
+        """Stores the table among a new run's weights, if it is large."""
+        from detext.train import word_table  # Like safetensors, it imports NumPy.
+
+        self._start = word_table.large_table(weights)
+        if self._start:
+            self._stored.save(Checkpoint(0, self._start, {}))
+
+    def reduced(self, weights: "Weights") -> "Weights":
+        from detext.train import word_table
+
+        return word_table.reduced(weights, self._loaded()) if self._exists else weights
+
+    def restored(self, weights: "Weights") -> "Weights":
+        from detext.train import word_table
+
+        return word_table.restored(weights, self._loaded()) if word_table.is_reduced(weights) else weights
+
+    @property
+    def _exists(self) -> bool:
+        return bool(self._stored.steps() if self._start is None else self._start)
+
+    def _loaded(self) -> "Weights":
+        self._start = self._start or self._stored.load(0).weights
+        return self._start
+
+
 class CheckpointManager:
     """Saves and loads the checkpoints named `kind`-N in a folder, and removes the old ones."""
 
-    def __init__(self, folder: str, kind: str, keep: int) -> None:
+    def __init__(self, folder: str, kind: str, keep: int, table: StartingTable | None = None) -> None:
         """`keep` is how many checkpoints to keep; 0 keeps all."""
-        self._folder, self._kind, self._keep = folder, kind, keep
+        self._folder, self._kind, self._keep, self._table = folder, kind, keep, table
 
     def steps(self) -> list[int]:
         """Returns the steps that have a finished checkpoint, in ascending order."""
@@ -41,8 +75,9 @@ class CheckpointManager:
     def save(self, checkpoint: Checkpoint) -> None:
         import safetensors.numpy  # It imports NumPy, which is too slow for --help.
 
+        weights = self._table.reduced(checkpoint.weights) if self._table else checkpoint.weights
         with storage.publish(self._path(checkpoint.step), checkpoint.metadata) as folder:
-            Path(folder, WEIGHTS).write_bytes(safetensors.numpy.save(checkpoint.weights))
+            Path(folder, WEIGHTS).write_bytes(safetensors.numpy.save(weights))
         self._tidy(checkpoint.step)
 
     def load(self, step: int) -> Checkpoint:
@@ -54,6 +89,7 @@ class CheckpointManager:
                     f"{self._path(step)} is damaged: its manifest is not a checkpoint's."
                 )
             weights = safetensors.numpy.load(storage.read_bytes(os.path.join(folder, WEIGHTS)))
+        weights = self._table.restored(weights) if self._table else weights
         return Checkpoint(
             step, upgrade("weights", weights, self._path(step), metadata["format_version"]), metadata
         )

@@ -14,7 +14,7 @@ from detext import storage
 from detext.errors import DetextError
 from detext.migrations import stamped
 from detext.runtime import yarn_application
-from detext.train.checkpoints import CheckpointManager
+from detext.train.checkpoints import CheckpointManager, StartingTable
 from detext.version import VERSION
 
 HEARTBEATS = ".detext"
@@ -25,17 +25,20 @@ _OUR_FILES = re.compile(
     r"""( hparams | metrics\.json | logging\.txt | eval_log\.txt | report\.html | evidence\.json\.gz
         | checkpoints/(model\.json | teacher\.safetensors)
         | summaries/train/plugins/profile/[\w-]+/[^/]+\.xplane\.pb
-        | checkpoints/(step|best)-\d+ (\.partial|\.spare)? / (weights\.safetensors | manifest\.json)
+        | checkpoints/(step|best|table)-\d+ (\.partial|\.spare)? / (weights\.safetensors | manifest\.json)
         | summaries/(train|eval|test)/events\.out\.tfevents\.[\d.]+detext
         | export\.partial/variables/variables[._].+
         | export (\.partial|\.spare)? / ( (saved_model|fingerprint)\.pb(\.tmp\w+)? | manifest\.json
                                           | variables/variables\.(index | data-\d+-of-\d+)
-                                          | assets\.extra/(model\.json | tf_serving_warmup_requests) )
+                                          | assets\.extra/( (model|tokenizer|prefixes)\.json
+                                                          | tf_serving_warmup_requests ) )
         ) ((\.detext)?\.partial | \._COPYING_)?""",
     re.VERBOSE,
 )
 # Where a resumed run would destroy another's file, or be stopped by it.
-_IN_THE_WAY = re.compile(r"(export|checkpoints/(step|best)-\d+)(\.partial|\.spare)?|checkpoints|summaries")
+_IN_THE_WAY = re.compile(
+    r"(export|checkpoints/(step|best|table)-\d+)(\.partial|\.spare)?|checkpoints|summaries"
+)
 _DEEPEST_FILE = 6  # A profiler's trace is this many names below out_dir.
 _CLEARING = f"{HEARTBEATS}/clearing"  # Exists while an earlier run is being removed.
 _RESULTS = (METRICS, REPORT, EVIDENCE)
@@ -55,8 +58,9 @@ class RunDirectory:
         self.path = path
         self.export = self.join("export")
         self.model_json = self.join("checkpoints", "model.json")
-        self.checkpoints = CheckpointManager(self.join("checkpoints"), "step", keep_checkpoints)
-        self.best = CheckpointManager(self.join("checkpoints"), "best", keep=1)
+        self.table = StartingTable(self.join("checkpoints"))
+        self.checkpoints = CheckpointManager(self.join("checkpoints"), "step", keep_checkpoints, self.table)
+        self.best = CheckpointManager(self.join("checkpoints"), "best", 1, self.table)
 
     def join(self, *names: str) -> str:
         return storage.join(self.path, *names)

@@ -1,4 +1,4 @@
-"""Our BERT against PyTorch's, and what training and exporting do with a pretrained one."""
+"""A pretrained model's heads, what training and exporting do with it, and the models that are refused."""
 
 import json
 import os
@@ -17,52 +17,26 @@ import safetensors.numpy
 from detext import DetextError, load_model
 from detext.export.saved_model import load_scorer
 from detext.model import weights
-from detext.model.layers import Dropout
-from detext.pretrained import heads, loading
+from detext.pretrained import heads
 from detext.pretrained.families.bert import BERT
 from detext.pretrained.hub import HubModel
+from detext.pretrained.loading import Pretrained
 from detext.spec.weights import ENCODER
-from test.model.building import Built, all_pairs, unit
-from test.support import SAMPLES, missing, read_jsonl, train, write_jsonl
+from test.model.building import Built, all_pairs
+from test.pretrained.tiny_models import (
+    LISTS,
+    MAX_LEN,
+    TEXTS,
+    TINY_BERT,
+    TINY_RANKER,
+    VOCABULARY,
+    pretrained,
+    with_config,
+)
+from test.support import SAMPLES, read_jsonl, train, write_jsonl
 
 pytestmark = pytest.mark.xdist_group("bert")
 
-TINY_BERT, TINY_RANKER = "google/bert_uncased_L-2_H-128_A-2", "cross-encoder/ms-marco-TinyBERT-L2-v2"
-TEXTS = [
-    "How are glacier caves formed?",
-    "A glacier cave is formed within the ICE of a glacier.",
-    "ice",
-    "",
-    "Café ΟΔΟΣ 東京 😀 [SEP] unaffordable",
-    "the ice melts and " * 30,
-]
-LISTS = all_pairs(TEXTS)
-MAX_LEN = 48
-LETTERS = string.ascii_letters
-VOCABULARY = [
-    "[PAD]",
-    "[UNK]",
-    "[CLS]",
-    "[SEP]",
-    "[MASK]",
-    *LETTERS,
-    *(f"##{c}" for c in LETTERS),
-    "ice",
-    "?",
-]
-# Model → how torch_oracle.py reads it. It makes those without a slash.
-MODELS = {
-    TINY_BERT: "pooled",
-    "distilled": "pooled",
-    "sharded": "pooled",
-    "mean": "sentences",
-    "cls": "sentences",
-    "max": "sentences",
-    TINY_RANKER: "pairs",
-    "distilled_ranker": "pairs",
-    "two_labels": "pairs",
-    "distilled_positive_first": "pairs",
-}
 CONFIG = {
     "vocab_size": len(VOCABULARY),
     "hidden_size": 8,
@@ -71,52 +45,6 @@ CONFIG = {
     "intermediate_size": 8,
     "max_position_embeddings": 32,
 }
-
-
-@pytest.fixture(scope="session")
-def oracle(tmp_path_factory):
-    """Model → where it is, and PyTorch's outputs."""
-    python = os.environ.get("DETEXT_TORCH_PYTHON")
-    if not python:
-        missing("Set DETEXT_TORCH_PYTHON to the python that benchmarks/peers/install_torch.sh prints.")
-    folder = tmp_path_factory.mktemp("oracle")
-    job = {"texts": TEXTS, "max_len": MAX_LEN, "vocabulary": VOCABULARY, "models": MODELS}
-    (folder / "job.json").write_text(json.dumps(job))
-    script = Path(__file__).with_name("torch_oracle.py")
-    done = subprocess.run([python, script, folder], capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stderr
-    answers = json.loads((folder / "answers.json").read_text())
-    return {name: (name if "/" in name else str(folder / name), np.array(answers[name])) for name in MODELS}
-
-
-def pretrained(folder, name, rows=LISTS, **flags):
-    return Built(folder, rows, **{"ftr_ext": "bert", "bert_hub_url": name, "max_len": MAX_LEN, **flags})
-
-
-@pytest.mark.parametrize("name", [name for name, reader in MODELS.items() if reader != "pairs"])
-def test_a_bi_encoder_has_pytorchs_vectors_and_ranks_by_their_cosine(name, oracle, tmp_path):
-    place, expected = oracle[name]
-    built = pretrained(tmp_path, place)
-    [encoded] = built.model.deep.encoder([built.tokens(LISTS)["query"]], dropout=Dropout())
-    vectors = encoded.vectors.numpy()
-    np.testing.assert_allclose(unit(vectors) if MODELS[name] == "sentences" else vectors, expected, atol=1e-4)
-    cosines = unit(expected) @ unit(expected).T
-    np.testing.assert_allclose(built.scores(LISTS)[:, 0] / 20, cosines.ravel(), atol=1e-4)
-
-
-@pytest.mark.parametrize("name", [name for name, reader in MODELS.items() if reader == "pairs"])
-def test_a_cross_encoder_has_pytorchs_scores(name, oracle, tmp_path):
-    place, expected = oracle[name]
-    built = pretrained(tmp_path, place)
-    assert built.spec.args.bert_mode == "cross"
-    np.testing.assert_allclose(built.scores(LISTS)[:, 0], expected, atol=1e-4)
-
-
-def with_config(place, folder, **changes):
-    """A copy of a checkpoint, with these keys of its config.json changed."""
-    config = Path(shutil.copytree(place, folder / "changed"), "config.json")
-    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
-    return str(config.parent)
 
 
 @pytest.mark.parametrize(
@@ -132,21 +60,32 @@ def with_config(place, folder, **changes):
 )
 def test_the_labels_names_tell_the_positive_one(changes, sign, oracle, tmp_path):
     model = HubModel(with_config(oracle["two_labels"][0], tmp_path, **changes), "bert_hub_url")
-    assert loading.has_ranking_head(model)
+    assert Pretrained(model).has_ranking_head
     _, bias = heads.ranking_head(model, BERT, 16)
-    first, second = model.tensors["classifier.bias"]
+    first, second = model.tensor("classifier.bias")
     assert bias == [sign * (second - first)]
 
 
 @pytest.mark.slow
-def test_a_teacher_with_two_labels_has_pytorchs_scores(oracle, tmp_path):
-    place, expected = oracle["two_labels"]
-    short = [index for index, text in enumerate(TEXTS) if 2 * len(text) < MAX_LEN]  # Not cut by the oracle.
+@pytest.mark.parametrize("name", ["two_labels", "modern_ranker"])
+def test_a_teacher_has_pytorchs_scores(name, oracle, tmp_path):
+    place, expected = oracle[name]
+    short = [
+        index for index, text in enumerate(TEXTS) if 3 * len(text) < MAX_LEN and text.isascii()
+    ]  # Uncut.
     data = write_jsonl(tmp_path / "data.jsonl", all_pairs([TEXTS[index] for index in short]))
-    train(tmp_path / "run", train_file=data, dev_file=data, teacher=place, num_train_steps=0)
+    train(
+        tmp_path / "run",
+        train_file=data,
+        dev_file=data,
+        teacher=place,
+        use_teacher_embeddings=True,
+        num_units=None,
+        num_train_steps=0,
+    )
     [scores] = safetensors.numpy.load_file(tmp_path / "run/checkpoints/teacher.safetensors").values()
     np.testing.assert_allclose(
-        scores, expected.reshape(len(TEXTS), -1)[np.ix_(short, short)].ravel(), atol=1e-4
+        scores, np.reshape(expected, (len(TEXTS), -1))[np.ix_(short, short)].ravel(), atol=1e-4
     )
 
 
@@ -155,6 +94,7 @@ def test_a_teacher_with_two_labels_has_pytorchs_scores(oracle, tmp_path):
     [
         ("three_labels", {}, "warning: .*head with 3 labels is dropped"),
         ("two_labels", {"bert_mode": "bi"}, "warning: .*head with 2 labels is dropped"),
+        ("modular_ranker", {"bert_mode": "bi"}, "warning: .*its head is dropped"),
         ("distilled", {}, "head of DistilBertForMaskedLM is dropped"),
     ],
 )
@@ -255,11 +195,19 @@ def test_from_scratch_the_vocabulary_tells_the_casing(is_cased, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"config": {"model_type": "roberta"}}, "roberta is not BERT or DistilBERT.*all-MiniLM"),
+        (
+            {"config": {"model_type": "t5"}},
+            "is t5. .*BERT, DistilBERT, RoBERTa, MPNet, ModernBERT, XLM-RoBERTa",
+        ),
+        ({"config": {"auto_map": {"AutoModel": "own.Model"}}}, "code of its own, which is never run"),
+        ({"config": {"is_decoder": True}}, "as a decoder"),
+        ({"config": {"model_type": "modernbert", "rope_scaling": {"factor": 2}}}, "scaled rotary"),
+        ({"config": {"model_type": "roberta"}, "max_len": 31}, "at most 30"),
+        ({"num_bert_layers": 2}, "--num_bert_layers is 2, and this model has 1"),
         ({"config": {"position_embedding_type": "alibi"}}, "alibi positions"),
         ({"config": {"hidden_size": None}}, "needs hidden_size"),
         ({"config": {"num_attention_heads": 3}}, "must divide"),
-        ({"config": {"hidden_act": "silu"}}, "activation silu"),
+        ({"config": {"hidden_act": "mish"}}, "activation mish"),
         ({"config": {"vocab_size": 9}}, "vocab_size in the config is 9"),
         ({"vocabulary": ["[UNK]", "[CLS]"]}, r"lacks \[SEP\]"),
         ({"max_len": 33}, "at most 32"),
@@ -312,18 +260,17 @@ KEY = "encoder.layer.1.attention.self.key.weight"
         (in_tensors(lambda tensors: tensors.update({KEY: tensors[KEY][:3]})), rf"{KEY} has shape \(3, 16\)"),
         (lambda folder: (folder / "model.safetensors").unlink(), "no model.safetensors"),
         (lambda folder: (folder / "config.json").unlink(), "config.json cannot be found"),
-        (lambda folder: (folder / "tokenizer.json").unlink(), "tokenizer is missing"),
+        (lambda folder: (folder / "tokenizer.json").unlink(), "tokenizer.json is missing"),
         (lambda folder: (folder / "1_Pooling/config.json").unlink(), "1_Pooling/config.json is missing"),
         (lambda folder: (folder / "modules.json").unlink(), "modules.json is missing"),
         (written("modules.json", '["Pooling"]'), "needs a type and a path"),
         (written("model.safetensors", "cut"), "damaged"),
         (written("config.json", "{"), "is not JSON"),
         (written("config.json", "[1]"), "config.json must hold a JSON object"),
-        (written("config.json", '{"model_type": "mpnet"}'), "mpnet is not BERT"),
-        (written("tokenizer.json", '{"model": {"type": "Unigram"}}'), "tokenizer is Unigram"),
-        (written("added_tokens.json", '{"covid": 111}'), "'covid', are not supported"),
-        (written("1_Pooling/config.json", '{"pooling_mode_lasttoken": true}'), "'lasttoken', is not"),
-        (written("modules.json", '[{"type": "models.Dense", "path": "2"}]'), "Dense module"),
+        (written("tokenizer.json", '{"model": {"type": "Unigram"}}'), "tokenizer.json cannot be read"),
+        (written("added_tokens.json", '{"covid": 111}'), "only its added_tokens.json has .*'covid'"),
+        (written("1_Pooling/config.json", '{"pooling_mode": "median"}'), "'median', is not"),
+        (written("modules.json", '[{"type": "own.Sparse", "path": "2"}]'), "Sparse module"),
         (written("saved_model.pb", ""), "TF Hub models are not loaded"),
     ],
 )

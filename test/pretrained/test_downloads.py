@@ -10,10 +10,14 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from huggingface_hub import constants
+from tokenizers import BertWordPieceTokenizer
 
 from detext import DetextError
-from detext.pretrained import loading
+from detext.pretrained.families.bert import BERT
 from detext.pretrained.hub import HubModel
+from detext.pretrained.loading import Pretrained
+from detext.pretrained.sentence_modules import prompts_of
+from detext.pretrained.tokenizer_files import tokenizer_of
 
 COMMIT = "c0" * 20
 ABSENT = ("X-Error-Code", "EntryNotFound")
@@ -24,7 +28,10 @@ def files_of(architecture, **more):
     tensors = {"pooler.dense.weight": np.ones((1, 1), np.float32)}
     if "Classification" in architecture:
         tensors["classifier.weight"] = np.ones((1, 1), np.float32)
-    texts = {"config.json": {"architectures": [architecture]}, **more}
+    texts = {
+        "config.json": {"architectures": [architecture], **dict.fromkeys(BERT.sizes.values(), 1)},
+        **more,
+    }
     return {name: json.dumps(content).encode() for name, content in texts.items()} | {
         "model.safetensors": safetensors.numpy.save(tensors),
         "vocab.txt": b"[UNK]\n[CLS]\n[SEP]\n",
@@ -32,7 +39,7 @@ def files_of(architecture, **more):
 
 
 CASED = {"tokenizer_config.json": {"do_lower_case": False}}
-FAST = {"tokenizer.json": {"model": {"vocab": {"[UNK]": 0}}}}
+FAST = {"tokenizer.json": json.loads(BertWordPieceTokenizer({"[UNK]": 0, "[CLS]": 1, "[SEP]": 2}).to_str())}
 SENTENCES = {
     "modules.json": [{"type": "models.Pooling", "path": "1_Pooling"}],
     POOLING: {"pooling_mode_mean_tokens": True},
@@ -99,8 +106,10 @@ def offline(server, monkeypatch):
 
 def read(name):
     model = HubModel(name, "bert_hub_url")
-    assert model.tensors
-    return loading.pooling_of(model), model.tokenizer()[1].options["lower_case"]
+    assert model.has_tensor("pooler.dense.weight") and prompts_of(model, False) == ("", "")
+    spec = Pretrained(model).architecture(is_cross=False)
+    pooling = spec.stages[0].activation if spec.stages else spec.pooling[0]
+    return pooling, tokenizer_of(model)[1].options["lower_case"]
 
 
 def fetch(name, but=()):
@@ -124,6 +133,11 @@ def test_a_file_that_matters_and_is_not_cached_is_an_error(but, offline):
     name = fetch("sentences", but)
     with pytest.raises(DetextError, match=f"{but[0]} is not cached.*Run once without it"):
         offline(name)
+
+
+def test_a_cache_that_never_asked_for_prompts_still_serves(offline, logged):
+    assert offline(fetch("sentences")) == MODELS["sentences"][1]
+    assert any("config_sentence_transformers.json is not cached" in line for line in logged)
 
 
 def test_a_failed_request_is_an_error(server):

@@ -1,56 +1,17 @@
-"""The reference for our BERT. Another environment runs it: python torch_oracle.py FOLDER.
+"""The reference for our transformers. Another environment runs it: python torch_oracle.py FOLDER.
 
-FOLDER/job.json holds the texts and names the models. The script makes tiny random models in FOLDER,
-and writes what transformers and sentence-transformers compute with each model to FOLDER/answers.json.
+FOLDER/job.json holds the texts and names the models. Given a vocabulary, the script first makes tiny
+random models in FOLDER. It writes what transformers and sentence-transformers compute to answers.json.
 """
 
 import json
 import sys
 from pathlib import Path
 
-import sentence_transformers
 import torch
 import transformers
-from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
-
-# A wide initial range and shaken biases and norms, so that no misplaced weight goes unnoticed.
-COMMON = {"max_position_embeddings": 64, "initializer_range": 0.3}
-DISTILLED = {"dim": 16, "n_layers": 2, "n_heads": 4, "hidden_dim": 24, **COMMON}
-BERT = {
-    "hidden_size": 16,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 2,
-    "intermediate_size": 24,
-    **COMMON,
-}
-
-
-def save_tiny_models(folder, vocabulary):
-    def save(name, kind, config, tokenizer, **saving):
-        model = kind(kind.config_class(vocab_size=len(vocabulary), **config))
-        for parameter in model.parameters():
-            parameter += 0.1 * torch.randn_like(parameter)
-        model.save_pretrained(folder / name, **saving)
-        tokenizer.save_pretrained(folder / name)
-
-    ids = {token: index for index, token in enumerate(vocabulary)}
-    uncased, cased = (
-        transformers.DistilBertTokenizer(ids),
-        transformers.BertTokenizer(ids, do_lower_case=False),
-    )
-    save("distilled", transformers.DistilBertForMaskedLM, DISTILLED, uncased)
-    ranker = transformers.DistilBertForSequenceClassification
-    save("distilled_ranker", ranker, DISTILLED | {"num_labels": 1}, uncased)
-    labels = {"id2label": {0: "entailment", 1: "not_entailment"}}
-    save("distilled_positive_first", ranker, DISTILLED | labels, uncased)
-    save("two_labels", transformers.BertForSequenceClassification, BERT | {"num_labels": 2}, cased)
-    save("three_labels", transformers.BertForSequenceClassification, BERT | {"num_labels": 3}, cased)
-    save("sharded", transformers.BertModel, BERT | {"hidden_act": "gelu_new"}, cased, max_shard_size="8KB")
-    for mode in ("mean", "cls", "max"):
-        modules = [Transformer(str(folder / "sharded")), Pooling(16, mode), Normalize()]
-        sentence_transformers.SentenceTransformer(modules=modules, device="cpu").save(str(folder / mode))
-    # As older releases saved a model that lowers the text in front of a cased tokenizer.
-    (folder / "cls" / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
+from sentence_transformers import CrossEncoder, SentenceTransformer
+from torch_models import save_tiny_models
 
 
 def tokenize(name, max_len, *texts):
@@ -63,15 +24,57 @@ def pooled(name, job):
     return output["pooler_output"] if "pooler_output" in output else output.last_hidden_state[:, 0]
 
 
+def states(name, job):
+    inputs = tokenize(name, job["max_len"], job["texts"])
+    masks = inputs["attention_mask"].bool()
+
+    def unpadded(rows):
+        return [row[mask].tolist() for row, mask in zip(rows, masks, strict=True)]
+
+    def last_states(**changes):
+        model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, **changes)
+        return unpadded(model(**inputs).last_hidden_state)
+
+    first = {"layer_types": ["full_attention"]} if "modern" in Path(name).name else {}
+    return {
+        "ids": unpadded(inputs["input_ids"]),
+        "states": last_states(),
+        "one_layer": last_states(num_hidden_layers=1, **first),
+    }
+
+
 def sentences(name, job):
-    model = sentence_transformers.SentenceTransformer(name, device="cpu")
+    model = SentenceTransformer(name, device="cpu")
     model.max_seq_length = job["max_len"]
-    return model.encode(job["texts"], normalize_embeddings=True)
+    sides = (model.encode_query, model.encode_document)
+    return [encode(job["texts"], normalize_embeddings=True).tolist() for encode in sides]
+
+
+def all_pairs(job):
+    return [(query, doc) for query in job["texts"] for doc in job["texts"]]
+
+
+def cross_encoder(name, job):
+    model = CrossEncoder(name, device="cpu", max_length=job["max_len"])
+    return model.predict(all_pairs(job), activation_fn=torch.nn.Identity())
+
+
+def exported(name, job):
+    """Runs the code on the model's card, with no option of ours, and scores every pair with its model."""
+    code = Path(name, "README.md").read_text().split("```python")[1].split("```")[0]
+    exec(code.replace("path/to/this/folder", name), found := {})
+    model, texts = found["model"], job["texts"]
+    kind = getattr(transformers, json.loads(Path(name, "config.json").read_text())["architectures"][0])
+    loading = kind.from_pretrained(name, output_loading_info=True)[1]
+    assert not any(loading.values()), (name, loading)
+    if isinstance(model, CrossEncoder):
+        return model.predict(all_pairs(job))
+    return model.similarity(model.encode_query(texts), model.encode_document(texts)).ravel()
 
 
 def pairs(name, job):
     model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
-    queries, docs = zip(*[(query, doc) for query in job["texts"] for doc in job["texts"]], strict=True)
+    queries, docs = zip(*all_pairs(job), strict=True)
     logits = model(**tokenize(name, job["max_len"], list(queries), list(docs))).logits
     if logits.shape[1] == 1:
         return logits[:, 0]
@@ -83,13 +86,14 @@ def main(folder):
     job = json.loads((folder / "job.json").read_text())
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
-    save_tiny_models(folder, job["vocabulary"])
-    readers = {"pooled": pooled, "sentences": sentences, "pairs": pairs}
+    if job["vocabulary"]:
+        save_tiny_models(folder, job["vocabulary"], job["texts"])
+    readers = {one.__name__: one for one in (pooled, states, sentences, pairs, cross_encoder, exported)}
     answers = {
-        name: readers[reader](name if "/" in name else str(folder / name), job).tolist()
+        name: readers[reader](name if "/" in name else str(folder / name), job)
         for name, reader in job["models"].items()
     }
-    (folder / "answers.json").write_text(json.dumps(answers))
+    (folder / "answers.json").write_text(json.dumps(answers, default=lambda array: array.tolist()))
 
 
 if __name__ == "__main__":

@@ -8,17 +8,18 @@ import tensorflow as tf
 from detext.args.flag import flags_of, narrow
 from detext.args.groups import OptimizerArgs
 from detext.cluster.replicas import Replicas
+from detext.model import weights
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
 from detext.model.scorer import Scorer
 from detext.objectives.losses import LossConfig
 from detext.objectives.ranking_losses import Lists
 from detext.registry import ENCODERS, INTERACTIONS, RANKING_LOSSES, TEACHER_LOSSES
-from detext.spec.transformer import ACTIVATIONS
+from detext.spec.transformer import ACTIVATIONS, POOLINGS, Stage
 from detext.train.step import Step, StepConfig
 from test.inference.cases import BERT_CONFIG, PREFIXES, SHALLOW, SPARSE, Case, as_row, make_lists
 from test.model.building import Built
-from test.model.encoders.test_fast_paths import bert
+from test.model.encoders.test_fast_paths import MODERN, MPNET, bert
 from test.model.formulas import packed
 from test.train.gpu_kernels import ops_on_the_cpu
 
@@ -133,15 +134,17 @@ def test_each_loss(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-@pytest.mark.parametrize(
-    ("pooling", "activation"), list(zip(["mean", "max", "tanh", "relu"], ACTIVATIONS, strict=True))
-)
-def test_what_pretrained_models_choose(pooling, activation, precision):
-    model = bert(pooling, precision, activation)
+@pytest.mark.parametrize("family", [MPNET | {"activation": "gelu_new"}, MODERN | {"activation": "silu"}])
+def test_what_pretrained_models_choose(family, precision):
+    stages = [Stage(name, "dense", 8, name) for name in ACTIVATIONS]
+    stages += [Stage(kind, kind, 8) for kind in ("norm", "unit")]
+    model = bert(" ".join(POOLINGS), precision, stages=stages, unpooled=[1], **family)
 
     def both_ways(texts, seed):
         trained = model([texts], dropout=Dropout(seed))[0].vectors
-        return tf.gradients(trained, model.norm.scale.value), model([texts], dropout=Dropout())
+        return tf.gradients(trained, [part for [part] in weights.variables_of(model).values()]), model(
+            [texts], dropout=Dropout()
+        )
 
     assert ops_on_the_cpu(graph_of(both_ways, packed([[1, 2], [3]]), vector(tf.int64))) == set()
 

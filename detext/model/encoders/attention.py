@@ -6,6 +6,8 @@ So the texts are sorted into three groups by length, and each group is padded on
 In the shapes, n texts have T tokens in all, and D is the width of a token's vector.
 """
 
+import copy
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ import tensorflow as tf
 from detext.model.layers import Dropout, rearranged
 from detext.pipeline.batch import Packed
 
+HIDDEN = -1e9  # The bias that keeps a token from being attended to.
 _CUTS = 16  # The groups' borders are chosen among the cuts that split the texts into this many parts.
 
 
@@ -22,7 +25,7 @@ class _Group(NamedTuple):
 
     count: tf.Tensor
     longest: tf.Tensor
-    bias: tf.Tensor  # [count, 1, 1, longest]: added to the attention logits to hide the padding.
+    bias: tf.Tensor  # Added to the attention logits, [count, heads, longest, longest]. It hides the padding.
 
 
 class AttentionLayout:
@@ -47,13 +50,22 @@ class AttentionLayout:
                 )
             )
             self._groups.append(
-                _Group(tf.size(members), longest, tf.expand_dims(tf.where(is_token, 0.0, -1e9), 1))
+                _Group(tf.size(members), longest, tf.expand_dims(tf.where(is_token, 0.0, HIDDEN), 1))
             )
         self._sizes = tf.stack([tf.size(one) for one in sources])
         self._sources = tf.concat(sources, 0)  # Each slot's row among the T × heads; −1 for padding.
         self._slots = tf.math.unsorted_segment_max(
             tf.range(tf.size(self._sources)), self._sources, tf.size(texts.rows) * heads
         )
+
+    def with_bias(self, bias_of: Callable[[tf.Tensor], tf.Tensor]) -> "AttentionLayout":
+        """Returns the layout with one more bias, a function of each key's position minus each query's."""
+        other = copy.copy(self)
+        other._groups = []
+        for group in self._groups:
+            places = tf.range(group.longest)
+            other._groups.append(group._replace(bias=group.bias + bias_of(places - places[:, None])))
+        return other
 
     def attend(
         self,
@@ -73,7 +85,8 @@ class AttentionLayout:
         asked = self._spread_firsts(queries) if first_only else self._spread(queries)
         read = []
         for group, *grids in zip(self._groups, asked, self._spread(keys), self._spread(values), strict=True):
-            logits = tf.matmul(grids[0], grids[1], transpose_b=True) + tf.cast(group.bias, keys.dtype)
+            bias = tf.cast(group.bias[:, :, :1] if first_only else group.bias, keys.dtype)
+            logits = tf.matmul(grids[0], grids[1], transpose_b=True) + bias
             weighted = tf.matmul(dropout(tf.nn.softmax(logits), rate), grids[2])
             read.append(tf.reshape(weighted, [-1, width if first_only else width // self._heads]))
         if first_only:

@@ -5,7 +5,6 @@ So only its WordPiece step is used, after our own normalising.
 """
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -13,14 +12,17 @@ import tensorflow_text
 
 from detext.pipeline.ragged import owners, split_on_whitespace
 from detext.pipeline.tokenizers.normalizing import readable_part, without_mark_runs
-from detext.pipeline.tokenizers.subwords import ModelFiles, SubwordTokenizer
+from detext.pipeline.tokenizers.subwords import SubwordTokenizer
+from detext.spec.tokenizer import special_tokens
 
-# Hugging Face's normaliser has older Unicode tables than RE2. These ranges have joined a category since.
+# Hugging Face's tokenizer has older Unicode tables than RE2. These ranges have joined a category since.
 _NEWER = {
     "Cf": "890-8E2 110CD-1343F",
     "Mn": "7FD 898-8E1 9FE AFA-AFF B55 C04-C3C D00 D3B-D3C D81 EBA ECE 180F-1886 1ABF-1ACE 1DF6-1DFB A82C "
     "A8C5 A8FF A9BD 10D24-10F85 11070-11074 110C2 111C9 111CF 1123E-11241 1133B 11438-1145E 1182F-13455 "
     "16F4F 16FE4 1CF00-1CF46 1E000-1E4EF 1E944-1E94A",
+    "P": "61D 9FD-A76 C77-C84 1B7D-1B7E 2E43-2E5D 10EAD-10F89 1144B-1145D 11660-116B9 1183B-11FFF "
+    "12FF1-12FF2 16E97-16FE2 1E95E-1E95F",
 }
 
 
@@ -33,34 +35,15 @@ def _category(name: str) -> str:
 _ODD_WHITESPACE = r"[\t\n\r]|[^ \PZ]"
 _DROPPED = _category("Cf") + r"|[\p{Cc}\p{Co}\x{FFFD}]"
 _ACCENTS = _category("Mn") + r"|\x{1734}"  # U+1734 is Mn in Hugging Face's tables, but not in RE2's.
-_PUNCTUATION = r"[\pP!-/:-@\[-`{-~]"
+_ASCII_MARKS = r"!-/:-@\[-`{-~"
+_PUNCTUATION = _category("P") + rf"|[{_ASCII_MARKS}\x{{166D}}\x{{111C9}}]"
+_PUNCTUATION_IN_RE2 = rf"[\pP{_ASCII_MARKS}]"  # A model from before format 4 splits off these.
 _CHINESE = (
     r"[\x{4E00}-\x{9FFF}\x{3400}-\x{4DBF}\x{20000}-\x{2A6DF}\x{2A700}-\x{2B73F}\x{2B740}-\x{2B81F}"
     r"\x{2B920}-\x{2CEAF}\x{F900}-\x{FAFF}\x{2F800}-\x{2FA1F}]"
 )
 _LONGEST_WORD = 100  # Characters; a longer word is unknown.
 _GUARD = "\x01"  # Put on both sides of each special token in a text, to split the text there.
-
-
-def wordpiece_options(
-    lower_case: bool = True,
-    strip_accents: bool = True,
-    split_chinese: bool = True,
-    start: str = "[CLS]",
-    end: str = "[SEP]",
-    unknown: str = "[UNK]",
-    other_special: Sequence[str] = ("[PAD]", "[MASK]"),
-) -> dict[str, Any]:
-    """Returns the tokenizer's options, under the names and in the order in which they are stored."""
-    return {
-        "lower_case": lower_case,
-        "strip_accents": strip_accents,
-        "split_chinese": split_chinese,
-        "start": start,
-        "end": end,
-        "unknown": unknown,
-        "other_special": list(other_special),
-    }
 
 
 class WordPiece(SubwordTokenizer):
@@ -77,19 +60,9 @@ class WordPiece(SubwordTokenizer):
             unknown_token=self._unknown,
             no_pretokenization=True,
         )
-        special = {options["start"], options["end"], self._unknown, *options["other_special"]} & set(tokens)
-        self._special = "|".join(map(re.escape, sorted(special)))
-
-    @staticmethod
-    def read(files: ModelFiles) -> tuple[list[str], dict[str, Any]]:
-        described = files.json("tokenizer.json")
-        ids = described["model"]["vocab"] if described else None
-        tokens = sorted(ids, key=ids.get) if ids else files.vocabulary("vocab.txt")
-        added = [token["content"] for token in described.get("added_tokens", [])]
-        added += files.json("added_tokens.json")
-        if tokens and (beyond := sorted(set(added) - set(tokens))):
-            raise files.error(f"tokens added to its vocabulary, such as {beyond[0]!r}, are not supported.")
-        return tokens, _read_options(files, described.get("normalizer") or {}, added)
+        self._special = "|".join(_literals(special_tokens(tokens, options)))
+        punctuation = _PUNCTUATION if options.get("version") else _PUNCTUATION_IN_RE2
+        self._apart = "|".join([*_literals(options.get("normalized", [])), punctuation])
 
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
         # A special token that is typed in a text stays whole, so the stretches around it are cut apart.
@@ -105,7 +78,7 @@ class WordPiece(SubwordTokenizer):
         return tf.RaggedTensor.from_value_rowids(pieces.values, rows, tf.size(texts), validate=False)
 
     def _normalize(self, texts: tf.Tensor) -> tf.Tensor:
-        """Cleans text as BERT does, and puts spaces around punctuation so that it splits off."""
+        """Cleans text as BERT does, and puts spaces around punctuation and added tokens."""
         texts = tf.strings.regex_replace(texts, _ODD_WHITESPACE, " ")
         texts = tf.strings.regex_replace(texts, _DROPPED, "")
         texts = readable_part(without_mark_runs(texts) if self._strip_accents else texts)
@@ -116,29 +89,9 @@ class WordPiece(SubwordTokenizer):
         if self._lower_case:
             # Hugging Face lowers one character at a time, so a final Σ does not become ς.
             texts = tf.strings.lower(tf.strings.regex_replace(texts, "Σ", "σ"), encoding="utf-8")
-        return tf.strings.regex_replace(texts, _PUNCTUATION, r" \0 ")
+        return tf.strings.regex_replace(texts, self._apart, r" \0 ")
 
 
-def _read_options(files: ModelFiles, normalizer: dict[str, Any], added: list[str]) -> dict[str, Any]:
-    """Returns the tokenizer's options from a model's files.
-
-    As in transformers, tokenizer_config.json overrides the `normalizer` of tokenizer.json.
-    """
-    settings = files.json("tokenizer_config.json")
-
-    def token(key: str, default: str) -> str:
-        value = settings.get(key) or default
-        return str(value["content"] if isinstance(value, dict) else value)
-
-    lower_case = settings.get("do_lower_case", normalizer.get("lowercase", True))
-    strip_accents = settings.get("strip_accents", normalizer.get("strip_accents"))
-    return wordpiece_options(
-        # sentence-transformers can lower the text itself, in front of a cased tokenizer.
-        lower_case=lower_case | bool(files.json("sentence_bert_config.json").get("do_lower_case")),
-        strip_accents=lower_case if strip_accents is None else strip_accents,
-        split_chinese=settings.get("tokenize_chinese_chars", normalizer.get("handle_chinese_chars", True)),
-        start=token("cls_token", "[CLS]"),
-        end=token("sep_token", "[SEP]"),
-        unknown=token("unk_token", "[UNK]"),
-        other_special=[token("pad_token", "[PAD]"), token("mask_token", "[MASK]"), *added],
-    )
+def _literals(tokens: list[str]) -> list[str]:
+    """Returns patterns for the tokens, in the order that lets the longest match win."""
+    return [re.escape(token) for token in sorted(tokens, key=len, reverse=True)]

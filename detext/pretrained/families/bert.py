@@ -4,6 +4,7 @@ from detext.pretrained.family import Family
 
 BERT = Family(
     title="BERT",
+    class_name="Bert",
     sizes={
         "tokens": "vocab_size",
         "width": "hidden_size",
@@ -19,15 +20,9 @@ BERT = Family(
         "hidden_dropout": "hidden_dropout_prob",
         "attention_dropout": "attention_probs_dropout_prob",
     },
-    defaults={
-        "sides": 2,
-        "activation": "gelu",
-        "epsilon": 1e-12,
-        "hidden_dropout": 0.1,
-        "attention_dropout": 0.1,
-    },
+    defaults={"sides": 2},
     prefix="bert.",
-    embeddings={
+    outer={
         "words": "embeddings.word_embeddings",
         "positions": "embeddings.position_embeddings",
         "sides": "embeddings.token_type_embeddings",
@@ -43,7 +38,6 @@ BERT = Family(
         "attention_norm": "encoder.layer.{}.attention.output.LayerNorm",
         "output_norm": "encoder.layer.{}.output.LayerNorm",
     },
-    pooler="pooler.dense",
-    pooler_activation="tanh",
-    ranking_head="classifier",
+    head={"pooler": "bert.pooler.dense", "ranking_head": "classifier"},
+    embeds_by_mean=False,
 )

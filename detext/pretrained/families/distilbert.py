@@ -4,6 +4,7 @@ from detext.pretrained.family import Family
 
 DISTILBERT = Family(
     title="DistilBERT",
+    class_name="DistilBert",
     sizes={
         "tokens": "vocab_size",
         "width": "dim",
@@ -14,19 +15,11 @@ DISTILBERT = Family(
     },
     settings={
         "activation": "activation",
-        "epsilon": "layer_norm_eps",
         "hidden_dropout": "dropout",
         "attention_dropout": "attention_dropout",
     },
-    defaults={
-        "sides": 0,
-        "activation": "gelu",
-        "epsilon": 1e-12,
-        "hidden_dropout": 0.1,
-        "attention_dropout": 0.1,
-    },
     prefix="distilbert.",
-    embeddings={
+    outer={
         "words": "embeddings.word_embeddings",
         "positions": "embeddings.position_embeddings",
         "norm": "embeddings.LayerNorm",
@@ -41,7 +34,8 @@ DISTILBERT = Family(
         "attention_norm": "transformer.layer.{}.sa_layer_norm",
         "output_norm": "transformer.layer.{}.output_layer_norm",
     },
-    pooler="pre_classifier",
+    head={"pooler": "pre_classifier", "ranking_head": "classifier"},
     pooler_activation="relu",
-    ranking_head="classifier",
+    has_bare_pooler=False,
+    embeds_by_mean=False,
 )

@@ -162,8 +162,10 @@ def start_run(job: Job, plan: Plan, run: RunDirectory, command: str, is_shared: 
     run.write_hparams(flags | facts | {"data": list(map(dataclasses.asdict, record))})
     job.teacher.save(run)
     storage.write_bytes(run.model_json, model_json.encode(job.scorer.spec))
-    if not job.is_resumed and (is_shared or not plan.steps):
-        run.checkpoints.save(job.start)
+    if not job.is_resumed:
+        run.table.keep(job.start.weights)
+        if is_shared or not plan.steps:
+            run.checkpoints.save(job.start)
 
 
 def load_job(given: DetextArg, run: RunDirectory, scratch: str, start: Checkpoint | None = None) -> Job:

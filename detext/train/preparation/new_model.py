@@ -20,17 +20,17 @@ from detext.pipeline import positions, statistics
 from detext.pipeline.featurizer import signal_count
 from detext.pipeline.history import count_history
 from detext.pipeline.term_counts import count_terms
-from detext.pretrained import loading
-from detext.pretrained.hub import HubModel, read_json
+from detext.pretrained.hub import HubModel
+from detext.pretrained.loading import Pretrained
 from detext.registry import INTERACTIONS
 from detext.spec.dense_scale import DenseScale, RankScale
 from detext.spec.model_spec import Analyzer, ModelSpec, markers, uses_lexical, uses_vectors
 from detext.spec.schema import Schema
-from detext.spec.transformer import TransformerSpec
 from detext.spec.vocabularies import Vocabularies
 from detext.spec.weights import ID_TABLE, WORD_TABLE, Weights
 from detext.train.blending.boosting import import_lightgbm
 from detext.train.preparation import vocabulary
+from detext.train.preparation.transformer import leave_prefixes_unpooled, with_transformer
 
 _WIDTH_FLAGS = {WORD_TABLE: "num_units", ID_TABLE: "num_units_for_id_ftr"}
 
@@ -46,10 +46,10 @@ def new_model(
 
     `data` is the input that `train` was read from, which may have a catalogue.
     """
-    hub_model = HubModel(given.bert_hub_url, "bert_hub_url") if given.bert_hub_url and schema.text else None
-    args, bert = _bert(given, schema, hub_model)
+    is_pretrained = given.bert_hub_url and schema.text
+    pretrained = Pretrained(HubModel(given.bert_hub_url, "bert_hub_url")) if is_pretrained else None
+    args, bert = with_transformer(given, schema, pretrained)
     args = with_defaults(args, train.census.documents / train.census.records)
-    _check_lengths(args, schema, bert)
     _check_interactions(args, given, schema)
 
     # Counting takes a pass over the data, so it is done only on demand. Given vocabularies may not need it.
@@ -57,7 +57,7 @@ def new_model(
     words = ids = vocabulary.Vocabulary([])
     if uses_vectors(args, schema) and schema.text:
         words = (
-            vocabulary.for_bert(args, bert, hub_model)
+            vocabulary.for_bert(args, bert, pretrained.files if pretrained else None)
             if bert
             else given_words or vocabulary.for_words(args, counts)
         )
@@ -76,9 +76,12 @@ def new_model(
     scale = _dense_scale(args, schema, counts)
 
     tables = {name: one.rows for name, one in ((WORD_TABLE, words), (ID_TABLE, ids)) if one.rows is not None}
-    encoder = loading.weights_of(hub_model, bert) if hub_model and bert and words.tokens else {}
+    encoder = pretrained.weights(bert) if pretrained and bert and words.tokens else {}
     args = args.replace(**_widths(given, tables))
     spec = ModelSpec(args, schema.class_names, vocabularies, scale, bert)
+    _check_room(spec)
+    if pretrained and not pretrained.pools_prefix:
+        leave_prefixes_unpooled(spec)
     spec.precise, spec.filled = schema.precise, train.census.filled_shares
     # Clicks that depend on positions would bring their bias along.
     if args.all_columns and args.trees and schema.query and uses_lexical(args, schema) and not schema.signals:
@@ -113,27 +116,12 @@ def _why_no_trees(spec: ModelSpec) -> str:
     return ""
 
 
-def _bert(
-    args: DetextArg, schema: Schema, model: HubModel | None
-) -> tuple[DetextArg, TransformerSpec | None]:
-    """Returns the flags with BERT's defaults filled in, and the transformer's spec (None without BERT)."""
-    if args.ftr_ext != "bert" or not schema.text:
-        return args.replace(bert_mode=None), None
-    origin = model.origin if model else f"--bert_config_file {args.bert_config_file}"
-    shape = loading.architecture_of(model.config if model else read_json(args.bert_config_file), origin)
-    ranks_pairs = bool(model and loading.has_ranking_head(model) and schema.list_text and schema.doc_text)
-    mode = args.bert_mode or ("cross" if ranks_pairs else "bi")
-    shape.has_ranking_head = ranks_pairs and mode == "cross" and schema.ranks
-    shape.pooling = loading.pooling_of(model) if model else shape.pooling
-    return args.replace(bert_mode=mode, max_len=args.max_len or min(256, shape.positions)), shape
-
-
-def _check_lengths(args: NetworkArgs, schema: Schema, bert: TransformerSpec | None) -> None:
-    if bert and args.max_len > bert.positions:
-        raise DetextError(
-            f"--max_len is {args.max_len}, and this BERT reads at most {bert.positions}. Lower it."
-        )
-    if schema.text and args.max_len <= 2 * markers(args) + (args.bert_mode == "cross"):
+def _check_room(spec: ModelSpec) -> None:
+    args, known = spec.args, spec.vocabularies
+    special = 2 * markers(args)
+    if known.tokenizer and args.bert_mode == "cross":
+        special = sum(token >= 0 for token, _ in known.tokenizer.template(known.tokens))
+    if spec.schema.text and args.max_len <= special:
         raise DetextError(f"--max_len {args.max_len} leaves no room between the text's markers. Raise it.")
 
 

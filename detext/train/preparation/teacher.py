@@ -87,10 +87,9 @@ class Teacher:
             )
         [rows] = weights.read({"": scorer.variables[WORD_TABLE]}).values()
         known = scorer.spec.vocabularies
-        markers = [] if known.tokenizer else [self._config.CLS, self._config.SEP]
-        return Vocabulary(
-            list(dict.fromkeys(known.tokens + markers)), rows[: len(known.tokens)], known.tokenizer
-        )
+        markers = [] if known.tokenizer else dict.fromkeys([self._config.CLS, self._config.SEP])
+        tokens = known.tokens + [marker for marker in markers if marker not in known.tokens]
+        return Vocabulary(tokens, rows[: len(known.tokens)], known.tokenizer)
 
     def _scored_records(self, source: Source) -> Iterator[bytes]:
         census = source.census

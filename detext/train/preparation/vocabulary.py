@@ -13,11 +13,11 @@ from detext.errors import DetextError
 from detext.ingest import side_files
 from detext.pipeline import statistics
 from detext.pipeline.term_counts import commonest
-from detext.pipeline.tokenizers.wordpiece import wordpiece_options
 from detext.pretrained import loading
 from detext.pretrained.hub import HubModel, is_model_name
+from detext.pretrained.tokenizer_files import tokenizer_of
+from detext.spec.tokenizer import TokenizerSpec, wordpiece_spec
 from detext.spec.transformer import TransformerSpec
-from detext.spec.vocabularies import TokenizerSpec
 
 
 class Vocabulary(NamedTuple):
@@ -30,10 +30,10 @@ class Vocabulary(NamedTuple):
 
 def for_bert(args: VocabularyArgs, bert: TransformerSpec, model: HubModel | None) -> Vocabulary:
     """Returns BERT's vocabulary: the pretrained model's, or else the one in --vocab_file."""
-    tokens, tokenizer = model.tokenizer() if model else _given_pieces(args)
+    tokens, tokenizer = tokenizer_of(model) if model else _given_pieces(args)
     origin = model.origin if model else args.vocab_file
-    if missing := {tokenizer.options[key] for key in ("start", "end", "unknown")} - set(tokens):
-        raise DetextError(f"{origin}: the vocabulary lacks {', '.join(sorted(missing))}. Add them.")
+    if missing := {*map(tokenizer.options.get, ("start", "end", "unknown"))} - {*tokens, None}:
+        raise DetextError(f"{origin}: the vocabulary lacks {', '.join(sorted(map(str, missing)))}. Add them.")
     if len(tokens) > bert.tokens:
         raise DetextError(
             f"{origin}: it has {len(tokens)} tokens, and vocab_size in the config is {bert.tokens}."
@@ -48,8 +48,8 @@ def for_words(args: VocabularyArgs, counts: Callable[[], statistics.Counts]) -> 
     if args.vocab_file:
         raise DetextError(f"--we_file {args.we_file} brings its own vocabulary. Remove --vocab_file.")
     model = HubModel(args.we_file, "we_file")
-    tokens, tokenizer = model.tokenizer()
-    return Vocabulary(tokens, model.tensor(loading.WORD_EMBEDDINGS)[: len(tokens)], tokenizer)
+    tokens, tokenizer = tokenizer_of(model)
+    return Vocabulary(tokens, loading.word_embeddings(model)[: len(tokens)], tokenizer)
 
 
 def for_ids(args: VocabularyArgs, counts: Callable[[], statistics.Counts]) -> Vocabulary:
@@ -63,8 +63,7 @@ def _given_pieces(args: VocabularyArgs) -> tuple[list[str], TokenizerSpec]:
     special = (args.CLS, args.SEP, args.UNK)
     words = [token for token in tokens if not token.startswith("[") and token not in special]
     is_uncased = all(word == word.lower() for word in words)
-    settings = wordpiece_options(is_uncased, is_uncased, start=args.CLS, end=args.SEP, unknown=args.UNK)
-    return tokens, TokenizerSpec("wordpiece", settings)
+    return tokens, wordpiece_spec(is_uncased, is_uncased, start=args.CLS, end=args.SEP, unknown=args.UNK)
 
 
 def _names_model(we_file: str) -> bool:

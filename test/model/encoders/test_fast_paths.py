@@ -17,8 +17,15 @@ from test.model.formulas import assert_same, packed, shaken
 TEXTS = [[1, 2, 3], [4], [5, 0, 1, 2, 3, 4, 5, 6, 6], [2, 2], [3, 1, 4, 1], [6]]
 
 
-def bert(pooling, precision="float32", activation="gelu"):
-    shape = TransformerSpec(7, 8, 2, 2, 12, 9, 0, activation, 1e-12, 0.0, 0.0, pooling)
+# What each of the other families changes.
+MPNET = {"padding_id": 1, "positions": 11, "has_relative_bias": True}
+MODERN = {"rotary_bases": [9.0, 99.0], "windows": [0, 2], "norms_first": True, "is_gated": True}
+MODERN |= dict.fromkeys(["has_attention_bias", "has_inner_bias", "has_norm_bias"], False)
+
+
+def bert(pooling, precision="float32", **changes):
+    sizes = {"tokens": 7, "width": 8, "layers": 2, "heads": 2, "inner_width": 12, "positions": 9}
+    shape = TransformerSpec(family="bert", pooling=pooling.split(), **sizes | changes)
     config = EncoderConfig(args=NetworkArgs(), token_rows=7, fields=1, transformer=shape, precision=precision)
     return Bert(config, np.random.default_rng(0))
 
@@ -62,10 +69,11 @@ def test_packed_bert_is_the_papers(texts, is_training, pooling, pool):
     )
 
 
-def test_bfloat16_is_near_float32_and_keeps_float32_weights():
+@pytest.mark.parametrize("family", [{}, MPNET, MODERN])
+def test_bfloat16_is_near_float32_and_keeps_float32_weights(family):
     results = []
     for compute in (tf.float32, "bfloat16"):
-        model = bert("mean", compute)
+        model = bert("mean", compute, **family)
         variables = shaken(model)
         with tf.GradientTape() as tape:
             vectors = model([packed(TEXTS)], dropout=Dropout(tf.constant([1, 2], tf.int64)))[0].vectors
@@ -77,6 +85,18 @@ def test_bfloat16_is_near_float32_and_keeps_float32_weights():
         }
     for exact, rounded in zip(*results, strict=True):
         assert 0 < np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("family", [MPNET, MODERN])
+def test_a_text_and_its_gradient_do_not_depend_on_the_padding_of_its_batch(family):
+    model, seed = bert("cls", **family), tf.constant([1, 2], tf.int64)
+    assert_same(
+        lambda: model([packed(TEXTS)], dropout=Dropout(seed))[0].vectors,
+        lambda: tf.concat(
+            [model([packed([text])], dropout=Dropout())[0].tokens.values[:1] for text in TEXTS], 0
+        ),
+        shaken(model),
+    )
 
 
 def test_texts_are_grouped_where_their_lengths_jump():

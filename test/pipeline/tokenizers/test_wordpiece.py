@@ -6,17 +6,18 @@ import unicodedata
 
 import pytest
 import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import AddedToken, Tokenizer, normalizers
 
 from detext.pipeline.batch import PAIR, PAIR_SIDES
-from detext.pipeline.tokenizers.wordpiece import WordPiece, wordpiece_options
+from detext.pipeline.tokenizers.subwords import build_tokenizer
+from detext.pipeline.tokenizers.wordpiece import WordPiece
 from detext.pretrained.hub import HubModel
+from detext.pretrained.tokenizer_files import tokenizer_of
+from detext.spec.tokenizer import wordpiece_spec
 from test.model.building import Built, all_pairs
 from test.support import public_data, read_jsonl
-
-if sys.version_info < (3, 11):
-    pytest.skip("The oracle, tokenizers 1, needs Python 3.11.", allow_module_level=True)
-
-from tokenizers import Tokenizer, Truncation, normalizers
 
 MODEL = "cross-encoder/ms-marco-TinyBERT-L2-v2"
 HARD = [
@@ -35,7 +36,7 @@ HARD = [
 @functools.cache
 def tokenizers(lower_case, strip_accents):
     """Ours and theirs. The vocabulary gets capitals and accents, so that a cased text is not all unknown."""
-    vocabulary, _ = HubModel(MODEL, "bert_hub_url").tokenizer()
+    vocabulary, _ = tokenizer_of(HubModel(MODEL, "bert_hub_url"))
     described = Tokenizer.from_pretrained(MODEL).to_str()
     for index, letter in enumerate("ABCDEFGHIJKLMNOPQRSTUVWXYZΟΔΣéό"):
         for slot, token in ((200 + index, letter), (300 + index, f"##{letter}")):
@@ -43,14 +44,17 @@ def tokenizers(lower_case, strip_accents):
             vocabulary[slot] = token
     theirs = Tokenizer.from_str(described)
     theirs.normalizer = normalizers.BertNormalizer(lowercase=lower_case, strip_accents=strip_accents)
-    return WordPiece(vocabulary, wordpiece_options(lower_case, strip_accents)), theirs.compile()
+    return WordPiece(vocabulary, wordpiece_spec(lower_case, strip_accents).options), theirs
 
 
 def differing(texts, lower_case, strip_accents):
-    ours, theirs = tokenizers(lower_case, strip_accents)
+    return differing_between(*tokenizers(lower_case, strip_accents), texts)
+
+
+def differing_between(ours, theirs, texts):
     found = ours(tf.constant(texts, tf.string))
     values, splits = found.values.numpy().tolist(), found.row_splits.numpy()
-    expected = theirs.encode_batch(texts, add_special_tokens=False)
+    expected = theirs.encode_batch_fast(texts, add_special_tokens=False)
     return [
         text for i, text in enumerate(texts) if values[splits[i] : splits[i + 1]] != list(expected[i].ids)
     ]
@@ -74,6 +78,49 @@ def test_each_assigned_character(uncased):
         c for c in map(chr, range(sys.maxunicode)) if unicodedata.category(c) not in ("Cn", "Cs", "Co")
     )
     assert differing([f"a{character}b" for character in characters], uncased, uncased) == []
+
+
+def read_back(theirs, folder):
+    """Our tokenizer for a model that has this tokenizer.json."""
+    (folder / "config.json").write_text('{"model_type": "bert"}')
+    theirs.save(str(folder / "tokenizer.json"))
+    return build_tokenizer(*tokenizer_of(HubModel(str(folder), "bert_hub_url")))
+
+
+ADDED = ["covid", "covid-19", "c++", "ing", "<unk>", AddedToken("[E1]", special=True, lstrip=True)]
+PARTS = [*map(str, ADDED), "COVID", "<UNK>", "[e1]", "[SEP]", "##", *"ab -+1\u0301\u200dÉΣ東\x00\n"]
+KNOWN = st.characters(exclude_categories=["Cn", "Cs"])
+MIXED = st.lists(st.lists(st.sampled_from(PARTS) | KNOWN, max_size=8).map("".join), max_size=20)
+
+
+@pytest.fixture(scope="module")
+def extended(tmp_path_factory):
+    theirs = Tokenizer.from_pretrained(MODEL)
+    theirs.add_tokens(ADDED)
+    return read_back(theirs, tmp_path_factory.mktemp("extended")), theirs
+
+
+@given(texts=MIXED)
+def test_any_text_with_added_tokens_is_tokenized_exactly_in_the_graph(extended, texts):
+    assert extended[0].is_in_graph and differing_between(*extended, texts) == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda theirs: theirs.add_tokens(["new york"]),
+        lambda theirs: theirs.add_tokens(["Covid"]),
+        lambda theirs: theirs.add_tokens([AddedToken("covid", normalized=False)]),
+        lambda theirs: theirs.add_tokens([AddedToken("covid", single_word=True)]),
+        lambda theirs: setattr(theirs, "normalizer", normalizers.NFKC()),
+    ],
+)
+def test_what_the_graph_cannot_reproduce_is_left_to_the_library(change, tmp_path):
+    change(theirs := Tokenizer.from_pretrained(MODEL))
+    ours = read_back(theirs, tmp_path)
+    assert not ours.is_in_graph
+    assert differing_between(ours, theirs, [*HARD, "New York, COVID covids"]) == []
+    assert ours(tf.constant([], tf.string)).to_list() == []
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +147,9 @@ def test_a_pair_is_cut_longest_first(max_len, tmp_path):
     built = Built(tmp_path, all_pairs(texts), ftr_ext="bert", bert_hub_url=MODEL, max_len=max_len)
     tokens = built.tokens(all_pairs(texts))
     pairs = [(query, doc) for query in texts for doc in texts]
-    expected = Tokenizer.from_pretrained(MODEL).compile().encode_batch(pairs, truncation=Truncation(max_len))
+    theirs = Tokenizer.from_pretrained(MODEL)
+    theirs.enable_truncation(max_len)
+    expected = theirs.encode_batch(pairs)
     for key, attribute in ((PAIR, "ids"), (PAIR_SIDES, "type_ids")):
         found = tf.RaggedTensor.from_row_splits(tokens[key].values, tokens[key].splits).to_list()
         assert found == [list(getattr(encoding, attribute)) for encoding in expected]

@@ -1,0 +1,53 @@
+"""The command that writes a trained model in another library's format."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from detext import storage
+from detext.cli.arguments import ExportArgs
+from detext.console import log
+from detext.errors import DetextError
+from detext.registry import EXPORT_FORMATS
+from detext.runtime import using_tensorflow
+from detext.train.run_directory import METRICS
+
+_METRICS = {"best_step": int, "dev": dict, "test": dict, "lists": dict}
+
+
+def export(args: ExportArgs) -> None:
+    """Write a fine-tuned text model for sentence-transformers and Hugging Face."""
+    folder = storage.admit(args.output_dir)
+    storage.check_is_empty(folder)
+    with using_tensorflow(args.verbose):
+        from detext.export.saved_model import read_export
+
+        stored = read_export(storage.admit(args.model_dir))
+        metrics = _metrics_beside(stored.path, stored.step)
+        files = EXPORT_FORMATS[args.format](stored, metrics)
+    if not metrics:
+        log.warning(f"No {METRICS} of this model lies beside {stored.path}, so the card has no metrics.")
+    _write_all(files, folder)
+    log.info(f"Wrote {folder}")
+
+
+def _metrics_beside(export_dir: str, step: int | None) -> Mapping[str, Any]:
+    """Returns the metrics of the run that holds the export, if they are this step's."""
+    path = storage.join(os.path.dirname(export_dir) or ".", METRICS)
+    try:
+        metrics = json.loads(storage.read_bytes(path))
+    except (DetextError, ValueError):
+        return {}
+    return metrics if storage.has_shape(metrics, _METRICS) and metrics["best_step"] == step else {}
+
+
+def _write_all(files: Mapping[str, bytes], folder: str) -> None:
+    """Writes every file or none."""
+    try:
+        for name, content in files.items():
+            storage.write_bytes(storage.join(folder, name), content)
+    except BaseException:
+        for name in {name.partition("/")[0] for name in files}:
+            storage.remove(storage.join(folder, name))
+        raise

@@ -1,0 +1,1 @@
+"""Writes a fine-tuned text model as a folder that sentence-transformers loads."""
