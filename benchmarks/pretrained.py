@@ -33,7 +33,8 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 CHECKPOINTS = ("FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base")
 LANGUAGES = ("en", "de", "zh", "ar")
-XQUAD_RECIPE = ("--max_list_size=8",)
+# An article's questions share their sentences, and a batch encodes each sentence once.
+XQUAD_FLAGS = ("--max_list_size=8", "--test_batch_size=64")
 
 
 def flags_for(model: str, *more: str) -> list[str]:
@@ -136,9 +137,9 @@ def languages(folder: Path) -> dict[str, Any]:
         tests = {language: public_data("xquad", language, "test.jsonl.gz") for language in LANGUAGES}
         return {language: model.evaluate(file).metrics["ndcg@10"] for language, file in tests.items()}
 
-    found = {"untrained": on_each(brief_run(MULTILINGUAL, 0, folder)), "own": {}}
+    found = {"untrained": on_each(brief_run(MULTILINGUAL, 0, folder, *XQUAD_FLAGS)), "own": {}}
     for language in LANGUAGES:
-        flags = flags_for(MULTILINGUAL, *splits(public_data("xquad", language), ".jsonl.gz"), *XQUAD_RECIPE)
+        flags = flags_for(MULTILINGUAL, *splits(public_data("xquad", language), ".jsonl.gz"), *XQUAD_FLAGS)
         found["own"][language] = train(flags, out_dir=folder / "run")[0]["test"]["ndcg@10"]
         if language == "en":
             found["english"] = on_each(folder / "run")

@@ -58,11 +58,8 @@ class Endpoints:
     def _serve(self, tensors: Tensors) -> Tensors:
         read = token_inputs.as_texts(tensors, self._scorer.spec)
         inputs, shape = pack(read, self._schema)
-        raw = (
-            pack(read | _only(tensors, self._scorer.lexical_columns), self._schema)[0]
-            if self._tokenized
-            else None
-        )
+        texts = _only(tensors, self._scorer.lexical_columns)
+        raw = pack(read | texts, self._schema)[0] if self._tokenized else None
         return outputs_of(self._schema.task, self._score(inputs, raw), shape)
 
     def _serve_examples(self, tensors: Tensors) -> Tensors:
@@ -95,18 +92,16 @@ class Endpoints:
 
     def _encode_query(self, tensors: Tensors) -> Tensors:
         columns = self._schema.list_strings
-        return dict(self._scorer.encode_query(self._read(tensors, columns))) | self._for_lexical(
-            tensors, columns
-        )
+        vectors = self._scorer.encode_query(self._read(tensors, columns))
+        return dict(vectors) | self._for_lexical(tensors, columns)
 
     def _encode_documents(self, tensors: Tensors) -> Tensors:
         strings = self._read(tensors, self._schema.doc_strings)
         shape = tf.shape(next(iter(strings.values())))
         flat = {name: tf.reshape(texts, [tf.reduce_prod(shape)]) for name, texts in strings.items()}
         lists = shape if self._schema.ranks else tf.concat([shape, [1]], 0)
-        vectors = {
-            key: _with_leading(lists, one, 1) for key, one in self._scorer.encode_documents(flat).items()
-        }
+        encoded = self._scorer.encode_documents(flat)
+        vectors = {key: _with_leading(lists, one, 1) for key, one in encoded.items()}
         return vectors | self._for_lexical(tensors, self._schema.doc_strings)
 
     def _score_encoded(self, tensors: Tensors) -> Tensors:
@@ -134,10 +129,8 @@ class Endpoints:
 
     def _specs_of(self, columns: list[str]) -> Specs:
         """Returns the specs of these columns' inputs. A tokenized text stays one only for the signals."""
-        specs, replaced = (
-            _only(self._raw_specs, columns),
-            {*self._tokenized} - {*self._scorer.lexical_columns},
-        )
+        specs = _only(self._raw_specs, columns)
+        replaced = {*self._tokenized} - {*self._scorer.lexical_columns}
         kept = {name: spec for name, spec in specs.items() if name not in replaced}
         return kept | token_inputs.id_specs(self._scorer.spec, specs)
 

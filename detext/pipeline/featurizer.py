@@ -139,10 +139,8 @@ class Featurizer(tf.Module):
             return Fields({}, {}, ids)
         args, schema = self._settings
         if args.bert_mode == "cross":
-            asked, read = (
-                tf.gather(texts.indices(asking(schema)), lists, axis=1),
-                texts.indices(schema.doc_text),
-            )
+            asked = tf.gather(texts.indices(asking(schema)), lists, axis=1)
+            read = texts.indices(schema.doc_text)
             return Fields(*pairs(tokens, asked, read, self._template, args.max_len), ids)
         columns = dict(zip(texts.places, self._marked(tokens).split(texts.counts), strict=True))
         places = {name: one for name, one in texts.places.items() if name in schema.text}

@@ -101,9 +101,10 @@ def _dense(model: HubModel, name: str, folder: str) -> Stage:
     gives_score = (writes, width, activation) == ("scores", 1, "linear")
     for is_odd, what in (
         (activation is None, f"the activation {named}"),
-        (not isinstance(width, int), "no out_features"),
+        (not isinstance(width, int), f"out_features {width!r}"),
         (settings.get("use_residual"), "a residual"),
-        (reads != "sentence_embedding" or (writes != reads and not gives_score), f"the output {writes}"),
+        (reads != "sentence_embedding", f"the input {reads!r}"),
+        (writes != reads and not gives_score, f"the output {writes!r}"),
     ):
         if is_odd:
             raise model.error(f"its Dense module {folder} has {what}, which is not supported.")

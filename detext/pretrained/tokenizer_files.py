@@ -5,6 +5,7 @@ BERT's tokenizer runs in the graph, where we reproduce it exactly. The library r
 
 import json
 import re
+from collections import Counter
 from typing import Any
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
@@ -80,14 +81,11 @@ def _described(model: HubModel, described: dict[str, Any], lowers: bool) -> tupl
     tokens = [tokenizer.id_to_token(index) or "" for index in range(size)]
     single, pair = _template(tokenizer, "a"), _template(tokenizer, "a", "a")
     has_markers = [token < 0 for token, _ in single] == [False, True, False]
-    added = list(tokenizer.get_added_tokens_decoder().values())
-    if all((described.get(part) or {}).items() >= wanted.items() for part, wanted in _BERT.items()):
-        spec = _wordpiece(model, described, added, lowers)
-        if all(_is_exact(token, spec, described["model"]["vocab"]) for token in added):
-            if has_markers:
-                spec.options |= {"start": tokens[single[0][0]], "end": tokens[single[2][0]]}
-                spec.options |= {} if pair == spec.template(tokens) else {"pair": pair}
-            return tokens, spec
+    if spec := _in_graph(model, tokenizer, tokens, lowers):
+        if has_markers:
+            spec.options |= {"start": tokens[single[0][0]], "end": tokens[single[2][0]]}
+            spec.options |= {} if pair == spec.template(tokens) else {"pair": pair}
+        return tokens, spec
     if not has_markers:
         raise model.error(f"its tokenizer.json does not put a text between two special tokens. {_SAVE_AGAIN}")
     if isinstance(tokenizer.model, models.BPE):
@@ -97,6 +95,18 @@ def _described(model: HubModel, described: dict[str, Any], lowers: bool) -> tupl
         tokenizer.normalizer = normalizers.Sequence(steps)
     markers = {"start": tokens[single[0][0]], "end": tokens[single[2][0]], "pair": pair}
     return tokens, TokenizerSpec(LIBRARY, markers | {"json": tokenizer.to_str()})
+
+
+def _in_graph(model: HubModel, tokenizer: Tokenizer, tokens: list[str], lowers: bool) -> TokenizerSpec | None:
+    """Returns the tokenizer as our WordPiece, if that gives exactly its ids."""
+    described = json.loads(tokenizer.to_str()) if isinstance(tokenizer.model, models.WordPiece) else {}
+    if not all((described.get(part) or {}).items() >= wanted.items() for part, wanted in _BERT.items()):
+        return None
+    added = list(tokenizer.get_added_tokens_decoder().values())
+    spec, spellings = _wordpiece(model, described, added, lowers), Counter(map(str.lower, tokens))
+    return (
+        spec if all(_is_exact(one, spec, spellings, described["model"]["vocab"]) for one in added) else None
+    )
 
 
 def _template(tokenizer: Tokenizer, first: str, second: str | None = None) -> Template:
@@ -135,15 +145,18 @@ def _wordpiece(
     return spec
 
 
-def _is_exact(added: AddedToken, spec: TokenizerSpec, pieces: dict[str, int]) -> bool:
+def _is_exact(
+    added: AddedToken, spec: TokenizerSpec, spellings: Counter[str], pieces: dict[str, int]
+) -> bool:
     """Whether the graph finds an added token just where the library does.
 
-    It cuts the token out of the text, and then looks it up among the pieces. So normalising must leave
-    the token as it is, or else must never turn another word into it.
+    It cuts the token out of the text, and then looks it up as a word. So that word must mean no other
+    token, and normalising must not make it out of a text that lacks the token.
     """
-    content = added.content
-    if added.single_word or not re.fullmatch("[!-~]{1,100}", content) or content.startswith("##"):
+    content, is_ascii = added.content, added.content.isascii()
+    if added.single_word or not re.fullmatch(r"(?!##)\S{1,100}", content):
         return False
     if added.normalized:
-        return content == content.lower() or not spec.options["lower_case"]
-    return content in pieces or not content.isalnum()
+        is_lowered = spec.options["lower_case"] and content != content.lower()
+        return is_ascii and not (is_lowered and spellings[content.lower()] > 1)
+    return content in pieces or (is_ascii and not content.isalnum())

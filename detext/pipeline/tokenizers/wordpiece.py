@@ -52,9 +52,14 @@ class WordPiece(SubwordTokenizer):
     def __init__(self, tokens: list[str], options: dict[str, Any]) -> None:
         super().__init__(tokens, options)
         self._lower_case, self._strip_accents = options["lower_case"], options["strip_accents"]
-        self._split_chinese, self._unknown = options["split_chinese"], options["unknown"]
+        # An added token that is looked for in the normalised text is known by its spelling there.
+        added = {
+            token: token.lower() if self._lower_case else token for token in options.get("normalized", [])
+        }
+        self._split_chinese = options["split_chinese"]
+        self._unknown = added.get(options["unknown"], options["unknown"])
         self._pieces = tensorflow_text.FastWordpieceTokenizer(
-            tokens,
+            [added.get(token, token) for token in tokens],
             max_bytes_per_word=4 * _LONGEST_WORD,
             token_out_type=tf.int32,
             unknown_token=self._unknown,
@@ -62,7 +67,7 @@ class WordPiece(SubwordTokenizer):
         )
         self._special = "|".join(_literals(special_tokens(tokens, options)))
         punctuation = _PUNCTUATION if options.get("version") else _PUNCTUATION_IN_RE2
-        self._apart = "|".join([*_literals(options.get("normalized", [])), punctuation])
+        self._apart = "|".join([*_literals([*added.values()]), punctuation])
 
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
         # A special token that is typed in a text stays whole, so the stretches around it are cut apart.

@@ -87,8 +87,17 @@ def read_back(theirs, folder):
     return build_tokenizer(*tokenizer_of(HubModel(str(folder), "bert_hub_url")))
 
 
-ADDED = ["covid", "covid-19", "c++", "ing", "<unk>", AddedToken("[E1]", special=True, lstrip=True)]
-PARTS = [*map(str, ADDED), "COVID", "<UNK>", "[e1]", "[SEP]", "##", *"ab -+1\u0301\u200dÉΣ東\x00\n"]
+ADDED = [
+    "covid",
+    "Covid-19",
+    "c++",
+    "ing",
+    "<unk>",
+    AddedToken("[MASK]", normalized=True),
+    AddedToken("東", special=True),
+    AddedToken("[E1]", special=True, lstrip=True),
+]
+PARTS = [*map(str, ADDED), "COVID", "<UNK>", "[e1]", "[mask]", "[SEP]", "##", *"ab -+1\u0301\u200dÉΣ東\x00\n"]
 KNOWN = st.characters(exclude_categories=["Cn", "Cs"])
 MIXED = st.lists(st.lists(st.sampled_from(PARTS) | KNOWN, max_size=8).map("".join), max_size=20)
 
@@ -109,7 +118,7 @@ def test_any_text_with_added_tokens_is_tokenized_exactly_in_the_graph(extended, 
     "change",
     [
         lambda theirs: theirs.add_tokens(["new york"]),
-        lambda theirs: theirs.add_tokens(["Covid"]),
+        lambda theirs: theirs.add_tokens(["Ice"]),
         lambda theirs: theirs.add_tokens([AddedToken("covid", normalized=False)]),
         lambda theirs: theirs.add_tokens([AddedToken("covid", single_word=True)]),
         lambda theirs: setattr(theirs, "normalizer", normalizers.NFKC()),
@@ -119,7 +128,7 @@ def test_what_the_graph_cannot_reproduce_is_left_to_the_library(change, tmp_path
     change(theirs := Tokenizer.from_pretrained(MODEL))
     ours = read_back(theirs, tmp_path)
     assert not ours.is_in_graph
-    assert differing_between(ours, theirs, [*HARD, "New York, COVID covids"]) == []
+    assert differing_between(ours, theirs, [*HARD, "New York, COVID covids ice"]) == []
     assert ours(tf.constant([], tf.string)).to_list() == []
 
 
