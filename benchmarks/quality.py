@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.common import public_data, report, splits, train
+from benchmarks.tuned_peer import tuned_peer
 
 CROSS = "--ftr_ext bert --bert_hub_url cross-encoder/ms-marco-MiniLM-L6-v2"
 BI = "--ftr_ext bert --bert_hub_url sentence-transformers/all-MiniLM-L6-v2"
@@ -22,7 +23,7 @@ EXPERIMENTS = {
     "wikiqa_cnn": Experiment("wikiqa", "--notrees"),
     "wikiqa_lstm": Experiment("wikiqa", "--ftr_ext lstm", seeds=1),
     "wikiqa_cross_untrained": Experiment("wikiqa", f"{CROSS} --num_train_steps 0", seeds=1),
-    "wikiqa_cross": Experiment("wikiqa", CROSS, seeds=1),
+    "wikiqa_cross": Experiment("wikiqa", CROSS),
     "wikiqa_bi_untrained": Experiment("wikiqa", f"{BI} --num_train_steps 0", seeds=1),
     "wikiqa_bi": Experiment("wikiqa", BI, seeds=1),
     "mq2008": Experiment("mq2008", "--notrees"),
@@ -35,9 +36,12 @@ EXPERIMENTS = {
     "banking77_minilm": Experiment("banking77", BI, seeds=1),
     "goemotions_cnn": Experiment("goemotions", seeds=1),
 }
+PEER = "wikiqa_cross_peer"
 
 
 def run(name: str, keep: Path | None) -> dict[str, Any]:
+    if name == PEER:
+        return tuned_peer(CROSS.split()[-1])
     experiment = EXPERIMENTS[name]
     flags = [*splits(public_data(experiment.data), ".jsonl"), *experiment.flags.split()]
     tests, seconds = [], []
@@ -55,7 +59,7 @@ def run(name: str, keep: Path | None) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(EXPERIMENTS), default=list(EXPERIMENTS))
+    parser.add_argument("--only", nargs="+", choices=[*EXPERIMENTS, PEER], default=[*EXPERIMENTS, PEER])
     parser.add_argument("--keep", type=Path, help="a folder for the last run of each experiment")
     parser.add_argument("--json", help="also write the results to this file")
     options = parser.parse_args()
