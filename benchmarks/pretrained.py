@@ -137,12 +137,16 @@ def languages(folder: Path) -> dict[str, Any]:
         tests = {language: public_data("xquad", language, "test.jsonl.gz") for language in LANGUAGES}
         return {language: model.evaluate(file).metrics["ndcg@10"] for language, file in tests.items()}
 
-    found = {"untrained": on_each(brief_run(MULTILINGUAL, 0, folder, *XQUAD_FLAGS)), "own": {}}
-    for language in LANGUAGES:
-        flags = flags_for(MULTILINGUAL, *splits(public_data("xquad", language), ".jsonl.gz"), *XQUAD_FLAGS)
-        found["own"][language] = train(flags, out_dir=folder / "run")[0]["test"]["ndcg@10"]
-        if language == "en":
-            found["english"] = on_each(folder / "run")
+    def trained(language: str, *more: str) -> dict[str, Any]:
+        files = splits(public_data("xquad", language), ".jsonl.gz")
+        return train(flags_for(MULTILINGUAL, *files, *XQUAD_FLAGS, *more), out_dir=folder / "run")[0]
+
+    found = {"untrained": on_each(brief_run(MULTILINGUAL, 0, folder, *XQUAD_FLAGS))}
+    trained("en")
+    found["english"] = on_each(folder / "run")
+    found["own"] = {
+        one: trained(one, "--emb_sim_func=inner,lexical")["test"]["ndcg@10"] for one in LANGUAGES[1:]
+    }
     return found
 
 
