@@ -69,9 +69,7 @@ def with_defaults(args: DetextArg, list_size: float) -> DetextArg:
     if args.task_type != RANKING and args.dense_ftrs_column_names:
         defaults["num_hidden"] = [256]  # Unlike text vectors, numbers need a layer to combine them.
     if args.bert_hub_url and args.task_type == RANKING and _reads_one_pair(args):
-        defaults["num_hidden"] = [
-            0
-        ]  # Nothing is left to combine, and the model then fits Hugging Face's format.
+        defaults["num_hidden"] = [0]  # Nothing is left to combine, and it fits Hugging Face's format.
     if args.bert_mode == "cross":
         defaults["emb_sim_func"] = ["inner"] if args.doc_id_column_names and args.user_id_column_names else []
     args = args.replace(**{name: value for name, value in defaults.items() if getattr(args, name) is None})
