@@ -1,4 +1,4 @@
-"""sentence-transformers on WikiQA with each of its losses, at the learning rate that is best on dev."""
+"""sentence-transformers on WikiQA with the loss and the learning rate that are best on dev."""
 
 import itertools
 import json
@@ -22,7 +22,7 @@ class Run(NamedTuple):
 
 
 def tuned_peer(model: str) -> dict[str, Any]:
-    """Returns each loss's rate, which the first seed chooses, and its dev and test MAP over the seeds."""
+    """Returns the test MAP of the best recipe, and what each recipe reached with the first seed."""
     python, data = peer_python("torch"), public_data("wikiqa")
     test = [one for one in read_lists(data / "test.jsonl") if any(one["label"])]
 
@@ -37,16 +37,14 @@ def tuned_peer(model: str) -> dict[str, Any]:
     with ThreadPoolExecutor(os.cpu_count()) as pool:  # A run on each core is faster than one on all.
         runs = [Run(*choice) for choice in itertools.product(LOSSES, RATES, SEEDS[:1])]
         maps = dict(zip(runs, pool.map(maps_of, runs), strict=True))
-        best = [
-            max((run for run in runs if run.loss == loss), key=lambda run: maps[run]["dev"])
-            for loss in LOSSES
-        ]
-        runs = [run._replace(seed=seed) for run in best for seed in SEEDS[1:]]
-        maps.update(zip(runs, pool.map(maps_of, runs), strict=True))
-
-    def summary(run: Run) -> dict[str, Any]:
-        seeds = [maps[run._replace(seed=seed)] for seed in SEEDS]
-        means = {split: statistics.mean(one[split] for one in seeds) for split in ("dev", "test")}
-        return {"rate": run.rate, "mean": means, "seeds": seeds}
-
-    return {run.loss: summary(run) for run in best}
+        best = max(runs, key=lambda run: maps[run]["dev"])
+        runs = [best._replace(seed=seed) for seed in SEEDS[1:]]
+        tests = [one["test"] for one in (maps[best], *pool.map(maps_of, runs))]
+    tried = {f"{run.loss} at {run.rate}": found for run, found in maps.items()}
+    return {
+        "loss": best.loss,
+        "rate": best.rate,
+        "map": statistics.mean(tests),
+        "seeds": tests,
+        "tried": tried,
+    }
