@@ -5,6 +5,7 @@ import gc
 import importlib
 import logging
 import os
+import pkgutil
 import sys
 import threading
 from collections.abc import Iterator
@@ -51,6 +52,12 @@ def using_tensorflow(verbose: bool = False) -> Iterator[None]:
             raise DetextError(f"Keras is loaded with its {backend} backend. Set KERAS_BACKEND=tensorflow.")
         with full_float32():
             yield
+
+
+def call_with_tensorflow(function: str, *arguments: object) -> object:
+    """Imports "module:function" within `using_tensorflow`, and calls it there."""
+    with using_tensorflow():
+        return pkgutil.resolve_name(function)(*arguments)
 
 
 @contextlib.contextmanager

@@ -15,7 +15,6 @@ from detext.inference.predictions import Prediction
 from detext.inference.predictor import Predictor
 from detext.ingest.records.reader import RecordReader
 from detext.objectives.metrics import Evaluation
-from detext.runtime import using_tensorflow
 from detext.spec.schema import Schema
 
 # The options are read as the flags of the same names are.
@@ -34,7 +33,7 @@ def load_model(
     rerank_top: int = 10,
     precision: str = "float32",
 ) -> "Model":
-    """Loads the best model of a run. `model_dir` is the run's `out_dir`, or the `export` folder in it."""
+    """Loads the best model of a run. `model_dir` is its `out_dir`, its `export`, or an ONNX export."""
     predictor = load_predictor(
         coercion.path(model_dir, "model_dir"),
         coercion.optional_path(document_vectors_file, "document_vectors_file"),
@@ -56,15 +55,14 @@ class Model:
         self._loaded, self._schema = predictor, predictor.schema
 
     def __getstate__(self) -> tuple[Schema, bytes]:
-        # As bytes, so that TensorFlow is not imported before `__setstate__` can do that quietly.
+        # As bytes, so that `__setstate__` can choose not to build the back end.
         return self._schema, pickle.dumps(self._predictor, pickle.HIGHEST_PROTOCOL)
 
     def __setstate__(self, state: tuple[Schema, bytes]) -> None:
         self._schema, predictor = state
         # A pool hangs on an error in unpickling, so a forked process gets its error at the first call.
         if not forks.is_forked():
-            with using_tensorflow():
-                self._loaded = pickle.loads(predictor)
+            self._loaded = pickle.loads(predictor)
 
     @property
     def _predictor(self) -> Predictor:

@@ -32,7 +32,7 @@ class FileArgs(Checked):
 class ModelArgs(Checked):
     """Model"""
 
-    model_dir: str = required("A run's out_dir, or the export folder in it.")
+    model_dir: str = required("A run's out_dir, the export folder in it, or an ONNX export.")
     precision: str = flag("float32", "Of BERT's matrix products.", choices=PRECISIONS)
     verbose: bool = flag(False, "Show TensorFlow's own messages.")
 
@@ -55,7 +55,7 @@ class EvaluateArgs(InputArgs, ScoringArgs, ModelArgs, FileArgs):
     """Metrics"""
 
     model_dir: str = flag(
-        "", "A run's out_dir, or the export folder in it. Without one, a run file is scored."
+        "", "A run's out_dir, its export folder, or an ONNX export. Without one, a run file is scored."
     )
     all_metrics: list[str] = flag([], "Metrics to report. Default: those of the training run.")
     trec_eval: bool = flag(False, "Follow trec_eval on ties, short lists and unretrieved documents.")
@@ -84,8 +84,12 @@ class ExportArgs(Checked):
     """Export"""
 
     model_dir: str = required("A run's out_dir, or the export folder in it.")
-    format: str = required("huggingface is for sentence-transformers.", choices=[*EXPORT_FORMATS])
+    format: str = required(
+        "onnx serves without TensorFlow; huggingface is for sentence-transformers.", choices=[*EXPORT_FORMATS]
+    )
     output_dir: str = required("A new or empty folder for the model.")
+    quantize: str = flag("", "Store an onnx export's text encoder in 8 bits.", choices=["int8"])
+    dev_file: str = flag("", "The data to check an onnx export on. Default: the run's dev data.", many=True)
     verbose: bool = flag(False, "Show TensorFlow's own messages.")
 
 

@@ -13,7 +13,7 @@ from detext.inference import forks
 from detext.ingest.records.record import Record
 from detext.model import weights
 from detext.model.scorer import Scorer, finite, output_spec
-from detext.runtime import full_float32
+from detext.runtime import call_with_tensorflow, full_float32
 from detext.spec import model_json
 from detext.spec.weights import Weights
 
@@ -37,13 +37,15 @@ class _OfScorer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         stored = model_json.encode(self.spec), weights.read(self._scorer.all_variables)
-        return _unpickled, (type(self), *stored, self._precision)
+        # By name, since unpickling the class itself would import TensorFlow with all its noise.
+        builder = f"{__name__}:{type(self).__name__}.unpickled"
+        return call_with_tensorflow, (builder, *stored, self._precision)
 
-
-def _unpickled(kind: type[Self], spec: bytes, stored: Weights, precision: str) -> Self:
-    scorer = Scorer(model_json.decode(spec, "The pickled model"), precision)
-    scorer.load(stored)
-    return kind(scorer, precision)
+    @classmethod
+    def unpickled(cls: type[Self], spec: bytes, stored: Weights, precision: str) -> Self:
+        scorer = Scorer(model_json.decode(spec, "The pickled model"), precision)
+        scorer.load(stored)
+        return cls(scorer, precision)
 
 
 class TensorFlowBackend(_OfScorer):
