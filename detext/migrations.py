@@ -11,7 +11,7 @@ from detext.errors import DetextError
 
 FORMAT_VERSION = 5
 
-Kind = Literal["model", "weights", "manifest", "evidence", "vectors", "study"]
+Kind = Literal["model", "weights", "manifest", "evidence", "vectors", "study", "onnx"]
 Content = dict[str, Any]
 
 

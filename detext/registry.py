@@ -60,8 +60,9 @@ MODEL_FAMILIES = Registry(
     **{"xlm-roberta": "pretrained.families.xlm_roberta:XLM_ROBERTA"},
 )
 
-# --format of detext export. Each turns a stored model and its metrics into files.
+# --format of detext export. Each turns an `Order` into files.
 EXPORT_FORMATS = Registry(
+    onnx="train.onnx_export:checked_files",
     huggingface="export.huggingface.folder:huggingface_files",
 )
 
@@ -80,6 +81,21 @@ INTERACTIONS = Registry(
     diff="model.interactions:diff",
     maxsim="model.interactions:maxsim",
     knrm="model.interactions:knrm",
+)
+
+# The same parts in an ONNX graph. A model that has a part without a line here cannot be exported to ONNX.
+ONNX_ENCODERS = Registry(
+    cnn="export.onnx.encoders:cnn",
+    lstm="export.onnx.encoders:lstm",
+    bert="export.onnx.transformer:transformer",
+)
+ONNX_INTERACTIONS = Registry(
+    inner="export.onnx.interactions:inner",
+    hadamard="export.onnx.interactions:hadamard",
+    concat="export.onnx.interactions:concat",
+    diff="export.onnx.interactions:diff",
+    maxsim="export.onnx.interactions:maxsim",
+    knrm="export.onnx.interactions:knrm",
 )
 
 # --ltr_loss_fn

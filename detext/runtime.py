@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import importlib
+import importlib.util
 import logging
 import os
 import pkgutil
@@ -44,6 +45,7 @@ def using_tensorflow(verbose: bool = False) -> Iterator[None]:
     Float32 has its full precision there. Modules that need TensorFlow are imported inside this block: the
     import takes seconds, which `--help` and a misspelt flag should not wait for.
     """
+    check_is_full_install()
     with contextlib.nullcontext() if verbose else _quiet_loggers():
         if "tensorflow" not in sys.modules:
             _import_tensorflow(verbose)
@@ -52,6 +54,15 @@ def using_tensorflow(verbose: bool = False) -> Iterator[None]:
             raise DetextError(f"Keras is loaded with its {backend} backend. Set KERAS_BACKEND=tensorflow.")
         with full_float32():
             yield
+
+
+def check_is_full_install() -> None:
+    """Refuses what the distribution detext-serve cannot do, for lack of the libraries that train."""
+    if not (sys.modules.get("tensorflow") or importlib.util.find_spec("tensorflow")):
+        raise DetextError(
+            "This needs the full DeText, with TensorFlow. detext-serve only scores with the folder that "
+            "`detext export --format onnx` writes. Name such a folder, or install the full package."
+        )
 
 
 def call_with_tensorflow(function: str, *arguments: object) -> object:

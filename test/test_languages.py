@@ -7,10 +7,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from detext import DetextArg, load_model, run_detext
-from detext.pipeline.lexical import signal_names
 from detext.pipeline.tokenizers.wordpiece import WordPiece
-from detext.pipeline.tokenizers.words import split_words, trigram_of
+from detext.pipeline.tokenizers.words import split_words
 from detext.spec.model_spec import Analyzer
+from detext.spec.signals import signal_names, trigram_of
 from detext.spec.tokenizer import wordpiece_spec
 from detext.text.bm25 import bm25
 from detext.text.plain_words import plain_words, trigrams

@@ -88,9 +88,30 @@ class ExportArgs(Checked):
         "onnx serves without TensorFlow; huggingface is for sentence-transformers.", choices=[*EXPORT_FORMATS]
     )
     output_dir: str = required("A new or empty folder for the model.")
-    quantize: str = flag("", "Store an onnx export's text encoder in 8 bits.", choices=["int8"])
-    dev_file: str = flag("", "The data to check an onnx export on. Default: the run's dev data.", many=True)
+    quantize: str = flag(None, "Store an onnx export's embeddings and transformer in 8 bits.", choices=["int8"])
     verbose: bool = flag(False, "Show TensorFlow's own messages.")
+
+
+@dataclass(kw_only=True)
+class CatalogueArgs(Checked):
+    """Catalogue"""
+
+    corpus_file: str = flag("", "The documents, so that a request needs only their keys.", many=True)
+    encoding: str = flag("", "Of that file, such as cp1251. Default: UTF-8, or what a byte-order mark says.")
+    max_bad_rows: int = flag(0, "Rows of that file that may be left out as bad. They are reported.", low=0)
+
+
+@dataclass(kw_only=True)
+class ServeArgs(CatalogueArgs, ScoringArgs, ModelArgs):
+    """Server"""
+
+    host: str = flag("127.0.0.1", "The address to listen on. Beyond loopback, set DETEXT_API_KEY.")
+    port: int = flag(8080, "The port to listen on; 0 picks a free one.", low=0, below=2**16)
+    max_body_mb: float = flag(4.0, "The largest request body, in megabytes.", low=0.001, below=2**20)
+    max_documents: int = flag(1000, "The most documents or examples in a request.", low=1, below=100_001)
+    max_text_length: int = flag(50_000, "The most characters in one text.", low=20)
+    max_queue: int = flag(64, "The most requests that wait or are being scored. Others get a 429.", low=1)
+    log_requests: bool = flag(False, "Log each request, with its query and documents.")
 
 
 @dataclass(kw_only=True)

@@ -17,17 +17,17 @@ _METRICS = {"best_step": int, "dev": dict, "test": dict, "lists": dict}
 
 
 def export(args: ExportArgs) -> None:
-    """Write a fine-tuned text model for sentence-transformers and Hugging Face."""
+    """Write a model as ONNX, to serve without TensorFlow, or for sentence-transformers."""
+    if args.quantize and args.format != "onnx":
+        raise DetextError("--quantize is for --format onnx. Remove it.")
     folder = storage.admit(args.output_dir)
     storage.check_is_empty(folder)
     with using_tensorflow(args.verbose):
-        from detext.export.saved_model import read_export
+        from detext.export.saved_model import Order, read_export
 
         stored = read_export(storage.admit(args.model_dir))
-        metrics = _metrics_beside(stored.path, stored.step)
-        files = EXPORT_FORMATS[args.format](stored, metrics)
-    if not metrics:
-        log.warning(f"No {METRICS} of this model lies beside {stored.path}, so the card has no metrics.")
+        order = Order(stored, _metrics_beside(stored.path, stored.step), args.quantize or "")
+        files = EXPORT_FORMATS[args.format](order)
     _write_all(files, folder)
     log.info(f"Wrote {folder}")
 

@@ -10,7 +10,7 @@ from detext.cli.help import command_help, overview
 from detext.cluster.signals import Signals
 from detext.console import STDERR, printable, say
 from detext.errors import DetextError, Interrupted, suggest
-from detext.runtime import own_process
+from detext.runtime import check_is_full_install, own_process
 from detext.version import VERSION
 
 _HELP = {"-h", "--help", "--helpfull", "--helpshort"}
@@ -56,7 +56,11 @@ def _dispatch(argv: list[str]) -> None:
         say(command_help(name, COMMANDS[name]))
     else:
         storage.remove_abandoned_scratch()
-        COMMANDS[name].run(COMMANDS[name].parse(flags))
+        try:
+            COMMANDS[name].run(COMMANDS[name].parse(flags))
+        except ModuleNotFoundError:
+            check_is_full_install()
+            raise
 
 
 def _exit(message: str, status: int) -> None:

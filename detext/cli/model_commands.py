@@ -1,6 +1,5 @@
 """The commands that train or use a model, and what they print."""
 
-import contextlib
 import itertools
 import json
 from collections.abc import Iterator
@@ -19,7 +18,6 @@ from detext.cluster.layout import find_layout
 from detext.console import log, print_table, say
 from detext.errors import DetextError
 from detext.inference.prediction_files import holds_predictions, writer_for, written_fields
-from detext.runtime import using_tensorflow
 from detext.train.run import run_detext
 from detext.train.run_directory import REPORT, TUNING
 from detext.tuning import search
@@ -56,13 +54,13 @@ def evaluate(args: EvaluateArgs) -> None:
             "--output_file takes one ranking's metrics, and two passes give several. Remove it."
         )
     _check_inputs(args)
-    with _predictor(args) as (predictor, data):
-        from detext.evaluation.stream import evaluator_for
+    predictor, data = _predictor(args)
+    from detext.evaluation.stream import evaluator_for
 
-        if predictor.first:
-            return _evaluate_passes(predictor, data, args)
-        evaluator = evaluator_for(predictor, args.all_metrics, args.trec_eval)
-        _write_lists(evaluator.each_list(predictor.scored(predictor.records(data, labelled=True))), args)
+    if predictor.first:
+        return _evaluate_passes(predictor, data, args)
+    evaluator = evaluator_for(predictor, args.all_metrics, args.trec_eval)
+    _write_lists(evaluator.each_list(predictor.scored(predictor.records(data, labelled=True))), args)
     return _print_evaluation(evaluator.result(), args)
 
 
@@ -73,12 +71,12 @@ def predict(args: PredictArgs) -> None:
         raise DetextError("--rerank_top takes one number here. detext evaluate compares several.")
     _check_inputs(args)
     path = replaceable(args.output_file, "predictions of detext predict", holds_predictions)
-    with _predictor(args) as (predictor, data):
-        records = predictor.records(data, labelled=False)
-        rows = predictor.predictions(records, args.probabilities, args.explain)
-        if args.explain and predictor.explainer.cost > 1:
-            log.info(f"Each explanation takes {predictor.explainer.cost:,} scores.")
-        count = write(rows, path)
+    predictor, data = _predictor(args)
+    records = predictor.records(data, labelled=False)
+    rows = predictor.predictions(records, args.probabilities, args.explain)
+    if args.explain and predictor.explainer.cost > 1:
+        log.info(f"Each explanation takes {predictor.explainer.cost:,} scores.")
+    count = write(rows, path)
     log.info(f"Wrote {count:,} predictions to {args.output_file}")
 
 
@@ -90,14 +88,13 @@ def embed(args: EmbedArgs) -> None:
     from detext.inference.vector_files import is_from_embed
 
     path = replaceable(args.output_file, "vectors of detext embed", is_from_embed)
-    with using_tensorflow(args.verbose):
-        from detext.inference import document_vectors
-        from detext.inference.loading import BackendConfig, load_split_backend
-        from detext.inference.model_input import model_input
+    from detext.inference import document_vectors
+    from detext.inference.loading import BackendConfig, load_split_backend
+    from detext.inference.model_input import model_input
 
-        backend = load_split_backend(args.model_dir, narrow(args, BackendConfig))
-        data = model_input(args.input_file, backend.spec.args, args.given_of(InputArgs))
-        count = document_vectors.embed(backend, data, path)
+    backend = load_split_backend(args.model_dir, narrow(args, BackendConfig))
+    data = model_input(args.input_file, backend.spec.args, args.given_of(InputArgs))
+    count = document_vectors.embed(backend, data, path)
     log.info(f"Wrote the vectors of {count:,} documents to {args.output_file}")
 
 
@@ -119,18 +116,16 @@ def report(args: ReportArgs) -> None:
     log.info(f"Wrote {path}")
 
 
-@contextlib.contextmanager
-def _predictor(args: EvaluateArgs | PredictArgs) -> Iterator[tuple["Predictor", "Input"]]:
-    """Yields the model and the input that the flags name."""
+def _predictor(args: EvaluateArgs | PredictArgs) -> tuple["Predictor", "Input"]:
+    """Returns the model and the input that the flags name."""
     vectors, first = args.document_vectors_file, args.first_pass_model_dir
     if args.rerank_top and not first:
         raise DetextError("--rerank_top needs --first_pass_model_dir, the model that picks the documents.")
-    with using_tensorflow(args.verbose):
-        from detext.inference.loading import BackendConfig, load_predictor
+    from detext.inference.loading import BackendConfig, load_predictor
 
-        top = (*args.rerank_top, 10)[0]
-        predictor = load_predictor(args.model_dir, vectors, first, top, narrow(args, BackendConfig))
-        yield predictor, predictor.input(args.input_file, args.given_of(InputArgs))
+    top = (*args.rerank_top, 10)[0]
+    predictor = load_predictor(args.model_dir, vectors, first, top, narrow(args, BackendConfig))
+    return predictor, predictor.input(args.input_file, args.given_of(InputArgs))
 
 
 def _check_inputs(args: EmbedArgs | EvaluateArgs | PredictArgs) -> None:

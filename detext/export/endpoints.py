@@ -14,6 +14,7 @@ from detext.export.signature import Specs, Tensors, input_specs, outputs_of, pac
 from detext.model.scorer import Scorer, output_spec
 from detext.pipeline.batch import Features, Inputs, Packed
 from detext.pipeline.parsing import parse_request
+from detext.spec.towers import why_unsplittable
 
 # A function of named tensors, and the specs of its inputs.
 Endpoint = tuple[Callable[[Tensors], Tensors], Specs]
@@ -27,7 +28,7 @@ class Endpoints:
         self._tokenized = token_inputs.tokenized_columns(scorer.spec)
         self._raw_specs = input_specs(scorer.schema)
         self._specs = self._specs_of(list(self._raw_specs))
-        self._is_split = not scorer.why_unsplittable
+        self._is_split = not why_unsplittable(scorer.spec)
 
     def signatures(self) -> dict[str, Endpoint]:
         """Returns the serving signatures by name. Only a model that can be split has those that encode."""
@@ -115,7 +116,7 @@ class Endpoints:
 
     def _refuse(self, tensors: Tensors) -> Tensors:
         """Fails when it is run, with the reason why the model cannot be split."""
-        refusal = tf.raw_ops.Assert(condition=False, data=[self._scorer.why_unsplittable])
+        refusal = tf.raw_ops.Assert(condition=False, data=[why_unsplittable(self._scorer.spec)])
         with tf.control_dependencies([refusal]):
             return {"refused": tf.identity(True)}
 

@@ -3,8 +3,8 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -17,6 +17,7 @@ from detext.export.signature import as_signature, legal_names
 from detext.migrations import upgrade
 from detext.model.scorer import Scorer
 from detext.spec import model_json
+from detext.spec.exports import export_path, is_onnx
 from detext.spec.model_spec import ModelSpec
 from detext.spec.weights import Weights
 
@@ -61,9 +62,20 @@ class Stored(NamedTuple):
     step: int | None
 
 
+class Order(NamedTuple):
+    """What `detext export` asks a format to write."""
+
+    stored: Stored
+    metrics: Mapping[str, Any]  # Of the model's run; empty if they are not at hand.
+    quantize: str = ""
+
+
 def load_scorer(model_dir: str, precision: str = "float32") -> Scorer:
     """Rebuilds a model from an export's model spec and weights. The saved graph is code, and is not run."""
-    stored = read_export(model_dir)
+    return scorer_of(read_export(model_dir), precision)
+
+
+def scorer_of(stored: Stored, precision: str = "float32") -> Scorer:
     scorer = Scorer(stored.spec, precision)
     with _unless_damaged(stored.path):
         scorer.load(stored.weights)
@@ -72,14 +84,11 @@ def load_scorer(model_dir: str, precision: str = "float32") -> Scorer:
 
 def read_export(model_dir: str) -> Stored:
     """Reads the export that `model_dir` is or holds."""
-    candidates = (storage.join(model_dir, "export"), model_dir.rstrip("/"))
-    path = next((path for path in candidates if storage.is_bundle(path)), None)
-    if path is None:
-        unfinished = storage.exists(storage.join(model_dir, "hparams"))
-        remedy = (
-            "Finish the run, with --resume_training." if unfinished else "Name the out_dir of a finished run."
+    path = export_path(model_dir)
+    if is_onnx(path):
+        raise DetextError(
+            f"{model_dir} is an ONNX export, which is only for scoring. Name the run that it came from."
         )
-        raise DetextError(f"{model_dir} holds no export of this DeText. {remedy}")
     with storage.fetch(path) as (folder, manifest):
         spec = model_json.decode(storage.read_bytes(os.path.join(folder, _MODEL_JSON)), path)
         with _unless_damaged(path):

@@ -5,9 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
+from detext.errors import DetextError
 from detext.ingest.records.record import Record
 from detext.objectives.clicks import Examination
 from detext.spec.model_spec import ModelSpec
+from detext.spec.towers import why_unsplittable
 
 
 class Backend(Protocol):
@@ -33,3 +35,11 @@ class SplitBackend(Protocol):
 
     def score(self, records: Sequence[Record], vectors: Mapping[str, np.ndarray]) -> np.ndarray:
         """Returns [N, outputs] for records whose documents have these `vectors`."""
+
+
+def check_is_splittable(spec: ModelSpec) -> None:
+    """Refuses a model whose documents cannot be encoded ahead of time."""
+    if reason := why_unsplittable(spec):
+        raise DetextError(reason)
+    if not spec.schema.ranks:
+        raise DetextError("This model is a classifier, and has no documents to encode ahead of time.")

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from os import PathLike
 
 from detext import storage
+from detext.errors import DetextError
 from detext.inference.backend import Backend, SplitBackend
 from detext.inference.document_vectors import DocumentVectors
 from detext.inference.predictor import Predictor
 from detext.runtime import using_tensorflow
+from detext.spec.exports import export_path, is_onnx
 
 Path = str | PathLike[str]
 
@@ -39,14 +41,32 @@ def load_predictor(
 
 
 def load_backend(model_dir: Path, config: BackendConfig) -> Backend:
+    path = export_path(storage.admit(str(model_dir)))
+    if is_onnx(path):
+        from detext.inference.onnx.backend import OnnxBackend
+
+        return OnnxBackend(_onnx_files(path, config), path)
     with using_tensorflow(config.verbose):
         from detext.inference.tensorflow_backend import TensorFlowBackend
 
-        return TensorFlowBackend.load(storage.admit(str(model_dir)), config.precision)
+        return TensorFlowBackend.load(path, config.precision)
 
 
 def load_split_backend(model_dir: Path, config: BackendConfig) -> SplitBackend:
+    path = export_path(storage.admit(str(model_dir)))
+    if is_onnx(path):
+        from detext.inference.onnx.backend import OnnxSplitBackend
+
+        return OnnxSplitBackend(_onnx_files(path, config), path)
     with using_tensorflow(config.verbose):
         from detext.inference.tensorflow_backend import TensorFlowSplitBackend
 
-        return TensorFlowSplitBackend.load(storage.admit(str(model_dir)), config.precision)
+        return TensorFlowSplitBackend.load(path, config.precision)
+
+
+def _onnx_files(path: str, config: BackendConfig) -> dict[str, bytes]:
+    if config.precision == "bfloat16":
+        raise DetextError(
+            f"{path} is an ONNX export, whose precision was fixed when it was written. Remove --precision."
+        )
+    return storage.read_bundle(path)

@@ -7,12 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from detext.cluster.nvidia import warn_of_unusable_gpu
-from detext.errors import DetextError
 from detext.export.saved_model import load_scorer
 from detext.inference import forks
+from detext.inference.backend import check_is_splittable
 from detext.ingest.records.record import Record
 from detext.model import weights
-from detext.model.scorer import Scorer, finite, output_spec
+from detext.model.scorer import Scorer, output_spec
+from detext.objectives.metrics import finite
 from detext.runtime import call_with_tensorflow, full_float32
 from detext.spec import model_json
 from detext.spec.weights import Weights
@@ -65,10 +66,7 @@ class TensorFlowSplitBackend(_OfScorer):
 
     def __init__(self, scorer: Scorer, precision: str) -> None:
         super().__init__(scorer, precision)
-        if scorer.why_unsplittable:
-            raise DetextError(scorer.why_unsplittable)
-        if not scorer.schema.ranks:
-            raise DetextError("This model is a classifier, and has no documents to encode ahead of time.")
+        check_is_splittable(scorer.spec)
         self.fingerprint = scorer.fingerprint()
         vectors = output_spec(scorer.encode_documents)
         self.widths = {name: one.shape[-1] for name, one in vectors.items()}

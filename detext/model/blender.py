@@ -3,9 +3,9 @@
 import tensorflow as tf
 
 from detext.pipeline.batch import Wide
-from detext.pipeline.featurizer import signal_count
 from detext.spec.blend import LINEAR, MAX_DEPTH, MISSING, TREES, Blend
 from detext.spec.model_spec import ModelSpec
+from detext.spec.signals import signal_count
 from detext.spec.weights import Weights
 
 

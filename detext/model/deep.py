@@ -24,6 +24,7 @@ from detext.model.layers import (
 from detext.pipeline.batch import PAIR, PAIR_SIDES, Fields, Packed
 from detext.registry import ENCODERS, INTERACTIONS
 from detext.spec.model_spec import COSINE_SCALE, ModelSpec, markers
+from detext.spec.towers import Group, groups
 
 # The encoded texts and ids of a batch, under DeText's names: query_ftrs [B, D], user_ftrs [B, fields, D]
 # and doc_ftrs [N, fields, D]. For token-level interactions each text field adds one such as
@@ -36,30 +37,6 @@ class DeepOutput(NamedTuple):
 
     features: list[tf.Tensor]  # Each is [N, ...]; together they have `Deep.width` columns.
     pretrained_score: tf.Tensor | None  # [N, 1]: the pretrained model's own score.
-
-
-class _Group(NamedTuple):
-    """The columns that describe a user, a query or a document."""
-
-    name: str
-    text: tuple[str, ...]
-    ids: tuple[str, ...]
-
-    @property
-    def size(self) -> int:
-        return len(self.text) + len(self.ids)
-
-    @property
-    def token_keys(self) -> list[str]:
-        """The keys in `Vectors` of the token vectors of the group's text fields."""
-        return [f"{self.name}_token_ftrs_{index}" for index in range(len(self.text))]
-
-    def fields_in(self, vectors: Vectors) -> list[tf.Tensor]:
-        """Returns the vectors of each of the group's fields, texts before ids, each [n, D]."""
-        if not self.size:
-            return []
-        stacked = vectors[f"{self.name}_ftrs"]
-        return [stacked] if self.name == "query" else list(tf.unstack(stacked, self.size, axis=1))
 
 
 class Deep(Layer):
@@ -83,7 +60,7 @@ class Deep(Layer):
             self.ids = Table(rows, parts, args.we_trainable_for_id_ftr)
             self.id_projection = Dense(glorot(rng, args.num_units_for_id_ftr, width))
 
-        user, query, doc = self._groups()
+        user, query, doc = groups(self._args, self._schema)
         self.doc_projection = _projection(doc.size, width, rng) if args.add_doc_projection else None
         self.user_projection = _projection(user.size, width, rng) if args.add_user_projection else None
         shape = Shape(
@@ -93,9 +70,9 @@ class Deep(Layer):
             text_pairs=len(schema.list_text) * len(schema.doc_text),
         )
         names = [name for name in args.emb_sim_func if name in INTERACTIONS]
-        self._interactions = tuple(names) if shape.context and shape.docs else ()
-        self._reads_tokens = any(INTERACTIONS[name].on_tokens for name in self._interactions)
-        interacting = sum(INTERACTIONS[name].width(shape) for name in self._interactions)
+        self.interactions = tuple(names) if shape.context and shape.docs else ()
+        self.reads_tokens = any(INTERACTIONS[name].on_tokens for name in self.interactions)
+        interacting = sum(INTERACTIONS[name].width(shape) for name in self.interactions)
         self.width = width * self._is_cross + (interacting or (shape.context + shape.docs) * width)
 
     def named_weights(self) -> dict[str, Any]:
@@ -120,13 +97,13 @@ class Deep(Layer):
         texts = self._encode_texts(fields, dropout)
         rows = {name: tf.gather(one.vectors, fields.places[name]) for name, one in texts.items()}
         vectors = {PAIR: rows[PAIR]} if self._is_cross else {}
-        for group in self._groups():
+        for group in groups(self._args, self._schema):
             found = [rows[name] for name in group.text if name in rows]
             found += [self._embed_ids(fields.ids[name]) for name in group.ids if name in fields.ids]
             if found:
-                vectors[f"{group.name}_ftrs"] = found[0] if group.name == "query" else tf.stack(found, 1)
+                vectors[group.key] = found[0] if group.name == "query" else tf.stack(found, 1)
             for key, name in (
-                zip(group.token_keys, group.text, strict=True) if found and self._reads_tokens else ()
+                zip(group.token_keys, group.text, strict=True) if found and self.reads_tokens else ()
             ):
                 vectors[key] = _padded(texts[name].tokens, markers(self._args), fields.places[name])
         return vectors
@@ -141,19 +118,6 @@ class Deep(Layer):
             features, self._mean_cosine(vectors, lists) * COSINE_SCALE if self.has_pretrained_score else None
         )
 
-    def _groups(self) -> tuple[_Group, _Group, _Group]:
-        """Returns the user, query and document groups. In a cross-encoder they hold no text columns."""
-        schema = self._schema
-
-        def group(name: str, text: list[str], ids: list[str]) -> _Group:
-            return _Group(name, () if self._is_cross else tuple(filter(None, text)), tuple(ids))
-
-        user, doc = (
-            group("user", schema.user_text, schema.user_ids),
-            group("doc", schema.doc_text, schema.doc_ids),
-        )
-        return user, group("query", [schema.query], []), doc
-
     def _encode_texts(self, fields: Fields, dropout: Dropout) -> dict[str, Encoded]:
         if self._is_cross:
             return {PAIR: self.encoder.encode(fields.tokens[PAIR], fields.tokens[PAIR_SIDES].values, dropout)}
@@ -166,20 +130,20 @@ class Deep(Layer):
 
     def _features(self, vectors: Vectors, lists: tf.Tensor, dropout: Dropout) -> list[tf.Tensor]:
         """Returns the two sides' interactions or, without any, the vectors themselves. Each is [N, ...]."""
-        user, query, doc = self._groups()
+        user, query, doc = groups(self._args, self._schema)
 
-        def fields_of(group: _Group, projection: Dense | None) -> list[tf.Tensor]:
-            fields = group.fields_in(vectors)
+        def fields_of(group: Group, projection: Dense | None) -> list[tf.Tensor]:
+            fields = _fields_of(group, vectors)
             if texts := len(group.text):  # One dropout for all of them keeps the graph small.
                 fields[:texts] = tf.unstack(dropout(tf.stack(fields[:texts]), self._args.dropout))
             return [tf.tanh(projection(tf.concat(fields, 1)))] if projection else fields
 
-        def tokens_of(*groups: _Group) -> list[tf.Tensor]:
-            return [vectors[key] for group in groups for key in group.token_keys if self._reads_tokens]
+        def tokens_of(*owners: Group) -> list[tf.Tensor]:
+            return [vectors[key] for group in owners for key in group.token_keys if self.reads_tokens]
 
         docs = fields_of(doc, self.doc_projection)
         context = fields_of(user, self.user_projection) + fields_of(query, None)
-        if not self._interactions:
+        if not self.interactions:
             return docs + [tf.gather(field, lists) for field in context]
         sides = Sides(
             tf.gather(tf.stack(context, 1), lists),
@@ -188,7 +152,7 @@ class Deep(Layer):
             tokens_of(doc),
             lists,
         )
-        return [INTERACTIONS[name].compute(sides) for name in self._interactions]
+        return [INTERACTIONS[name].compute(sides) for name in self.interactions]
 
     def _embed_ids(self, ids: Packed) -> tf.Tensor:
         """Returns the projected mean embedding of each row's ids, [n, D]."""
@@ -199,10 +163,10 @@ class Deep(Layer):
 
         Without a query, the user's texts take its place.
         """
-        user, query, doc = self._groups()
+        user, query, doc = groups(self._args, self._schema)
 
-        def centre(group: _Group) -> tf.Tensor:
-            texts = group.fields_in(vectors)[: len(group.text)]
+        def centre(group: Group) -> tf.Tensor:
+            texts = _fields_of(group, vectors)[: len(group.text)]
             return tf.add_n([unit_length(text) for text in texts]) / len(texts)
 
         return tf.reduce_sum(
@@ -220,6 +184,14 @@ def _encoder(spec: ModelSpec, precision: str, parts: int, rng: Rng) -> Encoder:
         table_parts=parts,
     )
     return ENCODERS[spec.network.ftr_ext](config, rng)
+
+
+def _fields_of(group: Group, vectors: Vectors) -> list[tf.Tensor]:
+    """Returns the vectors of each of the group's fields, texts before ids, each [n, D]."""
+    if not group.size:
+        return []
+    stacked = vectors[group.key]
+    return [stacked] if group.name == "query" else list(tf.unstack(stacked, group.size, axis=1))
 
 
 def _projection(fields: int, width: int, rng: Rng) -> Dense | None:

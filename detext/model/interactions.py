@@ -15,8 +15,8 @@ from detext.model.layers import unit_length
 from detext.pipeline.batch import Packed
 
 # K-NRM's kernels: one for exact matches, then ten for soft ones.
-_KERNEL_MEANS = (1.0, 0.9, 0.7, 0.5, 0.3, 0.1, -0.1, -0.3, -0.5, -0.7, -0.9)
-_KERNEL_FACTORS = tuple(-0.5 / width**2 for width in (0.001, *[0.1] * 10))
+KERNEL_MEANS = (1.0, 0.9, 0.7, 0.5, 0.3, 0.1, -0.1, -0.3, -0.5, -0.7, -0.9)
+KERNEL_FACTORS = tuple(-0.5 / width**2 for width in (0.001, *[0.1] * 10))
 
 
 class Sides(NamedTuple):
@@ -94,7 +94,7 @@ def maxsim(sides: Sides) -> tf.Tensor:
     return _over_token_pairs(sides, best)
 
 
-@interaction(width=lambda shape: shape.text_pairs * len(_KERNEL_MEANS), on_tokens=True)
+@interaction(width=lambda shape: shape.text_pairs * len(KERNEL_MEANS), on_tokens=True)
 def knrm(sides: Sides) -> tf.Tensor:
     """Returns K-NRM's kernel pooling of each pair of text fields, [N, P × 11].
 
@@ -103,8 +103,8 @@ def knrm(sides: Sides) -> tf.Tensor:
     """
 
     def soft_counts(cosines: Packed) -> tf.Tensor:
-        distances = tf.math.squared_difference(tf.expand_dims(cosines.values, 1), _KERNEL_MEANS)
-        return tf.math.log1p(cosines.with_values(tf.exp(distances * _KERNEL_FACTORS)).sums())
+        distances = tf.math.squared_difference(tf.expand_dims(cosines.values, 1), KERNEL_MEANS)
+        return tf.math.log1p(cosines.with_values(tf.exp(distances * KERNEL_FACTORS)).sums())
 
     return _over_token_pairs(sides, soft_counts)
 

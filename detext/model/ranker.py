@@ -14,10 +14,9 @@ from detext.model.layers import Dense, Dropout, Layer, Rng, glorot, weight
 from detext.model.position_bias import PositionBias
 from detext.model.wide import DenseFeatures, SparseFeatures
 from detext.pipeline.batch import Features, Fields, Targets, Wide
-from detext.pipeline.featurizer import match_signals, signal_count
-from detext.pipeline.lexical import OF_QUERY_ALONE
 from detext.spec.model_spec import ModelSpec, uses_vectors
 from detext.spec.schema import POSITION, PROPENSITY
+from detext.spec.signals import OF_QUERY_ALONE, match_signals, signal_count
 
 
 class Head(Layer):

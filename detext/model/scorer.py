@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detext.errors import DetextError
 from detext.ingest.records.record import Record
 from detext.ingest.shards.source import Source
 from detext.model import weights
@@ -19,6 +18,7 @@ from detext.model.deep import Vectors
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
 from detext.objectives.clicks import Examination
+from detext.objectives.metrics import finite
 from detext.pipeline.batch import Batch, Features, Inputs, Wide
 from detext.pipeline.featurizer import Featurizer
 from detext.pipeline.feeds import Feed
@@ -106,18 +106,6 @@ class Scorer:
         return fingerprint(self.spec, weights.read(self.all_variables).values())
 
     @property
-    def why_unsplittable(self) -> str:
-        """The reason why queries and documents cannot be encoded separately; empty if they can."""
-        if self.spec.network.bert_mode == "cross":
-            return (
-                "A cross-encoder reads the query and the document together, so it cannot be split. "
-                "Train with --bert_mode bi, or put a cheap model first with --first_pass_model_dir."
-            )
-        return (
-            "" if self.model.deep else "This model encodes no text and no ids, so there is nothing to split."
-        )
-
-    @property
     def lexical_columns(self) -> list[str]:
         """The columns that scoring still needs as strings after encoding, for its signals."""
         schema, is_lexical = self.schema, uses_lexical(self.spec.network, self.schema)
@@ -171,14 +159,6 @@ class Scorer:
 def total(parts: Mapping[str, tf.Tensor]) -> tf.Tensor:
     """Returns the sum of a score's parts, in an order that does not depend on how they were listed."""
     return tf.add_n([parts[name] for name in sorted(parts)])
-
-
-def finite(outputs: tf.Tensor) -> np.ndarray:
-    """Returns a model's outputs as an array, or raises an error if any is NaN or infinite."""
-    values: np.ndarray = outputs.numpy()
-    if not np.isfinite(values).all():
-        raise DetextError("The model gave a score that is not finite. Check the data for huge values.")
-    return values
 
 
 def output_spec(graph: Any) -> Any:

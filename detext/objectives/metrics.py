@@ -160,3 +160,11 @@ def _ranking_value(name: str, arrays: Arrays) -> float:
         if counted.any()
         else np.nan
     )
+
+
+def finite(outputs: Any) -> np.ndarray:
+    """Returns a model's outputs as an array, or raises an error if any is NaN or infinite."""
+    values = np.asarray(outputs)
+    if not np.isfinite(values).all():
+        raise DetextError("The model gave a score that is not finite. Check the data for huge values.")
+    return values

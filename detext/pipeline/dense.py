@@ -9,11 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from detext.spec.dense_scale import LARGEST, DenseScale, RankScale, StandardScale
-
-# A standardised feature is clipped at this many deviations. No training value is this far out, and beyond it
-# products could overflow.
-_FARTHEST = 1e4
+from detext.spec.dense_scale import FARTHEST, LARGEST, DenseScale, RankScale, StandardScale
 
 
 def dense_scaler(scale: DenseScale | None) -> Callable[[tf.Tensor], tf.Tensor]:
@@ -31,7 +27,7 @@ def _standardized(scale: StandardScale, values: tf.Tensor) -> tf.Tensor:
     )
     if knees.any():
         values = tf.where(knees > 0, tf.asinh(tf.math.divide_no_nan(values, knees)), values)
-    scaled = tf.clip_by_value((values - means) / deviations, -_FARTHEST, _FARTHEST)
+    scaled = tf.clip_by_value((values - means) / deviations, -FARTHEST, FARTHEST)
     return tf.where(tf.math.is_nan(values), values, scaled)
 
 

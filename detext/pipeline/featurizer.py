@@ -11,21 +11,16 @@ import tensorflow as tf
 
 from detext.pipeline.batch import Features, Fields, Inputs, Packed, Wide
 from detext.pipeline.dense import dense_scaler
-from detext.pipeline.history import HISTORY_SIGNALS, HistorySignals
+from detext.pipeline.history import HistorySignals
 from detext.pipeline.ids import IdLookup, id_strings
-from detext.pipeline.lexical import LEXICAL_WORDS, Lexical, signal_names
+from detext.pipeline.lexical import Lexical
 from detext.pipeline.pairs import pairs
 from detext.pipeline.ragged import first, join_rows, owners, repeated, sizes_of
-from detext.pipeline.relations import (
-    CommonCategories,
-    mentionable_columns,
-    mentions,
-    related_columns,
-    relations,
-)
+from detext.pipeline.relations import CommonCategories, mentions, relations
 from detext.pipeline.tokenizers.subwords import SubwordTokenizer, build_tokenizer
 from detext.pipeline.tokenizers.words import WordLookup, Words, split_words
 from detext.spec.model_spec import Analyzer, ModelSpec, asking, markers, prefixes, uses_lexical
+from detext.spec.signals import LEXICAL_WORDS, mentionable_columns
 
 
 @contextlib.contextmanager
@@ -51,21 +46,6 @@ class _Texts(NamedTuple):
         numbers = list(map(list(self.places).index, columns))
         firsts = tf.gather(tf.cumsum(self.counts, exclusive=True), numbers)
         return tf.stack([self.places[name] for name in columns]) + firsts[:, None]
-
-
-def signal_count(spec: ModelSpec, with_history: bool = True) -> int:
-    """Returns the number of signals that the featurizer gives each document. The history's come last."""
-    schema, matches = spec.schema, len(match_signals(spec))
-    mentioned = len(mentionable_columns(schema)) if matches else 0
-    others = sum(map(len, spec.vocabularies.categories.values())) + len(list(related_columns(schema)))
-    return matches + mentioned + others + HISTORY_SIGNALS * bool(with_history and spec.history)
-
-
-def match_signals(spec: ModelSpec) -> list[str]:
-    """Returns the name of each of the first signals, which are those of `pipeline.lexical`."""
-    schema, corpus = spec.schema, spec.vocabularies.corpus
-    fields = len(corpus.of_fields(schema.matched)[0]) if uses_lexical(spec.network, schema) else 0
-    return signal_names(spec.feature_version) * len(schema.list_text) * fields
 
 
 class Featurizer(tf.Module):

@@ -18,9 +18,8 @@ from detext.pipeline.tokenizers.words import Words, split_words
 from detext.spec.history import EIGHTHS, History
 from detext.spec.model_spec import Analyzer
 from detext.spec.schema import Schema
+from detext.spec.signals import HISTORY_WORDS
 
-HISTORY_SIGNALS = 4
-_WORDS = 64  # Only so many of a query count, and so many of its first text name a document.
 _MOST_KEYS = 2_000_000
 
 
@@ -50,7 +49,7 @@ def count_history(chunks: Iterable[tuple[Inputs, Targets]], schema: Schema, anal
         (queries, asked), (docs, read) = (
             tf.unique(inputs.strings[name]) for name in (schema.query, schema.matched[0])
         )
-        words, lists = split_words(tf.concat([queries, docs], 0), analyzer, _WORDS), inputs.wide.lists
+        words, lists = split_words(tf.concat([queries, docs], 0), analyzer, HISTORY_WORDS), inputs.wide.lists
         pairs, by_word = _keys(words, tf.gather(asked, lists), read + len(queries))
         best = tf.gather(tf.math.unsorted_segment_max(targets.labels, lists, len(asked)), lists)
         counts = tf.gather(targets.weights, lists).numpy() > 0
@@ -80,7 +79,7 @@ def _summed(pairs: np.ndarray, shares: np.ndarray, word_keys: np.ndarray, owners
 
 def _keys(words: Words, asked: tf.Tensor, read: tf.Tensor) -> tuple[tf.Tensor, Packed]:
     """Returns each document's key with its whole query [N], and its keys with the query's distinct words."""
-    words = words.first(_WORDS).without_punctuation()
+    words = words.first(HISTORY_WORDS).without_punctuation()
     terms = distinct_terms(words.each(hashed(words.folded)))
     wholes = terms.sums()  # Texts with the same words are one.
     docs, own = tf.gather(wholes, read), terms.take(asked)

@@ -15,23 +15,22 @@ import tensorflow as tf
 
 from detext.pipeline.batch import Packed
 from detext.pipeline.lookup import lookup_table
-from detext.pipeline.matching import HASHES, Matches, Rows, hashed
+from detext.pipeline.matching import Matches, Rows, hashed
 from detext.pipeline.ragged import sort_order
-from detext.pipeline.tokenizers.words import Words, trigram_number
+from detext.pipeline.tokenizers.words import Words
+from detext.spec.signals import (
+    HASHES,
+    RUN_FACTOR,
+    STEM_CHARACTERS,
+    TRIGRAM_GAIN,
+    TRIGRAM_HASHES,
+    signal_names,
+    term_statistics,
+    trigram_number,
+)
 from detext.spec.vocabularies import Corpus, Vocabularies
 
-LEXICAL_WORDS = 1024  # This many words of a text are read, whatever max_len is.
-
-# Every text shares some trigrams with a query and few share most, so the signal varies little. Without a
-# gain, its weight would still be too small when a small data set has been learned by heart.
-_TRIGRAM_GAIN = 4
-_TRIGRAM_HASHES = 1_000_000_000_039  # A prime below HASHES, and far from any power of two.
-_STEM_CHARACTERS = 4
-# IDF takes each term to be in this many more documents. A word that training never saw may be common in
-# new documents on another topic, and would otherwise outweigh all the others.
-_PRIOR_DOCUMENTS = 15
-
-# The signals of one pair of fields, in the order of their columns. `Matches` defines most of them.
+# The formula of each of `signal_names`. `Matches` defines most of them.
 _SIGNALS: dict[str, Callable[["_Joins"], tf.Tensor]] = {
     "overlap": lambda on: on.words.overlap(),
     "idf_overlap": lambda on: on.words.idf_overlap(),
@@ -43,7 +42,7 @@ _SIGNALS: dict[str, Callable[["_Joins"], tf.Tensor]] = {
     "length": lambda on: tf.math.log((on.words.lengths + 1) / (on.mean_words + 1)),
     "exact_overlap": lambda on: on.spellings.idf_overlap(),
     "trigram_overlap": lambda on: on.trigrams.idf_overlap(),
-    "trigram_bm25": lambda on: _TRIGRAM_GAIN * tf.math.divide_no_nan(on.trigram_bm25, on.trigrams.total_idf),
+    "trigram_bm25": lambda on: TRIGRAM_GAIN * tf.math.divide_no_nan(on.trigram_bm25, on.trigrams.total_idf),
     "coverage": lambda on: on.words.coverage(),
     "idf_coverage": lambda on: on.words.idf_coverage(),
     "cosine": lambda on: on.words.cosine(),
@@ -55,29 +54,16 @@ _SIGNALS: dict[str, Callable[["_Joins"], tf.Tensor]] = {
     "query_end": lambda on: on.words.query_end(),
     "query_idf": lambda on: tf.math.log1p(on.words.total_idf) / 4,
 }
-OF_QUERY_ALONE = "query_idf"  # The one signal that is the same for all the documents of a list.
-_COUNTS = {1: 8, 2: 11}  # Earlier feature versions have only the first so many.
-
-
-def signal_names(feature_version: int) -> list[str]:
-    """Returns the signals that a model has for each pair of fields."""
-    return list(_SIGNALS)[: _COUNTS.get(feature_version)]
 
 
 class TermWeights(tf.Module):
     """The IDFs and mean lengths of one kind of term, in each of F fields."""
 
-    def __init__(self, corpus: Corpus, columns: list[str], key: Callable[[str], Any], prior: float) -> None:
+    def __init__(self, corpus: Corpus, columns: list[str], key: Callable[[str], Any], version: int) -> None:
         super().__init__()
-        fields, lengths = corpus.of_fields(columns)
-        terms = dict.fromkeys(term for known in fields for term in known)
-        rows = {term: row for row, term in enumerate(terms, start=1)}  # Row 0 is for unknown terms.
-        counts = np.zeros((len(rows) + 1, len(fields)))
-        for field, known in enumerate(fields):
-            counts[list(map(rows.__getitem__, known)), field] = list(known.values())
-        self.idf = tf.constant(np.log(1 + (corpus.documents - counts + 0.5) / (counts + prior)), tf.float32)
+        rows, idf, self.mean_lengths = term_statistics(corpus, columns, version)
+        self.idf = tf.constant(idf)
         self.rows = lookup_table(list(map(key, rows)), tf.range(1, len(rows) + 1), 0, absent=key("   "))
-        self.mean_lengths = np.maximum(lengths, 1.0).astype(np.float32)[:, None]
 
 
 class Lexical(tf.Module):
@@ -86,9 +72,8 @@ class Lexical(tf.Module):
     def __init__(self, vocabularies: Vocabularies, columns: list[str], feature_version: int) -> None:
         super().__init__()
         words, trigrams = vocabularies.corpus, vocabularies.trigrams
-        prior = _PRIOR_DOCUMENTS if feature_version > 2 else 0.5
-        self._words = TermWeights(words, columns, str, prior)
-        self._trigrams = trigrams and TermWeights(trigrams, columns, trigram_number, prior)
+        self._words = TermWeights(words, columns, str, feature_version)
+        self._trigrams = trigrams and TermWeights(trigrams, columns, trigram_number, feature_version)
         self._version = feature_version
 
     def __call__(self, words: Words, asked: tf.Tensor, read: tf.Tensor, lists: tf.Tensor) -> tf.Tensor:
@@ -132,7 +117,7 @@ class _Joins:
         self.bm25 = self.words.bm25(self.mean_words)
         self.bigrams = Matches(_runs(self._hashes, 2), rows)
         # A stem is the first characters of a word, and weighs as the query's first word that has it.
-        stems = tf.strings.substr(words.folded, 0, _STEM_CHARACTERS, unit="UTF8_CHAR")
+        stems = tf.strings.substr(words.folded, 0, STEM_CHARACTERS, unit="UTF8_CHAR")
         self.stems = Matches(words.each(hashed(stems)), rows, self._idf)
 
     @functools.cached_property
@@ -143,7 +128,7 @@ class _Joins:
     @functools.cached_property
     def trigrams(self) -> Matches:
         terms, known = self._words.trigrams(), self._of_trigrams
-        hashes = terms.with_values(terms.values % _TRIGRAM_HASHES)
+        hashes = terms.with_values(terms.values % TRIGRAM_HASHES)
         return Matches(hashes, self._rows, (known.idf, known.rows.lookup(terms.values)))
 
     @functools.cached_property
@@ -162,5 +147,5 @@ def _runs(hashes: Packed, length: int) -> Packed:
     """Returns a hash of each run of `length` adjacent words in each text."""
     starts, ends, runs = hashes.splits[:-1], hashes.splits[1:], hashes.values
     for shift in range(1, length):
-        runs = (runs[:-1] * 1_000_003 + hashes.values[shift:]) % HASHES
+        runs = (runs[:-1] * RUN_FACTOR + hashes.values[shift:]) % HASHES
     return Packed.ranges(runs, starts, tf.maximum(ends - (length - 1), starts))

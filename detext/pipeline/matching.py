@@ -13,9 +13,7 @@ import tensorflow as tf
 
 from detext.pipeline.batch import Packed
 from detext.pipeline.ragged import sort_order
-
-HASHES = 1 << 40  # Terms are numbers below this.
-_BM25_K1, _BM25_B = 1.2, 0.75
+from detext.spec.signals import BM25_B, BM25_K1, HASHES
 
 
 class Rows(NamedTuple):
@@ -92,9 +90,9 @@ class Matches:
 
     def bm25(self, mean_lengths: tf.Tensor) -> tf.Tensor:
         """BM25, given each field's mean length [F, 1]."""
-        saturation = _BM25_K1 * (1 - _BM25_B + _BM25_B * self.lengths / mean_lengths)
+        saturation = BM25_K1 * (1 - BM25_B + BM25_B * self.lengths / mean_lengths)
         saturated = self._counts / (self._counts + tf.gather(tf.reshape(saturation, [-1]), self._cells))
-        return self._sums(self._weights * saturated) * (_BM25_K1 + 1)
+        return self._sums(self._weights * saturated) * (BM25_K1 + 1)
 
     def cosine(self) -> tf.Tensor:
         """The cosine of the TF-IDF vectors, with each of the query's terms counted once."""

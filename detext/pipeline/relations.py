@@ -3,19 +3,15 @@
 In the shapes, a batch has N documents.
 """
 
-import itertools
-from collections.abc import Iterator
-
 import tensorflow as tf
 
-from detext.args.column_roles import DATE, NUMBER, VECTOR
+from detext.args.column_roles import DATE
 from detext.pipeline.batch import Inputs, Packed, Wide
 from detext.pipeline.ids import canonical_ids, id_strings, split_ids
 from detext.pipeline.lookup import lookup_table
 from detext.pipeline.tokenizers.words import Words
 from detext.spec.schema import Schema
-
-_WORDS_READ = 32
+from detext.spec.signals import MENTIONING_WORDS, dense_places, mentionable_columns, related_columns
 
 
 class CommonCategories(tf.Module):
@@ -42,23 +38,14 @@ class CommonCategories(tf.Module):
         return tf.sign(tf.add_n([tf.gather(tf.reshape(counts, [-1, self._width]), one) for one in of_docs]))
 
 
-def related_columns(schema: Schema) -> Iterator[tuple[str, str]]:
-    """Yields each pair of a query's and a document's dates, and of their vectors that are equally wide."""
-    for kind in (DATE, VECTOR):
-        for one, other in itertools.permutations(schema.of_kinds(kind), 2):
-            is_pair = one in schema.list_dense and other not in schema.list_dense
-            if is_pair and schema.dense[one] == schema.dense[other]:
-                yield one, other
-
-
 def relations(dense: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
     """Returns for each of the `related_columns` the document's log age, or the cosine: [N, 1] each.
 
     `dense` has the raw features, [N, features]. Where either side is missing, the signal is 0.
     """
-    ends, found = _ends(schema), []
+    places, found = dense_places(schema), []
     for pair in related_columns(schema):
-        asked, read = (dense[:, ends[name] - schema.dense[name] : ends[name]] for name in pair)
+        asked, read = (dense[:, places[name]] for name in pair)
         if schema.kinds[pair[0]] == DATE:
             signal = tf.asinh(asked - read) / 4
         else:
@@ -67,24 +54,13 @@ def relations(dense: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
     return found
 
 
-def mentionable_columns(schema: Schema) -> list[str]:
-    """Returns the documents' single numbers, which a query may name: a year, or a size."""
-    numbers = schema.of_kinds(NUMBER) if schema.query else []
-    return [name for name in numbers if schema.dense[name] == 1 and name not in schema.list_dense]
-
-
 def mentions(words: Words, asked: tf.Tensor, wide: Wide, schema: Schema) -> tf.Tensor:
     """Returns 1 where a query has a document's number as a word, [N, columns]. `asked` [B] are queries."""
-    ends, is_number = _ends(schema), tf.strings.regex_full_match(words.folded, "[0-9]{1,15}")
+    places, is_number = dense_places(schema), tf.strings.regex_full_match(words.folded, "[0-9]{1,15}")
     numbers = tf.strings.to_number(tf.where(is_number, words.folded, "nan"), tf.float64)
-    named = words.first(_WORDS_READ).each(numbers).take(tf.gather(asked, wide.lists))
+    named = words.first(MENTIONING_WORDS).each(numbers).take(tf.gather(asked, wide.lists))
     kept = tf.where(~tf.math.is_nan(named.values))[:, 0]
-    own = tf.gather(wide.dense, [ends[name] - 1 for name in mentionable_columns(schema)], axis=1)
+    own = tf.gather(wide.dense, [places[name].start for name in mentionable_columns(schema)], axis=1)
     docs = tf.gather(named.rows, kept)
     is_named = tf.cast(tf.gather(own, docs) == tf.gather(named.values, kept)[:, None], tf.float32)
     return tf.sign(tf.math.unsorted_segment_sum(is_named, docs, tf.size(wide.lists)))
-
-
-def _ends(schema: Schema) -> dict[str, int]:
-    """Returns where each dense column's features end."""
-    return dict(zip(schema.dense, itertools.accumulate(schema.dense.values()), strict=True))

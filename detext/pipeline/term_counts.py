@@ -10,9 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from detext.pipeline.batch import Packed
-from detext.pipeline.lexical import LEXICAL_WORDS
-from detext.pipeline.tokenizers.words import split_words, trigram_of
+from detext.pipeline.tokenizers.words import split_words
 from detext.spec.model_spec import Analyzer
+from detext.spec.signals import LEXICAL_WORDS, trigram_of
 from detext.spec.vocabularies import Corpus
 
 _MOST_DISTINCT = 2_000_000

@@ -1,4 +1,4 @@
-"""Reads a Hugging Face model's tokenizer, and describes ours to the `tokenizers` library.
+"""Reads a Hugging Face model's tokenizer.
 
 BERT's tokenizer runs in the graph, where we reproduce it exactly. The library runs every other.
 """
@@ -8,17 +8,15 @@ import re
 from collections import Counter
 from typing import Any
 
-from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+from tokenizers import AddedToken, Tokenizer, models, normalizers
 
 from detext.pretrained.hub import HubModel
 from detext.spec.tokenizer import (
     FIRST_TEXT,
     LIBRARY,
     SECOND_TEXT,
-    WORDPIECE,
     Template,
     TokenizerSpec,
-    special_tokens,
     wordpiece_spec,
 )
 
@@ -46,29 +44,6 @@ def tokenizer_of(model: HubModel) -> tuple[list[str], TokenizerSpec]:
     if beyond := sorted(model.json("added_tokens.json").keys() - set(tokens)):
         raise model.error(f"only its added_tokens.json has tokens such as {beyond[0]!r}. {_SAVE_AGAIN}")
     return tokens, spec
-
-
-def library_tokenizer(tokens: list[str], spec: TokenizerSpec) -> Tokenizer:
-    """Returns the library's tokenizer that gives the same ids as ours, markers included."""
-    options = spec.options
-    if spec.name != WORDPIECE:
-        return Tokenizer.from_str(options["json"])
-    ids = {token: index for index, token in enumerate(tokens)}
-    tokenizer = Tokenizer(models.WordPiece(ids, unk_token=options["unknown"]))
-    tokenizer.normalizer = normalizers.BertNormalizer(
-        True, options["split_chinese"], options["strip_accents"], options["lower_case"]
-    )
-    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    tokenizer.decoder = decoders.WordPiece()
-    tokenizer.add_special_tokens(special_tokens(tokens, options))
-    tokenizer.add_tokens([AddedToken(token, normalized=True) for token in options.get("normalized", [])])
-    template, texts = spec.template(tokens), {FIRST_TEXT: "$A", SECOND_TEXT: "$B"}
-    tokenizer.post_processor = processors.TemplateProcessing(
-        single=[options["start"], "$A", options["end"]],
-        pair=[f"{texts.get(token) or tokens[token]}:{side}" for token, side in template],
-        special_tokens=[(tokens[token], token) for token in sorted({t for t, _ in template if t >= 0})],
-    )
-    return tokenizer
 
 
 def _described(model: HubModel, described: dict[str, Any], lowers: bool) -> tuple[list[str], TokenizerSpec]:

@@ -6,6 +6,9 @@ from statistics import NormalDist
 import numpy as np
 
 LARGEST = 1e300  # Values are clipped to this, so that their differences are finite.
+# A standardised feature is clipped at this many deviations. No training value is this far out, and beyond it
+# products could overflow.
+FARTHEST = 1e4
 
 # A feature's curve starts with this many knots, and each round halves the pieces that miss by too much.
 _FIRST_KNOTS, _ROUNDS, _TOLERANCE = 17, 3, 0.03

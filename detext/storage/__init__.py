@@ -1,7 +1,16 @@
 """Files and folders, wherever they are. Paths are strings; only this package looks inside them."""
 
 from detext.storage.appender import Appender, open_append
-from detext.storage.bundles import MANIFEST, DamagedBundle, fetch, is_bundle, publish, withdraw
+from detext.storage.bundles import (
+    MANIFEST,
+    DamagedBundle,
+    bundled,
+    fetch,
+    is_bundle,
+    publish,
+    read_bundle,
+    withdraw,
+)
 from detext.storage.cache import ShardCache, cache_bytes
 from detext.storage.files import (
     check_is_empty,
@@ -36,6 +45,7 @@ __all__ = [
     "Locked",
     "ShardCache",
     "admit",
+    "bundled",
     "cache_bytes",
     "check_is_empty",
     "children",
@@ -56,6 +66,7 @@ __all__ = [
     "open_seekable",
     "open_text",
     "publish",
+    "read_bundle",
     "read_bytes",
     "remove",
     "remove_abandoned_scratch",

@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from detext.errors import DetextError
@@ -61,8 +61,24 @@ def fetch(path: str) -> Iterator[tuple[str, dict[str, Any]]]:
                 with files.open_read(stored) as source, files.writing(local) as copy:
                     shutil.copyfileobj(source, copy)
             if not files.exists(local) or _checksum(local) != checksum:
-                raise DamagedBundle(f"{path} is damaged: {name} is missing or changed. Copy it again.")
+                raise _damaged(path, name)
         yield folder, manifest
+
+
+def bundled(contents: Mapping[str, bytes], facts: dict[str, Any]) -> dict[str, bytes]:
+    """Returns the files by name, followed by the manifest that makes them a bundle."""
+    return {**contents, MANIFEST: _manifest(facts, {name: zlib.crc32(one) for name, one in contents.items()})}
+
+
+def read_bundle(path: str) -> dict[str, bytes]:
+    """Returns a bundle's verified files by name. They cannot change between their check and their use."""
+    contents = {}
+    for name, checksum in _read_manifest(path)["files"].items():
+        stored = files.join(path, name)
+        if not files.exists(stored) or zlib.crc32(content := files.read_bytes(stored)) != checksum:
+            raise _damaged(path, name)
+        contents[name] = content
+    return contents
 
 
 def is_bundle(path: str) -> bool:
@@ -131,8 +147,15 @@ def _write_manifest(folder: str, facts: dict[str, Any]) -> None:
         checksums[os.path.relpath(file.path, folder)] = _checksum(file.path)
         with open(file.path, "rb") as stream:
             os.fsync(stream.fileno())
-    manifest = stamped({**facts, "files": checksums})
-    files.write_bytes(files.join(folder, MANIFEST), json.dumps(manifest, indent=1).encode())
+    files.write_bytes(files.join(folder, MANIFEST), _manifest(facts, checksums))
+
+
+def _manifest(facts: dict[str, Any], checksums: dict[str, int]) -> bytes:
+    return json.dumps(stamped({**facts, "files": checksums}), indent=1).encode()
+
+
+def _damaged(path: str, name: str) -> DamagedBundle:
+    return DamagedBundle(f"{path} is damaged: {name} is missing or changed. Copy it again.")
 
 
 def _names_in(staging: str) -> list[str]:

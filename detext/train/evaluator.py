@@ -9,8 +9,8 @@ from detext.args.flag import narrow
 from detext.cluster.replicas import Arrays, Replicas
 from detext.cluster.team import Team
 from detext.ingest.shards.source import Source
-from detext.model.scorer import Scorer, finite, total
-from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch
+from detext.model.scorer import Scorer, total
+from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch, finite
 from detext.pipeline import tf_data
 from detext.pipeline.feeds import Feed
 from detext.spec.blend import LINEAR, TREES

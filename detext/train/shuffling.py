@@ -6,10 +6,11 @@ import numpy as np
 import tensorflow as tf
 
 from detext.ingest.records.record import Record
-from detext.model.scorer import Scorer, finite
+from detext.model.scorer import Scorer
+from detext.objectives.metrics import finite
 from detext.pipeline.batch import Features, Inputs
-from detext.pipeline.relations import mentionable_columns, related_columns
 from detext.report.importance import Feature
+from detext.spec.signals import mentionable_columns, related_columns
 
 Batched = TypeVar("Batched", Inputs, Features)
 

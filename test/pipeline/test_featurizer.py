@@ -2,8 +2,8 @@ import pytest
 import tensorflow as tf
 
 from detext.pipeline.batch import PAIR, PAIR_SIDES
-from detext.pipeline.lexical import signal_names
 from detext.pipeline.pairs import cut_longest_first
+from detext.spec.signals import signal_names
 from test.model.building import Built, all_pairs
 
 

@@ -7,9 +7,10 @@ import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from detext.pipeline.lexical import Lexical, signal_names
+from detext.pipeline.lexical import Lexical
 from detext.pipeline.tokenizers.words import split_words
 from detext.spec.model_spec import FEATURE_VERSION, Analyzer
+from detext.spec.signals import signal_names
 from detext.spec.vocabularies import Corpus, Vocabularies
 
 # The corpus has not seen the last four words.

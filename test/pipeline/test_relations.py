@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from detext.pipeline.lexical import signal_names
+from detext.spec.signals import signal_names
 from test.model.building import Built
 
 

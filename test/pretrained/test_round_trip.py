@@ -12,7 +12,7 @@ import pytest
 from detext import DetextArg, DetextError, load_model, run_detext
 from detext.cli.main import main
 from detext.export.huggingface.folder import huggingface_files
-from detext.export.saved_model import Stored
+from detext.export.saved_model import Order, Stored
 from detext.model import weights
 from test.pretrained.tiny_models import FAMILIES, LISTS, TINY_RANKER, ask_torch, pretrained
 from test.support import ROOT, SAMPLES, read_jsonl, train, write_jsonl
@@ -44,7 +44,7 @@ def exports(oracle, tmp_path_factory):
         }
         weights.assign(built.variables, moved)
         stored = Stored("run", built.spec, weights.read(built.variables), 0)
-        for file, content in huggingface_files(stored, {}).items():
+        for file, content in huggingface_files(Order(stored, {})).items():
             (folder / name / file).parent.mkdir(parents=True, exist_ok=True)
             (folder / name / file).write_bytes(content)
         ours[name] = built.scores(LISTS)[:, 0]
@@ -98,7 +98,7 @@ def test_a_cross_encoder_is_its_familys_own_class_wherever_that_can_hold_it(expo
 def test_a_part_that_the_format_cannot_hold_is_named(flags, message, oracle, tmp_path):
     built = pretrained(tmp_path, oracle["mean"][0], **flags)
     with pytest.raises(DetextError, match=message):
-        huggingface_files(Stored("run", built.spec, {}, 0), {})
+        huggingface_files(Order(Stored("run", built.spec, {}, 0), {}))
 
 
 def export(run, folder):

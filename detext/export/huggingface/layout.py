@@ -10,9 +10,9 @@ import safetensors.numpy
 from detext.errors import DetextError
 from detext.pretrained import sentence_modules
 from detext.pretrained.configs import architecture_of, config_of
-from detext.pretrained.tokenizer_files import library_tokenizer
 from detext.pretrained.weight_names import encoder_links, stage_links, their_tensors
 from detext.registry import MODEL_FAMILIES
+from detext.spec.library_tokenizer import library_tokenizer
 from detext.spec.model_spec import COSINE_SCALE, ModelSpec
 from detext.spec.transformer import RANKING_HEAD, Stage, TransformerSpec
 from detext.spec.weights import ENCODER, Weights

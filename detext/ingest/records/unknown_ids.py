@@ -1,7 +1,7 @@
 """Warns of an id column whose values a model mostly does not know, and so cannot use."""
 
 import functools
-import re
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +9,7 @@ from detext.console import log
 from detext.errors import brief
 from detext.ingest.records.record import Record
 from detext.spec.model_spec import ModelSpec
-from detext.text.ids import canonical_id, category_spellings, written_ids
+from detext.text.ids import MAX_IDS, canonical_id, written_ids
 
 _MOST_UNKNOWN = 0.5
 _RISE = 0.25  # Over the share in training, where the ids that occurred once were unknown too.
@@ -42,26 +42,28 @@ class UnknownIds:
 
     def unknown_share(self, values: Counter[bytes], column: str) -> float:
         """Returns the share of the ids in a column's values that the model does not know."""
-        ids, unknown = self._counted(values, column)
-        return unknown.total() / max(1, ids.total())
+        total, unknown = self._counted(values, column)
+        return unknown.total() / max(1, total)
 
-    def _counted(self, values: Counter[bytes], column: str) -> tuple[Counter[str], Counter[str]]:
-        """Returns the counts of all the ids in the values, and of the unknown ones."""
-        ids = Counter[str]()
+    def _counted(self, values: Counter[bytes], column: str) -> tuple[int, Counter[str]]:
+        """Returns the number of all the ids in the values, and the counts of the unknown ones."""
+        total, unknown, kind, known = 0, Counter[str](), self._kinds.get(column), self._known
         for value, count in values.items():
-            for pattern, replacement in category_spellings(self._kinds.get(column)):
-                value = re.sub(pattern, replacement, value.decode()).encode()
-            ids.update(dict.fromkeys(written_ids(value, self._respells), count))
-        return ids, Counter({one: count for one, count in ids.items() if not self._knows(one)})
+            ids = dict.fromkeys(written_ids(value, self._respells, kind)[:MAX_IDS])
+            total += count * len(ids)
+            for one in itertools.filterfalse(known.__contains__, ids):
+                if not (self._respells and canonical_id(one) in known):
+                    unknown[one] += count
+        return total, unknown
 
     def _problem(self, values: Counter[bytes], column: str) -> str:
-        (ids, unknown), usual = self._counted(values, column), self._usual.get(column)
+        (total, unknown), usual = self._counted(values, column), self._usual.get(column)
         alike = Counter({one: count for one, count in unknown.items() if _loosely(one) in self._loose})
         most = max(_MOST_UNKNOWN, (usual or 0) + _RISE)
-        if unknown.total() <= most * ids.total() and alike.total() <= _MOST_MISSPELLED * ids.total():
+        if unknown.total() <= most * total and alike.total() <= _MOST_MISSPELLED * total:
             return ""
         [(example, _)] = (alike or unknown).most_common(1)
-        share = f"{unknown.total() / ids.total():.0%} of its ids ({unknown.total():,} of {ids.total():,})"
+        share = f"{unknown.total() / total:.0%} of its ids ({unknown.total():,} of {total:,})"
         remedy = (
             f"Training had {brief(self._loose[_loosely(example)])}. Write them as it did."
             if alike
@@ -71,9 +73,6 @@ class UnknownIds:
         return (
             f"{share} are unknown to the model, such as {brief(example)}, and count as one.{before} {remedy}"
         )
-
-    def _knows(self, written: str) -> bool:
-        return written in self._known or (self._respells and canonical_id(written) in self._known)
 
     @functools.cached_property
     def _known(self) -> set[str]:

@@ -11,7 +11,7 @@ from detext.model.layers import Table
 from detext.pipeline.batch import Packed
 from detext.spec.transformer import RELATIVE_BUCKETS, TransformerSpec
 
-_FURTHEST = 128  # Longer distances share its bucket.
+FURTHEST = 128  # Longer distances share its bucket.
 
 
 def position_rows(texts: Packed, padding_id: int | None) -> tf.Tensor:
@@ -48,13 +48,17 @@ def window_bias(window: int, distances: tf.Tensor) -> tf.Tensor:
 
 
 def relative_bias(table: Table, distances: tf.Tensor) -> tf.Tensor:
-    """Returns each head's learned attention bias, [heads, L, L], for the `distances` [L, L] to the keys.
+    """Returns each head's learned attention bias, [heads, L, L], for the `distances` [L, L] to the keys."""
+    places = tf.clip_by_value(distances, -FURTHEST, FURTHEST) + FURTHEST
+    return tf.gather(tf.transpose(table(tf.constant(relative_buckets(), tf.int32))), places, axis=1)
+
+
+def relative_buckets() -> np.ndarray:
+    """Returns the bucket of each distance from −FURTHEST to FURTHEST.
 
     Each direction has half of the buckets. Half of those hold one distance each, and the rest grow.
     """
-    signed, exact = np.arange(-_FURTHEST, _FURTHEST + 1), RELATIVE_BUCKETS // 4
+    signed, exact = np.arange(-FURTHEST, FURTHEST + 1), RELATIVE_BUCKETS // 4
     size = np.abs(signed)
-    grown = exact + exact * np.log2(np.maximum(size / exact, 1)) / np.log2(_FURTHEST / exact)
-    buckets = np.minimum(size, np.minimum(grown, 2 * exact - 1)).astype(np.int32) + 2 * exact * (signed > 0)
-    places = tf.clip_by_value(distances, -_FURTHEST, _FURTHEST) + _FURTHEST
-    return tf.gather(tf.transpose(table(tf.constant(buckets, tf.int32))), places, axis=1)
+    grown = exact + exact * np.log2(np.maximum(size / exact, 1)) / np.log2(FURTHEST / exact)
+    return np.minimum(size, np.minimum(grown, 2 * exact - 1)).astype(np.int32) + 2 * exact * (signed > 0)

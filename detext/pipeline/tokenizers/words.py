@@ -10,10 +10,9 @@ from detext.pipeline.lookup import lookup_table
 from detext.pipeline.ragged import first, split_on_whitespace
 from detext.pipeline.tokenizers.normalizing import readable_part, without_mark_runs
 from detext.spec.model_spec import Analyzer
+from detext.spec.signals import CHARACTER_BITS
 from detext.spec.vocabularies import UNKNOWN_WORD_ROWS
 from detext.text import scripts
-
-_CHARACTER_BITS = 21
 
 
 class Words(NamedTuple):
@@ -50,17 +49,9 @@ class Words(NamedTuple):
         letters = Packed.ranges(tf.cast(decoded.char_values, tf.int64), *spans)
         # Each word ends in a space, so the letter before a text's first one is a space too.
         line = tf.pad(letters.values, [[1, 1]], constant_values=ord(" "))
-        numbers = (line[:-2] * 2**_CHARACTER_BITS + line[1:-1]) * 2**_CHARACTER_BITS + line[2:]
+        numbers = (line[:-2] * 2**CHARACTER_BITS + line[1:-1]) * 2**CHARACTER_BITS + line[2:]
         bounds = tf.gather(letters.splits, self.texts.splits)
         return Packed.ranges(numbers, bounds[:-1], tf.maximum(bounds[1:] - 1, bounds[:-1]))
-
-
-def trigram_number(trigram: str) -> int:
-    return sum(ord(letter) << _CHARACTER_BITS * place for place, letter in enumerate(reversed(trigram)))
-
-
-def trigram_of(number: int) -> str:
-    return "".join(chr((number >> _CHARACTER_BITS * place) % 2**_CHARACTER_BITS) for place in (2, 1, 0))
 
 
 def split_words(texts: tf.Tensor, analyzer: Analyzer, limit: int | None = None) -> Words:

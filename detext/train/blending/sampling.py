@@ -3,8 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
-from detext.model.scorer import Scorer, finite
+from detext.model.scorer import Scorer
 from detext.objectives.losses import LossConfig, list_weights
+from detext.objectives.metrics import finite
 from detext.pipeline import tf_data
 from detext.pipeline.feeds import Feed
 from detext.spec.schema import PADDING

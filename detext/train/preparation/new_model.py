@@ -15,13 +15,13 @@ from detext.ingest import side_files
 from detext.ingest.propensities import read_propensities
 from detext.ingest.shards.source import Source
 from detext.pipeline import positions, statistics
-from detext.pipeline.featurizer import signal_count
 from detext.pretrained.hub import HubModel
 from detext.pretrained.loading import Pretrained
 from detext.registry import INTERACTIONS
 from detext.spec.dense_scale import DenseScale, RankScale
 from detext.spec.model_spec import Analyzer, ModelSpec, markers, uses_lexical, uses_vectors
 from detext.spec.schema import Schema
+from detext.spec.signals import signal_count
 from detext.spec.vocabularies import Vocabularies
 from detext.spec.weights import ID_TABLE, WORD_TABLE, Weights
 from detext.train.blending.boosting import import_lightgbm

@@ -24,7 +24,8 @@ from detext.ingest.shards import cache
 from detext.ingest.shards.source import Source
 from detext.ingest.shards.writer import write_shards
 from detext.model import weights
-from detext.model.scorer import Scorer, finite
+from detext.model.scorer import Scorer
+from detext.objectives.metrics import finite
 from detext.pipeline import tf_data
 from detext.spec.schema import TEACHER_SCORE, Schema
 from detext.spec.weights import WORD_TABLE

@@ -7,7 +7,7 @@ from detext.pretrained.configs import architecture_of
 from detext.pretrained.hub import read_json
 from detext.pretrained.loading import Pretrained, without_modules
 from detext.pretrained.sentence_modules import prompts_of
-from detext.pretrained.tokenizer_files import library_tokenizer
+from detext.spec.library_tokenizer import library_tokenizer
 from detext.spec.model_spec import ModelSpec, prefixes
 from detext.spec.schema import Schema
 from detext.spec.transformer import TransformerSpec

@@ -1,0 +1,1 @@
+"""The export format "onnx": the layers of `model` again, as ONNX graphs that start at ids and numbers."""

@@ -1,0 +1,96 @@
+"""Sequences laid end to end, as in `pipeline.batch`. In the shapes, n sequences have T items in all."""
+
+import functools
+import itertools
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item", bound=Hashable)
+
+
+class Packed:
+    """The `values` [T, ...] of n sequences, and `splits` [n + 1]: where each starts, then T."""
+
+    def __init__(self, values: np.ndarray, splits: np.ndarray) -> None:
+        self.values, self.splits, self.lengths = values, splits, splits[1:] - splits[:-1]
+
+    @classmethod
+    def of(cls, sequences: Sequence[Sequence[int]]) -> "Packed":
+        splits = splits_of(integers(map(len, sequences)))
+        return cls(np.fromiter(itertools.chain.from_iterable(sequences), np.int64, splits[-1]), splits)
+
+    @classmethod
+    def ranges(cls, values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> "Packed":
+        """Returns the sequences values[starts[i] : starts[i] + lengths[i]]."""
+        splits = splits_of(lengths)
+        return cls(values[np.arange(splits[-1]) + (starts - splits[:-1]).repeat(lengths)], splits)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, sequence: int) -> np.ndarray:
+        return self.values[self.splits[sequence] : self.splits[sequence + 1]]
+
+    @functools.cached_property
+    def rows(self) -> np.ndarray:
+        """The sequence that each item belongs to, [T]."""
+        return np.arange(len(self)).repeat(self.lengths)
+
+    def with_values(self, values: np.ndarray) -> "Packed":
+        other = object.__new__(Packed)
+        other.__dict__ = self.__dict__ | {"values": values}  # With `rows`, if they are known.
+        return other
+
+    def take(self, sequences: np.ndarray, limit: int | None = None) -> "Packed":
+        """Returns the sequences with these indices, which may repeat, or the first `limit` items of each."""
+        lengths = self.lengths[sequences]
+        return Packed.ranges(
+            self.values, self.splits[sequences], lengths.clip(None, limit) if limit is not None else lengths
+        )
+
+    def where(self, is_kept: np.ndarray) -> "Packed":
+        """Returns the sequences with only the items for which `is_kept` [T] holds."""
+        kept = np.flatnonzero(is_kept)
+        return Packed(self.values[kept], kept.searchsorted(self.splits))
+
+    def sums(self) -> np.ndarray:
+        """Returns the sum of each sequence's items, [n, ...]."""
+        return segment_sums(self.values, self.rows, len(self))
+
+    def padded(self) -> np.ndarray:
+        """Returns the values with zeros for padding, [n, longest, ...]."""
+        is_item = np.arange(self.lengths.max(initial=0)) < self.lengths[:, None]
+        padded = np.zeros(is_item.shape + self.values.shape[1:], self.values.dtype)
+        padded[is_item] = self.values
+        return padded
+
+
+def integers(values: Iterable[Any]) -> np.ndarray:
+    return np.fromiter(values, np.int64)
+
+
+def splits_of(lengths: np.ndarray) -> np.ndarray:
+    splits = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=splits[1:])
+    return splits
+
+
+def segment_sums(values: np.ndarray, segments: np.ndarray, count: int) -> np.ndarray:
+    """Sums `values` [T, ...] by their `segments` [T], one after another as TensorFlow does: [count, ...]."""
+    sums = np.zeros((count, *values.shape[1:]), values.dtype)
+    np.add.at(sums, segments, values)
+    return sums
+
+
+def distinct(items: Iterable[Item]) -> tuple[list[Item], np.ndarray]:
+    """Returns the items without their repeats, and the index of each item among those."""
+    firsts: dict[Item, int] = {}
+    first_places = integers(map(firsts.setdefault, items, itertools.count()))
+    numbers = (first_places == np.arange(len(first_places))).cumsum() - 1
+    return list(firsts), numbers[first_places]
+
+
+def looked_up(table: dict[Item, int], keys: Iterable[Item], default: int) -> np.ndarray:
+    return integers(map(table.get, keys, itertools.repeat(default)))

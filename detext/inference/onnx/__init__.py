@@ -1,0 +1,1 @@
+"""The ONNX back end, which needs no TensorFlow."""

@@ -1,0 +1,51 @@
+"""The stored form of an ONNX export. docs/architecture.md describes its graphs."""
+
+import json
+from typing import NamedTuple
+
+from detext.migrations import stamped, upgrade
+from detext.spec.characters import Characters
+
+MODEL, SETTINGS = "model.json", "onnx.json"
+ENCODER, IDS, SCORER = "encoder", "ids", "scorer"  # The graphs.
+PAIR_VECTORS = "pair_ftrs"  # The scorer's input for a cross-encoder's vectors.
+_CLASSES = ("punctuation", "symbols", "marks", "formats", "han_and_kana")
+
+
+def graph_file(graph: str) -> str:
+    return f"{graph}.onnx"
+
+
+def weights_file(graph: str) -> str:
+    return f"{graph}.onnx.data"
+
+
+class Settings(NamedTuple):
+    """What scoring needs beside the model spec and the graphs."""
+
+    graphs: list[str]
+    quantize: str  # "int8", or "" for float32.
+    fingerprint: str  # Names the model in a file of its vectors.
+    examination: list[float] | None  # The chance that each position is examined, if it learned from clicks.
+    characters: Characters
+
+    def encode(self) -> bytes:
+        """Returns the content of onnx.json."""
+        stored = {
+            "graphs": self.graphs,
+            "quantize": self.quantize,
+            "fingerprint": self.fingerprint,
+            "examination": self.examination,
+            "classes": {name: getattr(self.characters, name) for name in _CLASSES},
+            "folds": list(self.characters.folds.items()),
+        }
+        return json.dumps(stamped(stored)).encode()
+
+    @classmethod
+    def decode(cls, content: bytes, origin: str) -> "Settings":
+        stored = upgrade("onnx", json.loads(content), origin)
+        classes = {name: stored["classes"][name] for name in _CLASSES}
+        characters = Characters(**classes, folds=dict(stored["folds"]))
+        return cls(
+            stored["graphs"], stored["quantize"], stored["fingerprint"], stored["examination"], characters
+        )
