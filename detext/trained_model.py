@@ -14,6 +14,7 @@ from detext.inference.loading import BackendConfig, Path, load_predictor
 from detext.inference.predictions import Prediction
 from detext.inference.predictor import Predictor
 from detext.ingest.records.reader import RecordReader
+from detext.ingest.records.record import Record
 from detext.objectives.metrics import Evaluation
 from detext.spec.schema import Schema
 
@@ -125,24 +126,41 @@ class Model:
         # It is no parameter of its own, because a model may have a column of this name.
         is_column = _PROBABILITIES.name in (*schema.list_strings, *schema.list_dense, schema.task_id)
         probabilities = not is_column and _PROBABILITIES.parse(columns.pop(_PROBABILITIES.name, None))
-        given = one_list.as_documents(documents, schema, predictor.backend.spec.args)
+        given = whole_documents(predictor, documents)
         if not given:
             return []
-        given = self._completed(given)
-        row = one_list.as_row(schema, query, given, columns)
-        predictor.warn_of_absent(one_list.absent_columns(schema, given))
-        records = predictor.watched([RecordReader(schema, labelled=False).read(row)], row.place)
-        best_first = sorted(
-            predictor.predictions(records, probabilities, explain), key=lambda row: row["rank"]
-        )
-        return [{key: value for key, value in row.items() if key not in ("uid", "row")} for row in best_first]
+        records = predictor.watched([list_record(predictor, query, given, columns)], "rank()")
+        return best_first(predictor.predictions(records, probabilities, explain))
 
-    def _completed(self, documents: list[one_list.Document]) -> list[one_list.Document]:
-        """Returns the documents with missing columns filled in, by their keys, from the file of vectors."""
-        stored, key = self._predictor.vectors, one_list.key_column(self._schema, documents)
-        return [
-            stored.columns_of(one[key]) | dict(one)
-            if stored and key in one and not all(name in one for name in self._schema.doc_strings)
-            else one
-            for one in documents
-        ]
+
+# The steps of `Model.rank`. The server takes them too, and scores several lists together between them.
+
+
+def whole_documents(predictor: Predictor, documents: Any) -> list[one_list.Document]:
+    """Returns each document's columns. Missing ones are filled in, by its key, from the file of vectors."""
+    schema, stored = predictor.schema, predictor.vectors
+    given = one_list.as_documents(documents, schema, predictor.backend.spec.args)
+    if not (stored and given):
+        return given
+    key = one_list.key_column(schema, given)
+    return [
+        stored.columns_of(one[key]) | dict(one)
+        if key in one and not all(name in one for name in schema.doc_strings)
+        else one
+        for one in given
+    ]
+
+
+def list_record(
+    predictor: Predictor, query: Any, documents: list[one_list.Document], columns: dict[str, Any]
+) -> Record:
+    """Checks a query, its documents and the per-list `columns`, and returns them as one record."""
+    row = one_list.as_row(predictor.schema, query, documents, columns)
+    predictor.warn_of_absent(one_list.absent_columns(predictor.schema, documents))
+    return RecordReader(predictor.schema, labelled=False).read(row)
+
+
+def best_first(rows: Iterable[Prediction]) -> list[Prediction]:
+    """Returns one list's predictions by rank, without the fields that place them in a file."""
+    ranked = sorted(rows, key=lambda row: row["rank"])
+    return [{key: value for key, value in row.items() if key not in ("uid", "row")} for row in ranked]

@@ -7,7 +7,7 @@ from detext.args import DetextArg
 from detext.args.argv import parse_argv, refuse_unknown
 from detext.args.flag import flags_of
 from detext.args.tune_args import TuneArgs
-from detext.cli import arguments, data_commands, export_command, model_commands
+from detext.cli import arguments, data_commands, export_command, model_commands, serve_command
 
 
 class Command(NamedTuple):
@@ -35,6 +35,7 @@ COMMANDS = {
     "predict": Command(arguments.PredictArgs, model_commands.predict),
     "embed": Command(arguments.EmbedArgs, model_commands.embed),
     "export": Command(arguments.ExportArgs, export_command.export),
+    "serve": Command(arguments.ServeArgs, serve_command.serve),
     "report": Command(arguments.ReportArgs, model_commands.report, "run_dirs"),
     "inspect": Command(arguments.InspectArgs, data_commands.inspect, "input_file"),
     "convert": Command(arguments.ConvertArgs, data_commands.convert, "input_file"),

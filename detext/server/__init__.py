@@ -1,0 +1,1 @@
+"""The HTTP server of `detext serve`. It starts at `process.py`."""

@@ -1,0 +1,80 @@
+"""Scores the requests that are waiting as one batch, on a thread of its own."""
+
+import asyncio
+import itertools
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from detext.inference.predictions import Scored
+from detext.server.metrics import Metrics
+from detext.server.served import Job
+
+Batch = list[tuple[Future[bytes], Job]]
+
+
+class Batcher:
+    """Never waits for a batch to fill: what has come while one batch was scored is the next."""
+
+    def __init__(self, name: str, encode: Callable[[Any], bytes], metrics: Metrics) -> None:
+        self._encode, self._metrics = encode, metrics
+        self._thread = ThreadPoolExecutor(1, name)
+        self._waiting: dict[Future[bytes], Job] = {}  # The oldest comes first.
+        self._lock = threading.Lock()
+
+    async def reply(self, job: Job) -> bytes:
+        """Returns the job's encoded reply. If this is cancelled while the job waits, it is never scored."""
+        future = Future[bytes]()
+        with self._lock:
+            self._waiting[future] = job
+        self._thread.submit(self._run_next)
+        try:
+            return await asyncio.wrap_future(future)
+        finally:
+            with self._lock:
+                self._waiting.pop(future, None)
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _run_next(self) -> None:
+        if batch := [one for one in self._next_batch() if one[0].set_running_or_notify_cancel()]:
+            self._metrics.batches.observe(len(batch))
+            self._run(batch)
+
+    def _next_batch(self) -> Batch:
+        """Takes the oldest jobs of one model that fit a batch. One that is larger, or explains, is alone."""
+        batch: Batch = []
+        documents = 0
+        with self._lock:
+            for future, job in self._waiting.items():
+                documents += job.documents
+                fits = documents <= job.served.batch_documents and not job.explains
+                if batch and not (fits and job.served is batch[0][1].served):
+                    break
+                batch.append((future, job))
+            for future, _ in batch:
+                del self._waiting[future]
+        return batch
+
+    def _run(self, batch: Batch) -> None:
+        records = [record for _, job in batch for record in job.records]
+        try:
+            scored = iter(list(batch[0][1].served.predictor.scored(records)))
+        except Exception as error:
+            if len(batch) == 1:
+                return batch[0][0].set_exception(error)
+            for one in batch:  # Only the request that is at fault fails again.
+                self._run([one])
+            return None
+        for future, job in batch:
+            self._answer(future, job, list(itertools.islice(scored, len(job.records))))
+        return None
+
+    def _answer(self, future: Future[bytes], job: Job, scored: list[Scored]) -> None:
+        self._metrics.documents.inc(job.documents)
+        try:
+            future.set_result(self._encode(job.reply(scored)))
+        except Exception as error:
+            future.set_exception(error)

@@ -1,0 +1,200 @@
+"""Describes the routes in OpenAPI 3.1, with the served model's own columns and limits."""
+
+from typing import Any
+
+from detext.server import examples
+from detext.server.fields import Fields
+from detext.server.served import Served
+from detext.version import VERSION
+
+_REFUSALS = {
+    "400": "The body is not JSON.",
+    "401": "The key is missing or wrong.",
+    "413": "The body is too large.",
+    "422": "A field is wrong, or passes a limit.",
+    "429": "The queue is full. Retry-After says when to try again.",
+}
+
+
+def description(served: Served, needs_key: bool) -> Fields:
+    """Returns the document of /openapi.json."""
+    scoring = _ranking_routes(served) if served.schema.ranks else {"/predict": _predict(served)}
+    paths = {path: {"post": operation} for path, operation in scoring.items()}
+    paths["/health"] = {"get": _plain("Says which model is served.") | {"security": []}}
+    paths["/metrics"] = {"get": _plain("Gives metrics in Prometheus's format.")}
+    error = _json(_object({"message": _typed("string", "What is wrong, and what to do.")}))
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "DeText", "version": VERSION, "description": _summary(served)},
+        "paths": paths,
+        "security": [{"key": []}] if needs_key else [],
+        "components": {
+            "responses": {code: {"description": text, "content": error} for code, text in _REFUSALS.items()},
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _summary(served: Served) -> str:
+    limits, task = served.limits, served.schema.task.replace("_", " ")
+    return (
+        f"Model {served.version}, for {task}. A request may have {limits.max_body_bytes:,} bytes, "
+        f"{limits.max_documents:,} documents or examples, "
+        f"and texts of {limits.max_text_length:,} characters."
+    )
+
+
+def _ranking_routes(served: Served) -> Fields:
+    rerank = {"query": _query(served), "documents": _rerank_documents(served)} | _rerank_options(served)
+    result = {"index": _typed("integer", "In the request."), "relevance_score": _relevance(served)}
+    reply = _object({"id": {"type": "string"}, "results": _list(_object(result)), "meta": {"type": "object"}})
+    request = _object(rerank, ["query"] * bool(served.schema.query) + ["documents"])
+    example = examples.rerank_example(served, "documents")
+    return {
+        "/rank": _rank(served),
+        "/v2/rerank": _operation("Reranks, as Cohere's second API does.", request, example, reply),
+        "/v1/rerank": _operation("Reranks, as Jina's API and Cohere's first do.", request, example, reply),
+        "/rerank": _texts_or_documents(served, request, reply),
+    }
+
+
+def _texts_or_documents(served: Served, with_documents: Fields, its_reply: Fields) -> Fields:
+    own = {
+        "query": _query(served),
+        "texts": _rerank_documents(served),
+        "raw_scores": _switch("Give the model's own scores."),
+        "return_text": _switch("Give each text back."),
+        "truncate": _switch("Cut a text that passes the limit, and do not refuse it."),
+    }
+    reply = _list(_object({"index": _typed("integer", "In the request."), "score": _relevance(served)}))
+    return _operation(
+        "Reranks texts, as Text Embeddings Inference does, or documents, as /v1/rerank does.",
+        {"anyOf": [_object(own, ["texts"]), with_documents]},
+        examples.rerank_example(served, "texts"),
+        {"anyOf": [reply, its_reply]},
+    )
+
+
+def _rank(served: Served) -> Fields:
+    options = _explain(served)
+    if served.has_probabilities:
+        options["probabilities"] = _switch("Add the probability that each document is relevant.")
+    meaning = "Objects of the model's columns" + (", or keys of the catalogue." if served.catalogue else ".")
+    own = {"query": _query(served), "documents": _documents(served, meaning)}
+    request = _object(own | options | _columns(served, served.columns.of_list), _required(served))
+    row = {
+        "doc_id": _typed(["string", "number"], "The document's key, or else its index."),
+        "score": _typed("number", "The model's own score."),
+        "rank": _typed("integer", "From 1."),
+    }
+    reply = _object({"results": _list(_object(row))})
+    summary = "Ranks documents that have the model's own columns."
+    return _operation(summary, request, examples.own_example(served), reply) | _in_url(options)
+
+
+def _required(served: Served) -> list[str]:
+    return [*["query"] * bool(served.schema.query), "documents", *served.columns.of_list]
+
+
+def _predict(served: Served) -> Fields:
+    example = _object(_columns(served, examples.example_columns(served)), [])
+    example["type"] = ["object", "string"] if len(served.schema.text) == 1 else "object"
+    given = _list(example) | {"maxItems": served.limits.max_documents, "description": "What to classify."}
+    row = {
+        "uid": _typed(["string", "number"], "The example's uid, or else its index."),
+        "label": {"description": "The predicted class or, for multilabel, the classes."},
+        "probabilities": _list({"type": "number"}),
+    }
+    reply = _object({"results": _list(_object(row)), "classes": _list({"type": "string"})})
+    request = _object({"examples": given} | _explain(served), ["examples"])
+    operation = _operation("Classifies examples.", request, examples.own_example(served), reply)
+    return operation | _in_url(_explain(served))
+
+
+def _rerank_documents(served: Served) -> Fields:
+    texts = served.columns.texts
+    forms = [f"Texts, which are read as {texts[0]}"] if texts else []
+    forms += ["keys of the catalogue"] * bool(served.catalogue) + ["objects of the model's columns."]
+    meaning = "; or ".join(forms)
+    return _documents(served, meaning[0].upper() + meaning[1:])
+
+
+def _rerank_options(served: Served) -> Fields:
+    return {
+        "model": _typed(["string", "null"], "Any name."),
+        "top_n": _typed(["integer", "null"], "How many results to give. Default: all.") | {"minimum": 0},
+        "return_documents": _switch("Give each document back."),
+        "rank_fields": _typed(["array", "null"], "Read only these fields.") | {"items": {"type": "string"}},
+        "max_tokens_per_doc": _typed(["integer", "null"], "Read only this many words of each text."),
+    } | _columns(served, served.columns.of_list)
+
+
+def _documents(served: Served, meaning: str) -> Fields:
+    key = {served.columns.key: _typed(["string", "number"], "key")}
+    document = {
+        "type": ["object", "string", "number"],
+        "properties": key | _columns(served, served.columns.of_document),
+    }
+    return _list(document) | {"maxItems": served.limits.max_documents, "description": meaning}
+
+
+def _columns(served: Served, names: list[str]) -> Fields:
+    return {name: examples.column_schema(served.schema, name) for name in names}
+
+
+def _query(served: Served) -> Fields:
+    if not served.schema.query:
+        return _typed("null", "This model reads no query.")
+    return _typed("string", "The query.") | {"maxLength": served.limits.max_text_length}
+
+
+def _relevance(served: Served) -> Fields:
+    meaning = "The calibrated probability of relevance" if served.spec.calibration else "The score's sigmoid"
+    return _typed("number", f"{meaning}, from 0 to 1.")
+
+
+def _explain(served: Served) -> Fields:
+    meaning = f"Add each column's contribution to each score, for up to {served.most_explained:,} at a time."
+    return {"explain": _switch(meaning)} if served.most_explained else {}
+
+
+def _in_url(options: Fields) -> Fields:
+    return {"parameters": [{"name": name, "in": "query", "schema": {"type": "boolean"}} for name in options]}
+
+
+def _operation(summary: str, request: Fields, example: Fields, reply: Fields) -> Fields:
+    refusals = {code: {"$ref": f"#/components/responses/{code}"} for code in _REFUSALS}
+    return {
+        "summary": summary,
+        "requestBody": {"required": True, "content": _json(request, example=example)},
+        "responses": {"200": {"description": "The results.", "content": _json(reply)}, **refusals},
+    }
+
+
+def _plain(summary: str) -> Fields:
+    return {"summary": summary, "responses": {"200": {"description": "The server is up."}}}
+
+
+def _json(schema: Fields, **more: Any) -> Fields:
+    return {"application/json": {"schema": schema, **more}}
+
+
+def _object(properties: Fields, required: list[str] | None = None) -> Fields:
+    """Returns an object's schema. By default, all its properties are required."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*properties] if required is None else required,
+    }
+
+
+def _list(item: Fields) -> Fields:
+    return {"type": "array", "items": item}
+
+
+def _typed(kind: str | list[str], meaning: str) -> Fields:
+    return {"type": kind, "description": meaning}
+
+
+def _switch(meaning: str) -> Fields:
+    return _typed(["boolean", "null"], meaning)

@@ -1,0 +1,97 @@
+"""/rank and /predict, which take a model's own columns and give the rows of the Python API."""
+
+from collections.abc import Container, Mapping
+from typing import Any
+
+from detext.ingest.formats.nesting import flattened
+from detext.ingest.formats.row import Row
+from detext.ingest.records.reader import RecordReader
+from detext.ingest.records.record import Record
+from detext.server import fields
+from detext.server.fields import Fields
+from detext.server.refusals import Refusal
+from detext.server.served import Job, Served
+from detext.trained_model import best_first, list_record, whole_documents
+
+_IN_URL = {"true": True, "false": False}
+
+
+def rank(served: Served, body: Fields, url: Mapping[str, str]) -> Job:
+    """Reads a request to /rank. Every field that is no option is one of the list's columns."""
+    check_ranks(served)
+    given = fields.items(body, "documents", served.limits.max_documents)
+    fields.check_lengths(body, served.limits.max_text_length)
+    own = {name: value for name, value in body.items() if name not in ("query", "documents")}
+    probabilities, explain = (
+        _take_option(name, own, url, served.columns.of_list) for name in ("probabilities", "explain")
+    )
+    rows = served.rows(len(given), probabilities, explain)
+    query, columns = query_of(served, body), served.columns.pruned(own)
+    documents = whole_documents(served.predictor, [_document(served, *one) for one in enumerate(given)])
+    records = [list_record(served.predictor, query, documents, columns)] if documents else []
+    return Job(served, records, lambda scored: {"results": best_first(rows(scored))}, explain)
+
+
+def predict(served: Served, body: Fields, url: Mapping[str, str]) -> Job:
+    """Reads a request to /predict."""
+    if served.schema.ranks:
+        raise Refusal("This model is a ranker. Use /rank, or a rerank route such as /v2/rerank.", 404)
+    given = fields.items(body, "examples", served.limits.max_documents)
+    fields.check_lengths(body, served.limits.max_text_length)
+    explain = _take_option("explain", body, url, ())
+    if unknown := [name for name, value in body.items() if name != "examples" and value is not None]:
+        raise Refusal(f"{unknown[0]}: there is no such field. Give each column within its example.")
+    rows, classes = served.rows(len(given), False, explain), served.schema.class_names
+    records = [_example(served, *one) for one in enumerate(given)]
+    return Job(served, records, lambda scored: {"results": list(rows(scored)), "classes": classes}, explain)
+
+
+def check_ranks(served: Served) -> None:
+    if not served.schema.ranks:
+        raise Refusal("This model is a classifier, and does not rank. Use /predict.", 404)
+
+
+def query_of(served: Served, body: Fields) -> str | None:
+    query = body.get("query")
+    if not isinstance(query, str) and (query is not None or served.schema.query):
+        raise fields.wrong_type("query", "a text", query)
+    return query
+
+
+def _take_option(name: str, body: Fields, url: Mapping[str, str], columns: Container[str]) -> bool:
+    """Returns an option and removes it from the body. If a column has its name, only the URL gives it."""
+    in_body = None if name in columns else body.pop(name, None)
+    return fields.switch({name: _IN_URL.get(url[name], url[name]) if name in url else in_body}, name)
+
+
+def _document(served: Served, index: int, given: Any) -> Any:
+    where = f"documents[{index}]"
+    if given is None:
+        raise fields.wrong_type(where, "an object", given)
+    if isinstance(given, list):  # It may be the value of the only column.
+        [given] = served.columns.pruned({"": given}).values()
+    document = served.columns.pruned(given) if isinstance(given, dict) else given
+    return served.catalogue.completed(document, where) if served.catalogue else document
+
+
+def _example(served: Served, index: int, given: Any) -> Record:
+    schema, where = served.schema, f"examples[{index}]"
+    if isinstance(given, str) and len(schema.text) == 1:
+        given = {schema.text[0]: given}
+    if not isinstance(given, dict):
+        raise fields.wrong_type(where, "an object", given)
+    values = dict(flattened(served.columns.pruned(given)))
+    for name in schema.all_sparse:
+        values |= _sparse(name, values.pop(name, None), where)
+    # An example may leave out a column that has a role, though not all of them.
+    lacking = {} if schema.kinds.keys().isdisjoint(values) else dict.fromkeys(schema.kinds)
+    return RecordReader(schema, labelled=False).read(Row(lacking | values, where))
+
+
+def _sparse(name: str, pairs: Any, where: str) -> Fields:
+    """Returns a sparse column's (feature number, value) pairs as a record stores them."""
+    if pairs is None:
+        return {}
+    if not (isinstance(pairs, list) and all(isinstance(one, list) and len(one) == 2 for one in pairs)):
+        raise fields.wrong_type(f"{where}.{name}", "an object of feature numbers and their values", pairs)
+    return {f"{name}_indices0": [one[0] for one in pairs], f"{name}_values": [one[1] for one in pairs]}

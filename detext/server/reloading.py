@@ -1,0 +1,137 @@
+"""Keeps the served model up to date with its folder."""
+
+import contextlib
+import ctypes
+import gc
+import hashlib
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from detext import storage
+from detext.console import log
+from detext.errors import DetextError
+from detext.server import own_api
+from detext.server.examples import own_example
+from detext.server.limits import Limits
+from detext.server.metrics import Metrics
+from detext.server.served import Served, Source
+from detext.spec.exports import export_path
+
+
+class Reloader:
+    """Holds the `current` model. A new one replaces it only once it has loaded and scored an example."""
+
+    def __init__(self, source: Source, limits: Limits, metrics: Metrics) -> None:
+        self._source, self._limits, self._metrics = source, limits, metrics
+        self._folders = [storage.admit(one) for one in (source.model_dir, source.first_pass_model_dir) if one]
+        self._is_asked = False
+        self.problem = ""  # Why the folder's model is not the current one.
+        self._seen = self._failed = ""  # The state of the files at the last look, and at the last failure.
+        self._retired: list[weakref.ref[Served]] = []
+        metrics.stale.set_function(lambda: bool(self.problem))
+
+    def load_first(self) -> None:
+        self._take(self._loaded(self._version()))
+
+    def ask(self) -> None:
+        """Has the next look load everything anew. It takes no lock, so a signal handler may call it."""
+        self._is_asked = True
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Looks for a new model, on a thread of its own, until the block ends."""
+        ended, seconds = threading.Event(), 2 * max(map(storage.seconds_between_polls, self._folders))
+
+        def watch() -> None:
+            while not ended.wait(seconds):
+                self._look()
+                self._release()
+
+        thread = threading.Thread(target=watch, name="reloader")
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+
+    def _look(self) -> None:
+        if is_asked := self._is_asked:
+            self._is_asked = False
+        version = self._version()
+        if version == self.current.version and not (is_asked or self.problem):
+            return
+        earlier, self._seen = self._seen, self._state(version)
+        # Files that have changed since the last look are probably still being copied.
+        if is_asked or self._seen == earlier != self._failed:
+            self._reload(version)
+
+    def _reload(self, version: str) -> None:
+        try:
+            loaded = self._loaded(version)
+        except Exception as error:  # Whatever is wrong with the new model, the old one goes on.
+            self._fail(str(error) if isinstance(error, DetextError) else repr(error))
+            return
+        if self._version() == version:  # Otherwise it may be made of two models' files.
+            self._retired.append(weakref.ref(self.current))
+            self._take(loaded)
+            log.info(f"Now serving model {version}.")
+
+    def _loaded(self, version: str) -> Served:
+        served = Served(self._source, self._limits, version)
+        _warm_up(served)
+        return served
+
+    def _take(self, served: Served) -> None:
+        self.current, self.problem, self._failed = served, "", ""
+        self._metrics.loads.inc()
+        self._metrics.model.info({"version": served.version})
+
+    def _fail(self, problem: str) -> None:
+        if problem != self.problem:
+            log.warning(
+                f"Model {self.current.version} stays, because the new one cannot be loaded. {problem}"
+            )
+        self._metrics.failed_loads.inc()
+        self.problem, self._failed = problem, self._seen
+
+    def _release(self) -> None:
+        """Frees the earlier models, once their last requests have been answered."""
+        if self._retired:
+            self._retired = [one for one in self._retired if one()]
+            gc.collect()  # A back end's objects refer to each other.
+            with contextlib.suppress(OSError, AttributeError):  # Only glibc has it, and needs it.
+                ctypes.CDLL(None).malloc_trim(0)
+
+    def _version(self) -> str:
+        """Returns a hash of the manifests, which hold every file's checksum; "" if one cannot be read."""
+        try:
+            paths = [storage.join(export_path(folder), storage.MANIFEST) for folder in self._folders]
+            return hashlib.sha256(b"".join(map(storage.read_bytes, paths))).hexdigest()[:12]
+        except (DetextError, OSError):
+            return ""
+
+    def _state(self, version: str) -> str:
+        """Returns a text that changes whenever a file does that could have kept a model from loading."""
+        files: list[Any] = []
+        for folder in self._folders:
+            with contextlib.suppress(DetextError, OSError):
+                files += map(_stamp, storage.walk(export_path(folder)))
+        for flag in ("document_vectors_file", "corpus_file"):
+            with contextlib.suppress(DetextError, OSError):
+                paths = storage.admit(getattr(self._source, flag))
+                files += map(_stamp, storage.expand(paths, flag) if paths else [])
+        return repr([version, files])
+
+
+def _warm_up(served: Served) -> None:
+    """Answers the example of the OpenAPI page, so that no caller waits for what is built on first use."""
+    job = (own_api.rank if served.schema.ranks else own_api.predict)(served, own_example(served), {})
+    job.reply(list(served.predictor.scored(job.records)))
+
+
+def _stamp(file: storage.File) -> tuple[str, int, int]:
+    return file.path, file.size, 0 if storage.is_remote(file.path) else os.stat(file.path).st_ctime_ns

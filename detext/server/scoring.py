@@ -1,0 +1,68 @@
+"""Takes a request to score from its body to its reply, with the work off the event loop."""
+
+import asyncio
+import json
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from starlette.requests import ClientDisconnect, Request
+
+from detext.console import log
+from detext.server import fields
+from detext.server.batching import Batcher
+from detext.server.limits import Gate, Limits
+from detext.server.metrics import Metrics
+from detext.server.reloading import Reloader
+from detext.server.served import Job, Served
+
+Read = Callable[[Served, fields.Fields, Mapping[str, str]], Job]
+
+
+def encoded(reply: Any) -> bytes:
+    # As ASCII, because a message may quote a field's name that has no form in UTF-8.
+    return json.dumps(reply, separators=(",", ":"), allow_nan=False).encode()
+
+
+class Scoring:
+    """The queue, and three threads: one checks requests, one scores them, and one explains.
+
+    An explanation takes many scores, for which the other requests should not wait.
+    """
+
+    def __init__(self, models: Reloader, limits: Limits, metrics: Metrics, logs_requests: bool) -> None:
+        self._models, self._gate, self._logs_requests = models, Gate(limits), logs_requests
+        self._reader = ThreadPoolExecutor(1, "reader")
+        self._scorer, self._explainer = (Batcher(name, encoded, metrics) for name in ("scorer", "explainer"))
+        self._turn = asyncio.Lock()
+        metrics.queued.set_function(lambda: self._gate.queued)
+        metrics.held_bytes.set_function(lambda: self._gate.held_bytes)
+
+    async def reply(self, request: Request, read: Read) -> bytes:
+        """Returns the reply's JSON. If the client leaves first, the work that has not begun is dropped."""
+        async with self._gate.admitted(request) as body:
+            work = asyncio.create_task(self._work(request, read, body))
+            leaving = asyncio.ensure_future(request.receive())  # After the body, only a disconnect can come.
+            try:
+                await asyncio.wait([work, leaving], return_when=asyncio.FIRST_COMPLETED)
+                if not work.done():
+                    raise ClientDisconnect
+                return work.result()
+            finally:
+                work.cancel()
+                leaving.cancel()
+
+    def close(self) -> None:
+        self._reader.shutdown(cancel_futures=True)
+        self._scorer.close()
+        self._explainer.close()
+
+    async def _work(self, request: Request, read: Read, body: bytearray) -> bytes:
+        async with self._turn:  # In the thread's own queue, a dropped request would keep its body in memory.
+            job = await asyncio.wrap_future(self._reader.submit(self._read, request, read, body))
+        return await (self._explainer if job.explains else self._scorer).reply(job)
+
+    def _read(self, request: Request, read: Read, body: bytearray) -> Job:
+        if self._logs_requests:
+            log.info(f"POST {request.scope['path']} {' '.join(body.decode(errors='replace').splitlines())}")
+        return read(self._models.current, fields.parse(body), request.query_params)
