@@ -17,9 +17,9 @@ class HistorySignals:
         self._places = NumberTable(history.keys)
         self._counts = np.concatenate([[0], history.relevant.astype(np.int64) << 32 | history.listed])
 
-    def __call__(self, words: Words, asked: np.ndarray, read: np.ndarray) -> np.ndarray:
-        """Returns means over the query's words, [N, HISTORY_SIGNALS]. `asked` and `read` [N] index texts."""
-        own, docs = _distinct_words(words, asked), _distinct_words(words, read).sums()
+    def __call__(self, words: Words, asked: np.ndarray, docs: np.ndarray) -> np.ndarray:
+        """Returns means over the query's words, [N, 4]. `asked` [N] index texts, and `docs` [N] are keys."""
+        own = _distinct_words(words, np.arange(len(words.texts))).take(asked)
         others = (
             self._counts_of(docs[own.rows], own.values) - self._counts_of(docs, -1 - own.sums())[own.rows]
         )
@@ -31,6 +31,11 @@ class HistorySignals:
     def _counts_of(self, docs: np.ndarray, others: np.ndarray) -> np.ndarray:
         pairs = np.stack([docs, others], 1).astype("<i8").view("V16").ravel()
         return self._counts[self._places(fingerprints(pairs.tolist()))]
+
+
+def document_keys(words: Words, texts: np.ndarray) -> np.ndarray:
+    """Returns the key under which each of these texts names its document."""
+    return _distinct_words(words, texts).sums()
 
 
 def _distinct_words(words: Words, texts: np.ndarray) -> Packed:

@@ -1,6 +1,7 @@
 """Looks ids up, and marks the common categories, as `pipeline.ids` and `pipeline.relations` do."""
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ class Ids(NamedTuple):
     written: list[str]  # [V]
 
     @classmethod
-    def of(cls, values: list[bytes], kind: str | None, respells: bool) -> "Ids":
+    def of(cls, values: Sequence[bytes], kind: str | None, respells: bool) -> "Ids":
         found = [written_ids(value, respells, kind) for value in values]
         written, indices = distinct(itertools.chain.from_iterable(found))
         return cls(Packed(indices, splits_of(integers(map(len, found)))), written)

@@ -1,10 +1,9 @@
 """Finds the terms of queries in the fields of their documents. `pipeline.matching` defines each result.
 
-In the shapes, there are n texts with T terms, and R rows, each a query with a document of F fields.
+In the shapes, there are R rows, each a query with a document of F fields. Texts have T terms.
 """
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,43 +12,41 @@ from detext.features.packed import Packed, segment_sums
 from detext.spec.signals import BM25_B, BM25_K1, HASHES
 
 _TERM_BITS = HASHES.bit_length() - 1
+_SIEVE = 1 << 15
 
 
 class Rows(NamedTuple):
     """The pairs to match, as indices of texts."""
 
-    queries: np.ndarray  # [Q]: the distinct queries.
-    asked: np.ndarray  # [R]: each row's index among those.
+    asked: np.ndarray  # [R]: the query.
     read: np.ndarray  # [F, R]: the document's fields.
-    fields: np.ndarray  # [n]: the field that each text is in; any for a query.
     has_whole: bool  # Whether results have one more field, which is all the others as one text.
 
     def pooled(self, values: np.ndarray) -> np.ndarray:
         """Returns `values` [F, ...], followed by their sum if the whole document counts as a field."""
-        return np.concatenate([values, values.sum(0, keepdims=True)]) if self.has_whole else values
+        return np.concatenate([values, functools.reduce(np.add, values)[None]]) if self.has_whole else values
 
     def of_texts(self, values: np.ndarray) -> np.ndarray:
-        """Returns for each row's fields their entries in `values` [n]."""
-        return self.pooled(values[self.read].astype(np.float32))
+        """Returns for each row's fields their entries in `values`."""
+        return self.pooled(values.take(self.read, 0).astype(np.float32))
 
 
 class Index(NamedTuple):
-    """The E entries of n texts. An entry is a distinct term of a text."""
+    """The E entries of some texts. An entry is a distinct term of a text."""
 
     keys: np.ndarray  # [E], ascending: the text × HASHES + the term.
     counts: Packed  # How often each occurs in its text.
-    lengths: np.ndarray  # [n]: the number of terms in each text.
 
     @classmethod
     def of(cls, terms: Packed) -> "Index":
         keys = np.sort(_keys(terms))
         bounds = _bounds(keys)
         counts = (bounds[1:] - bounds[:-1]).astype(np.float32)
-        return cls(keys[bounds[:-1]], Packed(counts, bounds.searchsorted(terms.splits)), terms.lengths)
+        return cls(keys[bounds[:-1]], Packed(counts, bounds.searchsorted(terms.splits)))
 
     @property
     def terms(self) -> np.ndarray:
-        return self.keys & HASHES - 1
+        return self.keys & (HASHES - 1)
 
 
 def first_tokens(terms: Packed) -> np.ndarray:
@@ -65,27 +62,37 @@ class Matches:
     A hit is an entry of a row's query that one of its fields has.
     """
 
-    def __init__(self, index: Index, rows: Rows, idf: tuple[np.ndarray, np.ndarray] | None = None) -> None:
-        """`idf` is a table [V, F] with the row in it of each entry, [E]. Only some results need it."""
-        self._index, self._rows, self._idf = index, rows, idf
-        self._own = index.counts.with_values(np.arange(len(index.keys))).take(rows.queries)
-        probes = self._own.take(rows.asked)
-        wanted = rows.read[:, probes.rows] << _TERM_BITS | index.keys[probes.values] & HASHES - 1
-        places = index.keys.searchsorted(wanted, "right") - 1
-        self._found, self._is_found = places, index.keys[places] == wanted  # [F, probes]
-        counts = rows.pooled(self._of_found(index.counts.values))
-        self._hits = fields, probed = counts.nonzero()
-        self._counts, self._asked = counts[self._hits], probes.values[probed]
-        self._shape, self._cells = (len(counts), len(probes)), fields * len(probes) + probes.rows[probed]
+    def __init__(self, queries: Packed, documents: Packed, rows: Rows, idf: np.ndarray | None = None) -> None:
+        """`idf` [E, F] is for the entries of the queries' `Index`. Only some results need it."""
+        self._queries, self._documents, self._rows, self._idf = queries, documents, rows, idf
+        # Few of the documents' terms are any query's, and a sieve spares sorting the others.
+        sieve = np.zeros(_SIEVE, bool)
+        sieve[queries.values & (_SIEVE - 1)] = True
+        self._kept = sieve.take(documents.values & (_SIEVE - 1)).nonzero()[0]
+        self._sieved = documents.at(self._kept)
+        own, index = Index.of(queries), Index.of(self._sieved)
+        self._entries = own.counts.with_values(np.arange(len(own.keys)))
+        probes = self._entries.take(rows.asked)
+        wanted = (rows.read << _TERM_BITS).repeat(probes.lengths, 1) | own.terms[probes.values]
+        places = index.keys.searchsorted(wanted, "right")
+        self._found = places * (_after(-1, index.keys).take(places) == wanted)  # [F, probes]
+        counts = self._of_found(index.counts.values)
+        self._hits = (counts > 0).ravel().nonzero()[0]
+        self._fields, probed = np.divmod(self._hits, max(1, len(probes.values)))
+        self._counts, self._asked = counts.take(self._hits), probes.values[probed]
+        self._shape, self._cells = (
+            (len(counts), len(probes)),
+            self._fields * len(probes) + probes.rows[probed],
+        )
         self.query_lengths = probes.lengths.astype(np.float32)
 
     @functools.cached_property
     def lengths(self) -> np.ndarray:
-        return self._rows.of_texts(self._index.lengths)
+        return self._rows.of_texts(self._documents.lengths)
 
     @functools.cached_property
     def total_idf(self) -> np.ndarray:
-        return self._query_sums(np.positive)
+        return self._query_sums(power=1)
 
     def overlap(self) -> np.ndarray:
         return ratio(self._shared, self.query_lengths)
@@ -93,48 +100,44 @@ class Matches:
     def idf_overlap(self) -> np.ndarray:
         return ratio(self._shared_idf, self.total_idf)
 
-    def coverage(self) -> np.ndarray:
-        return ratio(self._shared, self._rows.of_texts(self._index.counts.lengths))
+    def coverage(self, distinct_terms: np.ndarray) -> np.ndarray:
+        return ratio(self._shared, distinct_terms)
 
-    def idf_coverage(self) -> np.ndarray:
-        totals = self._index.counts.with_values(self._own_weights).sums()
-        return ratio(self._shared_idf, self._rows.of_texts(totals))
+    def idf_coverage(self, summed_idf: np.ndarray) -> np.ndarray:
+        return ratio(self._shared_idf, summed_idf)
 
     def bm25(self, mean_lengths: np.ndarray) -> np.ndarray:
-        saturation = BM25_K1 * (1 - BM25_B + BM25_B * self.lengths / mean_lengths)
-        saturated = self._counts / (self._counts + saturation.ravel()[self._cells])
+        # TensorFlow folds the constants in this order.
+        saturation = BM25_K1 * (1 - BM25_B + self.lengths * (BM25_B * (1 / mean_lengths)))
+        saturated = self._counts / (self._counts + saturation.take(self._cells))
         return self._sums(self._weights * saturated) * (BM25_K1 + 1)
 
-    def cosine(self) -> np.ndarray:
-        entries = self._index.counts
-        norms = self._rows.of_texts(entries.with_values(np.square(entries.values * self._own_weights)).sums())
+    def cosine(self, squared_norms: np.ndarray) -> np.ndarray:
         products = self._sums(np.square(self._weights) * self._counts)
-        return ratio(products, np.sqrt(norms * self._query_sums(np.square)))
+        return ratio(products, np.sqrt(squared_norms * self._query_sums(power=2)))
 
-    def first_match(self, places: np.ndarray) -> np.ndarray:
-        """`places` [E] is the position, from 1, at which each entry first occurs in its text."""
-        return self._maxima(self._rows.pooled(self._of_found(1 / places))[self._hits])
+    def first_match(self) -> np.ndarray:
+        firsts = first_tokens(self._sieved)
+        places = self._kept[firsts] - self._documents.splits[self._sieved.rows[firsts]] + 1
+        return self._maxima(self._of_found(1 / places.astype(np.float32)).take(self._hits))
 
-    def query_start(self, places: np.ndarray) -> np.ndarray:
-        return self._maxima(1 / places[self._asked])
+    def query_start(self) -> np.ndarray:
+        return self._maxima(1 / self._query_places[self._asked])
 
-    def query_end(self, places: np.ndarray) -> np.ndarray:
-        lengths = self._index.lengths[self._index.keys[self._asked] >> _TERM_BITS]
-        return self._maxima(places[self._asked] / lengths.astype(np.float32))
+    def query_end(self) -> np.ndarray:
+        shares = self._query_places / self._queries.lengths[self._entries.rows].astype(np.float32)
+        return self._maxima(shares[self._asked])
 
     @functools.cached_property
-    def _own_weights(self) -> np.ndarray:
-        """The IDF of each entry in its own text's field."""
-        assert self._idf
-        table, places = self._idf
-        return table.ravel()[places * table.shape[1] + self._rows.fields[self._index.counts.rows]]
+    def _query_places(self) -> np.ndarray:
+        """The position, from 1, at which each entry first occurs in its query."""
+        return (first_tokens(self._queries) - self._queries.splits[self._entries.rows] + 1).astype(np.float32)
 
     @functools.cached_property
     def _weights(self) -> np.ndarray:
         """The IDF of each hit's term in its field."""
-        assert self._idf
-        table, places = self._idf
-        return table[places[self._asked], self._hits[0]]
+        assert self._idf is not None
+        return self._idf[self._asked, self._fields]
 
     @functools.cached_property
     def _shared(self) -> np.ndarray:
@@ -144,15 +147,14 @@ class Matches:
     def _shared_idf(self) -> np.ndarray:
         return self._sums(self._weights)
 
-    def _query_sums(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """Returns the sum of a function of the IDFs of the query's distinct terms."""
-        assert self._idf
-        table, places = self._idf
-        return self._own.with_values(function(table[places[self._own.values]])).sums()[self._rows.asked].T
+    def _query_sums(self, power: int) -> np.ndarray:
+        """Returns the sum of a power of the IDFs of the query's distinct terms."""
+        assert self._idf is not None
+        return self._entries.with_values(self._idf**power).sums().T.take(self._rows.asked, 1)
 
     def _of_found(self, values: np.ndarray) -> np.ndarray:
         """Returns the value of the entry that each probe found in each field, or else 0."""
-        return values[self._found] * self._is_found
+        return self._rows.pooled(_after(0, values).take(self._found))
 
     def _maxima(self, values: np.ndarray) -> np.ndarray:
         best = np.zeros(self._shape, np.float32)
@@ -172,8 +174,12 @@ def _keys(terms: Packed) -> np.ndarray:
     return terms.rows << _TERM_BITS | terms.values
 
 
+def _after(first: int, values: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.array([first], values.dtype), values])
+
+
 def _bounds(ascending: np.ndarray) -> np.ndarray:
     """Returns where each run of equal values starts, and then the end."""
     is_bound = np.ones(len(ascending) + 1, bool)
     np.not_equal(ascending[1:], ascending[:-1], out=is_bound[1:-1])
-    return np.flatnonzero(is_bound)
+    return is_bound.nonzero()[0]

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -22,16 +23,18 @@ class Packed:
         return cls(np.fromiter(itertools.chain.from_iterable(sequences), np.int64, splits[-1]), splits)
 
     @classmethod
+    def even(cls, values: np.ndarray, length: int) -> "Packed":
+        """Returns the values as sequences of one `length`."""
+        return cls(values, np.arange(0, len(values) + 1, length))
+
+    @classmethod
     def ranges(cls, values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> "Packed":
         """Returns the sequences values[starts[i] : starts[i] + lengths[i]]."""
         splits = splits_of(lengths)
-        return cls(values[np.arange(splits[-1]) + (starts - splits[:-1]).repeat(lengths)], splits)
+        return cls(values.take(np.arange(splits[-1]) + (starts - splits[:-1]).repeat(lengths), 0), splits)
 
     def __len__(self) -> int:
         return len(self.lengths)
-
-    def __getitem__(self, sequence: int) -> np.ndarray:
-        return self.values[self.splits[sequence] : self.splits[sequence + 1]]
 
     @functools.cached_property
     def rows(self) -> np.ndarray:
@@ -43,16 +46,17 @@ class Packed:
         other.__dict__ = self.__dict__ | {"values": values}  # With `rows`, if they are known.
         return other
 
-    def take(self, sequences: np.ndarray, limit: int | None = None) -> "Packed":
+    def take(self, sequences: np.ndarray, limit: int = sys.maxsize) -> "Packed":
         """Returns the sequences with these indices, which may repeat, or the first `limit` items of each."""
         lengths = self.lengths[sequences]
-        return Packed.ranges(
-            self.values, self.splits[sequences], lengths.clip(None, limit) if limit is not None else lengths
-        )
+        return Packed.ranges(self.values, self.splits[sequences], np.minimum(lengths, limit))
 
     def where(self, is_kept: np.ndarray) -> "Packed":
         """Returns the sequences with only the items for which `is_kept` [T] holds."""
-        kept = np.flatnonzero(is_kept)
+        return self.at(is_kept.nonzero()[0])
+
+    def at(self, kept: np.ndarray) -> "Packed":
+        """Returns the sequences with only the items at these ascending indices."""
         return Packed(self.values[kept], kept.searchsorted(self.splits))
 
     def sums(self) -> np.ndarray:

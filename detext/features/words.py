@@ -35,7 +35,7 @@ class Words(NamedTuple):
 
     def each(self, values: np.ndarray) -> Packed:
         """Returns the texts with each word replaced by its entry in `values` [V]."""
-        return self.texts.with_values(values[self.texts.values])
+        return self.texts.with_values(values.take(self.texts.values, 0))
 
     def first(self, limit: int, texts: np.ndarray | None = None) -> "Words":
         """Returns the first `limit` words of each text, or of the texts with these indices."""
@@ -124,7 +124,7 @@ def fingerprints(strings: Iterable[str | bytes]) -> np.ndarray:
 
 
 def hashed(strings: Iterable[str]) -> np.ndarray:
-    return fingerprints(strings) & HASHES - 1
+    return fingerprints(strings) & (HASHES - 1)
 
 
 def _fold(word: str) -> str:

@@ -6,18 +6,24 @@ from typing import Any
 import numpy as np
 
 from detext.errors import DetextError
-from detext.features.featurizer import Features, Featurizer
+from detext.features.featurizer import Columns, Featurizer
 from detext.features.inputs import Inputs
+from detext.features.numbers import DenseScaler
+from detext.features.packed import Packed, distinct
+from detext.features.signals import Signals
 from detext.inference.backend import check_is_splittable
-from detext.inference.onnx.encoding import Encoding, Vectors
+from detext.inference.onnx.document_cache import Description, Document, DocumentCache
+from detext.inference.onnx.encoding import Encoding
 from detext.inference.onnx.sessions import Session
 from detext.ingest.records.record import Record
 from detext.objectives.clicks import Examination
 from detext.objectives.metrics import finite
 from detext.spec import model_json
-from detext.spec.model_spec import uses_vectors
-from detext.spec.onnx_folder import MODEL, SCORER, SETTINGS, Settings
-from detext.spec.towers import groups
+from detext.spec.model_spec import ModelSpec, uses_vectors
+from detext.spec.onnx_folder import MODEL, PAIR_VECTORS, SCORER, SETTINGS, Settings
+from detext.spec.towers import Group, groups
+
+Arrays = dict[str, np.ndarray]
 
 
 class _OfFiles:
@@ -26,54 +32,78 @@ class _OfFiles:
     def __init__(self, files: Mapping[str, bytes], origin: str) -> None:
         self._files, self._origin = files, origin
         try:
-            self.spec, settings = (
-                model_json.decode(files[MODEL], origin),
-                Settings.decode(files[SETTINGS], origin),
-            )
+            spec, settings = model_json.decode(files[MODEL], origin), Settings.decode(files[SETTINGS], origin)
             sessions = {name: Session(files, name) for name in settings.graphs}
-            self._scorer, self._featurizer = sessions[SCORER], Featurizer(self.spec, settings.characters)
+            self._scorer, self._featurizer = sessions[SCORER], Featurizer(spec, settings.characters)
         except DetextError:
             raise
         except Exception as error:  # The runtime's errors have no narrower base.
             raise DetextError(
                 f"{origin} cannot be loaded ({error!r}). Copy it again, or export anew."
             ) from error
-        args, self._schema, curve = self.spec.args, self.spec.schema, settings.examination
-        self.fingerprint, self._encoding = settings.fingerprint, Encoding(self.spec, sessions)
-        self._groups = groups(args, self._schema) if uses_vectors(args, self._schema) else ()
-        self.examination = None
-        if curve or self._schema.propensity:
-            self.examination = Examination(
-                np.array(curve, np.float32) if curve else None, args.min_propensity
-            )
+        self.spec, self.examination, self.fingerprint = (
+            spec,
+            _examination(spec, settings),
+            settings.fingerprint,
+        )
+        self._schema, self._encoding = spec.schema, Encoding(spec, sessions)
+        self._signals, self._scaled = Signals(spec), DenseScaler(spec.dense_scale)
+        has_vectors = uses_vectors(spec.network, self._schema)
+        *self._asking, self._doc = (
+            groups(spec.network, self._schema) if has_vectors else [Group("doc", (), ())]
+        )
+        self._cache = DocumentCache()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._files, self._origin)
 
-    def _score(self, records: Sequence[Record], documents: Mapping[str, np.ndarray] | None) -> np.ndarray:
-        """Returns [N, outputs]. It encodes the documents unless their vectors are given."""
+    def _score(self, records: Sequence[Record], stored: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Returns [N, outputs]. `stored` has the documents' vectors, if `_described` does not."""
         if not any(record.size for record in records):
             return np.zeros((0, self._schema.outputs), np.float32)
-        inputs = Inputs.of(records, self._schema)
-        features = Features(self._featurizer, inputs.strings)
-        given = dict(documents or {})
-        for group in self._groups:
-            given |= {} if group.key in given else self._encoding.of_group(group, features)
-        if self.spec.network.bert_mode == "cross":
-            given |= self._encoding.of_pairs(features, inputs.lists)
-        # A graph cannot take a maximum over no tokens.
-        given |= {key: np.pad(one, [(0, 0), (0, 1), (0, 0)]) for key, one in given.items() if not one.size}
+        return finite(self._scorer(_with_a_token({**self.scorer_inputs(records), **stored}))[0])
+
+    def scorer_inputs(self, records: Sequence[Record]) -> Arrays:
+        """Returns the vectors, signals and numbers that the graph "scorer" takes, by name."""
+        schema, inputs = self._schema, Inputs.of(records, self._schema)
+        queries = Columns(self._featurizer, {name: inputs.strings[name] for name in schema.list_strings})
+        rows = zip(*(inputs.strings[name] for name in schema.doc_strings), strict=True)
+        documents, places = distinct(rows)
+        described = self._cache(documents, self._described) if documents else {}
+        given = {key: described[key].padded()[places] for key in described.keys() & self._scorer.shapes}
+        for group in self._asking:
+            given |= _padded(self._encoding.of_group(group, queries))
+        if PAIR_VECTORS in self._scorer.shapes:
+            both = Columns(self._featurizer, inputs.strings)
+            given[PAIR_VECTORS] = self._encoding.of_pairs(both, inputs.lists)
+        given["signals"] = self._signals(inputs, queries, described, places)
+        return given | self._numbers(inputs)
+
+    def _described(self, documents: Sequence[Document]) -> Description:
+        """Returns all that scoring needs of these documents, whatever the query."""
+        return self._signals.of_documents(self._columns(documents))
+
+    def _columns(self, documents: Sequence[Document]) -> Columns:
+        return Columns(
+            self._featurizer, dict(zip(self._schema.doc_strings, zip(*documents, strict=True), strict=True))
+        )
+
+    def _numbers(self, inputs: Inputs) -> Arrays:
+        found = {"lists": inputs.lists, "tasks": inputs.tasks, "dense": self._scaled(inputs.dense)}
         for number, entries in enumerate(inputs.sparse):
-            given |= {f"sparse_{number}_{part}": values for part, values in entries._asdict().items()}
-        numbers = {"signals": features.signals(inputs), "dense": self._featurizer.scaled(inputs.dense)}
-        return finite(self._scorer(given | numbers | {"lists": inputs.lists, "tasks": inputs.tasks})[0])
+            found |= {f"sparse_{number}_{part}": values for part, values in entries._asdict().items()}
+        return found
 
 
 class OnnxBackend(_OfFiles):
     """A `Backend`."""
 
     def score(self, records: Sequence[Record]) -> np.ndarray:
-        return self._score(records, None)
+        return self._score(records, {})
+
+    def _described(self, documents: Sequence[Document]) -> Description:
+        columns = self._columns(documents)
+        return self._signals.of_documents(columns) | self._encoding.of_group(self._doc, columns)
 
 
 class OnnxSplitBackend(_OfFiles):
@@ -82,14 +112,33 @@ class OnnxSplitBackend(_OfFiles):
     def __init__(self, files: Mapping[str, bytes], origin: str) -> None:
         super().__init__(files, origin)
         check_is_splittable(self.spec)
-        self._doc, shapes = self._groups[-1], self._scorer.shapes
+        shapes = self._scorer.shapes
         self.widths = {
             key: shapes[key][-1] for key in (self._doc.key, *self._doc.token_keys) if key in shapes
         }
 
-    def encode(self, columns: Mapping[str, Sequence[bytes]]) -> Vectors:
-        vectors = self._encoding.of_group(self._doc, Features(self._featurizer, columns))
+    def encode(self, columns: Mapping[str, Sequence[bytes]]) -> Arrays:
+        vectors = _padded(self._encoding.of_group(self._doc, Columns(self._featurizer, columns)))
         return {key: finite(values) for key, values in vectors.items()}
 
     def score(self, records: Sequence[Record], vectors: Mapping[str, np.ndarray]) -> np.ndarray:
         return self._score(records, vectors)
+
+
+def _padded(vectors: Mapping[str, Packed]) -> Arrays:
+    return {key: values.padded() for key, values in vectors.items()}
+
+
+def _with_a_token(given: Arrays) -> Arrays:
+    """Pads the token vectors of texts that are all empty. A graph cannot take a maximum over no tokens."""
+    empty = [key for key, values in given.items() if values.ndim == 3 and not values.size]
+    return given | {key: np.pad(given[key], [(0, 0), (0, 1), (0, 0)]) for key in empty}
+
+
+def _examination(spec: ModelSpec, settings: Settings) -> Examination | None:
+    curve = np.array(settings.examination, np.float32) if settings.examination else None
+    return (
+        Examination(curve, spec.args.min_propensity)
+        if settings.examination or spec.schema.propensity
+        else None
+    )

@@ -3,18 +3,17 @@
 In the shapes, a column has n rows, and D is the width of a vector.
 """
 
+import itertools
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from detext.features.featurizer import Features, Tokens
-from detext.features.packed import Packed
+from detext.features.featurizer import Columns, Tokens
+from detext.features.packed import Packed, splits_of
 from detext.inference.onnx.sessions import Session, pool
 from detext.spec.model_spec import ModelSpec, markers
-from detext.spec.onnx_folder import ENCODER, IDS, PAIR_VECTORS
+from detext.spec.onnx_folder import ENCODER, IDS
 from detext.spec.towers import Group
-
-Vectors = dict[str, np.ndarray]
 
 _PADDED_TOKENS = 4096  # In one run of an encoder that takes several texts.
 
@@ -25,25 +24,29 @@ class Encoding:
     def __init__(self, spec: ModelSpec, sessions: Mapping[str, Session]) -> None:
         self._sessions, self._columns, self._markers = sessions, spec.schema.text, markers(spec.network)
 
-    def of_group(self, group: Group, features: Features) -> Vectors:
-        """Returns the vectors of a group's fields, [n, fields, D], and any token vectors of its texts."""
+    def of_group(self, group: Group, columns: Columns) -> dict[str, Packed]:
+        """Returns for each row the vectors of a group's fields, and any token vectors of its texts."""
         fields, found = [], {}
         for name, key in zip(group.text, group.token_keys, strict=True):
-            vectors, *of_tokens = self._of_texts(features.tokens(name), self._columns.index(name))
+            vectors, of_tokens = self._of_texts(columns.tokens(name), self._columns.index(name))
             fields.append(vectors)
-            found |= dict(zip([key], of_tokens, strict=False))
-        fields += [self._of_ids(features.id_rows(name)) for name in group.ids]
-        return {group.key: np.stack(fields, 1), **found} if fields else {}
+            found |= {key: of_tokens} if of_tokens else {}
+        fields += [self._of_ids(columns.id_rows(name)) for name in group.ids]
+        return (
+            {group.key: Packed.even(np.hstack(fields).reshape(-1, fields[0].shape[1]), group.size), **found}
+            if fields
+            else {}
+        )
 
-    def of_pairs(self, features: Features, lists: np.ndarray) -> Vectors:
-        """Returns a cross-encoder's vector for each document."""
-        return {PAIR_VECTORS: self._of_texts(features.pairs(lists), 0)[0]}
+    def of_pairs(self, columns: Columns, lists: np.ndarray) -> np.ndarray:
+        """Returns a cross-encoder's vector for each document, [n, D]."""
+        return self._of_texts(columns.pairs(lists), 0)[0]
 
     def _of_ids(self, ids: Packed) -> np.ndarray:
         return self._sessions[IDS]({"rows": ids.values, "owners": ids.rows, "lengths": ids.lengths})[0]
 
-    def _of_texts(self, tokens: Tokens, column: int) -> list[np.ndarray]:
-        """Returns the vectors [n, D] and, if the model reads them, the tokens' [n, longest, D + 1]."""
+    def _of_texts(self, tokens: Tokens, column: int) -> tuple[np.ndarray, Packed | None]:
+        """Returns the vectors [n, D] and, if the model reads them, those of the words, each D + 1 wide."""
         session, ids, sides = self._sessions[ENCODER], tokens.ids, tokens.sides
 
         def encode(texts: np.ndarray) -> list[np.ndarray]:
@@ -58,13 +61,11 @@ class Encoding:
         vectors, *padded = zip(*(pool().map if len(batches) > 1 else map)(encode, batches), strict=True)
         order = np.concatenate(batches)
         places = order.argsort()[tokens.places]
-        found = [np.concatenate(vectors)[places]]
-        if padded:
-            lengths = ids.lengths[order] - 2 * self._markers
-            texts = (text for batch in padded[0] for text in batch)
-            words = [text[self._markers :][:length] for text, length in zip(texts, lengths, strict=True)]
-            found.append(Packed(np.concatenate(words), np.r_[0, lengths.cumsum()]).take(places).padded())
-        return found
+        if not padded:
+            return np.concatenate(vectors)[places], None
+        lengths, texts = ids.lengths[order] - 2 * self._markers, itertools.chain(*padded[0])
+        words = [text[self._markers :][:length] for text, length in zip(texts, lengths, strict=True)]
+        return np.concatenate(vectors)[places], Packed(np.concatenate(words), splits_of(lengths)).take(places)
 
 
 def _batches(lengths: np.ndarray, is_alone: bool) -> Iterator[np.ndarray]:

@@ -17,6 +17,9 @@ from detext.train.blending.sampling import sample
 USUAL_SHARE = 0.5
 # The network's possible shares of the score, from the one to keep in doubt to those that dev must prove.
 _SHARES = (USUAL_SHARE, 0.25, 0.75, 0.0, 1.0)
+# LightGBM may split between equal sums that were rounded differently, and rounding varies with the batch and
+# the runtime. Raised by this share, a threshold lies clear of them all.
+_CLEARANCE = 2**-17
 
 
 def blended(weights: Weights, scorer: Scorer, train: Feed, dev: Feed | None, share: float) -> Weights:
@@ -46,6 +49,7 @@ def blended(weights: Weights, scorer: Scorer, train: Feed, dev: Feed | None, sha
     log.info(f"By {how}, {len(blend.roots):,} trees{start}. The network's share is {share:.0%}.")
     factor = np.float32((1 - share) * scale)
     scaled = {"linear": blend.linear * factor, "values": blend.values * factor}
+    scaled["thresholds"] = blend.thresholds + np.abs(blend.thresholds) * _CLEARANCE
     chosen = blend._replace(network=np.array([share], np.float32), **scaled) if share < 1 else alone
     return weights | chosen.named()
 

@@ -1,0 +1,87 @@
+"""All the signals of a batch, in two steps: what each document has by itself, and then its query's matches.
+
+In the shapes, a batch has B lists and N documents, of which n are distinct. Each has F matched fields.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from detext.features import numbers
+from detext.features.featurizer import Columns
+from detext.features.history import HistorySignals, document_keys
+from detext.features.ids import category_marks
+from detext.features.inputs import Inputs
+from detext.features.lexical import Lexical
+from detext.features.packed import Packed, splits_of
+from detext.features.terms import Terms, TermStatistics
+from detext.spec.model_spec import ModelSpec, uses_lexical
+from detext.spec.signals import LEXICAL_WORDS, mentionable_columns
+
+
+class Signals:
+    """Computes a model's signals. Threads may share it."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._schema = schema = spec.schema
+        known, is_lexical = spec.vocabularies, uses_lexical(spec.network, schema)
+        self._known = TermStatistics(known, schema.matched, spec.feature_version) if is_lexical else None
+        self._history = HistorySignals(spec.history) if spec.history else None
+        self._categories = known.categories
+
+    def of_documents(self, documents: Columns) -> dict[str, Packed]:
+        """Returns all that the signals need of n documents, by name, with one sequence for each document."""
+        found = {
+            f"marks/{name}": Packed.even(category_marks(documents.ids(name), common), 1)
+            for name, common in self._categories.items()
+            if name not in self._schema.user_ids
+        }
+        if not self._known:
+            return found
+        read = documents.indices(self._schema.matched)  # [F, n]
+        fields = np.tile(np.arange(len(read)), read.shape[1])
+        terms = self._known.terms(documents.words.first(LEXICAL_WORDS, read.T.ravel()), fields)
+        if self._history:
+            found["history"] = Packed.even(document_keys(documents.words, read[0]), 1)
+        return found | {
+            "words": Packed(terms.words.values, terms.words.splits[:: len(read)]),
+            "trigrams": Packed(terms.trigrams.values, terms.trigrams.splits[:: len(read)]),
+            "lengths": Packed.even(np.stack([terms.words.lengths, terms.trigrams.lengths], 1), len(read)),
+            "totals": Packed.even(terms.totals, len(read)),
+        }
+
+    def __call__(
+        self, inputs: Inputs, queries: Columns, documents: Mapping[str, Packed], places: np.ndarray
+    ) -> np.ndarray:
+        """Returns the signals, [N, signals]. `places` [N] is each document's index among the `documents`."""
+        schema, lists = self._schema, inputs.lists
+        found, history = [np.zeros((len(lists), 0), np.float32)], []
+        if self._known:
+            asked = queries.indices(schema.list_text)
+            own = self._known.terms(
+                queries.words.first(LEXICAL_WORDS), np.zeros(len(queries.words.texts), int)
+            )
+            read = places * len(schema.matched) + np.arange(len(schema.matched))[:, None]
+            found.append(Lexical(self._known, own, _terms_of(documents), asked[:, lists], read).signals())
+            if mentionable_columns(schema):
+                found.append(numbers.mentions(queries.words, asked[-1], lists, inputs.dense, schema))
+            if self._history:
+                keys = documents["history"].values[places]
+                history.append(self._history(queries.words, asked[-1, lists], keys))
+        for name, common in self._categories.items():
+            is_of_user = name in schema.user_ids
+            marks = (
+                category_marks(queries.ids(name), common) if is_of_user else documents[f"marks/{name}"].values
+            )
+            found.append(marks[lists if is_of_user else places])
+        return np.concatenate(found + numbers.relations(inputs.dense, schema) + history, 1)
+
+
+def _terms_of(documents: Mapping[str, Packed]) -> Terms:
+    """Returns the terms of the n × F fields, document by document."""
+    words, trigrams = map(splits_of, documents["lengths"].values.T)
+    return Terms(
+        Packed(documents["words"].values, words),
+        Packed(documents["trigrams"].values, trigrams),
+        documents["totals"].values,
+    )
