@@ -17,6 +17,8 @@ from detext.server.columns import Columns
 from detext.server.refusals import Refusal
 from detext.spec.schema import Schema
 
+_KEYS = (str, int, float)
+
 
 class Catalogue:
     """The columns that one model reads of each document. They are checked once, as the file is read."""
@@ -42,7 +44,7 @@ class Catalogue:
             )
 
     def __contains__(self, key: Any) -> bool:
-        return type(key) in (str, int, float) and key_of(key) in self._documents
+        return type(key) in _KEYS and key_of(key) in self._documents
 
     def key_in(self, document: dict[str, Any]) -> Any:
         """Returns an object's key, under the lists' name for it or the catalogue's; None if it has none."""
@@ -58,6 +60,10 @@ class Catalogue:
             kept = {name: value for name, value in stored.items() if name.removeprefix("doc_") not in own}
             return kept | own | {key_name: key}
         if not isinstance(given, dict) or self._columns.document_fields.isdisjoint(own):
+            if type(key) not in _KEYS:
+                raise Refusal(
+                    f"{where} has no {key_name} that is a text or a number, and none of the columns."
+                )
             raise Refusal(f"{where}: the catalogue has no key {brief(key)}. Give the document's columns.")
         return own if key is None else own | {key_name: key}
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from detext.errors import DetextError
 from detext.inference.extras import Extras
 from detext.inference.loading import BackendConfig, load_predictor
-from detext.inference.predictions import Prediction, Scored
+from detext.inference.predictions import Prediction, Scored, predictions
 from detext.ingest.records.record import Record
 from detext.server.catalogue import Catalogue
 from detext.server.columns import Columns
@@ -74,6 +74,8 @@ class Served:
         self, count: int, probabilities: bool, explain: bool
     ) -> Callable[[list[Scored]], Iterator[Prediction]]:
         """Returns the function that makes the rows of `count` documents. It refuses what it cannot add."""
+        if not (probabilities or explain):
+            return functools.partial(predictions, schema=self.schema)
         if probabilities and not self.has_probabilities:
             reason = "ranks in two passes" if self.predictor.first else "has no calibration"
             raise Refusal(f"probabilities: this model {reason}, so it has none. Leave the field out.")
