@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: run_scripts/benchmark.sh [speed|quality|pretrained|trees|improving|distributed|clicks|teacher|latency|scale|soak] [--json FILE] [options]
+# Usage: run_scripts/benchmark.sh [speed|quality|pretrained|trees|improving|distributed|clicks|teacher|latency|serving|scale|soak] [--json FILE] [options]
 # Runs a benchmark (by default speed) on the public data in DETEXT_DATA; see docs/performance.md.
 # Add --help after the benchmark's name for its options.
 set -euo pipefail
@@ -12,7 +12,8 @@ if [[ $# -gt 0 && $1 != -* ]]; then
   name=$1
   shift
 fi
-[[ -e "$DETEXT_ROOT/benchmarks/$name.py" ]] || die "There is no benchmark named $name. See --help."
+[[ -e $DETEXT_ROOT/benchmarks/$name.py || -e $DETEXT_ROOT/benchmarks/$name/__main__.py ]] ||
+  die "There is no benchmark named $name. See --help."
 use_environment benchmark
 exec "$DETEXT_ROOT/run_scripts/on_loopback.sh" \
   python -c 'import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), run_name="__main__")' \

@@ -7,22 +7,18 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from export_onnx import CROSS, exported, quantized
+from with_runtimes import MAX_LENGTH, Lists, Pairs, in_batches, onnx_runtime, pairs_of, tokenizer_in
 
-CROSS, BI = "cross-encoder/ms-marco-MiniLM-L6-v2", "sentence-transformers/all-MiniLM-L6-v2"
-LISTS_IN_BATCH, MAX_LENGTH = 4, 256
+BI = "sentence-transformers/all-MiniLM-L6-v2"
+LISTS_IN_BATCH = 4
 NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
-
-Lists = list[dict[str, Any]]
-Pairs = list[tuple[str, str]]
-
-
-def pairs_of(lists: Lists) -> Pairs:
-    return [(one["query"], text) for one in lists for text in one["doc_text"]]
 
 
 def trained(trainer: Any, arguments: Any, batch: int, precision: str, folder: Path, **parts: Any) -> float:
@@ -127,46 +123,8 @@ def score(precision: str, train: Lists, dev: Lists, folder: Path) -> tuple[float
 
 
 def onnx(precision: str, train: Lists, dev: Lists, folder: Path) -> tuple[float, Any]:
-    import onnxruntime
-    from transformers import AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(CROSS)
-    runtime = onnxruntime.InferenceSession(_onnx_file(tokenizer, precision, folder))
-
-    def in_batches(pairs: Pairs, batch: int) -> np.ndarray:
-        encoded = tokenizer(*map(list, zip(*pairs, strict=True)), truncation=True, max_length=MAX_LENGTH)
-        order, scores = np.argsort([len(ids) for ids in encoded["input_ids"]]), np.zeros(len(pairs))
-        for chosen in np.split(order, range(batch, len(order), batch)):  # By length, which spares padding.
-            inputs = tokenizer.pad(
-                {name: [rows[i] for i in chosen] for name, rows in encoded.items()}, return_tensors="np"
-            )
-            scores[chosen] = runtime.run(None, dict(inputs))[0][:, 0]
-        return scores
-
-    return fastest(in_batches, pairs_of(dev))
-
-
-def _onnx_file(tokenizer: Any, precision: str, folder: Path) -> Path:
-    from onnxruntime.quantization import quantize_dynamic
-    from transformers import AutoModelForSequenceClassification
-
-    plain, path = folder / "float32.onnx", folder / f"{precision}.onnx"
-    if not plain.exists():
-        model = AutoModelForSequenceClassification.from_pretrained(CROSS, attn_implementation="eager").eval()
-        names = ["input_ids", "attention_mask", "token_type_ids"]
-        example = tokenizer(["a", "b c"], ["d", "e"], padding=True, return_tensors="pt")
-        axes = {name: {0: "batch", 1: "length"} for name in names}
-        torch.onnx.export(
-            model,
-            tuple(example[name] for name in names),
-            plain,
-            input_names=names,
-            dynamic_axes=axes,
-            dynamo=False,
-        )
-    if not path.exists():
-        quantize_dynamic(plain, path)
-    return path
+    path = exported(folder) if precision == "float32" else quantized(exported(folder))
+    return fastest(partial(in_batches, onnx_runtime(path), tokenizer_in(folder)), pairs_of(dev))
 
 
 if __name__ == "__main__":

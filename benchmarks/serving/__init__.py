@@ -1,0 +1,1 @@
+"""The serving benchmark: each module measures one key of its results."""
