@@ -12,7 +12,7 @@ Fields = dict[str, Any]
 
 _DEEPEST = 16
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TYPE_NAMES = {dict: "an object", list: "a list", str: "a text"}
+_TYPE_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "a text"}
 
 
 def parse(body: bytes | bytearray) -> Fields:
@@ -95,5 +95,5 @@ def _first_problem(nest: Any, problem_of: Callable[[Any], str], depth: int) -> s
         else:
             found = (problem := problem_of(value)) and f" {problem}"
         if found:
-            return (f"[{key}]" if type(key) is int else f".{key[:60]}") + found
+            return (f"[{key}]" if isinstance(key, int) else f".{key[:60]}") + found
     return ""

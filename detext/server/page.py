@@ -60,7 +60,7 @@ POLICY = (
 def render(description: Fields) -> str:
     """Returns the page for an OpenAPI document."""
     info, paths = description["info"], description["paths"]
-    routes = [(path, *one) for path, methods in paths.items() for one in methods.items()]
+    routes = [(path, method, one) for path, methods in paths.items() for method, one in methods.items()]
     key = '<p><label>API key <input id="key" type="password"></label></p>' if description["security"] else ""
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8"><link rel="icon" href="data:,">'
@@ -68,7 +68,7 @@ def render(description: Fields) -> str:
         f"<title>{escape(info['title'])}</title><style>{_STYLE}</style><h1>{escape(info['title'])}</h1>"
         f"<p>{escape(info['description'])} "
         '<a href="openapi.json">openapi.json</a> describes the replies too.</p>'
-        f"{key}{''.join(_route(*route, is_open=route is routes[0]) for route in routes)}"
+        f"{key}{''.join(_route(*route, not index) for index, route in enumerate(routes))}"
         f"<script>{_SCRIPT}</script></html>"
     )
 
