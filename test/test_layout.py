@@ -15,6 +15,7 @@ WITHOUT_TENSORFLOW = [
     "args",
     "cli",
     "evaluation",
+    "features",
     "inference",
     "ingest",
     "pretrained",

@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from detext import DetextArg, load_model, run_detext
 from detext.cli.main import main
+from test.export.onnx.exporting import export
 from test.support import ROOT, read_jsonl
 
 FIXTURES = ROOT / "test/fixtures"
@@ -39,8 +40,8 @@ def args_of(run, *more):
     return DetextArg.__from_argv__([*run["flags"].split(), *more])
 
 
-def assert_predicts_as_recorded(run, tolerance=1e-5, **options):
-    model, data = load_model(run["name"], **options), args_of(run).train_file
+def assert_predicts_as_recorded(run, tolerance=1e-5, model_dir="", **options):
+    model, data = load_model(model_dir or run["name"], **options), args_of(run).train_file
     outputs = [row.get("probabilities") or [row["score"]] for row in model.predict(data)]
     np.testing.assert_allclose(outputs, run["outputs"], atol=tolerance, rtol=tolerance)
     return model
@@ -56,6 +57,16 @@ def test_a_stored_model_gives_its_scores_and_metrics(run):
     assert model.evaluate(args_of(run).dev_file).metrics == pytest.approx(run["metrics"], abs=1e-5)
     if Path(f"{run['name']}.parquet").exists():
         assert_predicts_as_recorded(run, document_vectors_file=f"{run['name']}.parquet")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("run", FINISHED, indirect=True)
+def test_a_stored_model_exports_to_onnx_with_its_scores_metrics_and_vectors(run, logged):
+    model = assert_predicts_as_recorded(run, model_dir=export(run["name"], "onnx"))
+    assert not any("made-up input alone" in line for line in logged)
+    assert model.evaluate(args_of(run).dev_file).metrics == pytest.approx(run["metrics"], abs=1e-5)
+    if Path(f"{run['name']}.parquet").exists():
+        assert_predicts_as_recorded(run, model_dir="onnx", document_vectors_file=f"{run['name']}.parquet")
 
 
 @pytest.mark.parametrize("run", FINISHED, indirect=True)

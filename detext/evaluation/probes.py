@@ -47,7 +47,7 @@ def probes(spec: ModelSpec) -> list[Record]:
 def _strings(spec: ModelSpec, column: str, rng: np.random.Generator) -> list[bytes]:
     """Returns usual values of a text or id column, and then the odd texts."""
     known = spec.vocabularies.ids if column in spec.schema.ids else spec.vocabularies.tokens
-    drawn = rng.integers(len(known), size=(REFERENCES, 5)) if known else [[]] * REFERENCES
+    drawn = rng.integers(len(known) or 1, size=(REFERENCES, min(5, len(known))))
     pairs = zip(reference_strings(spec, column), drawn, strict=True)
     usual = [value or " ".join(known[index] for index in indices).encode() for value, indices in pairs]
     return usual + [text.encode() for text in _ODD_TEXTS]

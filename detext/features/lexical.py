@@ -38,6 +38,13 @@ _SIGNALS: dict[str, Callable[["Lexical"], np.ndarray]] = {
 class Lexical:
     """The matches of each kind of term in a batch. Each is made when a signal first asks for it."""
 
+    known: TermStatistics
+    words: Matches
+    bigrams: Matches
+    bm25: np.ndarray
+    word_totals: np.ndarray  # [3, F, N]: those of `Terms`, for each field.
+    trigram_totals: np.ndarray
+
     def __init__(
         self, known: TermStatistics, queries: Terms, documents: Terms, asked: np.ndarray, read: np.ndarray
     ) -> None:

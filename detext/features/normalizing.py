@@ -1,7 +1,8 @@
 """Normalises text as the graph does, by the tables that an export has taken from it."""
 
 import re
-import unicodedata
+
+import unicodedata2
 
 from detext.spec.characters import Characters, Ranges
 from detext.text import scripts
@@ -18,7 +19,7 @@ class Normalizer:
         self._mark_run = re.compile(f"[{marks}]{{{scripts.LONGEST_MARK_RUN},}}")
 
     def case_folded(self, text: str) -> str:
-        return text.lower() if text.isascii() else unicodedata.normalize("NFC", text.translate(self._folds))
+        return text.lower() if text.isascii() else unicodedata2.normalize("NFC", text.translate(self._folds))
 
     def without_mark_runs(self, text: str) -> str:
         """Returns the text without the overlong runs of marks that would take hours to normalise."""

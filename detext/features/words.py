@@ -2,11 +2,11 @@
 
 import itertools
 import re
-import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import unicodedata2
 from farmhash import Fingerprint64
 
 from detext.features.normalizing import Normalizer, inside, readable_part
@@ -47,7 +47,7 @@ class Words(NamedTuple):
 
     def trigrams(self) -> Packed:
         """Returns each text's character trigrams, as the numbers of `trigram_number`."""
-        line = unicodedata.normalize("NFD", " ".join(self.folded) + " ")
+        line = unicodedata2.normalize("NFD", " ".join(self.folded) + " ")
         codes = np.frombuffer(line.encode("utf-32-le"), np.uint32).astype(np.int64)
         spelled = Packed(codes, np.r_[0, np.flatnonzero(codes == ord(" ")) + 1])
         words = self.without_punctuation().texts
@@ -132,4 +132,4 @@ def _fold(word: str) -> str:
 
 
 def _without(marks: re.Pattern[str], text: str) -> str:
-    return unicodedata.normalize("NFC", marks.sub("", unicodedata.normalize("NFD", text)))
+    return unicodedata2.normalize("NFC", marks.sub("", unicodedata2.normalize("NFD", text)))

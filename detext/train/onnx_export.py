@@ -93,9 +93,8 @@ def _check_equal(trained: Scorer, exported: OnnxBackend, records: list[Record]) 
         )
     log.info(f"In float32, {len(scores):,} documents score as in the trained model, to within {error:.0e}.")
     if split := int((whole > _TOLERANCE).sum()):
-        log.warning(
-            f"Except for {split:,} that lie on a tree's threshold. Rounding moves them by up to {whole.max():.2g}."
-        )
+        moved = f"rounding moves them by up to {whole.max():.2g}"
+        log.warning(f"{split:,} of them lie on a tree's threshold, where {moved}.")
 
 
 def _errors(trained: Scorer, exported: OnnxBackend, records: list[Record]) -> np.ndarray:

@@ -26,7 +26,7 @@ class Encoding:
 
     def of_group(self, group: Group, columns: Columns) -> dict[str, Packed]:
         """Returns for each row the vectors of a group's fields, and any token vectors of its texts."""
-        fields, found = [], {}
+        fields, found = [], dict[str, Packed]()
         for name, key in zip(group.text, group.token_keys, strict=True):
             vectors, of_tokens = self._of_texts(columns.tokens(name), self._columns.index(name))
             fields.append(vectors)

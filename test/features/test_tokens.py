@@ -1,0 +1,120 @@
+"""Words, tokens and ids in NumPy against those of the graph."""
+
+import functools
+import string
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from detext.args.column_roles import CATEGORY_KINDS
+from detext.export.onnx.characters import graph_characters
+from detext.features.number_table import NumberTable
+from detext.features.subwords import Subwords, cut_longest_first
+from detext.features.words import WordLookup, WordSplitter
+from detext.pipeline import pairs
+from detext.pipeline.batch import Packed
+from detext.pipeline.ids import split_ids
+from detext.pipeline.tokenizers import words as in_graph
+from detext.pipeline.tokenizers.wordpiece import WordPiece
+from detext.spec.model_spec import Analyzer
+from detext.spec.tokenizer import wordpiece_spec
+from detext.text.ids import category_spellings, written_ids
+from detext.text.scripts import READ_BYTES
+from test.export.onnx.exporting import TEXTS
+
+ANALYZERS = [
+    Analyzer(),
+    Analyzer(normalizes=False),
+    Analyzer(keeps_marks=False),
+    Analyzer(splits_every_script=False),
+]
+VOCABULARY = ["a", "é", "e", "東", "ab", "-"]
+PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"é東σ\u061d\u166d", *string.ascii_letters]
+PIECES += [f"##{letter}" for letter in "abAéσ\u061d\u166d"]
+
+
+@functools.cache
+def splitter(analyzer):
+    return WordSplitter(analyzer, graph_characters())
+
+
+def assert_same(ours, theirs):
+    np.testing.assert_array_equal(ours.splits, theirs.splits)
+    np.testing.assert_array_equal(ours.values, theirs.values)
+
+
+def assert_same_words(texts, analyzer, limit=40):
+    ours, theirs = splitter(analyzer)(texts, limit), in_graph.split_words(tf.constant(texts), analyzer, limit)
+    assert_same(ours.texts, theirs.texts)
+    assert ours.spelled == [word.decode() for word in theirs.spelled.numpy()]
+    assert ours.folded == [word.decode() for word in theirs.folded.numpy()]
+    ours_alone, theirs_alone = ours.without_punctuation(), theirs.without_punctuation()
+    assert_same(ours_alone.texts, theirs_alone.texts)
+    assert_same(ours_alone.trigrams(), theirs_alone.trigrams())
+    assert_same(WordLookup(VOCABULARY)(ours), Packed.of(in_graph.WordLookup(VOCABULARY)(theirs)))
+
+
+@pytest.mark.parametrize("analyzer", ANALYZERS)
+@given(st.lists(TEXTS, min_size=1, max_size=5))
+@example(["love🩷you", "a" + "\u0301\u200d" * 40 + "b", "x " * 50, "ᾼ ǅ ﷺ ½ ™ ｶﾞ"])
+def test_words_are_the_graphs(analyzer, texts):
+    assert_same_words(texts, analyzer)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("analyzer", [Analyzer(), Analyzer(keeps_marks=False)])
+def test_every_character_splits_and_folds_as_in_the_graph(analyzer):
+    codes = [
+        code
+        for code in (*range(0x20100), *range(0x2F800, 0x2FA20), *range(0xE0000, 0xE0200))
+        if code >> 11 != 27
+    ]
+    assert_same_words([f"x{chr(code)}y 東{chr(code)}" for code in codes], analyzer)
+
+
+def test_no_more_of_a_text_is_read_than_in_the_graph():
+    assert_same_words([" " * (READ_BYTES - 4) + "éébc d", " " * READ_BYTES + "a"], Analyzer())
+
+
+@functools.cache
+def tokenizers(is_cased, is_released):
+    spec = wordpiece_spec(lower_case=not is_cased, strip_accents=not is_cased)
+    if is_released:
+        del spec.options["version"]
+    return Subwords(PIECES, spec, graph_characters()), WordPiece(PIECES, spec.options)
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+@pytest.mark.parametrize("is_cased", [False, True])
+@given(st.lists(TEXTS, min_size=1, max_size=5))
+@example(["a\u061db a\u166db a$b", "a[SEP]b", "a" + "\u093e" * 70, "a" * 101, "aΣ"])
+def test_word_pieces_are_the_graphs(is_cased, is_released, texts):
+    ours, theirs = tokenizers(is_cased, is_released)
+    assert_same(ours(texts), Packed.of(theirs(tf.constant(texts))))
+
+
+@given(st.lists(st.lists(st.integers(0, 9), min_size=3, max_size=3), min_size=1), st.integers(0, 20))
+def test_a_pair_is_cut_as_in_the_graph(lengths, budget):
+    expected = pairs.cut_longest_first(tf.unstack(tf.constant(lengths), axis=1), budget)
+    np.testing.assert_array_equal(cut_longest_first(np.array(lengths), budget), np.transpose(expected))
+
+
+@pytest.mark.parametrize("kind", [None, *CATEGORY_KINDS])
+@given(st.lists(st.sampled_from([*"a \t\n\r\v,;|\u00a0\u2003é", "2020-01-02", "00:00:00", "T"])).map("".join))
+@example("\u00a0\u00a0\n \u00a0a  b \n\u00a0\n")
+def test_a_cell_has_the_graphs_ids(kind, value):
+    cell = tf.constant([value])
+    for pattern, replacement in category_spellings(kind):
+        cell = tf.strings.regex_replace(cell, pattern, replacement)
+    assert written_ids(value.encode(), True, kind) == [one.decode() for one in split_ids(cell).values.numpy()]
+
+
+@given(st.sets(st.integers(-(2**63), 2**63 - 1) | st.integers(-9, 9)), st.integers(0, 2000))
+def test_a_number_table_finds_what_a_dict_does(odd, count):
+    keys = [*odd, *{number**3 for number in range(10, count)} - odd]
+    asked, places = [*keys, *range(-20, 2000)], {key: place for place, key in enumerate(keys, 1)}
+    found = NumberTable(np.array(keys, np.int64))(np.array(asked, np.int64))
+    assert found.tolist() == [places.get(number, 0) for number in asked]
