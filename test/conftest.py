@@ -18,6 +18,7 @@ hypothesis.settings.load_profile("seeded")
 
 # The tests' models are tiny, and several processes share the cores. Child processes inherit this.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import the runtime by themselves.
 own_process()
 with using_tensorflow():  # Before any test module imports TensorFlow noisily.
     pass

@@ -20,6 +20,7 @@ WITHOUT_TENSORFLOW = [
     "ingest",
     "pretrained",
     "report",
+    "server",
     "spec",
     "storage",
     "text",

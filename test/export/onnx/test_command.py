@@ -1,6 +1,7 @@
 """`detext export --format onnx` on the README's model, and everything that uses its folder."""
 
 import json
+import os
 import pickle
 import re
 import shutil
@@ -123,7 +124,7 @@ def test_two_passes_and_a_fork_work_without_tensorflow(stored):  # noqa: F811
     for name in ("cnn", "bert"):
         export(name, f"{name}.onnx")
     code = """if True:
-        import json, multiprocessing, sys
+        import json, multiprocessing, os, sys
         from detext import load_model
         model = load_model("bert.onnx", first_pass_model_dir="cnn.onnx", rerank_top=3)
         def scores():
@@ -132,9 +133,11 @@ def test_two_passes_and_a_fork_work_without_tensorflow(stored):  # noqa: F811
         with multiprocessing.get_context("fork").Pool(1) as pool:
             assert pool.apply(scores) == found
         assert not {"tensorflow", "keras", "onnx", "scipy"} & sys.modules.keys()
+        assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
         print(json.dumps(found))
     """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    env = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     expected = load_model("bert", first_pass_model_dir="cnn", rerank_top=3).predict("data.jsonl")
     np.testing.assert_allclose(json.loads(done.stdout), [row["score"] for row in expected], atol=1e-4)
