@@ -8,6 +8,7 @@ pairs a second and the scores for each batch size.
 """
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +18,9 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-MAX_LENGTH, THREADS, BATCH_SIZES = 256, 2, (1, 4, 16)
+MAX_LENGTH, BATCH_SIZES = 256, (1, 4, 16)
+# One for each core that the benchmark allows. By default, the runtimes would leave hyper-threads idle.
+THREADS = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
 _FIELDS = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
 
 Lists = list[dict[str, Any]]

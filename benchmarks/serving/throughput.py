@@ -19,10 +19,11 @@ from benchmarks.serving.texts import Row, rerank_requests
 REQUESTS, TARGET_RATIO = 120, 1.5
 LEAST_AGREEMENT = 0.9  # Of two sides' scores, as a rank correlation. Each has its own rounding to int8.
 
-# The fastest settings of infinity-emb. Its optimum engine runs the optimized int8 ONNX file.
+# Settings of infinity-emb, of which the fastest counts. Its optimum engine runs the optimized int8 ONNX file.
 RECIPES = {
     "optimum_int8_batch_2": "--engine=optimum --batch-size=2",
-    "optimum_int8_batch_8": "--engine=optimum --batch-size=8",
+    "optimum_int8_batch_4": "--engine=optimum --batch-size=4",
+    "optimum_int8_batch_16": "--engine=optimum --batch-size=16",
     "torch_int8_batch_16": "--engine=torch --dtype=int8 --batch-size=16",
 }
 
