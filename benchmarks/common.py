@@ -17,6 +17,7 @@ import numpy as np
 from detext.objectives.metrics import MetricAccumulator, ScoredBatch
 
 ROOT = Path(__file__).parent.parent
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For the peers, which inherit it.
 DETEXT = (sys.executable, "-m", "detext")
 
 

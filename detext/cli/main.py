@@ -14,6 +14,8 @@ from detext.runtime import check_is_full_install, own_process
 from detext.version import VERSION
 
 _HELP = {"-h", "--help", "--helpfull", "--helpshort"}
+# What a command may import before TensorFlow, which has this check of its own.
+_ONLY_IN_FULL_INSTALL = {"jinja2", "optuna", "safetensors", "scipy"}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -58,8 +60,9 @@ def _dispatch(argv: list[str]) -> None:
         storage.remove_abandoned_scratch()
         try:
             COMMANDS[name].run(COMMANDS[name].parse(flags))
-        except ModuleNotFoundError:
-            check_is_full_install()
+        except ModuleNotFoundError as error:
+            if str(error.name).partition(".")[0] in _ONLY_IN_FULL_INSTALL:
+                check_is_full_install()
             raise
 
 

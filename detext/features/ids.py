@@ -6,21 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detext.features.packed import Packed, distinct, integers, looked_up, splits_of
+from detext.features.number_table import NumberTable, fingerprints
+from detext.features.packed import Packed, integers, splits_of
 from detext.text.ids import MAX_IDS, canonical_id, written_ids
 
 
 class Ids(NamedTuple):
-    """The ids in a column's n values, of which V are distinct."""
+    """The T ids in a column's n values."""
 
-    values: Packed  # Each id's index among the distinct ones.
-    written: list[str]  # [V]
+    keys: Packed  # Their fingerprints.
+    respelled: np.ndarray  # [T]: those of their canonical spellings.
 
     @classmethod
     def of(cls, values: Sequence[bytes], kind: str | None, respells: bool) -> "Ids":
         found = [written_ids(value, respells, kind) for value in values]
-        written, indices = distinct(itertools.chain.from_iterable(found))
-        return cls(Packed(indices, splits_of(integers(map(len, found)))), written)
+        written = list(itertools.chain.from_iterable(found))
+        keys = Packed(fingerprints(written), splits_of(integers(map(len, found))))
+        return cls(keys, fingerprints(map(canonical_id, written)) if respells else keys.values)
 
 
 class IdLookup:
@@ -30,22 +32,22 @@ class IdLookup:
         rows = dict(zip(vocabulary, itertools.count()))
         if respells:
             rows = dict(zip(map(canonical_id, rows), rows.values(), strict=True)) | rows
-        self._rows, self._unknown, self._respells = rows, rows[unknown], respells
+        self._places, self._rows = NumberTable(fingerprints(rows)), integers([rows[unknown], *rows.values()])
 
     def __call__(self, ids: Ids) -> Packed:
-        rows = looked_up(self._rows, ids.written, -1)
-        if self._respells:
-            lacking = np.flatnonzero(rows < 0)
-            rows[lacking] = looked_up(
-                self._rows, (canonical_id(ids.written[i]) for i in lacking.tolist()), -1
-            )
-        kept = ids.values.take(np.arange(len(ids.values)), MAX_IDS)
-        return kept.with_values(np.where(rows < 0, self._unknown, rows)[kept.values])
+        places = self._places(ids.keys.values)
+        places[places == 0] = self._places(ids.respelled[places == 0])
+        return ids.keys.with_values(self._rows[places]).take(np.arange(len(ids.keys)), MAX_IDS)
 
 
-def category_marks(ids: Ids, common: list[str]) -> np.ndarray:
-    """Returns 1 for each of the `common` categories that a value has and else 0, [n, categories]."""
-    slots = looked_up(dict(zip(common, itertools.count())), map(canonical_id, ids.written), -1)
-    marks = np.zeros((len(ids.values), len(common) + 1), np.float32)
-    marks[ids.values.rows, slots[ids.values.values]] = 1
-    return marks[:, :-1]
+class CommonCategories:
+    """Marks which of a column's commonest categories each value has."""
+
+    def __init__(self, common: list[str]) -> None:
+        self._places, self._count = NumberTable(fingerprints(common)), len(common)
+
+    def __call__(self, ids: Ids) -> np.ndarray:
+        """Returns 1 for each category that a value has and else 0, [n, categories]."""
+        marks = np.zeros((len(ids.keys), 1 + self._count), np.float32)
+        marks[ids.keys.rows, self._places(ids.respelled)] = 1
+        return marks[:, 1:]

@@ -1,98 +1,96 @@
 """The match signals of `pipeline.lexical`. In the shapes, a batch has N documents of F fields."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
 
-from detext.features.matching import Index, Matches, Rows, first_tokens, ratio
+from detext.features.matching import Kind, Matches, Rows, ratio
 from detext.features.packed import Packed
 from detext.features.terms import FOLDED, IDF_ROW, SPELLED, STEM, Terms, TermStatistics
 from detext.spec.signals import HASHES, RUN_FACTOR, TRIGRAM_GAIN, signal_names
 
-_SIGNALS: dict[str, Callable[["Lexical"], np.ndarray]] = {
-    "overlap": lambda on: on.words.overlap(),
-    "idf_overlap": lambda on: on.words.idf_overlap(),
-    "stem_overlap": lambda on: on.matches_of(STEM).idf_overlap(),
-    "bigram_overlap": lambda on: on.bigrams.overlap(),
-    "bm25": lambda on: np.log1p(on.bm25),
-    "relative_bm25": lambda on: ratio(on.bm25, on.words.total_idf),
-    "first_match": lambda on: on.words.first_match(),
-    "length": lambda on: np.log((on.words.lengths + 1) * (1 / (on.known.mean_words + 1))),
-    "exact_overlap": lambda on: on.matches_of(SPELLED).idf_overlap(),
-    "trigram_overlap": lambda on: on.trigrams.idf_overlap(),
-    "trigram_bm25": lambda on: TRIGRAM_GAIN * ratio(on.trigram_bm25, on.trigrams.total_idf),
-    "coverage": lambda on: on.words.coverage(on.word_totals[0]),
-    "idf_coverage": lambda on: on.words.idf_coverage(on.word_totals[1]),
-    "cosine": lambda on: on.words.cosine(on.word_totals[2]),
-    "trigram_coverage": lambda on: on.trigrams.coverage(on.trigram_totals[0]),
-    "trigram_cosine": lambda on: on.trigrams.cosine(on.trigram_totals[2]),
-    "phrase": lambda on: on.phrase,
-    "equal": lambda on: on.phrase * np.floor(on.words.coverage(on.word_totals[0])),
-    "query_start": lambda on: on.words.query_start(),
-    "query_end": lambda on: on.words.query_end(),
-    "query_idf": lambda on: np.log1p(on.words.total_idf) / 4,
+_WORDS, _TRIGRAMS, _STEMS, _SPELLINGS, _BIGRAMS, _RUNS_OF_THREE = range(6)  # The kinds of term.
+_DISTINCT, _SUMMED_IDF, _SQUARED_NORM = range(3)  # The totals of a field.
+
+_SIGNALS: dict[str, Callable[["Lexical", Matches], np.ndarray]] = {
+    "overlap": lambda on, found: found.overlap[_WORDS],
+    "idf_overlap": lambda on, found: found.idf_overlap[_WORDS],
+    "stem_overlap": lambda on, found: found.idf_overlap[_STEMS],
+    "bigram_overlap": lambda on, found: found.overlap[_BIGRAMS],
+    "bm25": lambda on, found: np.log1p(on.bm25[_WORDS]),
+    "relative_bm25": lambda on, found: ratio(on.bm25[_WORDS], found.total_idf[_WORDS]),
+    "first_match": lambda on, found: found.first_match()[_WORDS],
+    "length": lambda on, found: np.log((found.lengths[_WORDS] + 1) / (on.known.mean_words + 1)),
+    "exact_overlap": lambda on, found: found.idf_overlap[_SPELLINGS],
+    "trigram_overlap": lambda on, found: found.idf_overlap[_TRIGRAMS],
+    "trigram_bm25": lambda on, found: TRIGRAM_GAIN * ratio(on.bm25[_TRIGRAMS], found.total_idf[_TRIGRAMS]),
+    "coverage": lambda on, found: on.coverage(_WORDS),
+    "idf_coverage": lambda on, found: ratio(found.shared_idf[_WORDS], on.totals[_WORDS, _SUMMED_IDF]),
+    "cosine": lambda on, found: found.cosine(_WORDS, on.totals[_WORDS, _SQUARED_NORM]),
+    "trigram_coverage": lambda on, found: on.coverage(_TRIGRAMS),
+    "trigram_cosine": lambda on, found: found.cosine(_TRIGRAMS, on.totals[_TRIGRAMS, _SQUARED_NORM]),
+    "phrase": lambda on, found: on.phrase,
+    "equal": lambda on, found: on.phrase * np.floor(on.coverage(_WORDS)),
+    "query_start": lambda on, found: found.query_start()[_WORDS],
+    "query_end": lambda on, found: found.query_end()[_WORDS],
+    "query_idf": lambda on, found: np.log1p(found.total_idf[_WORDS]) / 4,
 }
 
 
 class Lexical:
-    """The matches of each kind of term in a batch. Each is made when a signal first asks for it."""
+    """The matches of a batch."""
 
     known: TermStatistics
-    words: Matches
-    bigrams: Matches
+    totals: np.ndarray
     bm25: np.ndarray
-    word_totals: np.ndarray  # [3, F, N]: those of `Terms`, for each field.
-    trigram_totals: np.ndarray
+    phrase: np.ndarray
 
     def __init__(
-        self, known: TermStatistics, queries: Terms, documents: Terms, asked: np.ndarray, read: np.ndarray
+        self,
+        known: TermStatistics,
+        queries: Terms,
+        documents: Terms,
+        totals: np.ndarray,
+        asked: np.ndarray,
+        read: np.ndarray,
     ) -> None:
         """`asked` [query and user fields, N] and `read` [F, N] are indices of texts in the two `Terms`."""
-        self.known, self._queries, self._documents, self._askers = known, queries, documents, len(asked)
-        self._rows = Rows(asked.ravel(), np.tile(read, len(asked)), known.word_idf.shape[1] > len(read))
-        totals = self._rows.of_texts(documents.totals)
-        self.word_totals, self.trigram_totals = totals.transpose(2, 3, 0, 1)
-        self.words, self.bigrams = self.matches_of(FOLDED), self._runs(2)
-        self.bm25 = self.words.bm25(known.mean_words)
+        rows = Rows(asked.ravel(), np.tile(read, len(asked)), known.word_idf.shape[1] > len(read))
+        self.known, self._askers, self.totals = known, len(asked), rows.of_texts(totals).transpose(2, 3, 0, 1)
+        kinds = _kinds(known, queries, documents)
+        self._found = found = Matches(kinds, rows)
+        means = [known.mean_trigrams if kind == _TRIGRAMS else known.mean_words for kind in range(len(kinds))]
+        self.bm25 = found.bm25(np.stack(means))
+        has_runs = np.where(found.query_lengths[_BIGRAMS:] > 0, np.floor(found.overlap[_BIGRAMS:]), 1)
+        self.phrase = np.floor(found.overlap[_WORDS]) * has_runs.prod(0)
 
     def signals(self) -> np.ndarray:
         """Returns [N, query fields × document fields × signals]."""
-        signals = np.stack([_SIGNALS[name](self) for name in signal_names(self.known.version)])
+        signals = np.stack([_SIGNALS[name](self, self._found) for name in signal_names(self.known.version)])
         by_document = signals.reshape(*signals.shape[:2], self._askers, -1).T
         return by_document.reshape(len(by_document), -1)
 
-    def matches_of(self, form: int) -> Matches:
-        """Matches one form of the words. It weighs as the query's first word that has it."""
-        asked, read = (_column(side.words, form) for side in (self._queries, self._documents))
-        rows = self._queries.words.values[first_tokens(asked), IDF_ROW]
-        return Matches(asked, read, self._rows, self.known.word_idf[rows])
-
-    @functools.cached_property
-    def trigrams(self) -> Matches:
-        asked = self._queries.trigrams
-        idf = self.known.trigram_idf[self.known.trigram_rows(Index.of(asked).terms)]
-        return Matches(asked, self._documents.trigrams, self._rows, idf)
-
-    @functools.cached_property
-    def trigram_bm25(self) -> np.ndarray:
-        return self.trigrams.bm25(self.known.mean_trigrams)
-
-    @functools.cached_property
-    def phrase(self) -> np.ndarray:
-        runs = (self.bigrams, self._runs(3))
-        has_all = (np.where(one.query_lengths > 0, np.floor(one.overlap()), 1) for one in runs)
-        return functools.reduce(np.multiply, has_all, np.floor(self.words.overlap()))
-
-    def _runs(self, length: int) -> Matches:
-        asked, read = (
-            _runs(_column(side.words, FOLDED), length) for side in (self._queries, self._documents)
-        )
-        return Matches(asked, read, self._rows)
+    def coverage(self, kind: int) -> np.ndarray:
+        return ratio(self._found.shared[kind], self.totals[kind, _DISTINCT])
 
 
-def _column(words: Packed, column: int) -> Packed:
-    return words.with_values(words.values[:, column])
+def _kinds(known: TermStatistics, queries: Terms, documents: Terms) -> list[Kind]:
+    """Returns each kind of term, in the order of their numbers. Every form of a word weighs as the word."""
+    idf = known.word_idf[queries.words.values[:, IDF_ROW]]
+    words, stems, spellings = (
+        Kind(queries.words.column(form), documents.words.column(form), idf)
+        for form in (FOLDED, STEM, SPELLED)
+    )
+    trigram_idf = known.trigram_idf[known.trigram_rows(queries.trigrams.values)]
+    trigrams = Kind(queries.trigrams, documents.trigrams, trigram_idf)
+    return [words, trigrams, stems, spellings, _in_runs(words, 2), _in_runs(words, 3)]
+
+
+def _in_runs(words: Kind, length: int) -> Kind:
+    asked = _runs(words.queries, length)
+    # Most queries are too short to have any.
+    read = _runs(words.documents, length) if len(asked.values) else words.documents.at(asked.values)
+    return Kind(asked, read, words.idf[: len(asked.values)])  # No signal weighs runs.
 
 
 def _runs(words: Packed, length: int) -> Packed:

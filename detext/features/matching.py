@@ -1,6 +1,7 @@
 """Finds the terms of queries in the fields of their documents. `pipeline.matching` defines each result.
 
-In the shapes, there are R rows, each a query with a document of F fields. Texts have T terms.
+In the shapes, there are R rows, each a query with a document of F fields. Texts have T terms of one
+of K kinds, such as words or trigrams.
 """
 
 import functools
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detext.features.packed import Packed, segment_sums
+from detext.features.packed import Packed
 from detext.spec.signals import BM25_B, BM25_K1, HASHES
 
 _TERM_BITS = HASHES.bit_length() - 1
@@ -56,70 +57,67 @@ def first_tokens(terms: Packed) -> np.ndarray:
     return np.minimum.reduceat(order, _bounds(keys[order])[:-1])
 
 
-class Matches:
-    """The join of queries and documents on one kind of term. Each result is float32 [F, R].
+class Kind(NamedTuple):
+    """One kind of term in the queries and in the documents."""
 
-    A hit is an entry of a row's query that one of its fields has.
+    queries: Packed
+    documents: Packed
+    idf: np.ndarray  # [T, F]: of each term of the queries. A repeated one weighs as its first.
+
+
+class Matches:
+    """The join of queries and documents, on all kinds of term at once. Each result is float32 [K, F, R].
+
+    A hit is an entry of a row's query that one of its fields has. Each kind has its own texts and rows.
     """
 
-    def __init__(self, queries: Packed, documents: Packed, rows: Rows, idf: np.ndarray | None = None) -> None:
-        """`idf` [E, F] is for the entries of the queries' `Index`. Only some results need it."""
-        self._queries, self._documents, self._rows, self._idf = queries, documents, rows, idf
-        # Few of the documents' terms are any query's, and a sieve spares sorting the others.
-        sieve = np.zeros(_SIEVE, bool)
-        sieve[queries.values & (_SIEVE - 1)] = True
-        self._kept = sieve.take(documents.values & (_SIEVE - 1)).nonzero()[0]
-        self._sieved = documents.at(self._kept)
-        own, index = Index.of(queries), Index.of(self._sieved)
+    def __init__(self, kinds: list[Kind], rows: Rows) -> None:
+        self._rows, self._kinds, numbers = rows, kinds, np.arange(len(kinds))[:, None]
+        self._queries = queries = Packed.concat([kind.queries for kind in kinds])
+        sieved = list(map(_sieved, kinds))
+        self._terms, self._positions = (Packed.concat(list(part)) for part in zip(*sieved, strict=True))
+        own, index, self._firsts = Index.of(queries), Index.of(self._terms), first_tokens(queries)
+        self._idf = np.concatenate([kind.idf for kind in kinds])[self._firsts]
         self._entries = own.counts.with_values(np.arange(len(own.keys)))
-        probes = self._entries.take(rows.asked)
-        wanted = (rows.read << _TERM_BITS).repeat(probes.lengths, 1) | own.terms[probes.values]
+        self._asking = (rows.asked + numbers * len(kinds[0].queries)).ravel()
+        read = (rows.read[:, None] + numbers * len(kinds[0].documents)).reshape(len(rows.read), -1)
+        probes = self._entries.take(self._asking)
+        wanted = (read << _TERM_BITS).repeat(probes.lengths, 1) | own.terms[probes.values]
         places = index.keys.searchsorted(wanted, "right")
         self._found = places * (_after(-1, index.keys).take(places) == wanted)  # [F, probes]
         counts = self._of_found(index.counts.values)
         self._hits = (counts > 0).ravel().nonzero()[0]
-        self._fields, probed = np.divmod(self._hits, max(1, len(probes.values)))
+        fields, probed = np.divmod(self._hits, max(1, len(probes.values)))
         self._counts, self._asked = counts.take(self._hits), probes.values[probed]
+        self._weights = self._idf[self._asked, fields]
         self._shape, self._cells = (
-            (len(counts), len(probes)),
-            self._fields * len(probes) + probes.rows[probed],
+            (len(counts), len(kinds), len(rows.asked)),
+            fields * len(probes) + probes.rows[probed],
         )
-        self.query_lengths = probes.lengths.astype(np.float32)
 
-    @functools.cached_property
-    def lengths(self) -> np.ndarray:
-        return self._rows.of_texts(self._documents.lengths)
-
-    @functools.cached_property
-    def total_idf(self) -> np.ndarray:
-        return self._query_sums(power=1)
-
-    def overlap(self) -> np.ndarray:
-        return ratio(self._shared, self.query_lengths)
-
-    def idf_overlap(self) -> np.ndarray:
-        return ratio(self._shared_idf, self.total_idf)
-
-    def coverage(self, distinct_terms: np.ndarray) -> np.ndarray:
-        return ratio(self._shared, distinct_terms)
-
-    def idf_coverage(self, summed_idf: np.ndarray) -> np.ndarray:
-        return ratio(self._shared_idf, summed_idf)
+        self.query_lengths = probes.lengths.astype(np.float32).reshape(len(kinds), 1, -1)
+        self.shared, self.shared_idf = self._sums(np.ones_like(self._counts)), self._sums(self._weights)
+        self.total_idf = self._query_sums(self._idf)
+        self.overlap = ratio(self.shared, self.query_lengths)
+        self.idf_overlap = ratio(self.shared_idf, self.total_idf)
+        lengths = np.stack([kind.documents.lengths for kind in kinds], 1)
+        self.lengths = rows.of_texts(lengths).transpose(2, 0, 1)
 
     def bm25(self, mean_lengths: np.ndarray) -> np.ndarray:
+        """BM25, given each field's mean length [K, F, 1]."""
         # TensorFlow folds the constants in this order.
         saturation = BM25_K1 * (1 - BM25_B + self.lengths * (BM25_B * (1 / mean_lengths)))
-        saturated = self._counts / (self._counts + saturation.take(self._cells))
+        saturated = self._counts / (self._counts + saturation.swapaxes(0, 1).take(self._cells))
         return self._sums(self._weights * saturated) * (BM25_K1 + 1)
 
-    def cosine(self, squared_norms: np.ndarray) -> np.ndarray:
-        products = self._sums(np.square(self._weights) * self._counts)
-        return ratio(products, np.sqrt(squared_norms * self._query_sums(power=2)))
+    def cosine(self, kind: int, squared_norms: np.ndarray) -> np.ndarray:
+        """The cosines for one kind, [F, R], given the squared lengths of the fields' TF-IDF vectors."""
+        products, own_norms = self._products
+        return ratio(products[kind], np.sqrt(squared_norms * own_norms[kind]))
 
     def first_match(self) -> np.ndarray:
-        firsts = first_tokens(self._sieved)
-        places = self._kept[firsts] - self._documents.splits[self._sieved.rows[firsts]] + 1
-        return self._maxima(self._of_found(1 / places.astype(np.float32)).take(self._hits))
+        places = self._positions.values[first_tokens(self._terms)].astype(np.float32) + 1
+        return self._maxima(self._of_found(1 / places).take(self._hits))
 
     def query_start(self) -> np.ndarray:
         return self._maxima(1 / self._query_places[self._asked])
@@ -129,40 +127,43 @@ class Matches:
         return self._maxima(shares[self._asked])
 
     @functools.cached_property
+    def _products(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._sums(np.square(self._weights) * self._counts), self._query_sums(np.square(self._idf))
+
+    @functools.cached_property
     def _query_places(self) -> np.ndarray:
         """The position, from 1, at which each entry first occurs in its query."""
-        return (first_tokens(self._queries) - self._queries.splits[self._entries.rows] + 1).astype(np.float32)
+        return (self._firsts - self._queries.splits[self._entries.rows] + 1).astype(np.float32)
 
-    @functools.cached_property
-    def _weights(self) -> np.ndarray:
-        """The IDF of each hit's term in its field."""
-        assert self._idf is not None
-        return self._idf[self._asked, self._fields]
-
-    @functools.cached_property
-    def _shared(self) -> np.ndarray:
-        return self._sums(np.ones_like(self._counts))
-
-    @functools.cached_property
-    def _shared_idf(self) -> np.ndarray:
-        return self._sums(self._weights)
-
-    def _query_sums(self, power: int) -> np.ndarray:
-        """Returns the sum of a power of the IDFs of the query's distinct terms."""
-        assert self._idf is not None
-        return self._entries.with_values(self._idf**power).sums().T.take(self._rows.asked, 1)
+    def _query_sums(self, values: np.ndarray) -> np.ndarray:
+        """Sums the `values` [E, F] of each query's entries."""
+        sums = self._entries.with_values(values).sums().take(self._asking, 0)
+        return sums.reshape(len(self._kinds), len(self._rows.asked), -1).swapaxes(1, 2)
 
     def _of_found(self, values: np.ndarray) -> np.ndarray:
         """Returns the value of the entry that each probe found in each field, or else 0."""
         return self._rows.pooled(_after(0, values).take(self._found))
 
     def _maxima(self, values: np.ndarray) -> np.ndarray:
-        best = np.zeros(self._shape, np.float32)
-        np.maximum.at(best.ravel(), self._cells, values)
-        return best
+        return self._over_hits(np.maximum, values)
 
     def _sums(self, values: np.ndarray) -> np.ndarray:
-        return segment_sums(values, self._cells, self._shape[0] * self._shape[1]).reshape(self._shape)
+        return self._over_hits(np.add, values)
+
+    def _over_hits(self, function: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """Combines a value of each hit over each row and field, one after another, starting at 0."""
+        results = np.zeros(self._shape, np.float32)
+        function.at(results.ravel(), self._cells, values)
+        return results.swapaxes(0, 1)
+
+
+def _sieved(kind: Kind) -> tuple[Packed, Packed]:
+    """Returns the documents' terms without most that no query has, and the position of each in its text."""
+    sieve = np.zeros(_SIEVE, bool)
+    sieve[kind.queries.values & (_SIEVE - 1)] = True
+    kept = sieve.take(kind.documents.values & (_SIEVE - 1)).nonzero()[0]
+    terms = kind.documents.at(kept)
+    return terms, terms.with_values(kept - kind.documents.splits[:-1].repeat(terms.lengths))
 
 
 def ratio(values: np.ndarray, divisors: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import unicodedata2
 from detext.spec.characters import Characters, Ranges
 from detext.text import scripts
 
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _LONG_RUN = re.compile(rf"[^\x00-\x7f]{{{scripts.LONGEST_MARK_RUN}}}")
 
 
@@ -14,12 +15,14 @@ class Normalizer:
     """Folds case, and drops what no model reads."""
 
     def __init__(self, characters: Characters) -> None:
-        self._folds = {code: chr(code) for code in range(128)} | characters.folds  # A miss is slow.
+        self._folds = characters.folds
         marks = inside(characters.marks + characters.formats) + scripts.LIKE_MARKS
         self._mark_run = re.compile(f"[{marks}]{{{scripts.LONGEST_MARK_RUN},}}")
 
     def case_folded(self, text: str) -> str:
-        return text.lower() if text.isascii() else unicodedata2.normalize("NFC", text.translate(self._folds))
+        lowered = text.encode().lower().decode()  # Only its ASCII, which is most of most texts.
+        folded = _NOT_ASCII.sub(lambda found: found[0].translate(self._folds), lowered)
+        return unicodedata2.normalize("NFC", folded)
 
     def without_mark_runs(self, text: str) -> str:
         """Returns the text without the overlong runs of marks that would take hours to normalise."""

@@ -1,6 +1,9 @@
-"""Looks many whole numbers up at once."""
+"""Looks many whole numbers up at once, and strings by their fingerprints."""
+
+from collections.abc import Iterable
 
 import numpy as np
+from farmhash import Fingerprint64
 
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ / the golden ratio.
 _MOST_BITS = 20
@@ -28,3 +31,8 @@ class NumberTable:
 
     def _slots(self, numbers: np.ndarray) -> np.ndarray:
         return (numbers.view(np.uint64) * _SCRAMBLE >> np.uint64(64 - self._bits)).view(np.int64)
+
+
+def fingerprints(strings: Iterable[str | bytes]) -> np.ndarray:
+    """Returns TensorFlow's hash of each string, as int64."""
+    return np.fromiter(map(Fingerprint64, strings), np.uint64).view(np.int64)

@@ -33,6 +33,12 @@ class Packed:
         splits = splits_of(lengths)
         return cls(values.take(np.arange(splits[-1]) + (starts - splits[:-1]).repeat(lengths), 0), splits)
 
+    @classmethod
+    def concat(cls, parts: "list[Packed]") -> "Packed":
+        """Returns the sequences of all the parts, one part after another."""
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(np.concatenate([part.values for part in parts]), splits_of(lengths))
+
     def __len__(self) -> int:
         return len(self.lengths)
 
@@ -45,6 +51,9 @@ class Packed:
         other = object.__new__(Packed)
         other.__dict__ = self.__dict__ | {"values": values}  # With `rows`, if they are known.
         return other
+
+    def column(self, index: int) -> "Packed":
+        return self.with_values(self.values[:, index])
 
     def take(self, sequences: np.ndarray, limit: int = sys.maxsize) -> "Packed":
         """Returns the sequences with these indices, which may repeat, or the first `limit` items of each."""
@@ -60,12 +69,14 @@ class Packed:
         return Packed(self.values[kept], kept.searchsorted(self.splits))
 
     def sums(self) -> np.ndarray:
-        """Returns the sum of each sequence's items, [n, ...]."""
-        return segment_sums(self.values, self.rows, len(self))
+        """Returns the sum of each sequence's items, [n, ...], added one after another as in TensorFlow."""
+        sums = np.zeros((len(self), *self.values.shape[1:]), self.values.dtype)
+        np.add.at(sums, self.rows, self.values)
+        return sums
 
     def padded(self) -> np.ndarray:
-        """Returns the values with zeros for padding, [n, longest, ...]."""
-        is_item = np.arange(self.lengths.max(initial=0)) < self.lengths[:, None]
+        """Returns the values padded with zeros, [n, longest, ...]. A graph needs a length of at least 1."""
+        is_item = np.arange(self.lengths.max(initial=1)) < self.lengths[:, None]
         padded = np.zeros(is_item.shape + self.values.shape[1:], self.values.dtype)
         padded[is_item] = self.values
         return padded
@@ -81,20 +92,9 @@ def splits_of(lengths: np.ndarray) -> np.ndarray:
     return splits
 
 
-def segment_sums(values: np.ndarray, segments: np.ndarray, count: int) -> np.ndarray:
-    """Sums `values` [T, ...] by their `segments` [T], one after another as TensorFlow does: [count, ...]."""
-    sums = np.zeros((count, *values.shape[1:]), values.dtype)
-    np.add.at(sums, segments, values)
-    return sums
-
-
 def distinct(items: Iterable[Item]) -> tuple[list[Item], np.ndarray]:
     """Returns the items without their repeats, and the index of each item among those."""
     firsts: dict[Item, int] = {}
     first_places = integers(map(firsts.setdefault, items, itertools.count()))
     numbers = (first_places == np.arange(len(first_places))).cumsum() - 1
     return list(firsts), numbers[first_places]
-
-
-def looked_up(table: dict[Item, int], keys: Iterable[Item], default: int) -> np.ndarray:
-    return integers(map(table.get, keys, itertools.repeat(default)))

@@ -10,7 +10,7 @@ import numpy as np
 from detext.features import numbers
 from detext.features.featurizer import Columns
 from detext.features.history import HistorySignals, document_keys
-from detext.features.ids import category_marks
+from detext.features.ids import CommonCategories
 from detext.features.inputs import Inputs
 from detext.features.lexical import Lexical
 from detext.features.packed import Packed, splits_of
@@ -27,12 +27,14 @@ class Signals:
         known, is_lexical = spec.vocabularies, uses_lexical(spec.network, schema)
         self._known = TermStatistics(known, schema.matched, spec.feature_version) if is_lexical else None
         self._history = HistorySignals(spec.history) if spec.history else None
-        self._categories = known.categories
+        self._categories = {
+            name: CommonCategories(common) for name, common in known.categories.items() if common
+        }
 
     def of_documents(self, documents: Columns) -> dict[str, Packed]:
         """Returns all that the signals need of n documents, by name, with one sequence for each document."""
         found = {
-            f"marks/{name}": Packed.even(category_marks(documents.ids(name), common), 1)
+            f"marks/{name}": Packed.even(common(documents.ids(name)), 1)
             for name, common in self._categories.items()
             if name not in self._schema.user_ids
         }
@@ -40,14 +42,14 @@ class Signals:
             return found
         read = documents.indices(self._schema.matched)  # [F, n]
         fields = np.tile(np.arange(len(read)), read.shape[1])
-        terms = self._known.terms(documents.words.first(LEXICAL_WORDS, read.T.ravel()), fields)
+        terms = self._known.terms(documents.words.first(LEXICAL_WORDS, read.T.ravel()))
         if self._history:
             found["history"] = Packed.even(document_keys(documents.words, read[0]), 1)
         return found | {
             "words": Packed(terms.words.values, terms.words.splits[:: len(read)]),
             "trigrams": Packed(terms.trigrams.values, terms.trigrams.splits[:: len(read)]),
             "lengths": Packed.even(np.stack([terms.words.lengths, terms.trigrams.lengths], 1), len(read)),
-            "totals": Packed.even(terms.totals, len(read)),
+            "totals": Packed.even(self._known.totals(terms, fields), len(read)),
         }
 
     def __call__(
@@ -58,11 +60,10 @@ class Signals:
         found, history = [np.zeros((len(lists), 0), np.float32)], []
         if self._known:
             asked = queries.indices(schema.list_text)
-            own = self._known.terms(
-                queries.words.first(LEXICAL_WORDS), np.zeros(len(queries.words.texts), int)
-            )
+            own = self._known.terms(queries.words.first(LEXICAL_WORDS))
             read = places * len(schema.matched) + np.arange(len(schema.matched))[:, None]
-            found.append(Lexical(self._known, own, _terms_of(documents), asked[:, lists], read).signals())
+            terms, totals = _terms_of(documents), documents["totals"].values
+            found.append(Lexical(self._known, own, terms, totals, asked[:, lists], read).signals())
             if mentionable_columns(schema):
                 found.append(numbers.mentions(queries.words, asked[-1], lists, inputs.dense, schema))
             if self._history:
@@ -70,9 +71,7 @@ class Signals:
                 history.append(self._history(queries.words, asked[-1, lists], keys))
         for name, common in self._categories.items():
             is_of_user = name in schema.user_ids
-            marks = (
-                category_marks(queries.ids(name), common) if is_of_user else documents[f"marks/{name}"].values
-            )
+            marks = common(queries.ids(name)) if is_of_user else documents[f"marks/{name}"].values
             found.append(marks[lists if is_of_user else places])
         return np.concatenate(found + numbers.relations(inputs.dense, schema) + history, 1)
 
@@ -80,8 +79,4 @@ class Signals:
 def _terms_of(documents: Mapping[str, Packed]) -> Terms:
     """Returns the terms of the n × F fields, document by document."""
     words, trigrams = map(splits_of, documents["lengths"].values.T)
-    return Terms(
-        Packed(documents["words"].values, words),
-        Packed(documents["trigrams"].values, trigrams),
-        documents["totals"].values,
-    )
+    return Terms(Packed(documents["words"].values, words), Packed(documents["trigrams"].values, trigrams))

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from detext.features.matching import Index, first_tokens
-from detext.features.number_table import NumberTable
-from detext.features.packed import Packed, integers, looked_up
-from detext.features.words import Words, hashed
-from detext.spec.signals import STEM_CHARACTERS, TRIGRAM_HASHES, term_statistics, trigram_number
+from detext.features.number_table import NumberTable, fingerprints
+from detext.features.packed import Packed, integers
+from detext.features.words import Words
+from detext.spec.signals import HASHES, STEM_CHARACTERS, TRIGRAM_HASHES, term_statistics, trigram_number
 from detext.spec.vocabularies import Corpus, Vocabularies
 
 FOLDED, STEM, SPELLED, IDF_ROW = range(4)  # The columns of `Terms.words`. The first three are hashes.
@@ -24,9 +24,6 @@ class Terms(NamedTuple):
 
     words: Packed  # [T, 4]
     trigrams: Packed  # Their hashes.
-    # [n, 2, 3], for words and for trigrams: the number of distinct ones, the sum of their IDFs, and the
-    # square of the length of the text's TF-IDF vector.
-    totals: np.ndarray
 
 
 class TermStatistics:
@@ -35,31 +32,37 @@ class TermStatistics:
     def __init__(self, vocabularies: Vocabularies, columns: list[str], feature_version: int) -> None:
         self.version = feature_version
         trigrams = vocabularies.trigrams or Corpus(mean_lengths=vocabularies.corpus.mean_lengths)
-        self._word_rows, self.word_idf, self.mean_words = term_statistics(
-            vocabularies.corpus, columns, feature_version
-        )
+        rows, self.word_idf, self.mean_words = term_statistics(vocabularies.corpus, columns, feature_version)
+        self._word_rows = NumberTable(fingerprints(rows))
         rows, self.trigram_idf, self.mean_trigrams = term_statistics(trigrams, columns, feature_version)
         self.trigram_rows = NumberTable(integers(map(trigram_number, rows)) % TRIGRAM_HASHES)
 
-    def terms(self, words: Words, fields: np.ndarray) -> Terms:
-        """Returns the terms of texts that are in these `fields` [n]."""
+    def terms(self, words: Words) -> Terms:
         words = words.without_punctuation() if self.version > 2 else words
-        stems, spelled = hashed(map(_STEM, words.folded)), hashed(words.spelled)
-        rows = looked_up(self._word_rows, words.folded, 0)
+        spelled, folded, stems = np.vstack([words.keys, fingerprints(map(_STEM, words.folded))]) & (
+            HASHES - 1
+        )
+        forms = np.stack([folded, stems, spelled, self._word_rows(words.keys[1])], 1)
         numbers = words.trigrams()
-        # NumPy's % is far slower.
-        trigrams = numbers.with_values(numbers.values - numbers.values // TRIGRAM_HASHES * TRIGRAM_HASHES)
-        hashes, of_trigrams = words.each(words.hashes), Index.of(trigrams)
-        totals = [
-            _totals(Index.of(hashes), self.word_idf, rows[words.texts.values[first_tokens(hashes)]], fields),
-            _totals(of_trigrams, self.trigram_idf, self.trigram_rows(of_trigrams.terms), fields),
-        ]
-        forms = np.stack([words.hashes, stems, spelled, rows], 1)
-        return Terms(words.each(forms), trigrams, np.stack(totals, 1))
+        hashes = numbers.values - numbers.values // TRIGRAM_HASHES * TRIGRAM_HASHES  # NumPy's % is slower.
+        return Terms(words.each(forms), numbers.with_values(hashes))
+
+    def totals(self, terms: Terms, fields: np.ndarray) -> np.ndarray:
+        """Returns three figures of the words and of the trigrams of texts in these `fields` [n]: [n, 2, 3].
+
+        They are the number of distinct ones, the sum of their IDFs, and the TF-IDF vector's squared length.
+        """
+        words, trigrams = terms.words.column(FOLDED), Index.of(terms.trigrams)
+        of_words = _totals(
+            Index.of(words), self.word_idf, terms.words.values[first_tokens(words), IDF_ROW], fields
+        )
+        return np.stack(
+            [of_words, _totals(trigrams, self.trigram_idf, self.trigram_rows(trigrams.terms), fields)], 1
+        )
 
 
 def _totals(index: Index, idf: np.ndarray, rows: np.ndarray, fields: np.ndarray) -> np.ndarray:
-    """Returns `Terms.totals` of one kind of term, [n, 3]. `rows` are those of the entries in `idf`."""
+    """Returns the totals of one kind of term, [n, 3]. `rows` are those of the entries in `idf`."""
     counts = index.counts
     weights = idf.ravel().take(rows * idf.shape[1] + fields.repeat(counts.lengths))
     sums = (counts.with_values(values).sums() for values in (weights, np.square(counts.values * weights)))

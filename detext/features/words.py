@@ -2,15 +2,14 @@
 
 import itertools
 import re
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import unicodedata2
-from farmhash import Fingerprint64
 
 from detext.features.normalizing import Normalizer, inside, readable_part
-from detext.features.packed import Packed, distinct, integers, looked_up, splits_of
+from detext.features.number_table import NumberTable, fingerprints
+from detext.features.packed import Packed, distinct, integers, splits_of
 from detext.spec.characters import Characters
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import CHARACTER_BITS, HASHES
@@ -28,10 +27,14 @@ class Words(NamedTuple):
     """The words of n texts, of which V are distinct."""
 
     texts: Packed  # Each word's index among the distinct ones.
-    spelled: list[str]  # [V]: with their marks.
     folded: list[str]  # [V]: without the marks that people leave out.
-    hashes: np.ndarray  # [V]: of the folded ones.
+    keys: np.ndarray  # [2, V]: their fingerprints, with their marks and folded.
     is_word: np.ndarray  # [V]: False for punctuation and symbols.
+
+    @property
+    def hashes(self) -> np.ndarray:
+        """The folded words as terms, [V]."""
+        return self.keys[1] & (HASHES - 1)
 
     def each(self, values: np.ndarray) -> Packed:
         """Returns the texts with each word replaced by its entry in `values` [V]."""
@@ -65,7 +68,8 @@ class WordSplitter:
     def __init__(self, analyzer: Analyzer, characters: Characters) -> None:
         self._analyzer, self._characters, self._normalizer = analyzer, characters, Normalizer(characters)
         ranges = characters.punctuation + characters.symbols
-        self._non_words = {"", *(chr(code) for first, last in ranges for code in range(first, last + 1))}
+        signs = (chr(code) for first, last in ranges for code in range(first, last + 1))
+        self._non_words = NumberTable(fingerprints(["", *signs]))
         # `re` tests a class range by range beyond the first plane, and few texts go there.
         self._usual, self._astral = self._pattern(_FIRST_ASTRAL), self._pattern(0x110000)
 
@@ -73,19 +77,22 @@ class WordSplitter:
         """Returns the first `limit` words of each text."""
         found = [self._words(text)[:limit] for text in texts]
         spelled, indices = distinct(itertools.chain.from_iterable(found))
-        folds = self._analyzer.normalizes and self._analyzer.keeps_marks
-        folded = [word if word.isascii() else _fold(word) for word in spelled] if folds else spelled
-        is_other = np.fromiter(map(self._non_words.__contains__, folded), bool)
+        folded, keys = spelled, np.tile(fingerprints(spelled), (2, 1))
+        if self._analyzer.normalizes and self._analyzer.keeps_marks:
+            others = np.flatnonzero(~np.fromiter(map(str.isascii, spelled), bool)).tolist()
+            for index in others:
+                folded[index] = _without(_OPTIONAL_MARKS, spelled[index]).translate(_PLAIN_LETTERS)
+            keys[1, others] = fingerprints(map(folded.__getitem__, others))
         texts_words = Packed(indices, splits_of(integers(map(len, found))))
-        return Words(texts_words, spelled, folded, hashed(folded), ~is_other)
+        return Words(texts_words, folded, keys, self._non_words(keys[1]) == 0)
 
     def _words(self, text: str) -> list[str]:
         analyzer, normalizer = self._analyzer, self._normalizer
         if not analyzer.normalizes:
             return self._usual.findall(readable_part(text))
-        text = normalizer.case_folded(readable_part(normalizer.without_mark_runs(text)))
         if text.isascii():
-            return self._usual.findall(text)
+            return self._usual.findall(text[: scripts.READ_BYTES].lower())
+        text = normalizer.case_folded(readable_part(normalizer.without_mark_runs(text)))
         text = text if analyzer.keeps_marks else _without(_ACCENTS, text)
         return (self._astral if _ASTRAL.search(text) else self._usual).findall(text)
 
@@ -107,28 +114,15 @@ class WordLookup:
     """Maps words to rows of the embedding table: that of their spelling, of their folded form, or a hash."""
 
     def __init__(self, vocabulary: list[str]) -> None:
-        self._rows, self._size = dict(zip(vocabulary, itertools.count())), len(vocabulary)
+        self._places, self._size = NumberTable(fingerprints(vocabulary)), len(vocabulary)
 
     def __call__(self, words: Words) -> Packed:
-        used, places = np.unique(words.texts.values, return_inverse=True)
+        used = words.texts.values
         rows = self._size + words.hashes[used] % UNKNOWN_WORD_ROWS  # It divides HASHES.
-        for spellings in (words.folded, words.spelled):
-            known = looked_up(self._rows, map(spellings.__getitem__, used.tolist()), -1)
-            rows = np.where(known >= 0, known, rows)
-        return words.texts.with_values(rows[places])
-
-
-def fingerprints(strings: Iterable[str | bytes]) -> np.ndarray:
-    """Returns TensorFlow's hash of each string, as int64."""
-    return np.fromiter(map(Fingerprint64, strings), np.uint64).view(np.int64)
-
-
-def hashed(strings: Iterable[str]) -> np.ndarray:
-    return fingerprints(strings) & (HASHES - 1)
-
-
-def _fold(word: str) -> str:
-    return _without(_OPTIONAL_MARKS, word).translate(_PLAIN_LETTERS)
+        for keys in words.keys[::-1]:
+            known = self._places(keys[used])
+            rows = np.where(known, known - 1, rows)
+        return words.texts.with_values(rows)
 
 
 def _without(marks: re.Pattern[str], text: str) -> str:

@@ -29,7 +29,7 @@ def as_documents(given: Any, schema: Schema, args: DataArgs) -> list[Document]:
     items = tables.items(table, f"{_PLACE}: the {type(given).__name__}", Reading(args))
     needed = _needed(schema)
     documents = [_as_dict(item, index, needed) for index, item in enumerate(items)]
-    return [_as_in_files(one, schema) for one in documents] if schema.kinds else documents
+    return _as_in_files(documents, schema) if schema.kinds else documents
 
 
 def key_column(schema: Schema, documents: list[Document]) -> str:
@@ -43,8 +43,10 @@ def key_column(schema: Schema, documents: list[Document]) -> str:
 def as_row(schema: Schema, query: Any, documents: list[Document], columns: dict[str, Any]) -> Row:
     """Returns the query, the documents and the per-list `columns` as one row, and refuses unknown columns."""
     of_list = _query(schema, query) | _list_columns(schema, columns)
-    needed = _needed(schema)
+    wanted = set(needed := _needed(schema))
     for index, document in enumerate(documents):
+        if document.keys() >= wanted:
+            continue
         # As in a catalogue, a document may leave out a column that has a role, though not all of them.
         may_lack = schema.kinds if any(name in document for name in needed) else {}
         if missing := [name for name in needed if name not in document and name not in may_lack]:
@@ -62,14 +64,16 @@ def _needed(schema: Schema) -> list[str]:
     ]
 
 
-def _as_in_files(document: Document, schema: Schema) -> Document:
-    """Returns a catalogue's row with the model's names: price.net for a nested price, doc_label for label."""
-    values = flattened(document)
-    renamed = {f"doc_{name}": value for name, value in values.items() if f"doc_{name}" in schema.kinds}
-    # A row that has a text is whole, and a file of vectors must not fill in the attributes that it lacks.
-    is_whole = any(name in values or name in renamed for name in schema.doc_text)
-    lacking = {name: _LEFT_OUT for name in schema.doc_strings if is_whole and name in schema.kinds}
-    return {**lacking, **renamed, **values}
+def _as_in_files(documents: list[Document], schema: Schema) -> list[Document]:
+    """Returns catalogue rows with the model's names: price.net for a nested price, doc_label for label."""
+    prefixed = [(name, name.removeprefix("doc_")) for name in schema.kinds if name.startswith("doc_")]
+    lacking = {name: _LEFT_OUT for name in schema.doc_strings if name in schema.kinds}
+    found: list[Document] = []
+    for values in map(flattened, documents):
+        named = {**{name: values[given] for name, given in prefixed if given in values}, **values}
+        # A row that has a text is whole, and a file of vectors must not fill in the attributes that it lacks.
+        found.append(named if named.keys().isdisjoint(schema.doc_text) else lacking | named)
+    return found
 
 
 def absent_columns(schema: Schema, documents: list[Document]) -> list[str]:

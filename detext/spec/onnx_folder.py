@@ -3,12 +3,15 @@
 import json
 from typing import NamedTuple
 
+import numpy as np
+
 from detext.migrations import stamped, upgrade
 from detext.spec.characters import Characters
 
 MODEL, SETTINGS = "model.json", "onnx.json"
 ENCODER, IDS, SCORER = "encoder", "ids", "scorer"  # The graphs.
 PAIR_VECTORS = "pair_ftrs"  # The scorer's input for a cross-encoder's vectors.
+_TYPES = {"F32": "<f4", "I64": "<i8", "I8": "i1"}
 _CLASSES = ("punctuation", "symbols", "marks", "formats", "han_and_kana")
 
 
@@ -17,7 +20,16 @@ def graph_file(graph: str) -> str:
 
 
 def weights_file(graph: str) -> str:
-    return f"{graph}.onnx.data"
+    return f"{graph}.safetensors"
+
+
+def arrays_in(weights: bytes) -> dict[str, tuple[np.ndarray, int]]:
+    """Returns each array of a safetensors file, as a view of its content, with the byte where it starts."""
+    start, found = 8 + int.from_bytes(weights[:8], "little"), {}
+    for name, entry in json.loads(weights[8:start]).items():
+        offset = start + entry["data_offsets"][0]
+        found[name] = np.ndarray(entry["shape"], _TYPES[entry["dtype"]], weights, offset), offset
+    return found
 
 
 class Settings(NamedTuple):

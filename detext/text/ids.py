@@ -13,6 +13,7 @@ RESPELLINGS = (
 )
 MAX_IDS = 100  # Any further ids in a value are dropped.
 
+_BOOLEANS = frozenset(["true", "TRUE", "false", "FALSE"])
 _NO_BREAK = "\u00a0".encode()
 _SEPARATORS = bytes.maketrans(b"\t\r\f\v", b"    ")
 _TAG_SEPARATORS = bytes.maketrans(b"\t\r\f\v,;|", b"    \n\n\n")
@@ -30,7 +31,7 @@ def category_spellings(kind: str | None) -> list[tuple[str, str]]:
 
 def canonical_id(written: str) -> str:
     """Returns 13 for 13.0, and True for true. Ids such as 007 and 1.10 stay as they are written."""
-    if ".0" not in written and written.lower() not in ("true", "false"):  # Most ids need no pattern.
+    if ".0" not in written and written not in _BOOLEANS:  # Most ids need no pattern.
         return written
     for pattern, replacement in RESPELLINGS:
         written = re.sub(pattern, replacement, written)

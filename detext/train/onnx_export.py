@@ -1,7 +1,7 @@
 """The export format "onnx", which is written only if it scores as the trained model does."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -13,10 +13,11 @@ from detext.errors import DetextError
 from detext.evaluation.probes import probes
 from detext.evaluation.stream import StreamEvaluator
 from detext.export.onnx.folder import onnx_files
+from detext.export.onnx.int8 import PRODUCTS
 from detext.export.saved_model import Order, Stored, scorer_of
 from detext.inference.backend import Backend
 from detext.inference.onnx.backend import OnnxBackend
-from detext.inference.predictions import in_batches
+from detext.inference.predictions import Scored, in_batches
 from detext.ingest.records.record import Record
 from detext.model.scorer import Scorer
 from detext.pipeline import tf_data
@@ -28,8 +29,9 @@ _TOLERANCE = 1e-4  # Of a score, or of its size if that is above 1.
 # The documents of dev that are compared with the trained model, and those on which int8 is measured.
 _COMPARED, _MEASURED = 10_000, 200_000
 _BERT_COMPARED, _BERT_MEASURED = 200, 5000
-_MOST_INT8_ERROR = 0.5  # Of the deviation of the float32 scores.
+_SMALL_ERROR, _MOST_ERROR = 0.1, 0.5  # Of int8, as shares of the deviation of the float32 scores.
 _NOTABLE_LOSS = 0.01
+_NAME = "The export"
 
 
 def checked_files(order: Order) -> dict[str, bytes]:
@@ -38,13 +40,13 @@ def checked_files(order: Order) -> dict[str, bytes]:
     compared, measured = (_BERT_COMPARED, _BERT_MEASURED) if spec.transformer else (_COMPARED, _MEASURED)
     dev = _dev_records(order.stored, measured if order.quantize else compared)
     files = onnx_files(trained)
-    exact = OnnxBackend(files, "The export")
+    exact = OnnxBackend(files, _NAME)
     _check_equal(trained, exact, probes(spec) + _first(dev, compared))
     if order.quantize and not trained.model.deep:
         log.warning("This model has no embeddings and no transformer to quantize, so it stays in float32.")
     elif order.quantize:
-        files = onnx_files(trained, order.quantize)
-        _check_rounding(exact, OnnxBackend(files, "The export"), dev)
+        files = _in_int8(trained, exact, _first(dev, compared) or probes(spec))
+        _print_metric(exact, OnnxBackend(files, _NAME), dev)
     return storage.bundled(files, {"step": order.stored.step})
 
 
@@ -109,26 +111,44 @@ def _errors(trained: Scorer, exported: OnnxBackend, records: list[Record]) -> np
     )
 
 
-def _check_rounding(exact: Backend, rounded: Backend, dev: list[Record]) -> None:
-    """Prints the dev metric before and after, and refuses a model that int8 breaks."""
+def _in_int8(trained: Scorer, exact: Backend, records: list[Record]) -> dict[str, bytes]:
+    """Returns the files for the fastest way that hardly moves the scores, or else for the most exact."""
+    expected, best = _outputs(exact, records), (np.inf, "", dict[str, bytes]())
+    for way, product in PRODUCTS.items():
+        files = onnx_files(trained, product)
+        moves = _outputs(OnnxBackend(files, _NAME), records) - expected
+        error = float(np.sqrt(np.square(moves).mean()) / max(expected.std(), _TOLERANCE))
+        best = min(best, (error, way, files))
+        if error <= _SMALL_ERROR or not exact.spec.transformer:
+            break
+    error, way, files = best
+    moved = f"int8{f', with {way},' * bool(exact.spec.transformer)} moves the scores by {error:.1%}"
+    if error > _MOST_ERROR:
+        raise DetextError(f"{moved} of their deviation, so nothing was written. Export without --quantize.")
+    log.info(f"{moved} of their deviation.")
+    return files
+
+
+def _print_metric(exact: Backend, rounded: Backend, dev: list[Record]) -> None:
+    if not dev:
+        return
     spec, metric = exact.spec, exact.spec.args.pmetric
-    records = dev or probes(spec)
-    both = [list(in_batches(records, spec.args.test_batch_size, one.score)) for one in (exact, rounded)]
-    expected, found = (np.concatenate([outputs for _, outputs in scored]) for scored in both)
-    error = float(np.sqrt(np.mean(np.square(found - expected))) / max(expected.std(), _TOLERANCE))
-    if dev:
-        before, after = (
-            StreamEvaluator(spec.schema, [metric], exact.examination).result(one).metrics[metric]
-            for one in both
-        )
-        data = f"{len(dev):,} {spec.schema.unit}"
-        say(f"dev {metric} on {data}: {_shown(before)} in float32, {_shown(after)} in int8")
-        if before and before - (after or 0) > _NOTABLE_LOSS:
-            log.warning("int8 loses more than usual on this model. Consider an export without --quantize.")
-    moved = f"int8 moves the scores by {error:.1%} of their deviation"
-    if error > _MOST_INT8_ERROR:
-        raise DetextError(f"{moved}, so nothing was written. Export this model without --quantize.")
-    log.info(f"{moved}.")
+    before, after = (
+        StreamEvaluator(spec.schema, [metric], one.examination).result(_scored(one, dev)).metrics[metric]
+        for one in (exact, rounded)
+    )
+    data = f"{len(dev):,} {spec.schema.unit}"
+    say(f"dev {metric} on {data}: {_shown(before)} in float32, {_shown(after)} in int8")
+    if before and before - (after or 0) > _NOTABLE_LOSS:
+        log.warning("int8 loses more than usual on this model. Consider an export without --quantize.")
+
+
+def _scored(backend: Backend, records: list[Record]) -> Iterator[Scored]:
+    return in_batches(records, backend.spec.args.test_batch_size, backend.score)
+
+
+def _outputs(backend: Backend, records: list[Record]) -> np.ndarray:
+    return np.concatenate([outputs for _, outputs in _scored(backend, records)])
 
 
 def _shown(metric: float | None) -> str:

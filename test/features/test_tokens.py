@@ -17,9 +17,11 @@ from detext.features.words import WordLookup, WordSplitter
 from detext.pipeline import pairs
 from detext.pipeline.batch import Packed
 from detext.pipeline.ids import split_ids
+from detext.pipeline.matching import hashed
 from detext.pipeline.tokenizers import words as in_graph
 from detext.pipeline.tokenizers.wordpiece import WordPiece
 from detext.spec.model_spec import Analyzer
+from detext.spec.signals import HASHES
 from detext.spec.tokenizer import wordpiece_spec
 from detext.text.ids import category_spellings, written_ids
 from detext.text.scripts import READ_BYTES
@@ -49,7 +51,8 @@ def assert_same(ours, theirs):
 def assert_same_words(texts, analyzer, limit=40):
     ours, theirs = splitter(analyzer)(texts, limit), in_graph.split_words(tf.constant(texts), analyzer, limit)
     assert_same(ours.texts, theirs.texts)
-    assert ours.spelled == [word.decode() for word in theirs.spelled.numpy()]
+    np.testing.assert_array_equal(ours.keys[0] % HASHES, hashed(theirs.spelled))
+    np.testing.assert_array_equal(ours.hashes, hashed(theirs.folded))
     assert ours.folded == [word.decode() for word in theirs.folded.numpy()]
     ours_alone, theirs_alone = ours.without_punctuation(), theirs.without_punctuation()
     assert_same(ours_alone.texts, theirs_alone.texts)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from detext.export.onnx.int8 import by_text
 from test.export.onnx.exporting import Pair, records_of
 from test.pretrained.tiny_models import FAMILIES, LISTS, TINY_RANKER, pretrained, read_by
 
@@ -30,4 +31,4 @@ def test_a_cross_encoder_has_pytorchs_scores(name, oracle, tmp_path):
     records = records_of(LISTS, pair.spec)
     np.testing.assert_allclose(pair.exported.score(records)[:, 0], expected, atol=1e-4)
     least = 0.995 if name == TINY_RANKER else 0.9
-    assert np.corrcoef(pair.in_onnx("int8").score(records)[:, 0], expected)[0, 1] > least
+    assert np.corrcoef(pair.in_onnx(by_text).score(records)[:, 0], expected)[0, 1] > least

@@ -9,7 +9,7 @@ from typing import Any
 from detext.errors import DetextError
 from detext.export.onnx.graph import FLOAT, INT64, Value
 from detext.export.onnx.interactions import Sides
-from detext.export.onnx.layers import Layer, segment_sums, unit_length
+from detext.export.onnx.layers import Layer, unit_length
 from detext.model.deep import Deep
 from detext.registry import ONNX_ENCODERS, ONNX_INTERACTIONS
 from detext.spec.model_spec import COSINE_SCALE, ModelSpec
@@ -32,9 +32,9 @@ def encode_texts(layer: Layer, spec: ModelSpec, deep: Deep) -> int:
 def encode_ids(layer: Layer) -> None:
     """Builds the graph "ids", which gives the projected mean embedding of each of n values' ids."""
     graph = layer.graph
-    ids, owners = (graph.input(name, INT64, ["ids"]) for name in ("rows", "owners"))
-    lengths = graph.input("lengths", INT64, ["values"])
-    sums = segment_sums((layer / "ids").rows(ids), owners, lengths.size(0))
+    rows, lengths = graph.input("rows", INT64, ["values", "ids"]), graph.input("lengths", INT64, ["values"])
+    is_id = graph.Less(graph.Range(0, rows.size(1), 1), lengths.with_axis(1)).as_float()
+    sums = (is_id.with_axis(1) @ (layer / "ids").rows(rows)).reshape(0, -1)
     means = sums / graph.Max(lengths, 1).as_float().with_axis(1)
     graph.output(
         "vectors", (layer / "id_projection").dense(means), ["values", len(layer["id_projection/bias"])]

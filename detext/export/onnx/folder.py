@@ -3,6 +3,7 @@
 from detext.export.onnx import deep, scorer
 from detext.export.onnx.characters import graph_characters
 from detext.export.onnx.graph import Graph
+from detext.export.onnx.int8 import Product
 from detext.export.onnx.layers import Layer
 from detext.model import weights
 from detext.model.scorer import Scorer
@@ -10,14 +11,14 @@ from detext.spec import model_json, onnx_folder
 from detext.spec.onnx_folder import ENCODER, IDS, SCORER, Settings
 
 
-def onnx_files(trained: Scorer, quantize: str = "") -> dict[str, bytes]:
-    """Returns the files by name. With `quantize`, the tables and a transformer's products are in 8 bits."""
+def onnx_files(trained: Scorer, int8: Product | None = None) -> dict[str, bytes]:
+    """Returns the files by name. With `int8`, the tables and a transformer's products are in 8 bits."""
     spec, layers, stored = trained.spec, trained.model.deep, weights.read(trained.all_variables)
     graphs: list[Graph] = []
 
     def new_graph(name: str) -> Layer:
         graphs.append(Graph(name))
-        return Layer(graphs[-1], stored, bool(quantize))
+        return Layer(graphs[-1], stored, int8)
 
     token_width = (
         deep.encode_texts(new_graph(ENCODER) / "deep", spec, layers) if layers and layers.encoder else 0
@@ -28,9 +29,9 @@ def onnx_files(trained: Scorer, quantize: str = "") -> dict[str, bytes]:
     examination = trained.examination()
     settings = Settings(
         graphs=[graph.name for graph in graphs],
-        quantize=quantize,
+        quantize="int8" if int8 else "",
         # Vectors in float32 are the trained model's own, and either kind of export takes the other's.
-        fingerprint=trained.fingerprint() + (f"-{quantize}" if quantize else ""),
+        fingerprint=trained.fingerprint() + (f"-{int8.__name__}" if int8 else ""),
         examination=None if examination is None or examination.curve is None else examination.curve.tolist(),
         characters=graph_characters(),
     )

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 import onnx
+import safetensors.numpy
 from onnx import helper, numpy_helper
 
-from detext.spec.onnx_folder import graph_file, weights_file
+from detext.spec.onnx_folder import arrays_in, graph_file, weights_file
 from detext.version import VERSION
 
 FLOAT, INT32, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT32, onnx.TensorProto.INT64
 TREES, RUNTIME = "ai.onnx.ml", "com.microsoft"  # The domains of ops beside the standard one.
 _OPSETS = {"": 20, TREES: 3, RUNTIME: 1}
 _IR_VERSION = 9
-_LARGEST_INLINE, _ALIGNMENT = 1024, 64  # Bytes.
+_LARGEST_INLINE = 1024  # Bytes.
 
 Shape = Sequence[int | str]
 
@@ -77,7 +78,7 @@ class Graph:
 
     def __init__(self, name: str) -> None:
         self.name, self._proto, self._numbers = name, onnx.GraphProto(name=name), itertools.count()
-        self._weights = bytearray()
+        self._weights: dict[str, np.ndarray] = {}
 
     def __getattr__(self, op: str) -> Callable[..., Value]:
         return functools.partial(self._one, op)
@@ -103,10 +104,10 @@ class Graph:
         array = np.asarray(value)
         array = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
         name = f"constant_{next(self._numbers)}"
-        is_small = array.nbytes <= _LARGEST_INLINE
-        self._proto.initializer.append(
-            numpy_helper.from_array(array, name) if is_small else self._beside(array, name)
-        )
+        if array.nbytes <= _LARGEST_INLINE:
+            self._proto.initializer.append(numpy_helper.from_array(array, name))
+        else:
+            self._weights[name] = np.ascontiguousarray(array)
         return Value(self, name)
 
     def join(self, values: Sequence[Value], axis: int) -> Value:
@@ -122,25 +123,15 @@ class Graph:
             producer_name="detext",
             producer_version=VERSION,
         )
-        return {
-            graph_file(self.name): model.SerializeToString(),
-            weights_file(self.name): bytes(self._weights),
-        }
+        weights, location = safetensors.numpy.save(self._weights), weights_file(self.name)
+        for name, (array, offset) in arrays_in(weights).items():
+            tensor = model.graph.initializer.add(
+                name=name, dims=array.shape, data_location=onnx.TensorProto.EXTERNAL
+            )
+            tensor.data_type = helper.np_dtype_to_tensor_dtype(array.dtype)
+            for key, value in (("location", location), ("offset", offset), ("length", array.nbytes)):
+                tensor.external_data.add(key=key, value=str(value))
+        return {graph_file(self.name): model.SerializeToString(), location: weights}
 
     def _one(self, op: str, *inputs: Any, **attributes: Any) -> Value:
         return self.several(op, 1, *inputs, **attributes)[0]
-
-    def _beside(self, array: np.ndarray, name: str) -> onnx.TensorProto:
-        """Appends the array to the file of weights, and returns the tensor that points to it."""
-        self._weights += bytes(-len(self._weights) % _ALIGNMENT)
-        place = {"location": weights_file(self.name), "offset": len(self._weights), "length": array.nbytes}
-        self._weights += array.tobytes()
-        return onnx.TensorProto(
-            name=name,
-            dims=array.shape,
-            data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
-            data_location=onnx.TensorProto.EXTERNAL,
-            external_data=[
-                onnx.StringStringEntryProto(key=key, value=str(one)) for key, one in place.items()
-            ],
-        )

@@ -5,12 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from detext.export.onnx.graph import RUNTIME, Graph, Value
+from detext.export.onnx.graph import Graph, Value
+from detext.export.onnx.int8 import Product, in_float32, quantized
 from detext.spec.weights import Weights
 
-# Without VNNI, a processor adds two products of a byte and a weight in 16 bits, and clips what overflows.
-# 2 × 255 × 64 fits, so every processor gives the exact sum.
-LARGEST_WEIGHT = 64
 _LARGEST_ENTRY = 127
 
 ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
@@ -31,7 +29,7 @@ class Layer:
 
     graph: Graph
     weights: Weights
-    is_int8: bool = False
+    int8: Product | None = None  # None in float32.
     path: str = ""
 
     def __truediv__(self, name: str | int) -> "Layer":
@@ -54,22 +52,22 @@ class Layer:
         return values @ kernel + bias
 
     def product(self, values: Value, kernel: np.ndarray, bias: np.ndarray) -> Value:
-        """Returns values·kernel + bias. In int8, all the `values` share one scale, from their range."""
-        if not self.is_int8:
-            return self.graph.Gemm(values, kernel, bias)
-        whole, scales = _quantized(kernel, 0, LARGEST_WEIGHT)
-        return self.graph.DynamicQuantizeMatMul(values, whole, scales.ravel(), None, bias, domain=RUNTIME)
+        """Returns values·kernel + bias, in 8 bits if the export is."""
+        return (self.int8 or in_float32)(values, kernel, bias)
 
     def norm(self, values: Value, epsilon: float) -> Value:
-        bias = [self["bias"]] if self / "bias" else []
-        return self.graph.LayerNormalization(values, self["scale"], *bias, epsilon=epsilon)
+        """Normalises each row. In many releases of the runtime, its own op takes twice as long as these."""
+        graph, centred = self.graph, values - self.graph.ReduceMean(values, [-1])
+        variance = graph.ReduceSumSquare(centred, [-1]) / float(len(self["scale"]))
+        scaled = centred * graph.Reciprocal(graph.Sqrt(variance + epsilon)) * self["scale"]
+        return scaled + self["bias"] if self / "bias" else scaled
 
     def rows(self, ids: Value) -> Value:
         """Looks ids up in this embedding table: [...] → [..., width]. In int8, each row has its scale."""
         table = self.weights[self.path]
-        if not self.is_int8:
+        if not self.int8:
             return self.graph.Gather(table, ids)
-        whole, scales = _quantized(table, 1, _LARGEST_ENTRY)
+        whole, scales = quantized(table, 1, _LARGEST_ENTRY)
         return self.graph.Gather(whole, ids).as_float() * self.graph.Gather(scales, ids)
 
 
@@ -77,18 +75,3 @@ def unit_length(vectors: Value) -> Value:
     """Scales vectors to a Euclidean length of 1 along the last axis. A zero vector stays zero."""
     graph = vectors.graph
     return vectors / graph.Sqrt(graph.Max(graph.ReduceSumSquare(vectors, [-1]), 1e-8))
-
-
-def segment_sums(values: Value, segments: Value, count: Value) -> Value:
-    """Sums `values` [T, D] by their `segments` [T], which are below the scalar `count`: [count, D]."""
-    graph = values.graph
-    zeros = graph.ConstantOfShape(graph.Concat(count.with_axis(0), graph.Shape(values, start=1), axis=0))
-    places = graph.Expand(segments.with_axis(1), graph.Shape(values))
-    return graph.ScatterElements(zeros, places, values, reduction="add")
-
-
-def _quantized(values: np.ndarray, axis: int, largest: int) -> tuple[np.ndarray, np.ndarray]:
-    """Returns whole numbers up to ±`largest`, and the scale that they share along `axis`."""
-    scales = np.abs(values).max(axis, keepdims=True) / largest
-    scales[scales == 0] = 1
-    return np.round(values / scales).astype(np.int8), scales

@@ -10,7 +10,7 @@ import numpy as np
 
 from detext.export.onnx.deep import Comparison
 from detext.export.onnx.graph import FLOAT, INT64, Graph, Value
-from detext.export.onnx.layers import Layer, segment_sums
+from detext.export.onnx.layers import Layer
 from detext.export.onnx.trees import blended
 from detext.model.deep import Deep
 from detext.spec.blend import Blend
@@ -84,9 +84,9 @@ def _embedded(layer: Layer, columns: list[_Sparse], lists: Value, averages: bool
         values = graph.Where(graph.IsNaN(given), 0.0, given).with_axis(1)
         if averages:
             values = graph.Relu(values)
-            totals = segment_sums(values, docs, count).take(docs)
+            totals = _segment_sums(values, docs, count).take(docs)
             values = values / graph.Where(graph.Equal(totals, 0.0), 1.0, totals)
-        found.append(segment_sums(graph.Gather(layer[f"tables/{number}"], features) * values, docs, count))
+        found.append(_segment_sums(graph.Gather(layer[f"tables/{number}"], features) * values, docs, count))
     return found
 
 
@@ -110,3 +110,11 @@ def _head(head: Layer, features: Value) -> Value:
     if not head / "shortcut":
         return outputs
     return outputs + features.part(0, len(head["shortcut"]), 1) @ head["shortcut"]
+
+
+def _segment_sums(values: Value, segments: Value, count: Value) -> Value:
+    """Sums `values` [T, D] by their `segments` [T], which are below the scalar `count`: [count, D]."""
+    graph = values.graph
+    zeros = graph.ConstantOfShape(graph.Concat(count.with_axis(0), graph.Shape(values, start=1), axis=0))
+    places = graph.Expand(segments.with_axis(1), graph.Shape(values))
+    return graph.ScatterElements(zeros, places, values, reduction="add")

@@ -43,7 +43,7 @@ class Encoding:
         return self._of_texts(columns.pairs(lists), 0)[0]
 
     def _of_ids(self, ids: Packed) -> np.ndarray:
-        return self._sessions[IDS]({"rows": ids.values, "owners": ids.rows, "lengths": ids.lengths})[0]
+        return self._sessions[IDS]({"rows": ids.padded(), "lengths": ids.lengths})[0]
 
     def _of_texts(self, tokens: Tokens, column: int) -> tuple[np.ndarray, Packed | None]:
         """Returns the vectors [n, D] and, if the model reads them, those of the words, each D + 1 wide."""

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnxruntime
 
-from detext.spec.onnx_folder import graph_file, weights_file
+from detext.spec.onnx_folder import arrays_in, graph_file, weights_file
 
 _FATAL_ONLY = 4  # Errors reach the caller as exceptions.
 
@@ -23,10 +23,11 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, _FATAL_ONLY
         options.enable_mem_pattern = False  # It would keep a plan for every shape that it has seen.
-        weights = files[weights_file(name)]
-        options.add_external_initializers_from_files_in_memory(
-            [weights_file(name)], [weights], [len(weights)]
-        )
+        arrays = arrays_in(files[weights_file(name)])
+        # The session reads them where they are, so they must outlive it.
+        self._weights = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array, _ in arrays.values()]
+        if arrays:
+            options.add_external_initializers(list(arrays), self._weights)
         self._session = onnxruntime.InferenceSession(
             files[graph_file(name)], options, ["CPUExecutionProvider"]
         )

@@ -6,6 +6,7 @@ from typing import Any
 from detext.ingest.formats.row import Row
 
 _DEEPEST = 8
+_PLAIN = (str, int, float)
 
 
 def flat_row(row: Row) -> Row:
@@ -27,12 +28,9 @@ def flattened(values: Mapping[str, Any], depth: int = _DEEPEST) -> Mapping[str, 
 def holds_objects(value: Any, depth: int = 2) -> bool:
     if type(value) is not list:
         return isinstance(value, dict)
-    return depth > 0 and any(holds_objects(item, depth - 1) for item in _leading(value))
-
-
-def _leading(items: list[Any]) -> list[Any]:
-    """Returns the items that tell a list's kind, so that a long list of numbers is not searched."""
-    return items[:1] if items and isinstance(items[0], str | int | float) else items
+    if not (depth and value) or isinstance(value[0], _PLAIN):  # A long list of numbers is not searched.
+        return False
+    return any(holds_objects(item, depth - 1) for item in value)
 
 
 def _keys(value: Any) -> list[Any]:

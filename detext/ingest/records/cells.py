@@ -1,5 +1,6 @@
 """Reads one column of one row as text or numbers, or says why it cannot."""
 
+import contextlib
 import datetime
 import decimal
 import re
@@ -104,6 +105,10 @@ def ids(row: Row, column: str, value: Any) -> bytes:
 
 def lines(row: Row, column: str, values: list[Any]) -> list[bytes]:
     """Returns each value as text, with the items of a list on a line each."""
+    with contextlib.suppress(TypeError, ValueError):  # A fast path for lists of strings that are not empty.
+        joined = ["\n".join(value).encode() for value in values if type(value) is list and "" not in value]
+        if len(joined) == len(values) and max(map(len, joined), default=0) <= MAX_TEXT_BYTES:
+            return joined
     parts = (texts(row, column, items_of(value)) for value in values)
     return [b"\n".join(filter(None, items)) for items in parts]
 
@@ -191,6 +196,8 @@ def integers(row: Row, column: str, value: Any) -> np.ndarray:
 
 def key(row: Row, column: str, value: Any) -> Any:
     """Returns a uid or document key as a number or a str, so that predictions give it back as it came."""
+    if type(value) is str and value.isascii() and len(value) <= MAX_TEXT_BYTES:
+        return value
     if isinstance(value, int | np.integer) or (isinstance(value, float) and np.isfinite(value)):
         return value.item() if isinstance(value, np.generic) else value
     if value is None or isinstance(value, float | dict) or is_sequence(value):

@@ -70,6 +70,6 @@ def client_for(url: Url) -> Client:
             except ImportError as error:
                 raise DetextError(
                     f"{url.scheme}:// needs {error.name}. Install DeText with its [{extra}] extra: "
-                    f"in its checkout, pip install '.[{extra}]'."
+                    f"in its checkout, pip install '.[{extra}]' or './packaging/serve[{extra}]'."
                 ) from error
         return _clients[identity]

@@ -43,8 +43,8 @@ class Pair:
         )
         self.spec, self.exported = built.spec, self.in_onnx()
 
-    def in_onnx(self, quantize=""):
-        return OnnxBackend(onnx_files(self.scorer, quantize), "The export")
+    def in_onnx(self, int8=None):
+        return OnnxBackend(onnx_files(self.scorer, int8), "The export")
 
     def assert_equal_on(self, records):
         inputs, _ = self.scorer.parse(tf.constant([record.serialize() for record in records]))

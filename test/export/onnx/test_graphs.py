@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from detext.export.onnx.folder import onnx_files
 from detext.export.onnx.graph import FLOAT, Graph
-from detext.export.onnx.layers import LARGEST_WEIGHT, Layer
+from detext.export.onnx.int8 import LARGEST_WEIGHT, PRODUCTS, by_text, by_token
 from detext.inference.onnx.sessions import Session
 from detext.registry import ENCODERS, INTERACTIONS, ONNX_ENCODERS, ONNX_INTERACTIONS
 from test.export.onnx.exporting import TEXTS, Pair, records_of
@@ -94,7 +94,7 @@ def test_the_graphs_score_as_the_layers_do(kind, tmp_path):
         pair.assert_equal_on(records_of(rows, pair.spec))
 
     on_odd_input()
-    exact, rounded = pair.exported.score(records), pair.in_onnx("int8").score(records)
+    exact, rounded = pair.exported.score(records), pair.in_onnx(by_text).score(records)
     assert np.abs(rounded - exact).max() < 0.3 * exact.std()
 
 
@@ -166,21 +166,37 @@ def test_the_files_are_valid_and_open_in_a_stock_runtime(tmp_path):
 
 def test_an_int8_score_does_not_depend_on_its_neighbours(tmp_path):
     pair, records = pair_of(CASES["cross-encoder"], tmp_path)
-    rounded = pair.in_onnx("int8")
-    alone = [rounded.score([one.take([doc], pair.spec.schema)]) for one in records for doc in range(one.size)]
-    np.testing.assert_allclose(np.concatenate(alone), rounded.score(records), atol=1e-6)
-    assert np.abs(rounded.score(records) - pair.exported.score(records)).max() > 1e-4
+    for rounded in map(pair.in_onnx, PRODUCTS.values()):
+        alone = [
+            rounded.score([one.take([doc], pair.spec.schema)]) for one in records for doc in range(one.size)
+        ]
+        np.testing.assert_allclose(np.concatenate(alone), rounded.score(records), atol=1e-6)
+        assert 1e-4 < np.abs(rounded.score(records) - pair.exported.score(records)).max() < 0.1
 
 
+def multiplied(product, values, kernel):
+    graph = Graph("product")
+    result = product(graph.input("x", FLOAT, values.shape), np.float32(kernel), np.ones(kernel.shape[1]))
+    graph.output("y", result, [len(values), kernel.shape[1]])
+    return Session(graph.files(), "product")({"x": np.float32(values)})[0] - 1
+
+
+@pytest.mark.parametrize("product", [by_text, by_token])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_int8_products_do_not_saturate(sign):
+def test_int8_products_do_not_saturate(product, sign):
     """The largest byte meets the largest weight everywhere. Without VNNI, weights of 127 would be clipped."""
     assert 2 * 255 * LARGEST_WEIGHT < 2**15
-    graph, kernel = Graph("product"), np.full((64, 32), sign * 0.5, np.float32)
-    product = Layer(graph, {}, is_int8=True).product(graph.input("x", FLOAT, [8, 64]), kernel, np.zeros(32))
-    graph.output("y", product, [8, 32])
-    [found] = Session(graph.files(), "product")({"x": np.full((8, 64), 3, np.float32)})
+    found = multiplied(product, np.full((8, 64), 3.0), np.full((64, 32), sign * 0.5))
     np.testing.assert_allclose(found, sign * 64 * 1.5, rtol=1e-5)
+
+
+def test_a_scale_for_each_token_spares_the_others_a_huge_one():
+    rng = np.random.default_rng(0)
+    values, kernel = rng.normal(size=(4, 64)) * [[1000], [1], [1], [0]], rng.normal(size=(64, 64))
+    errors = [
+        np.abs(multiplied(way, values, kernel) - values @ kernel)[1:].max() for way in (by_token, by_text)
+    ]
+    assert errors[0] < 0.5 and errors[1] > 10
 
 
 def test_every_part_has_an_onnx_form():
