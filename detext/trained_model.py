@@ -1,5 +1,6 @@
 """`load_model`, and the `Model` that it returns."""
 
+import dataclasses
 import pickle
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -129,7 +130,7 @@ class Model:
         given = whole_documents(predictor, documents)
         if not given:
             return []
-        records = predictor.watched([list_record(predictor, query, given, columns)], "rank()")
+        records = predictor.spot_checked(list_record(predictor, query, given, columns), "rank()")
         return best_first(predictor.predictions(records, probabilities, explain))
 
 
@@ -152,12 +153,23 @@ def whole_documents(predictor: Predictor, documents: Any) -> list[one_list.Docum
 
 
 def list_record(
-    predictor: Predictor, query: Any, documents: list[one_list.Document], columns: dict[str, Any]
+    predictor: Predictor,
+    query: Any,
+    documents: list[one_list.Document],
+    columns: dict[str, Any],
+    key: str = "",
 ) -> Record:
-    """Checks a query, its documents and the per-list `columns`, and returns them as one record."""
-    row = one_list.as_row(predictor.schema, query, documents, columns)
-    predictor.warn_of_absent(one_list.absent_columns(predictor.schema, documents))
-    return RecordReader(predictor.schema, labelled=False).read(row)
+    """Checks a query, its documents and the per-list `columns`, and returns them as one record.
+
+    `key` names the documents' keys, if those are not under the model's name for them.
+    """
+    schema = dataclasses.replace(predictor.schema, doc_key=key) if key else predictor.schema
+    other = predictor.first.schema.query if predictor.first and schema.query else ""
+    if other not in ("", schema.query) and columns.get(other) is None:
+        columns = columns | {other: query}  # The first pass has its own name for the query.
+    row = one_list.as_row(schema, query, documents, columns)
+    predictor.warn_of_absent(one_list.absent_columns(schema, documents))
+    return RecordReader(schema, labelled=False).read(row)
 
 
 def best_first(rows: Iterable[Prediction]) -> list[Prediction]:

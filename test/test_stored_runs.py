@@ -12,6 +12,7 @@ import safetensors.numpy
 from detext import DetextArg, load_model, run_detext
 from detext.cli.main import main
 from test.export.onnx.exporting import export
+from test.fixtures import make_onnx
 from test.support import ROOT, read_jsonl
 
 FIXTURES = ROOT / "test/fixtures"
@@ -67,6 +68,15 @@ def test_a_stored_model_exports_to_onnx_with_its_scores_metrics_and_vectors(run,
     assert model.evaluate(args_of(run).dev_file).metrics == pytest.approx(run["metrics"], abs=1e-5)
     if Path(f"{run['name']}.parquet").exists():
         assert_predicts_as_recorded(run, model_dir="onnx", document_vectors_file=f"{run['name']}.parquet")
+
+
+@pytest.mark.parametrize("run", make_onnx.RUNS, indirect=True)
+def test_a_stored_onnx_export_gives_its_runs_scores_and_metrics(run):
+    subprocess.run(["tar", "-xf", FIXTURES / "format-5/onnx.tar.xz"], check=True)
+    is_int8 = json.loads(Path("onnx", run["name"], "onnx.json").read_text())["quantize"]
+    model = assert_predicts_as_recorded(run, 1e-3 if is_int8 else 1e-5, f"onnx/{run['name']}")
+    if not is_int8:
+        assert model.evaluate(args_of(run).dev_file).metrics == pytest.approx(run["metrics"], abs=1e-5)
 
 
 @pytest.mark.parametrize("run", FINISHED, indirect=True)

@@ -6,7 +6,7 @@ import numpy as np
 from farmhash import Fingerprint64
 
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ / the golden ratio.
-_MOST_BITS = 20
+_MOST_BITS = 22
 
 
 class NumberTable:
@@ -25,8 +25,9 @@ class NumberTable:
     def __call__(self, numbers: np.ndarray) -> np.ndarray:
         places = self._places[self._slots(numbers)].astype(np.int64)
         others = np.flatnonzero((self._keys[places] != numbers) & (places > 0))
-        found = self._ascending.searchsorted(numbers[others], "right") - 1
-        places[others] = (self._order[found] + 1) * (self._ascending[found] == numbers[others])
+        if len(others):
+            found = self._ascending.searchsorted(numbers[others], "right") - 1
+            places[others] = (self._order[found] + 1) * (self._ascending[found] == numbers[others])
         return places
 
     def _slots(self, numbers: np.ndarray) -> np.ndarray:

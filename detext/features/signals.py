@@ -18,6 +18,8 @@ from detext.features.terms import Terms, TermStatistics
 from detext.spec.model_spec import ModelSpec, uses_lexical
 from detext.spec.signals import LEXICAL_WORDS, mentionable_columns
 
+_LOOK_UPS_AT_ONCE = 1 << 19  # Of a query's term in a document's field.
+
 
 class Signals:
     """Computes a model's signals. Threads may share it."""
@@ -62,8 +64,7 @@ class Signals:
             asked = queries.indices(schema.list_text)
             own = self._known.terms(queries.words.first(LEXICAL_WORDS))
             read = places * len(schema.matched) + np.arange(len(schema.matched))[:, None]
-            terms, totals = _terms_of(documents), documents["totals"].values
-            found.append(Lexical(self._known, own, terms, totals, asked[:, lists], read).signals())
+            found.append(_matches(self._known, own, documents, asked[:, lists], read))
             if mentionable_columns(schema):
                 found.append(numbers.mentions(queries.words, asked[-1], lists, inputs.dense, schema))
             if self._history:
@@ -76,7 +77,19 @@ class Signals:
         return np.concatenate(found + numbers.relations(inputs.dense, schema) + history, 1)
 
 
-def _terms_of(documents: Mapping[str, Packed]) -> Terms:
-    """Returns the terms of the n × F fields, document by document."""
+def _matches(
+    known: TermStatistics,
+    queries: Terms,
+    documents: Mapping[str, Packed],
+    asked: np.ndarray,
+    read: np.ndarray,
+) -> np.ndarray:
+    """Returns the lexical signals. It takes the N documents in parts if their queries are very long."""
     words, trigrams = map(splits_of, documents["lengths"].values.T)
-    return Terms(Packed(documents["words"].values, words), Packed(documents["trigrams"].values, trigrams))
+    fields = Terms(Packed(documents["words"].values, words), Packed(documents["trigrams"].values, trigrams))
+    look_ups = (queries.words.lengths + queries.trigrams.lengths)[asked].sum(0).cumsum() * len(read)
+    bounds = np.diff(look_ups // _LOOK_UPS_AT_ONCE).nonzero()[0] + 1
+    parts = zip(np.split(asked, bounds, 1), np.split(read, bounds, 1), strict=True)
+    return np.concatenate(
+        [Lexical(known, queries, fields, documents["totals"].values, *part).signals() for part in parts]
+    )

@@ -26,6 +26,8 @@ from detext.ingest.records.record import Record
 from detext.ingest.records.unknown_ids import UnknownIds
 from detext.spec.schema import Schema
 
+_ALWAYS_CHECKED = 16
+
 
 class Predictor:
     """Scores streams of records with a back end. The commands use it, and the public `Model` wraps it."""
@@ -36,7 +38,7 @@ class Predictor:
         self._own_schema = own = backend.spec.schema
         self.schema: Schema = two_pass.joint_schema(own, first.schema) if first else own
         self._trained, self._unknown_ids = trained_shares(backend.spec), UnknownIds(backend.spec)
-        self._drift, self._absent = Drift(backend.spec), set[str]()
+        self._drift, self._absent, self._single_lists = Drift(backend.spec), set[str](), 0
 
     @property
     def vectors(self) -> DocumentVectors | None:
@@ -62,6 +64,12 @@ class Predictor:
         return self._unknown_ids.watched(
             self.first.watched(records, origin) if self.first else records, origin
         )
+
+    def spot_checked(self, record: Record, origin: str) -> Iterable[Record]:
+        """Watches the first single lists, and then one in many, since that costs as much as scoring."""
+        self._single_lists += 1
+        is_due = self._single_lists < _ALWAYS_CHECKED or self._single_lists % _ALWAYS_CHECKED == 0
+        return self.watched([record], origin) if is_due else [record]
 
     def warn_of_absent(self, columns: list[str]) -> None:
         """Warns once of each column that no document of a list has, since its name may be misspelt."""

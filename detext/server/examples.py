@@ -75,4 +75,8 @@ def _texts(served: Served) -> list[str]:
 
 def _documents(served: Served, columns: list[str]) -> list[Fields]:
     main = [name for name in served.columns.texts[:1] if served.schema.kinds.get(name) not in LIST_KINDS]
-    return [_values(served, columns) | dict.fromkeys(main, text) for text in _texts(served)]
+    own = [name for name in columns if name == served.columns.key]  # As a feature too, it must differ.
+    return [
+        _values(served, columns) | dict.fromkeys(main, text) | dict.fromkeys(own, str(index))
+        for index, text in enumerate(_texts(served))
+    ]

@@ -74,7 +74,8 @@ def _records(served: Served, body: Fields, name: str) -> list[Record]:
     documents = rerank_documents.by_position(served, objects, name)
     # These clients know nothing of a user, so its columns may be left out. A task may not.
     blank = dict.fromkeys(one for one in served.columns.of_list if one != served.schema.task_id)
-    return [list_record(served.predictor, query, documents, blank | columns)] if documents else []
+    key = rerank_documents.POSITION
+    return [list_record(served.predictor, query, documents, blank | columns, key)] if documents else []
 
 
 class _Cut:

@@ -11,6 +11,8 @@ from detext.server.refusals import Refusal
 from detext.server.served import Served
 from detext.trained_model import whole_documents
 
+POSITION = "<position>"  # The key of a document. The model's own key may be one of its features.
+
 
 def as_objects(served: Served, given: list[Any], name: str, rank_fields: list[str]) -> list[Fields]:
     """Returns an object for each document in the field `name`, with its texts in the model's columns."""
@@ -51,8 +53,7 @@ def by_position(served: Served, objects: list[Fields], name: str) -> list[Any]:
     for index, document in enumerate(whole_documents(served.predictor, whole)):
         if document.keys().isdisjoint(columns.of_document):
             raise Refusal(f"{name}[{index}] has neither text nor any of the columns {columns.of_document}.")
-        position = {} if columns.key in columns.of_document else {columns.key: index}
-        documents.append({**blank, **document, **position})
+        documents.append({**blank, **document, POSITION: index})
     return documents
 
 

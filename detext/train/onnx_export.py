@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from detext import storage
 from detext.args.flag import narrow
+from detext.args.metric_names import AGREEMENT
 from detext.console import log, quietly, say
 from detext.errors import DetextError
 from detext.evaluation.probes import probes
@@ -21,7 +22,7 @@ from detext.inference.predictions import Scored, in_batches
 from detext.ingest.records.record import Record
 from detext.model.scorer import Scorer
 from detext.pipeline import tf_data
-from detext.train.preparation.datasets import open_datasets, records_in
+from detext.train.preparation.datasets import open_dev, records_in
 from detext.train.preparation.teacher import Teacher, TeacherConfig
 from detext.train.run_directory import RunDirectory
 
@@ -52,15 +53,15 @@ def checked_files(order: Order) -> dict[str, bytes]:
 
 def _dev_records(stored: Stored, documents: int) -> list[Record]:
     """Returns the first records of the run's dev data; none, with a warning, if that cannot be read."""
-    args, schema = stored.spec.args.replace(test_file=""), stored.spec.schema
+    args, schema = stored.spec.args, stored.spec.schema
     try:
         if args.num_folds and not args.dev_file:
             raise DetextError("The run used folds in its place.")
-        teacher = Teacher.of_run(
-            narrow(args, TeacherConfig), RunDirectory(os.path.dirname(stored.path) or ".")
-        )
         with quietly(), storage.scratch_folder() as scratch:
-            dev = open_datasets(args, schema, scratch, teacher, needs_train=False).choosing
+            dev = open_dev(args, schema, scratch)
+            if args.teacher and args.pmetric == AGREEMENT:
+                run = RunDirectory(os.path.dirname(stored.path) or ".")
+                dev = Teacher.of_run(narrow(args, TeacherConfig), run).with_scores(dev, scratch)
             return _first(records_in(tf_data.first_records(dev, documents), dev, schema), documents)
     except DetextError as error:
         log.warning(

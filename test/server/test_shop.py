@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from detext import load_model
 from detext.cli.main import main
+from test.export.onnx.exporting import export
 from test.server.servers import KEY, QUERY, close, scores_of, serving
 from test.support import SAMPLES, missing, read_jsonl, train, write_jsonl
 
@@ -90,3 +91,24 @@ def test_the_page_shows_names_as_text_and_sends_its_example(shop):
         example = json.loads(page.locator("textarea").first.input_value())
     assert (status, json.loads(reply)) == ("200", shop.post("/rank", example))
     assert (urls, errors) == ([f"{shop.url}/docs", f"{shop.url}/rank"], [])
+
+
+def test_a_key_may_be_a_feature_and_a_first_pass_may_name_the_query_otherwise(tmp_path):
+    rows = [{"title": ["blue lamp", "red rug"], "doc_id": ["a", "b"], "label": [1, 0]}] * 4
+    common = {"doc_text_column_names": ["title"], "trees": False, "learning_rate": 0.1}
+    for name, flags in {
+        "query": {"doc_id_column_names": ["doc_id"]},
+        "term": {"emb_sim_func": ["lexical"]},
+    }.items():
+        data = write_jsonl(tmp_path / f"{name}.jsonl", [row | {name: QUERY} for row in rows])
+        train(tmp_path / name, train_file=data, dev_file=data, query_column_name=name, **common, **flags)
+        export(tmp_path / name, tmp_path / f"{name}.onnx")
+    passes = ["--first_pass_model_dir", tmp_path / "term.onnx", "--rerank_top=1"]
+    with serving(tmp_path, tmp_path / "query.onnx", *passes) as server:
+        for documents in (
+            ["red rug", "blue lamp"],
+            [{"doc_id": "a", "title": one} for one in ("red rug", "blue lamp")],
+        ):
+            for best, query in enumerate(["red rug", "blue lamp"]):
+                reply = server.post("/v2/rerank", {"query": query, "documents": documents})
+                assert reply["results"][0]["index"] == best

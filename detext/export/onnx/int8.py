@@ -11,10 +11,7 @@ from detext.export.onnx.graph import RUNTIME, Value
 
 Product = Callable[[Value, np.ndarray, np.ndarray], Value]
 
-# Without VNNI, a processor adds two products of a byte and a weight in 16 bits, and clips what overflows.
-# 2 × 255 × 64 fits, so every processor gives the exact sum.
-LARGEST_WEIGHT = 64
-_LARGEST_BYTE = 255.0
+_LARGEST_WEIGHT, _LARGEST_BYTE = 127, 255.0
 
 
 def in_float32(values: Value, kernel: np.ndarray, bias: np.ndarray) -> Value:
@@ -23,13 +20,13 @@ def in_float32(values: Value, kernel: np.ndarray, bias: np.ndarray) -> Value:
 
 def by_text(values: Value, kernel: np.ndarray, bias: np.ndarray) -> Value:
     """Spreads the 256 levels over the range of all the values."""
-    whole, scales = quantized(kernel, 0, LARGEST_WEIGHT)
+    whole, scales = by_columns(kernel)
     return values.graph.DynamicQuantizeMatMul(values, whole, scales.ravel(), None, bias, domain=RUNTIME)
 
 
 def by_token(values: Value, kernel: np.ndarray, bias: np.ndarray) -> Value:
     """Spreads them over each token's own range. In some models, a few tokens have huge values."""
-    graph, (whole, scales) = values.graph, quantized(kernel, 0, LARGEST_WEIGHT)
+    graph, (whole, scales) = values.graph, by_columns(kernel)
     lowest = graph.Min(graph.ReduceMin(values, [-1]), 0.0)
     steps = graph.Max(values.max(-1, keepdims=True) - lowest, 1e-12) / _LARGEST_BYTE
     zeros = graph.Round(lowest / steps)
@@ -51,8 +48,21 @@ PRODUCTS: dict[str, Product] = {
 }
 
 
-def quantized(values: np.ndarray, axis: int, largest: int) -> tuple[np.ndarray, np.ndarray]:
-    """Returns whole numbers up to ±`largest`, and the scale that they share along `axis`."""
-    scales = np.abs(values).max(axis, keepdims=True) / largest
-    scales[scales == 0] = 1
+def by_columns(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a kernel in 8 bits, and its columns' scales [1, M].
+
+    Without VNNI, a processor multiplies two adjacent rows by two bytes, adds the products in 16 bits, and
+    clips what overflows. So the two weights, once rounded, sum to at most ±128: 255 × 128 fits.
+    """
+    sums = np.add.reduceat(kernel, np.arange(0, len(kernel), 2))
+    return _rounded(kernel, np.abs(np.concatenate([kernel, sums])).max(0, keepdims=True))
+
+
+def by_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns an embedding table in 8 bits, and its rows' scales [rows, 1]."""
+    return _rounded(table, np.abs(table).max(1, keepdims=True))
+
+
+def _rounded(values: np.ndarray, largest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    scales = np.where(largest > 0, largest / _LARGEST_WEIGHT, 1)
     return np.round(values / scales).astype(np.int8), scales

@@ -6,10 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from detext.export.onnx.graph import Graph, Value
-from detext.export.onnx.int8 import Product, in_float32, quantized
+from detext.export.onnx.int8 import Product, by_rows, in_float32
 from detext.spec.weights import Weights
-
-_LARGEST_ENTRY = 127
 
 ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "gelu": lambda values: values.graph.Gelu(values),
@@ -56,10 +54,9 @@ class Layer:
         return (self.int8 or in_float32)(values, kernel, bias)
 
     def norm(self, values: Value, epsilon: float) -> Value:
-        """Normalises each row. In many releases of the runtime, its own op takes twice as long as these."""
-        graph, centred = self.graph, values - self.graph.ReduceMean(values, [-1])
-        variance = graph.ReduceSumSquare(centred, [-1]) / float(len(self["scale"]))
-        scaled = centred * graph.Reciprocal(graph.Sqrt(variance + epsilon)) * self["scale"]
+        """Normalises each row of [n, D]. LayerNormalization is five times slower in some runtimes."""
+        standard = self.graph.InstanceNormalization(values.with_axis(1), [1.0], [0.0], epsilon=epsilon)
+        scaled = standard.reshape(0, -1) * self["scale"]
         return scaled + self["bias"] if self / "bias" else scaled
 
     def rows(self, ids: Value) -> Value:
@@ -67,7 +64,7 @@ class Layer:
         table = self.weights[self.path]
         if not self.int8:
             return self.graph.Gather(table, ids)
-        whole, scales = quantized(table, 1, _LARGEST_ENTRY)
+        whole, scales = by_rows(table)
         return self.graph.Gather(whole, ids).as_float() * self.graph.Gather(scales, ids)
 
 

@@ -90,38 +90,50 @@ class _Block:
     def __call__(self, states: Value, first_only: bool) -> Value:
         """Returns the tokens' next states, [L, D], or only the first token's, [1, D]."""
         inputs = self._normed(states, "attention_norm", is_before=True)
-        change = self._dense(self._attend(inputs, first_only), "mix")
+        change = self._dense(self._attend_first(inputs) if first_only else self._attend(inputs), "mix")
         states = states.part(0, 1, 0) if first_only else states
         states = self._normed(states + change, "attention_norm", is_before=False)
         inputs = self._normed(states, "output_norm", is_before=True)
-        inner = ACTIVATIONS[self._shape.activation](self._dense(inputs, "expand"))
+        # GELU's approximation is quicker, and errs far less than 8 bits do.
+        activation = (
+            "gelu_new" if self._layer.int8 and self._shape.activation == "gelu" else self._shape.activation
+        )
+        inner = ACTIVATIONS[activation](self._dense(inputs, "expand"))
         inner = inner * self._dense(inputs, "gate") if self._shape.is_gated else inner
         return self._normed(states + self._dense(inner, "contract"), "output_norm", is_before=False)
 
-    def _attend(self, inputs: Value, first_only: bool) -> Value:
-        graph, bias = self._graph, self._bias
-        if first_only:
-            [queries], (keys, values) = (
-                self._heads(inputs.part(0, 1, 0), "query"),
-                self._heads(inputs, "key", "value"),
-            )
-            bias = bias and bias.part(0, 1, 1)
-        else:
-            queries, keys, values = self._heads(inputs, "query", "key", "value")
-        if self._rotation:  # It does not turn a first token.
-            queries, keys = queries if first_only else self._turned(queries), self._turned(keys)
-        logits = queries @ keys.transpose(0, 2, 1)
-        read = graph.Softmax(logits + bias if bias else logits) @ values
-        return read.transpose(1, 0, 2).reshape(-1, self._shape.width)
+    def _attend(self, inputs: Value) -> Value:
+        """Returns what each token reads, [L, D]. One product gives the queries, the keys and the values."""
+        graph, shape = self._graph, self._shape
+        parts = zip(*map(self._weights, ("query", "key", "value")), strict=True)
+        heads = self._layer.product(inputs, *map(np.hstack, parts)).reshape(0, 3 * shape.heads, -1)
+        queries, keys, values = graph.several("Split", 3, heads.transpose(1, 0, 2), num_outputs=3)
+        if self._rotation:
+            queries, keys = self._turned(queries), self._turned(keys)
+        logits = queries @ keys.transpose(0, 2, 1)  # [heads, L, L]
+        read = graph.Softmax(logits + self._bias if self._bias else logits) @ values
+        return read.transpose(1, 0, 2).reshape(0, -1)
 
-    def _heads(self, inputs: Value, *names: str) -> list[Value]:
-        """Returns the outputs of these dense layers, each [heads, tokens, D / heads], from one product."""
-        shape = self._shape
-        scales = [math.sqrt(shape.heads / shape.width) if name == "query" else 1 for name in names]
-        kernels, biases = zip(*((self._layer / name).kernel_and_bias() for name in names), strict=True)
-        kernel, bias = (np.hstack(list(map(np.multiply, part, scales))) for part in (kernels, biases))
-        heads = self._layer.product(inputs, kernel, bias).reshape(0, -1, shape.width // shape.heads)
-        return self._graph.several("Split", len(names), heads.transpose(1, 0, 2), num_outputs=len(names))
+    def _attend_first(self, inputs: Value) -> Value:
+        """Returns what the first token reads, [1, D], without computing any key or value.
+
+        Its query goes back through the keys' kernel, and the values' kernel is applied after the weighting.
+        The keys' bias is the same for all tokens, so the softmax drops it.
+        """
+        if self._rotation or self._bias:
+            return self._attend(inputs).part(0, 1, 0)
+        heads, width = self._shape.heads, self._shape.width
+        (keys, _), (values, bias) = self._weights("key"), self._weights("value")
+        query = self._layer.product(inputs.part(0, 1, 0), *self._weights("query")).reshape(heads, 1, -1)
+        probes = (query @ keys.T.reshape(heads, -1, width)).reshape(heads, width)
+        means = self._graph.Softmax(probes @ inputs.transpose(1, 0)) @ inputs  # [heads, D]
+        return (means.with_axis(1) @ values.reshape(width, heads, -1).swapaxes(0, 1)).reshape(1, width) + bias
+
+    def _weights(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Returns a dense layer's kernel and bias. The query's are scaled as attention needs."""
+        kernel, bias = (self._layer / name).kernel_and_bias()
+        scale = math.sqrt(self._shape.heads / self._shape.width) if name == "query" else 1
+        return kernel * scale, bias * scale
 
     def _turned(self, heads: Value) -> Value:
         assert self._rotation
@@ -131,7 +143,7 @@ class _Block:
         )
 
     def _dense(self, values: Value, name: str) -> Value:
-        return self._layer.product(values, *(self._layer / name).kernel_and_bias())
+        return self._layer.product(values, *self._weights(name))
 
     def _normed(self, states: Value, name: str, is_before: bool) -> Value:
         """Applies a norm, if the family has it before or after the sum as this one is."""

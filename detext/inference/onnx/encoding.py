@@ -10,7 +10,7 @@ import numpy as np
 
 from detext.features.featurizer import Columns, Tokens
 from detext.features.packed import Packed, splits_of
-from detext.inference.onnx.sessions import Session, pool
+from detext.inference.onnx.sessions import Session, on_all_cores
 from detext.spec.model_spec import ModelSpec, markers
 from detext.spec.onnx_folder import ENCODER, IDS
 from detext.spec.towers import Group
@@ -22,13 +22,15 @@ class Encoding:
     """The graphs "encoder" and "ids" of one model."""
 
     def __init__(self, spec: ModelSpec, sessions: Mapping[str, Session]) -> None:
-        self._sessions, self._columns, self._markers = sessions, spec.schema.text, markers(spec.network)
+        self._sessions, self._markers = sessions, markers(spec.network)
+        # A column that is named twice has the filters of its last place.
+        self._columns = {name: number for number, name in enumerate(spec.schema.text)}
 
     def of_group(self, group: Group, columns: Columns) -> dict[str, Packed]:
         """Returns for each row the vectors of a group's fields, and any token vectors of its texts."""
         fields, found = [], dict[str, Packed]()
         for name, key in zip(group.text, group.token_keys, strict=True):
-            vectors, of_tokens = self._of_texts(columns.tokens(name), self._columns.index(name))
+            vectors, of_tokens = self._of_texts(columns.tokens(name), self._columns[name])
             fields.append(vectors)
             found |= {key: of_tokens} if of_tokens else {}
         fields += [self._of_ids(columns.id_rows(name)) for name in group.ids]
@@ -51,14 +53,14 @@ class Encoding:
 
         def encode(texts: np.ndarray) -> list[np.ndarray]:
             inputs = {
-                "token_ids": ids.take(texts).padded(),
+                "token_ids": _padded(ids, texts),
                 "lengths": ids.lengths[texts],
                 "column": np.array(column),
             }
-            return session(inputs | ({"sides": sides.take(texts).padded()} if sides else {}))
+            return session(inputs | ({"sides": _padded(sides, texts)} if sides else {}))
 
         batches = list(_batches(ids.lengths, is_alone=session.shapes["token_ids"][0] == 1))
-        vectors, *padded = zip(*(pool().map if len(batches) > 1 else map)(encode, batches), strict=True)
+        vectors, *padded = zip(*on_all_cores(encode, batches), strict=True)
         order = np.concatenate(batches)
         places = order.argsort()[tokens.places]
         if not padded:
@@ -66,6 +68,12 @@ class Encoding:
         lengths, texts = ids.lengths[order] - 2 * self._markers, itertools.chain(*padded[0])
         words = [text[self._markers :][:length] for text, length in zip(texts, lengths, strict=True)]
         return np.concatenate(vectors)[places], Packed(np.concatenate(words), splits_of(lengths)).take(places)
+
+
+def _padded(tokens: Packed, texts: np.ndarray) -> np.ndarray:
+    if len(texts) > 1:
+        return tokens.take(texts).padded()
+    return tokens.values[None, tokens.splits[texts[0]] : tokens.splits[texts[0] + 1]]
 
 
 def _batches(lengths: np.ndarray, is_alone: bool) -> Iterator[np.ndarray]:

@@ -5,13 +5,17 @@ That beats the runtime's own threads, which split every op and wait for each oth
 
 import functools
 import os
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
 
 import numpy as np
 import onnxruntime
 
 from detext.spec.onnx_folder import arrays_in, graph_file, weights_file
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _FATAL_ONLY = 4  # Errors reach the caller as exceptions.
 
@@ -38,9 +42,17 @@ class Session:
         return list(self._session.run(None, {name: inputs[name] for name in self.shapes}))
 
 
-def pool() -> ThreadPoolExecutor:
-    """Returns the threads that all models share: one for each core that this process may use."""
-    return _pool_of(os.getpid())  # Threads do not survive a fork.
+def on_all_cores(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Maps the function on the threads that all models share: one for each core that the process may use."""
+    if len(items) == 1:
+        return [function(items[0])]
+    futures = [_pool_of(os.getpid()).submit(function, item) for item in items]  # A fork keeps no threads.
+    try:
+        wait(futures)  # Waking for each result would take a core from the work.
+        return [future.result() for future in futures]
+    finally:
+        for future in futures:
+            future.cancel()
 
 
 @functools.lru_cache(1)

@@ -17,6 +17,7 @@ _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(
     ["", "na", "n/a", "#n/a", "null", "none", "\\n"], np.nan
 )
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_LONGEST_INTEGER = 64
 _WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 
 
@@ -182,6 +183,9 @@ def required_numbers(row: Row, column: str, value: Any) -> np.ndarray:
 def integers(row: Row, column: str, value: Any) -> np.ndarray:
     """Returns `value` as int64 [n], and refuses numbers that are not whole."""
     try:
+        strings = filter(str.__instancecheck__, value) if type(value) is list else ()
+        if max(map(len, strings), default=0) > _LONGEST_INTEGER:  # NumPy would pad every item to it.
+            raise ValueError
         array: np.ndarray = np.asarray(value).ravel()
         if array.dtype.kind in "US":  # pandas writes 3 as 3.0 when its column has a gap.
             array = np.array([re.sub(r"\.0+\s*$", "", item) for item in array.astype(str).tolist()], str)

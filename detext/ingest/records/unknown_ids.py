@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from detext.console import log
@@ -15,7 +15,6 @@ _MOST_UNKNOWN = 0.5
 _RISE = 0.25  # Over the share in training, where the ids that occurred once were unknown too.
 _MOST_MISSPELLED = 0.05  # Of the ids that would be known in another case or type.
 _RECORDS_COUNTED = 20_000
-_ALWAYS_CHECKED = 16  # After so many calls of rank(), one in so many is checked. It costs as much as scoring.
 
 
 class UnknownIds:
@@ -25,14 +24,11 @@ class UnknownIds:
         self._vocabulary, self._respells = spec.vocabularies.ids, spec.feature_version > 1
         self._columns = list(dict.fromkeys(spec.schema.ids)) if self._vocabulary else []
         self._kinds, self._usual = spec.schema.kinds, spec.profile.unknown if spec.profile else {}
-        self._calls: dict[str, Iterator[int]] = defaultdict(itertools.count)
         self._warned: set[tuple[str, str]] = set()
 
     def watched(self, records: Iterable[Record], origin: str) -> Iterator[Record]:
         """Yields the records, and warns after the last, or once it has counted enough of them."""
-        calls = next(self._calls[origin])
-        is_due = calls < _ALWAYS_CHECKED or calls % _ALWAYS_CHECKED == 0
-        counts = {name: Counter[bytes]() for name in self._columns if is_due}
+        counts = {name: Counter[bytes]() for name in self._columns}
         remaining = iter(records)
         for _, record in zip(range(_RECORDS_COUNTED if counts else 0), remaining, strict=False):
             for name, values in counts.items():

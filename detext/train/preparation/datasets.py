@@ -65,12 +65,7 @@ def open_datasets(
     """
     train = None
     if needs_train or args.num_folds or not args.dev_file:
-        # The other lists of a batch are its negatives, so none are mined unless the flag asks.
-        reading = args.replace(num_negatives=args.num_negatives or 0) if args.in_batch_negatives else args
-        data = (
-            train_input.read_as(reading) if train_input else Input.of(args.train_file, "train_file", reading)
-        )
-        train = open_source(data, schema, scratch)
+        train = _open_train(args, schema, scratch, train_input)
     dev, test = (
         open_source(Input.of(paths, flag, args), schema, scratch) if paths else None
         for flag, paths in (("dev_file", args.dev_file), ("test_file", args.test_file))
@@ -96,6 +91,20 @@ def open_datasets(
             if measured or name == "train":
                 setattr(found, name, teacher.with_scores(source, scratch))
     return found
+
+
+def open_dev(args: DetextArg, schema: Schema, scratch: str) -> Source:
+    """Opens only the dev data of a run that has no folds in its place."""
+    if args.dev_file:
+        return open_source(Input.of(args.dev_file, "dev_file", args), schema, scratch)
+    return hold_out(_open_train(args, schema, scratch), schema, args, args.random_seed, scratch)[1]
+
+
+def _open_train(args: DetextArg, schema: Schema, scratch: str, opened: Input | None = None) -> Source:
+    # The other lists of a batch are its negatives, so none are mined unless the flag asks.
+    reading = args.replace(num_negatives=args.num_negatives or 0) if args.in_batch_negatives else args
+    data = opened.read_as(reading) if opened else Input.of(args.train_file, "train_file", reading)
+    return open_source(data, schema, scratch)
 
 
 def reported_split(args: DetextArg) -> str:

@@ -15,7 +15,7 @@ import pytest
 
 from detext import DetextError, load_model
 from detext.cli.main import main
-from detext.export.onnx import layers
+from detext.export.onnx import int8, layers
 from detext.export.saved_model import read_export
 from detext.features import lexical
 from detext.features.packed import Packed
@@ -23,7 +23,7 @@ from detext.inference.onnx.document_cache import DocumentCache
 from detext.spec.blend import Blend
 from test.export.onnx.exporting import export
 from test.stored import refusal, stored  # noqa: F401
-from test.support import SAMPLES, read_jsonl
+from test.support import SAMPLES, read_jsonl, train, write_jsonl
 
 CATALOGUE, TEST = SAMPLES / "shop/catalogue.jsonl", SAMPLES / "shop/test.tsv"
 PRODUCTS = read_jsonl(CATALOGUE)
@@ -160,7 +160,7 @@ def test_an_export_that_differs_is_not_written(stored, monkeypatch, capsys):  # 
     with monkeypatch.context() as patch:
         patch.setattr(layers.Layer, "dense", lambda layer, values: values @ layer["kernel"] + 0.001)
         assert "differs from the trained model" in refusal(command, capsys)
-    monkeypatch.setattr(layers, "_LARGEST_ENTRY", 1e-3)  # Every embedding becomes 0.
+    monkeypatch.setattr(int8, "_LARGEST_WEIGHT", 1e-3)  # Every weight becomes 0.
     assert "without --quantize" in refusal(f"{command.replace('cnn', 'bert')} --quantize int8", capsys)
 
 
@@ -196,3 +196,20 @@ def test_the_cache_keeps_the_documents_last_used_within_its_bytes():
         assert found.values.tolist() == [code for (text,) in documents for code in text * 1000]
         assert found.lengths.tolist() == [1000 * len(text) for (text,) in documents]
     assert described == [b"a", b"b", b"c", b"b", b"long", b"long"]
+
+
+@pytest.mark.slow
+def test_int8_is_measured_on_held_out_lists_by_the_runs_own_metric(stored, capsys):  # noqa: F811
+    """Only test has the baseline, and only a teacher has labelled the rest."""
+    rows = read_jsonl("data.jsonl")
+    unlabelled = [
+        {name: row[name] for name in row.keys() - {"label"}} | {"query": f"{row['query']} {n}"}
+        for n, row in enumerate(rows * 8)
+    ]
+    test = write_jsonl("test.jsonl", [row | {"bm25": row["label"]} for row in rows])
+    files = {"train_file": write_jsonl("unlabelled.jsonl", unlabelled), "dev_file": "", "test_file": test}
+    run = train("student", **files, teacher="lstm", baseline_column_name="bm25")
+    shutil.rmtree("lstm")
+    export("student", "out", "--quantize=int8")
+    assert run.pmetric == "teacher_agreement"
+    assert f"lists: {run.dev[run.pmetric]:.4f} in float32" in capsys.readouterr().out

@@ -1,6 +1,7 @@
 """Every kind of layer in ONNX against TensorFlow's, with weights that are not at their start."""
 
 import json
+import tracemalloc
 
 import numpy as np
 import onnx
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from detext.export.onnx.folder import onnx_files
 from detext.export.onnx.graph import FLOAT, Graph
-from detext.export.onnx.int8 import LARGEST_WEIGHT, PRODUCTS, by_text, by_token
+from detext.export.onnx.int8 import PRODUCTS, by_columns, by_text, by_token
 from detext.inference.onnx.sessions import Session
 from detext.registry import ENCODERS, INTERACTIONS, ONNX_ENCODERS, ONNX_INTERACTIONS
 from test.export.onnx.exporting import TEXTS, Pair, records_of
@@ -47,6 +48,7 @@ KINDS = CASES | {
     ),
     "late bert": Case("ranking", "query doc_title", {**BERT, "bert_mode": "bi", "emb_sim_func": ["knrm"]}),
     "words alone": Case("ranking", "query usr_headline doc_title doc_body", {"emb_sim_func": ["lexical"]}),
+    "a text twice": Case("ranking", "query doc_title doc_body doc_title", {}),
     "numbers alone": Case("ranking", "dense_features", {}),
 }
 NUMBERS = st.none() | st.floats(-(2.0**100), 2.0**100, width=32) | st.integers(-3, 2020).map(float)
@@ -153,6 +155,24 @@ def test_a_catalogues_signals_are_the_graphs(tmp_path):
     on_odd_input()
 
 
+def test_a_very_long_query_is_matched_in_parts_and_in_little_memory(tmp_path):
+    pair, _ = pair_of(KINDS["words alone"], tmp_path)
+    query = "red " + np.random.default_rng(0).bytes(6000).hex()
+    row = {
+        "query": query,
+        "usr_headline": "",
+        "doc_title": [f"red {n:x}" for n in range(1000)],
+        "doc_body": ["a"] * 1000,
+    }
+    records = records_of([row], pair.spec)
+    tracemalloc.start()
+    pair.exported.score(records)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6  # All at once, it takes over 300 MB.
+    pair.assert_equal_on(records)
+
+
 def test_the_files_are_valid_and_open_in_a_stock_runtime(tmp_path):
     pair, _ = pair_of(EVERYTHING, tmp_path)
     for name, content in onnx_files(pair.scorer).items():
@@ -182,12 +202,18 @@ def multiplied(product, values, kernel):
 
 
 @pytest.mark.parametrize("product", [by_text, by_token])
-@pytest.mark.parametrize("sign", [1, -1])
-def test_int8_products_do_not_saturate(product, sign):
-    """The largest byte meets the largest weight everywhere. Without VNNI, weights of 127 would be clipped."""
-    assert 2 * 255 * LARGEST_WEIGHT < 2**15
-    found = multiplied(product, np.full((8, 64), 3.0), np.full((64, 32), sign * 0.5))
-    np.testing.assert_allclose(found, sign * 64 * 1.5, rtol=1e-5)
+@pytest.mark.parametrize("rows", [63, 384])
+def test_int8_products_do_not_saturate(product, rows):
+    """The largest byte meets every weight. Without VNNI, two adjacent weights of 127 would be clipped."""
+    kernel = np.random.default_rng(0).normal(size=(rows, 96)).astype(np.float32)
+    kernel[:, :2] = [1, -1]
+    whole, scales = by_columns(kernel)
+    assert np.abs(np.add.reduceat(whole.astype(int), range(0, rows, 2))).max() * 255 < 2**15
+    assert np.abs(whole * scales - kernel).max() < 0.03
+    exact = 3 * whole.sum(0) * scales
+    for tokens in (1, 9):
+        found = multiplied(product, np.full((tokens, rows), 3.0), kernel)
+        np.testing.assert_allclose(found, exact.repeat(tokens, 0), rtol=1e-5, atol=1e-5)
 
 
 def test_a_scale_for_each_token_spares_the_others_a_huge_one():
