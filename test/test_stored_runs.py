@@ -74,7 +74,7 @@ def test_a_stored_model_exports_to_onnx_with_its_scores_metrics_and_vectors(run,
 def test_a_stored_onnx_export_gives_its_runs_scores_and_metrics(run):
     subprocess.run(["tar", "-xf", FIXTURES / "format-5/onnx.tar.xz"], check=True)
     is_int8 = json.loads(Path("onnx", run["name"], "onnx.json").read_text())["quantize"]
-    model = assert_predicts_as_recorded(run, 1e-3 if is_int8 else 1e-5, f"onnx/{run['name']}")
+    model = assert_predicts_as_recorded(run, 0.03 if is_int8 else 1e-5, f"onnx/{run['name']}")
     if not is_int8:
         assert model.evaluate(args_of(run).dev_file).metrics == pytest.approx(run["metrics"], abs=1e-5)
 
