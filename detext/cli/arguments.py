@@ -88,7 +88,9 @@ class ExportArgs(Checked):
         "onnx serves without TensorFlow; huggingface is for sentence-transformers.", choices=[*EXPORT_FORMATS]
     )
     output_dir: str = required("A new or empty folder for the model.")
-    quantize: str = flag(None, "Store an onnx export's embeddings and transformer in 8 bits.", choices=["int8"])
+    quantize: str = flag(
+        None, "Store an onnx export's embeddings and transformer in 8 bits.", choices=["int8"]
+    )
     verbose: bool = flag(False, "Show TensorFlow's own messages.")
 
 
