@@ -17,7 +17,7 @@ from benchmarks.serving.texts import Row, rerank_requests
 
 CAPACITY_REQUESTS, LOAD, PERIODS = 300, 2, 10
 MOST_CONNECTIONS = 10_000  # Far more than a server queues, so that no request waits for a free client.
-LARGEST_GROWTH = 1.05
+LARGEST_GROWTH = 1.02
 
 
 def open_loop(

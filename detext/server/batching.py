@@ -21,14 +21,16 @@ class Batcher:
         self._encode, self._metrics = encode, metrics
         self._thread = ThreadPoolExecutor(1, name)
         self._waiting: dict[Future[bytes], Job] = {}  # The oldest comes first.
-        self._lock = threading.Lock()
+        self._lock, self._is_working = threading.Lock(), False
 
     async def reply(self, job: Job) -> bytes:
         """Returns the job's encoded reply. If this is cancelled while the job waits, it is never scored."""
         future = Future[bytes]()
         with self._lock:
             self._waiting[future] = job
-        self._thread.submit(self._run_next)
+            if not self._is_working:  # A task for each job would pile up, since a batch takes several.
+                self._is_working = True
+                self._thread.submit(self._work)
         try:
             return await asyncio.wrap_future(future)
         finally:
@@ -38,10 +40,11 @@ class Batcher:
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
-    def _run_next(self) -> None:
-        if batch := [one for one in self._next_batch() if one[0].set_running_or_notify_cancel()]:
-            self._metrics.batches.observe(len(batch))
-            self._run(batch)
+    def _work(self) -> None:
+        while taken := self._next_batch():
+            if batch := [one for one in taken if one[0].set_running_or_notify_cancel()]:
+                self._metrics.batches.observe(len(batch))
+                self._run(batch)
 
     def _next_batch(self) -> Batch:
         """Takes the oldest jobs of one model that fit a batch. One that is larger, or explains, is alone."""
@@ -56,6 +59,7 @@ class Batcher:
                 batch.append((future, job))
             for future, _ in batch:
                 del self._waiting[future]
+            self._is_working = bool(batch)
         return batch
 
     def _run(self, batch: Batch) -> None:
