@@ -27,7 +27,8 @@ from test.support import SAMPLES, read_jsonl, train, write_jsonl
 
 CATALOGUE, TEST = SAMPLES / "shop/catalogue.jsonl", SAMPLES / "shop/test.tsv"
 PRODUCTS = read_jsonl(CATALOGUE)
-on_the_shop = pytest.mark.xdist_group("guides")
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("guides")]
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +56,6 @@ def embedded(model_dir, path):
     return path
 
 
-@on_the_shop
 def test_the_export_has_the_runs_scores_and_probabilities(shop, expected):
     assert len(Blend.within(read_export(str(shop[0])).weights).roots)
     model = load_model(shop[1])
@@ -65,13 +65,11 @@ def test_the_export_has_the_runs_scores_and_probabilities(shop, expected):
     assert model.evaluate(TEST, corpus_file=CATALOGUE).metrics == pytest.approx(recorded)
 
 
-@on_the_shop
 def test_it_explains_as_the_run_does(shop):
     theirs, ours = (load_model(one).explain("navy blue couch", PRODUCTS[:2]) for one in shop)
     assert ours[0]["contributions"] == pytest.approx(theirs[0]["contributions"], abs=1e-4)
 
 
-@on_the_shop
 def test_either_kind_of_export_takes_the_others_vectors(shop, expected, tmp_path):
     for writer, reader in (shop, shop[::-1]):
         model = load_model(
@@ -80,7 +78,6 @@ def test_either_kind_of_export_takes_the_others_vectors(shop, expected, tmp_path
         np.testing.assert_allclose(scores(model), expected, atol=1e-4)
 
 
-@on_the_shop
 def test_int8_prints_the_dev_metric_and_has_vectors_of_its_own(
     shop, readme_folder, tmp_path, monkeypatch, capsys
 ):
@@ -95,7 +92,6 @@ def test_int8_prints_the_dev_metric_and_has_vectors_of_its_own(
         load_model(folder, document_vectors_file=embedded(shop[1], tmp_path / "vectors.parquet"))
 
 
-@on_the_shop
 def test_a_changed_document_is_scored_anew(shop):
     seen, fresh = load_model(shop[1]), load_model(shop[1])
     before = seen.rank("blue torch", PRODUCTS[:1])
@@ -108,7 +104,6 @@ def test_a_changed_document_is_scored_anew(shop):
         )
 
 
-@on_the_shop
 def test_threads_share_a_model_whose_folder_is_gone(shop, tmp_path):
     model, alone = load_model(shutil.copytree(shop[1], tmp_path / "copy")), load_model(shop[1])
     shutil.rmtree(tmp_path / "copy")
@@ -198,7 +193,6 @@ def test_the_cache_keeps_the_documents_last_used_within_its_bytes():
     assert described == [b"a", b"b", b"c", b"b", b"long", b"long"]
 
 
-@pytest.mark.slow
 def test_int8_is_measured_on_held_out_lists_by_the_runs_own_metric(stored, capsys):  # noqa: F811
     """Only test has the baseline, and only a teacher has labelled the rest."""
     rows = read_jsonl("data.jsonl")
