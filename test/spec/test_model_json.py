@@ -25,7 +25,9 @@ def decode(stored):
 )
 def test_what_a_release_wrote_is_written_again_field_for_field(archive):
     with tarfile.open(archive) as files:
-        stored = json.load(files.extractfile(f"{archive.name.partition('.')[0]}/checkpoints/model.json"))
+        name = archive.name.partition(".")[0]
+        folder = "catalogue" if name == "onnx" else "checkpoints"  # That archive holds exports, and no run.
+        stored = json.load(files.extractfile(f"{name}/{folder}/model.json"))
     stored["args"] |= migrations.ADDED_FLAGS
     upgraded = migrations.upgrade("model", stored, "model.json") | migrations.stamped({})
     assert json.loads(model_json.encode(decode(stored))) == upgraded
