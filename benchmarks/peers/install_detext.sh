@@ -26,9 +26,11 @@ if [[ ! -e "$peer/installed" ]]; then
   "$(find_python38)" -m venv --clear "$peer"
   "$peer/bin/python" -m pip install -q uv >&2
   "$peer/bin/uv" pip install -q --compile-bytecode --python "$peer/bin/python" \
-    tensorflow==2.4.1 tensorflow-text==2.4.3 tensorflow-ranking==0.3.3 tensorflow-addons==0.12.1 \
+    tensorflow==2.4.1 tensorflow-text==2.4.3 tensorflow-addons==0.12.1 \
     tensorflow-hub==0.12.0 smart-arg==0.4 numpy==1.19.5 protobuf==3.17.3 setuptools
-  "$peer/bin/uv" pip install -q --compile-bytecode --python "$peer/bin/python" --no-deps detext==3.2.0 tf-models-official==2.4.0
+  # What these ask for beyond that is never imported, and some of it no longer installs.
+  "$peer/bin/uv" pip install -q --compile-bytecode --python "$peer/bin/python" --no-deps \
+    detext==3.2.0 tensorflow-ranking==0.3.3 tf-models-official==2.4.0
   touch "$peer/installed"
 fi
 echo "$peer/bin/python"
