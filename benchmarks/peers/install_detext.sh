@@ -27,10 +27,10 @@ if [[ ! -e "$peer/installed" ]]; then
   "$peer/bin/python" -m pip install -q uv >&2
   "$peer/bin/uv" pip install -q --compile-bytecode --python "$peer/bin/python" \
     tensorflow==2.4.1 tensorflow-text==2.4.3 tensorflow-addons==0.12.1 \
-    tensorflow-hub==0.12.0 smart-arg==0.4 numpy==1.19.5 protobuf==3.17.3 setuptools
+    tensorflow-hub==0.12.0 smart-arg==0.4 numpy==1.19.5 protobuf==3.17.3 setuptools gin-config sentencepiece pyyaml
   # What these ask for beyond that is never imported, and some of it no longer installs.
   "$peer/bin/uv" pip install -q --compile-bytecode --python "$peer/bin/python" --no-deps \
-    detext==3.2.0 tensorflow-ranking==0.3.3 tf-models-official==2.4.0
+    detext==3.2.0 tensorflow-ranking==0.3.3 tf-models-official==2.4.0 tensorflow-serving-api==2.5.2
   touch "$peer/installed"
 fi
 echo "$peer/bin/python"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from detext.model.encoders.encoder import Encoded, Encoder, EncoderConfig
+from detext.model.encoders.encoder import Encoded, Encoder, EncoderConfig, Setting
 from detext.model.interactions import Shape, Sides
 from detext.model.layers import (
     EMBEDDING_DEVIATION,
@@ -46,18 +46,18 @@ class Deep(Layer):
     time, except by a cross-encoder. `interact` then compares the two sides.
     """
 
-    def __init__(self, spec: ModelSpec, precision: str, parts: int, rng: Rng) -> None:
+    def __init__(self, spec: ModelSpec, setting: Setting, rng: Rng) -> None:
         super().__init__()
         args, schema, ids = spec.network, spec.schema, spec.vocabularies.ids
         self._args, self._schema = args, schema
         self._is_cross = args.bert_mode == "cross"
-        self.encoder: Any = _encoder(spec, precision, parts, rng) if schema.text else None
+        self.encoder: Any = _encoder(spec, setting, rng) if schema.text else None
         width = self.encoder.width if self.encoder else args.num_units_for_id_ftr
         self.ids: Any = None
         self.id_projection: Any = None
         if ids:
             rows = normal(rng, (len(ids), args.num_units_for_id_ftr), EMBEDDING_DEVIATION)
-            self.ids = Table(rows, parts, args.we_trainable_for_id_ftr)
+            self.ids = Table(rows, setting.table_parts, args.we_trainable_for_id_ftr)
             self.id_projection = Dense(glorot(rng, args.num_units_for_id_ftr, width))
 
         user, query, doc = groups(self._args, self._schema)
@@ -174,14 +174,13 @@ class Deep(Layer):
         )
 
 
-def _encoder(spec: ModelSpec, precision: str, parts: int, rng: Rng) -> Encoder:
+def _encoder(spec: ModelSpec, setting: Setting, rng: Rng) -> Encoder:
     config = EncoderConfig(
         args=spec.network,
         token_rows=spec.vocabularies.token_rows,
         fields=len(spec.schema.text),
         transformer=spec.transformer,
-        precision=precision,
-        table_parts=parts,
+        setting=setting,
     )
     return ENCODERS[spec.network.ftr_ext](config, rng)
 

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from detext.model.deep import Deep, Vectors
+from detext.model.encoders.encoder import Setting
 from detext.model.layers import Dense, Dropout, Layer, Rng, glorot, weight
 from detext.model.position_bias import PositionBias
 from detext.model.wide import DenseFeatures, SparseFeatures
@@ -56,12 +57,12 @@ class Head(Layer):
 class Ranker(Layer):
     """The network of every task. It turns a batch's features into scores, or a classifier's logits."""
 
-    def __init__(self, spec: ModelSpec, precision: str = "float32", parts: int = 1) -> None:
-        """Builds the network. A large table may be spread over `parts` parameter servers."""
+    def __init__(self, spec: ModelSpec, setting: Setting = Setting()) -> None:
         super().__init__()
+        parts = setting.table_parts
         args, schema, scale = spec.network, spec.schema, spec.dense_scale
         rng = np.random.default_rng(spec.args.random_seed)
-        self.deep = Deep(spec, precision, parts, rng) if uses_vectors(args, schema) else None
+        self.deep = Deep(spec, setting, rng) if uses_vectors(args, schema) else None
         self.dense = DenseFeatures(scale, args.rescale_dense_ftrs) if scale else None
         self.sparse = SparseFeatures.embedded(schema.sparse, args, parts, rng) if schema.sparse else None
         self.shallow = (

@@ -15,6 +15,7 @@ from detext.ingest.shards.source import Source
 from detext.model import weights
 from detext.model.blender import Blender
 from detext.model.deep import Vectors
+from detext.model.encoders.encoder import Setting
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
 from detext.objectives.clicks import Examination
@@ -37,9 +38,8 @@ class Scorer:
     """
 
     def __init__(self, spec: ModelSpec, precision: str = "float32") -> None:
-        self._assemble(
-            spec, Featurizer(spec), Ranker(spec, precision), Blender(spec) if spec.args.trees else None
-        )
+        blender = Blender(spec) if spec.args.trees else None
+        self._assemble(spec, Featurizer(spec), Ranker(spec, Setting(precision)), blender)
 
     def _assemble(
         self, spec: ModelSpec, featurizer: Featurizer, model: Ranker, blender: Blender | None

@@ -36,8 +36,14 @@ def _walk(node: Any, path: str) -> Iterator[tuple[str, list[tf.Variable]]]:
 
 
 def read(variables: Variables) -> Weights:
-    """Returns the value of each weight as an array, with the parts of a table joined."""
-    return {name: _joined([part.numpy() for part in parts]) for name, parts in variables.items()}
+    """Returns the value of each weight as a read-only array, with the parts of a table joined.
+
+    An array shares its variable's memory. TensorFlow copies that before it changes the variable.
+    """
+    return {
+        name: _joined([np.asarray(memoryview(part.read_value())) for part in parts])
+        for name, parts in variables.items()
+    }
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
@@ -64,7 +70,7 @@ def overlay(variables: Variables, initial: Weights) -> None:
     weights = dict(initial)
     for name in initial.keys() & {WORD_TABLE, ID_TABLE}:
         rows, given = read({name: named[name]})[name], initial[name]
-        rows *= np.nanstd(given) / rows.std()
+        rows = rows * (np.nanstd(given) / rows.std())
         np.copyto(rows[: len(given)], given, where=~np.isnan(given))
         weights[name] = rows
     assign(named, weights)

@@ -1,6 +1,5 @@
 """Reads a Hugging Face model by name or from a folder: JSON, vocabulary and safetensors, but no code."""
 
-import functools
 import json
 import re
 from typing import Any
@@ -31,8 +30,9 @@ class HubModel:
         """Opens the model and reads its config.json. `flag` is the flag that named it, for errors."""
         self.name = name.removeprefix("https://huggingface.co/").removeprefix("hf://")
         self.origin = f"--{flag} {name}"
-        self._download = functools.cache(self._fetch)  # Each look-up costs a request.
-        self._tensors = functools.cache(self._read_tensors)
+        # Not functools.cache, whose cycle of references would keep the weights after the model has gone.
+        self._downloaded: dict[str, str | None] = {}
+        self._by_folder: dict[str, dict[str, np.ndarray]] = {}
         is_address = name.startswith(("http://", "https://", "hf://")) or bool(_TF_HUB.search(name))
         self._is_folder = not is_address and storage.exists(self.name)
         if _TF_HUB.search(name) or (self._is_folder and self._find("saved_model.pb")):
@@ -71,6 +71,11 @@ class HubModel:
         if shape and found.shape != shape:
             raise self.error(f"{name} has shape {found.shape}, and config.json implies {shape}.")
         return found.astype(np.float32, copy=False)
+
+    def _tensors(self, folder: str) -> dict[str, np.ndarray]:
+        if folder not in self._by_folder:
+            self._by_folder[folder] = self._read_tensors(folder)
+        return self._by_folder[folder]
 
     def _read_tensors(self, folder: str) -> dict[str, np.ndarray]:
         """Returns the float weights in a folder, which is empty or ends in a slash, by their plain names."""
@@ -112,10 +117,12 @@ class HubModel:
         path = storage.join(self.name, file)
         return path if storage.exists(path) else None
 
-    def _fetch(self, file: str) -> str | None:
+    def _download(self, file: str) -> str | None:
         from detext.pretrained.downloads import download  # Slow to import, and most runs never need it.
 
-        return download(self.name, self.origin, file)
+        if file not in self._downloaded:  # Each look-up costs a request.
+            self._downloaded[file] = download(self.name, self.origin, file)
+        return self._downloaded[file]
 
 
 def read_json(path: str, kind: type = dict) -> Any:

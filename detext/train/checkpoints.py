@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from detext import storage
@@ -22,6 +21,17 @@ class Checkpoint(NamedTuple):
     step: int
     weights: "Weights"
     metadata: dict[str, Any]
+
+
+def write_arrays(path: str, arrays: "Weights") -> None:
+    """Writes a local safetensors file, without a copy of the arrays in memory."""
+    import safetensors.numpy  # It imports NumPy, which is too slow for --help.
+
+    try:
+        safetensors.numpy.save_file(arrays, path)
+    except safetensors.SafetensorError as error:
+        raise OSError(str(error)) from error
+    os.chmod(path, os.stat(os.path.dirname(path)).st_mode & 0o666)  # It is written for its owner alone.
 
 
 class StartingTable:
@@ -73,11 +83,9 @@ class CheckpointManager:
         return sorted(int(name[1]) for name in names if name and self._is_written(int(name[1])))
 
     def save(self, checkpoint: Checkpoint) -> None:
-        import safetensors.numpy  # It imports NumPy, which is too slow for --help.
-
         weights = self._table.reduced(checkpoint.weights) if self._table else checkpoint.weights
         with storage.publish(self._path(checkpoint.step), checkpoint.metadata) as folder:
-            Path(folder, WEIGHTS).write_bytes(safetensors.numpy.save(weights))
+            write_arrays(os.path.join(folder, WEIGHTS), weights)
         self._tidy(checkpoint.step)
 
     def load(self, step: int) -> Checkpoint:

@@ -65,24 +65,29 @@ class Step:
             config.optimizer, self.variables, _peak_rates(config, self.variables), config.l1, config.l2
         )
         self.batches = replicas.local * config.gradient_accumulation_steps
-        signature = [[batch_spec] * self.batches, tf.TensorSpec([5], tf.float64)]
-        compiled = tf.function(self._step, signature, autograph=False)
-        self._run: Any = self._step if config.run_eagerly else compiled
+        self._specs = [[batch_spec] * self.batches, tf.TensorSpec([5], tf.float64)]
+        self._run: Any = None
 
     def trace(self) -> None:
-        """Builds the step's graph now. That needs no other task, unlike the step that would do it."""
-        if not self._config.run_eagerly:
-            self._run.get_concrete_function()
+        """Builds the step's graph. That needs no other task, unlike the first step."""
+
+        def step(*tensors: tf.Tensor) -> tf.Tensor:
+            return self._step(*tf.nest.pack_sequence_as(self._specs, tensors))
+
+        # A tf.function with nested arguments would spend a tenth of a small model's step on checking them.
+        compiled = tf.function(step, tf.nest.flatten(self._specs), autograph=False)
+        self._run = step if self._config.run_eagerly else compiled.get_concrete_function()
 
     def submit(
         self, batches: list[Batch], step: int, rate_factor: float, stop: Sequence[bool]
     ) -> list[Outcome]:
-        """Starts step `step` (from 0), and returns the outcomes of the steps that have ended.
+        """Starts step `step` (from 0), once it is traced, and returns the outcomes of the steps that have ended.
 
         `stop` holds this trainer's three reasons to stop: SIGINT, SIGTERM and early stopping.
         """
         control = tf.constant(np.array([step, rate_factor, *stop], np.float64))
-        return [Outcome(*result) for result in self._replicas.submit(self._run, batches, control)]
+        tensors = tf.nest.flatten([batches, control])
+        return [Outcome(*result) for result in self._replicas.submit(self._run, *tensors)]
 
     def drain(self) -> list[Outcome]:
         """Waits for the steps that are still running, and returns their outcomes."""

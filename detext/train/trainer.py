@@ -15,6 +15,7 @@ from detext.cluster.layout import EVALUATOR
 from detext.console import SHOWN_BY_BAR, log, progress_bar
 from detext.errors import DetextError, Interrupted
 from detext.model import weights
+from detext.model.encoders.encoder import Setting
 from detext.model.ranker import Ranker
 from detext.objectives.losses import LossConfig
 from detext.pipeline import tf_data
@@ -43,12 +44,13 @@ class Trainer:
         self._job, self._plan, self._selection, self._saves = job, plan, selection, saves
         job.feed("train")  # It may take long, so it comes before the trainers wait for each other.
         self._context, self._team, self._replicas = context, context.team, context.replicas
+        setting = Setting(job.args.precision, self._replicas.table_parts, _settles_most_texts(job))
         with self._team.synchronizing("the model to be built", can_be_slow=True):
             with self._replicas.scope():
-                model = Ranker(job.scorer.spec, job.args.precision, self._replicas.table_parts)
+                model = Ranker(job.scorer.spec, setting)
             config = _step_config(job, plan.lists_per_step // self._replicas.count)
             self._step = Step(config, model, self._replicas, job.scorer.batch_spec)
-            self._restore(job.start.weights)
+            self._restore(job.hand_over_weights())
         for name, parts in self._step.variables.items():
             if len(parts) > 1:
                 log.info(f"The table {name} is split over {len(parts)} servers.")
@@ -191,6 +193,16 @@ class Trainer:
             f"The loss stopped being finite near step {self.position.step + 1:,}, and nothing was saved from "
             "that state. Lower --learning_rate, or check the labels, weights and features for huge values."
         )
+
+
+def _settles_most_texts(job: Job) -> bool:
+    """Whether it pays to read each batch twice: a pretrained ranker meets lists that are mostly negatives."""
+    args, census, deep = job.args, job.data.training.census, job.scorer.model.deep
+    size = census.documents / census.records
+    has_few_positives = 4 * census.positives / census.records <= min(size, args.max_list_size or size)
+    # Dropout would differ between the passes, and a teacher and in-batch negatives move every text.
+    is_plain = not (args.use_bert_dropout or args.has_teacher or args.in_batch_negatives)
+    return bool(deep and deep.has_pretrained_score and not deep.reads_tokens and is_plain and has_few_positives)
 
 
 def _step_config(job: Job, lists: int) -> StepConfig:

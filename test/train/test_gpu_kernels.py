@@ -9,6 +9,7 @@ from detext.args.flag import flags_of, narrow
 from detext.args.groups import OptimizerArgs
 from detext.cluster.replicas import Replicas
 from detext.model import weights
+from detext.model.encoders.encoder import Setting
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
 from detext.model.scorer import Scorer
@@ -103,8 +104,9 @@ def test_the_step_and_the_scores(name, tmp_path):
     args, scorer = spec.args, Scorer(spec, spec.args.precision)
     parts = {"loss": narrow(args, LossConfig), "optimizer": narrow(args, OptimizerArgs)}
     config = narrow(args, StepConfig, **parts, has_transformer=args.ftr_ext == "bert")
-    step = Step(config, Ranker(spec, args.precision), Replicas(), scorer.batch_spec)
-    assert ops_on_the_cpu(step._run.get_concrete_function().graph) == set()
+    step = Step(config, Ranker(spec, Setting(args.precision)), Replicas(), scorer.batch_spec)
+    step.trace()
+    assert ops_on_the_cpu(step._run.graph) == set()
     assert ops_on_the_cpu(scorer.parts.graph) == set()
 
 

@@ -21,6 +21,7 @@ class Census:
     records: int = 0
     documents: int = 0
     padding: int = 0  # Documents labelled -1.
+    positives: int = 0  # Documents with a label above 0.
     top_label: float = 0.0
     labels_vary: bool = False  # Whether labels differ anywhere in the data set.
     orders_a_list: bool = False  # Whether some list has two documents with different labels.
@@ -52,6 +53,7 @@ class Census:
             self.padding += record.size - len(labels)
         self.records += 1
         self.documents += record.size
+        self.positives += len(labels) - labels.count(0)
         for name, is_filled in _filled(record, schema).items():
             self.filled[name] = self.filled.get(name, 0) + is_filled
         for name in filter(None, [*schema.signals, schema.baseline]):

@@ -22,13 +22,17 @@ from detext.pipeline.ragged import owners
 from detext.spec.transformer import RANKING_HEAD, RELATIVE_BUCKETS
 
 
+# With `skips_settled_texts`, a text is left out of the backward pass below this share of the mean gradient.
+_NEGLIGIBLE = 0.15
+
+
 class Bert(Encoder):
     """A transformer encoder: embeddings, blocks, pooling and the stages after that."""
 
     def __init__(self, config: EncoderConfig, rng: Rng) -> None:
         super().__init__()
         assert config.transformer
-        spec, compute = config.transformer, compute_type(config.precision)
+        spec, compute = config.transformer, compute_type(config.setting.precision)
         if not config.args.use_bert_dropout:
             spec = dataclasses.replace(spec, hidden_dropout=0.0, attention_dropout=0.0)
 
@@ -36,8 +40,8 @@ class Bert(Encoder):
             return Table(normal(rng, (rows, width), INITIAL_DEVIATION), parts)
 
         self._spec, norm = spec, partial(LayerNorm, spec.width, spec.epsilon, spec.has_norm_bias)
-        self.width = spec.widths[-1]
-        self.words = table(spec.tokens, parts=config.table_parts)
+        self.width, self._skips_settled_texts = spec.widths[-1], config.setting.skips_settled_texts
+        self.words = table(spec.tokens, parts=config.setting.table_parts)
         self.positions = None if spec.rotary_bases else table(spec.positions)
         self.sides = table(spec.sides) if spec.sides else None
         self.distances = table(RELATIVE_BUCKETS, spec.heads) if spec.has_relative_bias else None
@@ -62,15 +66,23 @@ class Bert(Encoder):
     def call(self, fields: list[Packed], *, first: int = 0, dropout: Dropout) -> list[Encoded]:
         """Encodes each field's token ids as pooled vectors [n, D] and the last layer's token vectors."""
         texts = Packed.concat(fields)
-        columns = first + owners(tf.stack([field.nrows for field in fields])) if self._spec.unpooled else 0
+        columns = first + owners(tf.stack([field.nrows for field in fields]))
         return self.encode(texts, tf.zeros_like(texts.values), dropout, columns).split_like(fields)
 
     def encode(
-        self, texts: Packed, sides: tf.Tensor, dropout: Dropout, columns: tf.Tensor | int = 0
+        self, texts: Packed, sides: tf.Tensor, dropout: Dropout, columns: tf.Tensor | None = None
     ) -> Encoded:
         """Encodes one batch of texts. `sides` [T] is each token's type, and `columns` [n] each text's."""
-        spec, states = self._spec, self._embed(texts, sides, dropout)
-        *lower, top = self._blocks_for(texts, dropout)
+        embedded = texts.with_values(self._embed(texts, sides, dropout))
+        columns = tf.zeros_like(texts.lengths) if columns is None else columns
+        read = self._read_twice if self._skips_settled_texts and dropout.is_training else self._read
+        vectors, tokens = read(embedded, columns, dropout)
+        return Encoded(self.stages(vectors, dropout=dropout), tokens)
+
+    def _read(self, embedded: Packed, columns: tf.Tensor, dropout: Dropout) -> Encoded:
+        """Runs the blocks on the embedded tokens, and pools their last states."""
+        spec, states = self._spec, embedded.values
+        *lower, top = self._blocks_for(embedded, dropout)
         for block in lower:
             states = block(states, first_only=False)
 
@@ -79,15 +91,37 @@ class Bert(Encoder):
             return self.final_norm(found, is_training=dropout.is_training) if self.final_norm else found
 
         # Where nothing reads the token vectors, the graph drops their computation.
-        tokens = texts.with_values(last_states(False))
+        tokens = embedded.with_values(last_states(False))
         if spec.pooling == ["cls"] and not spec.unpooled:
-            vectors = last_states(True)
-        else:
-            skipped = (
-                tf.minimum(tf.gather(spec.unpooled, columns), texts.lengths - 1) if spec.unpooled else None
-            )
-            vectors = tf.concat([pooled(mode, tokens, skipped) for mode in spec.pooling], 1)
-        return Encoded(self.stages(vectors, dropout=dropout), tokens)
+            return Encoded(last_states(True), tokens)
+        skipped = tf.minimum(tf.gather(spec.unpooled, columns), tokens.lengths - 1) if spec.unpooled else None
+        return Encoded(tf.concat([pooled(mode, tokens, skipped) for mode in spec.pooling], 1), tokens)
+
+    def _read_twice(self, embedded: Packed, columns: tf.Tensor, dropout: Dropout) -> Encoded:
+        """Returns the vectors of `_read`, with a gradient that leaves out the texts that add little to it.
+
+        A pretrained ranker has put most negatives far down already. So all texts are read without keeping
+        any activations, and only those that the loss would move are read again, to take their gradient.
+        The token vectors are just the embeddings.
+        """
+
+        @tf.custom_gradient
+        def read(states: tf.Tensor) -> tuple[tf.Tensor, Any]:
+            def gradient(upstream: tf.Tensor, variables: list[tf.Variable]) -> tuple[tf.Tensor, Any]:
+                sizes = tf.norm(upstream := tf.convert_to_tensor(upstream), axis=1)
+                is_settled = sizes < _NEGLIGIBLE * tf.reduce_mean(sizes)
+                texts = tf.where(~is_settled)[:, 0]
+                tokens = Packed.counting(tf.gather(embedded.splits, texts), tf.gather(embedded.lengths, texts))
+                with tf.GradientTape() as tape:
+                    tape.watch(states)
+                    kept = tokens.with_values(tf.gather(states, tokens.values))
+                    again = self._read(kept, tf.gather(columns, texts), dropout).vectors
+                to_states, to_weights = tape.gradient(again, (states, variables), tf.gather(upstream, texts))
+                return tf.convert_to_tensor(to_states), to_weights
+
+            return self._read(embedded.with_values(states), columns, Dropout()).vectors, gradient
+
+        return Encoded(read(embedded.values), embedded)
 
     def _embed(self, texts: Packed, sides: tf.Tensor, dropout: Dropout) -> tf.Tensor:
         spec, states = self._spec, self.words(texts.values)

@@ -26,6 +26,15 @@ class Encoded(NamedTuple):
         return [Encoded(v, field.with_values(t)) for v, t, field in zip(vectors, tokens, fields, strict=True)]
 
 
+class Setting(NamedTuple):
+    """How one copy of a model computes. None of it is stored."""
+
+    precision: str = "float32"
+    table_parts: int = 1  # The number of parameter servers that a large table may be spread over.
+    # Whether a transformer's gradient leaves out the texts that add little. Nothing may read its tokens then.
+    skips_settled_texts: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class EncoderConfig:
     """The flags and sizes from which an encoder is built."""
@@ -34,13 +43,12 @@ class EncoderConfig:
     token_rows: int  # Token ids are below this.
     fields: int  # The number of text columns in the model.
     transformer: TransformerSpec | None = None
-    precision: str = "float32"
-    table_parts: int = 1  # The number of parameter servers that a large table may be spread over.
+    setting: Setting = Setting()
 
     def word_table(self, rng: Rng) -> Table:
         """Returns new word embeddings [token_rows, num_units]. Name them "words", for --we_file to find."""
         rows = normal(rng, (self.token_rows, self.args.num_units), EMBEDDING_DEVIATION)
-        return Table(rows, self.table_parts, self.args.we_trainable)
+        return Table(rows, self.setting.table_parts, self.args.we_trainable)
 
 
 class Encoder(Layer):

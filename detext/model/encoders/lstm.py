@@ -5,11 +5,11 @@ In the shapes, n texts have T tokens in all.
 
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from detext.model.encoders.encoder import Encoded, Encoder, EncoderConfig
-from detext.model.layers import Dense, Dropout, Layer, Rng, glorot, rearranged, weight
+from detext.model.encoders.recurrence import Recurrence
+from detext.model.layers import Dropout, Rng, rearranged
 from detext.pipeline.batch import Packed
 from detext.pipeline.ragged import counts_of
 
@@ -52,61 +52,11 @@ class Lstm(Encoder):
             is_by_word = depth == 0 and not (dropout.is_training and self._dropout_rate)
             states, last = [], []
             for recurrence, order, inverse in zip(layer, orders, inverses, strict=False):
-                if is_by_word:
-                    projected = tf.gather(recurrence.from_input(embedded), tf.gather(words, order))
-                else:
-                    projected = recurrence.from_input(rearranged(inputs, order, inverse))
-                outputs = recurrence(projected, active)
+                read = (embedded, tf.gather(words, order)) if is_by_word else (inputs, order)
+                outputs = recurrence(*read, active)
                 states.append(rearranged(outputs, inverse, order))
                 last.append(tf.gather(outputs, last_steps))
         return Encoded(tf.concat(last, 1), texts.with_values(tf.concat(states, 1))).split_like(fields)
-
-
-class Recurrence(Layer):
-    """One direction of one LSTM layer. Gates are in Keras's order: input, forget, candidate, output."""
-
-    def __init__(self, inputs: int, units: int, forget_bias: float, rng: Rng) -> None:
-        super().__init__()
-        self._units = units
-        self.from_input = Dense(glorot(rng, inputs, 4 * units))
-        self.from_input.bias.assign(np.repeat([0, forget_bias, 0, 0], units).astype(np.float32))
-        self.from_state = weight(glorot(rng, units, 4 * units))
-
-    def named_weights(self) -> dict[str, Any]:
-        return {"from_input": self.from_input, "from_state": self.from_state}
-
-    def call(self, projected: tf.Tensor, active: tf.Tensor) -> tf.Tensor:
-        """Returns the tokens' hidden states [T, units], given their `from_input` projections [T, 4 × units].
-
-        The tokens are in time-major order: step 0 of `active[0]` texts, then step 1 of `active[1]`,
-        and so on.
-        """
-        steps = tf.size(active)
-
-        def per_step(width: int) -> tf.TensorArray:
-            return tf.TensorArray(tf.float32, steps, infer_shape=False, element_shape=[None, width])
-
-        by_step = per_step(4 * self._units).split(projected, active)
-        kernel = tf.convert_to_tensor(self.from_state.value)
-
-        def advance(step: tf.Tensor, hidden: tf.Tensor, cell: tf.Tensor, outputs: tf.TensorArray) -> tuple:
-            going = tf.gather(active, step)
-            gates = by_step.read(step) + tf.matmul(_first_rows(hidden, going), kernel)
-            admit, keep, candidate, show = tf.split(gates, 4, 1)
-            cell = tf.sigmoid(keep) * _first_rows(cell, going) + tf.sigmoid(admit) * tf.tanh(candidate)
-            hidden = tf.sigmoid(show) * tf.tanh(cell)
-            return step + 1, hidden, cell, outputs.write(step, hidden)
-
-        zeros = tf.zeros([tf.reduce_sum(active[:1]), self._units])
-        start = (tf.constant(0), zeros, zeros, per_step(self._units))
-        shrinking = tf.TensorShape([None, self._units])
-        shapes = (tf.TensorShape([]), shrinking, shrinking, tf.TensorShape(None))
-        return tf.while_loop(lambda step, *state: step < steps, advance, start, shapes)[-1].concat()
-
-
-def _first_rows(values: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """Returns values[:count] by a split, because the gradient of a slice is several times slower."""
-    return tf.split(values, tf.stack([count, tf.shape(values)[0] - count]), num=2)[0]
 
 
 def _time_major(texts: Packed) -> tuple[tf.Tensor, tf.Tensor]:

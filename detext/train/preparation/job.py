@@ -26,6 +26,7 @@ from detext.spec import model_json
 from detext.spec.model_spec import ModelSpec, uses_lexical
 from detext.spec.profile import Profile
 from detext.spec.schema import Schema
+from detext.spec.weights import Weights
 from detext.train import provenance
 from detext.train.checkpoints import Checkpoint
 from detext.train.plan import Position
@@ -106,6 +107,11 @@ class Job:
                 feed = precomputed(feed, layout, scorer.featurizer.scaled, self.scratch)
             self._feeds[split] = feed
         return self._feeds[split]
+
+    def hand_over_weights(self) -> Weights:
+        """Returns the starting weights, and keeps them no longer, as they may take gigabytes."""
+        found, self.start = self.start.weights, self.start._replace(weights={})
+        return found
 
     @property
     def position(self) -> Position:
