@@ -1,18 +1,17 @@
 """Loads TensorFlow without its noise, and without changing the caller's process for good."""
 
 import contextlib
-import ctypes
 import gc
 import importlib
 import importlib.util
 import logging
 import os
 import pkgutil
-import platform
 import sys
 import threading
 from collections.abc import Iterator
 
+from detext import memory
 from detext.errors import DetextError
 
 # Held while stderr is muted, so that another thread's message waits and is not lost.
@@ -20,8 +19,6 @@ STDERR_LOCK = threading.RLock()
 
 # TensorFlow and Keras import these if they are installed, for features that we do not use.
 _OPTIONAL_IMPORTS = ("boto3", "botocore", "matplotlib", "pandas", "scipy", "sklearn")
-# glibc's mallopt settings: M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
-_MALLOC_SETTINGS = {-1: 1 << 30, -2: 64 << 20, -3: 32 << 20}
 _owns_process = False
 _TF32_LOCK = threading.Lock()
 _tf32_before: list[bool] = []  # The setting that each open `full_float32` block found, the oldest first.
@@ -114,7 +111,7 @@ def _fill_closed_streams() -> None:
 def _import_tensorflow(verbose: bool) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if _owns_process:
-        _keep_freed_memory()
+        memory.reuse_freed_blocks()
     if not verbose:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # The native libraries write a few lines before they read any setting.
@@ -124,13 +121,6 @@ def _import_tensorflow(verbose: bool) -> None:
     ):
         importlib.import_module("tensorflow")
         importlib.import_module("keras")
-
-
-def _keep_freed_memory() -> None:
-    """Has malloc reuse large blocks. Mapping each tensor's pages anew would take a fifth of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting in _MALLOC_SETTINGS.items():
-            ctypes.CDLL(None).mallopt(*setting)
 
 
 @contextlib.contextmanager

@@ -20,10 +20,9 @@ from sentence_transformers import cross_encoder
 from sentence_transformers.cross_encoder import losses
 from sklearn.metrics import average_precision_score
 from transformers import TrainerCallback, set_seed
-from with_torch import LISTS_IN_BATCH, MAX_LENGTH, NO_DROPOUT, Lists, pairs_of
+from with_torch import LISTS_IN_BATCH, MAX_LENGTH, NO_DROPOUT, TEXTS_IN_PART, Lists, pairs_of
 
 CHECKPOINTS = 5
-PAIRS_IN_PART = 8  # Small parts waste the least on padding.
 
 
 def objective(name: str, model: Any, lists: Lists) -> tuple[Any, Dataset, dict[str, int]]:
@@ -32,7 +31,7 @@ def objective(name: str, model: Any, lists: Lists) -> tuple[Any, Dataset, dict[s
         labels = [float(label) for one in lists for label in one["label"]]
         queries, docs = map(list, zip(*pairs_of(lists), strict=True))
         loss = losses.BinaryCrossEntropyLoss(model, pos_weight=torch.tensor(len(labels) / sum(labels) - 1))
-        batch = {"per_device_train_batch_size": PAIRS_IN_PART, "gradient_accumulation_steps": 4}
+        batch = {"per_device_train_batch_size": TEXTS_IN_PART, "gradient_accumulation_steps": 4}
         return loss, Dataset.from_dict({"query": queries, "doc": docs, "label": labels}), batch
     # ListNet's target is the softmax of the labels, which is nearly flat for 0 and 1.
     kind, gain = (losses.ListNetLoss, 20.0) if name == "listnet" else (losses.LambdaLoss, 1.0)
@@ -44,7 +43,7 @@ def objective(name: str, model: Any, lists: Lists) -> tuple[Any, Dataset, dict[s
             {"query": one["query"], "docs": [texts[i] for i in order], "label": grades[order].tolist()}
         )
     batch = {"per_device_train_batch_size": LISTS_IN_BATCH}
-    return kind(model, mini_batch_size=PAIRS_IN_PART), Dataset.from_list(rows), batch
+    return kind(model, mini_batch_size=TEXTS_IN_PART), Dataset.from_list(rows), batch
 
 
 def scores_of(model: Any, lists: Lists) -> np.ndarray:

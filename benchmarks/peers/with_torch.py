@@ -6,7 +6,7 @@ python with_torch.py cross_train|bi_train|score|onnx float32|bfloat16|int8 TRAIN
 import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from with_runtimes import MAX_LENGTH, Lists, Pairs, in_batches, onnx_runtime, pa
 
 BI = "sentence-transformers/all-MiniLM-L6-v2"
 LISTS_IN_BATCH = 4
+TEXTS_IN_PART = 8  # A batch is run in parts of similar length, and small ones waste the least on padding.
 NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 
 
@@ -40,6 +41,34 @@ def trained(trainer: Any, arguments: Any, batch: int, precision: str, folder: Pa
     return (len(ends) - 1) / len(ends) / (ends[-1] - ends[0])
 
 
+def by_length(run: Callable[[list[int]], torch.Tensor], lengths: list[int]) -> torch.Tensor:
+    """Returns the outputs for all of a batch's texts, given a function for those at some indices."""
+    order = np.argsort(lengths)
+    parts = np.array_split(order, -(-len(order) // TEXTS_IN_PART))
+    return torch.cat([run(part.tolist()) for part in parts])[np.argsort(order)]
+
+
+def softmax_loss(logits: Iterable[torch.Tensor], labels: Iterable[torch.Tensor]) -> torch.Tensor:
+    terms = [(own * scores.float().log_softmax(0)).sum() for scores, own in zip(logits, labels, strict=True)]
+    return -torch.stack(terms).mean()
+
+
+class ListLoss(torch.nn.Module):
+    """A cross-encoder's loss. The library's own take the pairs in their order, and so pad more."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs: list[Any], labels: list[torch.Tensor], **_: Any) -> torch.Tensor:
+        pairs = [(query, text) for query, texts in zip(*inputs, strict=True) for text in texts]
+        logits = by_length(
+            lambda part: self.model(self.model.preprocess([pairs[i] for i in part]))["scores"].view(-1),
+            [len(query + text) for query, text in pairs],
+        )
+        return softmax_loss(logits.split(list(map(len, labels))), labels)
+
+
 def cross_train(precision: str, train: Lists, dev: Lists, folder: Path) -> tuple[float, Any]:
     from datasets import Dataset
     from sentence_transformers.cross_encoder import (
@@ -47,14 +76,12 @@ def cross_train(precision: str, train: Lists, dev: Lists, folder: Path) -> tuple
         CrossEncoderTrainer,
         CrossEncoderTrainingArguments,
     )
-    from sentence_transformers.cross_encoder.losses import ListNetLoss
 
     model = CrossEncoder(CROSS, max_length=MAX_LENGTH, config_kwargs=NO_DROPOUT)
     data = Dataset.from_list([{name: one[name] for name in ("query", "doc_text", "label")} for one in train])
-    loss = ListNetLoss(model, mini_batch_size=8)  # Small parts waste the least on padding.
-    kinds = CrossEncoderTrainer, CrossEncoderTrainingArguments
+    kinds, loss = (CrossEncoderTrainer, CrossEncoderTrainingArguments), ListLoss(model)
     rate = trained(*kinds, LISTS_IN_BATCH, precision, folder, model=model, train_dataset=data, loss=loss)
-    return rate * len(pairs_of(train)), model.predict(pairs_of(dev))
+    return rate * len(pairs_of(train)), model.predict(pairs_of(dev), batch_size=TEXTS_IN_PART)
 
 
 class EachQueryOnce(torch.nn.Module):
@@ -67,16 +94,17 @@ class EachQueryOnce(torch.nn.Module):
     def forward(self, features: list[dict[str, Any]], labels: torch.Tensor) -> torch.Tensor:
         queries, docs = features
         _, firsts, places = np.unique(queries["input_ids"].numpy(), True, True, axis=0)
-        distinct = {
-            name: values[firsts] if torch.is_tensor(values) else values for name, values in queries.items()
-        }
-        asked, read = (self.model(side)["sentence_embedding"] for side in (distinct, docs))
-        logits, owners = (
-            20 * torch.cosine_similarity(asked[places.ravel()], read),
-            torch.tensor(places.ravel()),
-        )
-        terms = [(labels[owners == n] * logits[owners == n].log_softmax(0)).sum() for n in range(len(firsts))]
-        return -torch.stack(terms).mean()
+        asked = self._encode(queries, firsts.tolist())[places.ravel()]
+        read = by_length(partial(self._encode, docs), docs["attention_mask"].sum(1).tolist())
+        logits = 20 * torch.cosine_similarity(asked, read)
+        lists = [torch.tensor(places.ravel() == number) for number in range(len(firsts))]
+        return softmax_loss((logits[own] for own in lists), (labels[own] for own in lists))
+
+    def _encode(self, texts: dict[str, Any], rows: list[int]) -> torch.Tensor:
+        """Encodes some rows, padded only to their own longest."""
+        end = texts["attention_mask"][rows].sum(1).max()
+        part = {name: one[rows, :end] if torch.is_tensor(one) else one for name, one in texts.items()}
+        return self.model(part)["sentence_embedding"]
 
 
 def bi_train(precision: str, train: Lists, dev: Lists, folder: Path) -> tuple[float, Any]:
@@ -97,7 +125,7 @@ def bi_train(precision: str, train: Lists, dev: Lists, folder: Path) -> tuple[fl
     rate = trained(
         *kinds, batch, precision, folder, model=model, train_dataset=data, loss=EachQueryOnce(model)
     )
-    asked, read = (model.encode(list(side)) for side in zip(*pairs_of(dev), strict=True))
+    asked, read = (model.encode(list(side), batch_size=TEXTS_IN_PART) for side in zip(*pairs_of(dev), strict=True))
     return rate * len(docs), (asked * read).sum(1)
 
 

@@ -10,11 +10,18 @@ import tensorflow as tf
 Arrays = dict[str, np.ndarray]
 
 
+class TableRows(NamedTuple):
+    """The gradient of some rows of a table. A row may come more than once."""
+
+    rows: tf.Tensor  # [n] int32
+    values: tf.Tensor  # [n, width] float32
+
+
 class Parts(NamedTuple):
     """What a replica contributes to a step."""
 
     summed: dict[str, tf.Tensor]  # float32, added across replicas.
-    joined: dict[str, tf.Tensor]  # Concatenated across replicas, on their first axis.
+    joined: dict[str, TableRows]  # Concatenated across replicas.
 
 
 class Replicas:

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from detext.cluster.devices import DeviceChoice
 from detext.cluster.layout import Layout
-from detext.cluster.replicas import Arrays, Parts, Replicas
+from detext.cluster.replicas import Arrays, Parts, Replicas, TableRows
 from detext.errors import DetextError
 
 
@@ -39,14 +39,15 @@ class Synchronous(Replicas):
         def flattened(batches: Any, replica: tf.Tensor) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
             summed, joined = compute(batches, replica)
             shapes.update({key: values.shape for key, values in summed.items()})
-            return tf.concat([tf.reshape(values, [-1]) for values in summed.values()], 0), joined
+            flat = tf.concat([tf.reshape(values, [-1]) for values in summed.values()], 0)
+            return flat, {key: _as_matrix(rows) for key, rows in joined.items()}
 
         flat, joined = self._each(flattened, inputs)
         pieces = tf.split(self._sum(flat), [shape.num_elements() for shape in shapes.values()])
         summed = {
             key: tf.reshape(piece, shape) for (key, shape), piece in zip(shapes.items(), pieces, strict=True)
         }
-        return Parts(summed, {key: self._join(values) for key, values in joined.items()})
+        return Parts(summed, {key: _as_rows(self._join(matrix)) for key, matrix in joined.items()})
 
     def gather(self, arrays: Arrays) -> list[Arrays]:
         if self.trainers == 1:
@@ -160,6 +161,15 @@ class Horovod(Synchronous):
 
     def _join(self, values: tf.Tensor) -> tf.Tensor:
         return self._hvd.allgather(values, name="join")
+
+
+def _as_matrix(table: TableRows) -> tf.Tensor:
+    """Returns the values, with the bits of each row's number as one more column, for one collective to send."""
+    return tf.concat([table.values, tf.bitcast(table.rows, tf.float32)[:, None]], 1)
+
+
+def _as_rows(matrix: tf.Tensor) -> TableRows:
+    return TableRows(tf.bitcast(matrix[:, -1], tf.int32), matrix[:, :-1])
 
 
 def import_horovod() -> Any:

@@ -153,6 +153,7 @@ def iterate(dataset: tf.data.Dataset, source: Source) -> Iterator[Any]:
     options = tf.data.Options()
     # Nothing here is left to be tuned, and closing an iterator can wait a minute for the tuner to wake.
     options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False  # They take longer than they save.
     try:
         yield from dataset.with_options(options)
     except tf.errors.OpError as error:

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from detext.args.groups import OptimizerArgs
-from detext.cluster.replicas import Parts, Replicas
+from detext.cluster.replicas import Parts, Replicas, TableRows
 from detext.model import weights
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
@@ -142,10 +142,8 @@ class Step:
         parts = Parts({_TOTALS: tf.concat([[loss.total, loss.count], stop], 0)}, {})
         for key, gradient in enumerate(tape.gradient(loss.total, variables)):
             if isinstance(gradient, tf.IndexedSlices):
-                parts.joined[f"{key} rows"] = tf.cast(gradient.indices, tf.int32)
-                parts.joined[f"{key} values"] = tf.ensure_shape(
-                    gradient.values, [None, variables[key].shape[1]]
-                )
+                values = tf.ensure_shape(gradient.values, [None, variables[key].shape[1]])
+                parts.joined[str(key)] = TableRows(tf.cast(gradient.indices, tf.int32), values)
             elif gradient is not None:
                 parts.summed[str(key)] = tf.ensure_shape(gradient, variables[key].shape)
         return parts
@@ -154,9 +152,9 @@ class Step:
 def _gradients(parts: Parts) -> dict[int, Gradient]:
     """Returns the gradients by parameter number, with the repeated rows of a table added up."""
     gradients = {int(key): Gradient(values) for key, values in parts.summed.items() if key != _TOTALS}
-    for key in (name.split()[0] for name in parts.joined if name.endswith("rows")):
-        rows, places = tf.unique(parts.joined[f"{key} rows"])
-        values = tf.math.unsorted_segment_sum(parts.joined[f"{key} values"], places, tf.size(rows))
+    for key, table in parts.joined.items():
+        rows, places = tf.unique(table.rows)
+        values = tf.math.unsorted_segment_sum(table.values, places, tf.size(rows))
         # A row without a gradient is left alone whether or not a batch happened to look it up.
         moved = tf.where(tf.reduce_any(values != 0, 1))[:, 0]
         gradients[int(key)] = Gradient(tf.gather(values, moved), tf.gather(rows, moved))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from detext import memory
 from detext.args.flag import narrow
 from detext.args.groups import OptimizerArgs
 from detext.cluster.layout import EVALUATOR
@@ -153,6 +154,7 @@ class Trainer:
     def _save(self) -> None:
         self._drain()
         with self.meter.paused():
+            memory.release_freed_blocks()
             if self._replicas.rank == 0:
                 state = self._read(self._step.variables | self._step.optimizer.state())
                 if not all(np.isfinite(values).all() for values in state.values()):

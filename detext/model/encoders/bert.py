@@ -23,7 +23,7 @@ from detext.spec.transformer import RANKING_HEAD, RELATIVE_BUCKETS
 
 
 # With `skips_settled_texts`, a text is left out of the backward pass below this share of the mean gradient.
-_NEGLIGIBLE = 0.15
+_NEGLIGIBLE = 0.3
 
 
 class Bert(Encoder):

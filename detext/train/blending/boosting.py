@@ -103,9 +103,9 @@ class _Fit:
         for _ in range(_TREES_IN_ROUND):
             self._booster.update()
         first, end = self._ends[-1], self._booster.current_iteration()
-        added = (
-            self._booster.predict(self.held.features, first, end - first, num_threads=1) if end > first else 0
-        )
+        # The threads of a prediction stay set for the next updates.
+        threads = self._booster.params["num_threads"]
+        added = end > first and self._booster.predict(self.held.features, first, end - first, num_threads=threads)
         self._ends.append(end)
         self.scores.append(self.scores[-1] + added)
 
