@@ -125,7 +125,9 @@ def bi_train(precision: str, train: Lists, dev: Lists, folder: Path) -> tuple[fl
     rate = trained(
         *kinds, batch, precision, folder, model=model, train_dataset=data, loss=EachQueryOnce(model)
     )
-    asked, read = (model.encode(list(side), batch_size=TEXTS_IN_PART) for side in zip(*pairs_of(dev), strict=True))
+    asked, read = (
+        model.encode(list(side), batch_size=TEXTS_IN_PART) for side in zip(*pairs_of(dev), strict=True)
+    )
     return rate * len(docs), (asked * read).sum(1)
 
 

@@ -69,7 +69,7 @@ class Step:
         self._run: Any = None
 
     def trace(self) -> None:
-        """Builds the step's graph. That needs no other task, unlike the first step."""
+        """Builds the graph that `submit` runs. That needs no other task, unlike the first step."""
 
         def step(*tensors: tf.Tensor) -> tf.Tensor:
             return self._step(*tf.nest.pack_sequence_as(self._specs, tensors))
@@ -81,7 +81,7 @@ class Step:
     def submit(
         self, batches: list[Batch], step: int, rate_factor: float, stop: Sequence[bool]
     ) -> list[Outcome]:
-        """Starts step `step` (from 0), once it is traced, and returns the outcomes of the steps that have ended.
+        """Starts step `step` (from 0), and returns the outcomes of the steps that have ended.
 
         `stop` holds this trainer's three reasons to stop: SIGINT, SIGTERM and early stopping.
         """

@@ -204,7 +204,9 @@ def _settles_most_texts(job: Job) -> bool:
     has_few_positives = 4 * census.positives / census.records <= min(size, args.max_list_size or size)
     # Dropout would differ between the passes, and a teacher and in-batch negatives move every text.
     is_plain = not (args.use_bert_dropout or args.has_teacher or args.in_batch_negatives)
-    return bool(deep and deep.has_pretrained_score and not deep.reads_tokens and is_plain and has_few_positives)
+    return bool(
+        deep and deep.has_pretrained_score and not deep.reads_tokens and is_plain and has_few_positives
+    )
 
 
 def _step_config(job: Job, lists: int) -> StepConfig:

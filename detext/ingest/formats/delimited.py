@@ -1,17 +1,20 @@
 """Reads CSV and TSV files, and detects their separator, quoting and encoding."""
 
 import csv
+import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from detext import storage
 from detext.errors import DetextError, brief
+from detext.ingest.formats.block import Block
 from detext.ingest.formats.format import Format, starts_with
 from detext.ingest.formats.header import LOOK_AHEAD, Numbered, find_header, table_rows
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, lines_of
+from detext.ingest.formats.tidy_lines import tidy_blocks
 
 _START = r"(?![\s\S]{0,64}[\x00-\x08])"  # Matches any text: there is no binary byte near the start.
 
@@ -24,19 +27,40 @@ _NOT_WESTERN = re.compile(r"[\udc80-\udcff]{4}")
 _DECIMAL_COMMA = re.compile(r"\s*[+-]?[\d.]*\d,\d+\s*")
 
 
+class _Dialect(NamedTuple):
+    separator: str
+    is_spaced: bool
+    has_decimal_commas: bool
+
+
 def rows(path: str, reading: Reading, separator: str = "") -> Iterator[Row]:
     """Yields the rows of a delimited file. Without a `separator`, it is detected from the first lines."""
+    separator, is_spaced, has_decimal_commas = _dialect(path, reading, separator)
+    table = cells_of(path, separator, reading, is_spaced)
+    return table_rows(table, f"{path}, line", reading, has_decimal_commas)
+
+
+def blocks(path: str, reading: Reading, separator: str = "") -> Iterator[Block | Row]:
+    """Yields the same rows: in blocks for as long as the file is tidy, and from there on one by one."""
+    dialect, remaining = _dialect(path, reading, separator), rows(path, reading, separator)
+    first, untidy = next(remaining, None), 0
+    if first is None:
+        return
+    if first.number == 2 and not dialect.is_spaced and all(type(one) is str for one in first.values.values()):
+        is_quoted = not _has_bare_quotes(path, dialect.separator, reading)
+        with storage.open_text(path, reading.args.encoding, newline="") as text:
+            untidy = yield from tidy_blocks(text, first, dialect.separator, is_quoted)
+    if untidy is not None:
+        yield from itertools.dropwhile(lambda row: row.number < untidy, itertools.chain([first], remaining))
+
+
+def _dialect(path: str, reading: Reading, separator: str) -> _Dialect:
     first = [line for line in itertools.islice(_lines(path, reading), LOOK_AHEAD) if line.strip()]
     separator = separator or max(_SEPARATORS, key=lambda one: _fitness(first, one, reading))
     cells = (cell for line in first for cell in line.split(separator))
     has_decimal_commas = separator == ";" and any(_DECIMAL_COMMA.fullmatch(c.strip('"\r\n')) for c in cells)
     is_spaced = all(line.partition(separator)[2].startswith(" ") for line in first if separator in line)
-    table = cells_of(path, separator, reading, is_spaced)
-    return table_rows(table, f"{path}, line", reading, has_decimal_commas)
-
-
-def tab_rows(path: str, reading: Reading) -> Iterator[Row]:
-    return rows(path, reading, "\t")
+    return _Dialect(separator, is_spaced, has_decimal_commas)
 
 
 def triple_rows(path: str, reading: Reading) -> Iterator[Row]:
@@ -51,8 +75,7 @@ def cells_of(path: str, separator: str, reading: Reading, is_spaced: bool = Fals
     `is_spaced` skips the spaces after a separator, as in `a, b, c`.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))  # csv has only a global limit.
-    is_bare = separator == "\t" and _has_bare_quotes(_lines(path, reading))
-    quoting: Any = csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if _has_bare_quotes(path, separator, reading) else csv.QUOTE_MINIMAL
     lines = _lines(path, reading)
     table = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=is_spaced, strict=True)
     number = 1
@@ -78,10 +101,11 @@ def _fitness(lines: list[str], separator: str, reading: Reading) -> tuple[int, i
     return known, sum(len(cells) >= width for cells in table) * (width > 1 and header < len(table) - 1)
 
 
-def _has_bare_quotes(lines: Iterable[str]) -> bool:
+def _has_bare_quotes(path: str, separator: str, reading: Reading) -> bool:
     """Whether quotes in a TSV are only text. Its writer either quoted by CSV's rules, or not at all."""
-    remaining = iter(lines)
-    tabs = 0
+    if separator != "\t" or not _has_quotes(path, reading):
+        return False
+    remaining, tabs = _lines(path, reading), 0
     for line in remaining:
         if '"' not in line:
             tabs = line.count("\t") or tabs
@@ -95,6 +119,11 @@ def _has_bare_quotes(lines: Iterable[str]) -> bool:
         if len(record) > 1:  # Two stray quotes can pass for a pair, but then each line is a whole row.
             return all(part.count("\t") == tabs for part in record if part.strip())
     return False
+
+
+def _has_quotes(path: str, reading: Reading) -> bool:
+    with storage.open_text(path, reading.args.encoding, newline="") as text:
+        return any('"' in part for part in iter(functools.partial(text.read, 1 << 20), ""))
 
 
 def _lines(path: str, reading: Reading) -> Iterator[str]:
@@ -135,6 +164,6 @@ def _as_windows_1252(text: str) -> str:
         return ""
 
 
-CSV = Format(rows, starts_with(_START))
-TSV = Format(tab_rows)
+CSV = Format(rows, starts_with(_START), blocks)
+TSV = Format(functools.partial(rows, separator="\t"), blocks=functools.partial(blocks, separator="\t"))
 TRIPLES = Format(triple_rows)

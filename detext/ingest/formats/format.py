@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from detext import storage
+from detext.ingest.formats.block import Block
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
 
@@ -12,11 +13,13 @@ from detext.ingest.formats.row import Row
 class Format(NamedTuple):
     """A file format: a reader of its rows, and a test that recognises a file's first bytes.
 
-    A format without the test is used only when --input_format names it.
+    A format without the test is used only when --input_format names it. One that can be read by columns also
+    has `blocks`, which gives the same rows, with as many as it can in a `Block`.
     """
 
     rows: Callable[[str, Reading], Iterator[Row]]
     recognises: Callable[[bytes], object] = lambda head: False
+    blocks: Callable[[str, Reading], Iterator[Block | Row]] | None = None
 
 
 def starts_with(pattern: str) -> Callable[[bytes], object]:

@@ -17,7 +17,7 @@ Numbered = tuple[int, Cells]  # A row's number in its file, and its cells.
 
 LOOK_AHEAD = 200
 _TITLE_ROWS = 20
-_TOTAL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
 _LIST_TOKEN = re.compile(
     r"""[bu]?'[^'\\]*(?:\\.[^'\\]*)*'|[bu]?"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,\[\]]+|[\[\]]"""
 )
@@ -65,7 +65,7 @@ def table_rows(
             for name in listing:
                 values[name] = _as_list(values[name])
             yield Row(values, place, number, False, has_decimal_commas)
-    if _TOTAL.fullmatch(str(cells[0]).strip()) and any(is_blank([cell]) for cell in cells[1 : len(names)]):
+    if TOTAL.fullmatch(str(cells[0]).strip()) and any(is_blank([cell]) for cell in cells[1 : len(names)]):
         reading.warn(f"{place} {number} looks like a row of totals. If it is one, remove it.")
 
 

@@ -1,5 +1,6 @@
 """Reads Parquet files, and the partition columns that Spark keeps in the names of their folders."""
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,11 +12,12 @@ import pyarrow.parquet as pq
 
 from detext import storage
 from detext.errors import DetextError, brief
+from detext.ingest.formats.block import Block
 from detext.ingest.formats.format import Format
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, too_large
 
-_BATCH_BYTES, _BATCH_ROWS = 8 << 20, 2048
+_BATCH_BYTES, _BATCH_ROWS, _BLOCK_ROWS = 8 << 20, 2048, 65_536
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -24,34 +26,32 @@ def recognises(head: bytes) -> bool:
 
 
 def rows(path: str, reading: Reading) -> Iterator[Row]:
-    place, number, partition = f"{path}, row", 0, _partition(path, reading)
-    with storage.open_seekable(path) as stream:
-        try:
-            for batch in _batches(
-                pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False), path, reading
-            ):
-                for values in dicts_of(batch, reading):
-                    number += 1
-                    yield Row(partition | values if partition else values, place, number)
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise DetextError(f"{path} is cut short or damaged ({error}). Copy or write it again.") from error
+    for block in blocks(path, reading, _BATCH_ROWS):
+        with _unless_damaged(path):
+            yield from block.rows()
 
 
-def dicts_of(batch: pa.RecordBatch, reading: Reading) -> Iterator[dict[str, Any]]:
-    """Returns the batch's rows as dicts, with the column names spelled as the flags spell them."""
-    names = reading.spelled(batch.schema.names)
-    return (dict(zip(names, row, strict=True)) for row in zip(*map(_values, batch.columns), strict=True))
+def blocks(path: str, reading: Reading, most_rows: int = _BLOCK_ROWS) -> Iterator[Block]:
+    number, partition = 1, _partition(path, reading)
+    with storage.open_seekable(path) as stream, _unless_damaged(path):
+        file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        for batch in _batches(file, path, reading, most_rows):
+            batch.validate(full=True)  # Its texts may not be UTF-8.
+            columns = {name: pa.repeat(value, len(batch)) for name, value in partition.items()}
+            columns.update(zip(reading.spelled(batch.schema.names), batch.columns, strict=True))
+            yield Block(columns, f"{path}, row", number)
+            number += len(batch)
 
 
-def _values(column: pa.Array) -> list[Any]:
-    is_flat = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    # NumPy is several times quicker, but would turn whole numbers beside a null into floats.
-    is_quick = is_flat or (is_number and not column.null_count)
-    return list(column.to_numpy(zero_copy_only=False).tolist() if is_quick else column.to_pylist())
+@contextlib.contextmanager
+def _unless_damaged(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise DetextError(f"{path} is cut short or damaged ({error}). Copy or write it again.") from error
 
 
-def _batches(file: pq.ParquetFile, path: str, reading: Reading) -> Iterator[pa.RecordBatch]:
+def _batches(file: pq.ParquetFile, path: str, reading: Reading, most_rows: int) -> Iterator[pa.RecordBatch]:
     stored = file.schema_arrow.names
     for name, count in Counter(filter(None, map(str.strip, stored))).items():
         if count > 1 and reading.needs(name):
@@ -62,7 +62,7 @@ def _batches(file: pq.ParquetFile, path: str, reading: Reading) -> Iterator[pa.R
         row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
         if row_bytes > MAX_RECORD_BYTES:
             raise too_large(f"{path}: a row of row group {index + 1}")
-        size = max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes))
+        size = max(1, min(most_rows, _BATCH_BYTES // row_bytes))
         yield from file.iter_batches(size, row_groups=[index], columns=columns, use_threads=False)
 
 
@@ -73,4 +73,4 @@ def _partition(path: str, reading: Reading) -> dict[str, Any]:
     return dict(zip(reading.spelled(name for name, _ in pairs), values, strict=True))
 
 
-PARQUET = Format(rows, recognises)
+PARQUET = Format(rows, recognises, blocks)

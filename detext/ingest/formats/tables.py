@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from detext.errors import DetextError, brief
-from detext.ingest.formats.parquet import dicts_of
+from detext.ingest.formats.block import values_of
 from detext.ingest.formats.python_cells import column_items, plain_row
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
@@ -66,10 +66,11 @@ def _named(rows: Iterable[Any], names: list[str]) -> Iterator[dict[str, Any]]:
 def _arrow_dicts(table: Any, name: str, reading: Reading) -> Iterator[dict[str, Any]]:
     try:
         batches = pa.RecordBatchReader.from_stream(table)
-        _names(batches.schema.names, name, reading)
+        names = _names(batches.schema.names, name, reading)
         for batch in batches:
             for start in range(0, len(batch), _SLICE):
-                yield from dicts_of(batch.slice(start, _SLICE), reading)
+                columns = map(values_of, batch.slice(start, _SLICE).columns)
+                yield from _named(zip(*columns, strict=True), names)
     except (pa.ArrowException, ValueError, OverflowError) as error:
         raise DetextError(f"Cannot read {name} ({error}). Give its columns as texts and numbers.") from error
 

@@ -3,6 +3,7 @@
 Training reads them with tf.data. This reader serves the checks: it can say which record is damaged.
 """
 
+import functools
 import itertools
 import re
 import struct
@@ -101,8 +102,12 @@ def records_in(content: IO[bytes], path: str) -> Iterator[bytes]:
 
 def framed(record: bytes) -> bytes:
     """Returns the record as a TFRecord file stores it: length, checksum, record, checksum."""
-    length = struct.pack("<Q", len(record))
-    return b"".join([length, _FOOTER.pack(_checksum(length)), record, _FOOTER.pack(_checksum(record))])
+    return b"".join([_header(len(record)), record, _FOOTER.pack(_checksum(record))])
+
+
+@functools.lru_cache(4096)
+def _header(length: int) -> bytes:
+    return _HEADER.pack(length, _checksum(length.to_bytes(8, "little")))
 
 
 def _next_record(content: IO[bytes], where: str) -> bytes | None:

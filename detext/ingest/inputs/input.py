@@ -11,7 +11,9 @@ from detext.args.composites import DataArgs
 from detext.args.flag import InMemory, narrow
 from detext.errors import DetextError
 from detext.ingest.formats import comment_keys, svmlight, tables
+from detext.ingest.formats.block import Block
 from detext.ingest.formats.detection import format_of
+from detext.ingest.formats.format import Format
 from detext.ingest.formats.nesting import flat_row
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
@@ -64,6 +66,10 @@ class Input:
         has_tables = any(isinstance(one, InMemory) for one in (args.queries_file, args.corpus_file))
         return bool(self.parts) and not (args.all_columns or args.column_roles or has_tables)
 
+    @property
+    def _is_nested(self) -> bool:
+        return any("." in one for one in self.args.column_roles)
+
     def read_as(self, args: DataArgs) -> "Input":
         """Returns the same input, to be read with other flags."""
         return dataclasses.replace(self, args=narrow(args, DataArgs))
@@ -81,7 +87,7 @@ class Input:
         An empty file is allowed, but an input without any row is refused.
         """
         rows = self._stored_rows(reading)
-        rows = map(flat_row, rows) if any("." in one for one in self.args.column_roles) else rows
+        rows = map(flat_row, rows) if self._is_nested else rows
         rows = _counted(rows, reading) if self.args.max_bad_rows else rows
         first = next(rows, None)
         if first is None:
@@ -93,6 +99,14 @@ class Input:
 
     def rows(self) -> Iterator[Row]:
         return self.open(self.reading())[0]
+
+    def blocks(self, reading: Reading) -> Iterator[Block | Row] | None:
+        """Returns the rows, as far as possible in blocks; None if they need work one by one."""
+        if self.table is not None or self.parts or self._is_nested or self.args.max_bad_rows:
+            return None
+        return (
+            one for path, kind in self._formats(reading) for one in (kind.blocks or kind.rows)(path, reading)
+        )
 
     def each(self, read: Callable[[Row], Result], rows: Iterator[Row]) -> Iterator[Result]:
         """Yields `read(row)` for each row, and skips the bad rows that --max_bad_rows allows.
@@ -133,13 +147,18 @@ class Input:
             keys_only = dataclasses.replace(self.parts, queries=[], corpus=[])
             yield from (self.parts if self._joins_own_texts else keys_only).rows(reading)
         else:
-            for file in self.files:
-                kind = self.format_of(file)
-                if kind == "svmlight" and reading.has_comment_keys is None:
-                    paths = [one.path for one in self.files if self.format_of(one) == kind]
-                    reading.has_comment_keys = comment_keys.tell_documents_apart(paths, reading)
-                if kind:
-                    yield from FORMATS[kind].rows(file.path, reading)
+            for path, kind in self._formats(reading):
+                yield from kind.rows(path, reading)
+
+    def _formats(self, reading: Reading) -> Iterator[tuple[str, Format]]:
+        """Yields the path and the format of each file that is not empty."""
+        for file in self.files:
+            kind = self.format_of(file)
+            if kind == "svmlight" and reading.has_comment_keys is None:
+                paths = [one.path for one in self.files if self.format_of(one) == kind]
+                reading.has_comment_keys = comment_keys.tell_documents_apart(paths, reading)
+            if kind:
+                yield file.path, FORMATS[kind]
 
 
 def _counted(rows: Iterator[Row], reading: Reading) -> Iterator[Row]:

@@ -42,7 +42,8 @@ def read_records(data: Input, schema: Schema, labelled: bool = True) -> Iterator
         reader = RecordReader(join.own_schema, reader.is_labelled)
         repeats = Repeats(schema, reader.is_labelled, first[0].values) if is_watched else None
         if schema.ranks and not any(_holds_list(row, reader.schema) for row in first):
-            records = LongRows(reader, reading, first, repeats).records(rows)
+            blocks = None if were_triples else data.blocks(reading)
+            records = LongRows(reader, reading, first, repeats).records(blocks or rows)
         else:
             records = _one_for_each_row(rows, reader, reading, repeats)
         if were_triples:

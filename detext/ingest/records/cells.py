@@ -18,7 +18,7 @@ _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(
 )
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _LONGEST_INTEGER = 64
-_WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
+WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 
 
 def cell(row: Row, column: str) -> Any:
@@ -35,6 +35,8 @@ def is_sequence(value: Any) -> bool:
 
 
 def is_nested(value: Any) -> bool:
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return value.ndim > 1
     return is_sequence(value) and not set(map(type, value)).isdisjoint(_SEQUENCES)
 
 
@@ -213,5 +215,5 @@ def canonical_key(text: str) -> str:
     """Returns the form under which keys are compared: " 13" and "13.0" give "13"; "007" and "1.10" stay."""
     text = text.strip()
     # pandas writes 13 as 13.0 when its column has a gap. It never writes a leading zero.
-    whole = ".0" in text and _WHOLE_FLOAT.fullmatch(text)
+    whole = ".0" in text and WHOLE_FLOAT.fullmatch(text)
     return whole[1] if whole else text

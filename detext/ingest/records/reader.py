@@ -73,8 +73,12 @@ class RecordReader:
             is_one = not schema.ranks and (name in schema.doc_ids or self._takes_lists(name))
             values = [cells.cell(row, name)] if is_one else self._per_doc(row, name, size)
             columns[name] = self.strings(row, name, values)
-        dense = {name: self.dense(row, name, size, width) for name, width in schema.dense.items()}
-        return columns | dense | {name: self._signal(row, name, size) for name in schema.signals}
+        return columns | self.numbers(row, size)
+
+    def numbers(self, row: Row, size: int) -> dict[str, Column]:
+        """Returns only the dense and signal columns."""
+        dense = {name: self.dense(row, name, size, width) for name, width in self.schema.dense.items()}
+        return dense | {name: self._signal(row, name, size) for name in self.schema.signals}
 
     def strings(self, row: Row, column: str, values: list[Any]) -> list[bytes]:
         """Returns values of a text or id column as a record holds them."""

@@ -92,7 +92,7 @@ class Record:
 def _stored_keys(keys: list[Any]) -> Column:
     if type(keys[0]) is int and all(type(key) is int and abs(key) < 2**63 for key in keys):
         return np.array(keys, np.int64)
-    return [str(key).encode() for key in keys]
+    return list(map(str.encode, map(str, keys)))
 
 
 def _is_stored_as(values: Column, stored: list[Any]) -> bool:

@@ -22,7 +22,7 @@ class ShardWriter:
         if self._file is None or self._room <= 0:
             self.close()
             path = os.path.join(self._folder, f"part-{self._shards:05}.tfrecord")
-            self._file = open(path, "wb")  # noqa: SIM115
+            self._file = open(path, "wb", buffering=1 << 20)  # noqa: SIM115
             self._shards, self._room = self._shards + 1, self._shard_bytes
         self._room -= self._file.write(tfrecord.framed(record))
 

@@ -21,7 +21,6 @@ from detext.pipeline.batch import Packed
 from detext.pipeline.ragged import owners
 from detext.spec.transformer import RANKING_HEAD, RELATIVE_BUCKETS
 
-
 # With `skips_settled_texts`, a text is left out of the backward pass below this share of the mean gradient.
 _NEGLIGIBLE = 0.3
 
@@ -111,7 +110,9 @@ class Bert(Encoder):
                 sizes = tf.norm(upstream := tf.convert_to_tensor(upstream), axis=1)
                 is_settled = sizes < _NEGLIGIBLE * tf.reduce_mean(sizes)
                 texts = tf.where(~is_settled)[:, 0]
-                tokens = Packed.counting(tf.gather(embedded.splits, texts), tf.gather(embedded.lengths, texts))
+                tokens = Packed.counting(
+                    tf.gather(embedded.splits, texts), tf.gather(embedded.lengths, texts)
+                )
                 with tf.GradientTape() as tape:
                     tape.watch(states)
                     kept = tokens.with_values(tf.gather(states, tokens.values))

@@ -1,4 +1,4 @@
-"""One direction of one LSTM layer, with backpropagation through time written out.
+"""An LSTM's run over time, with its backpropagation written out.
 
 The automatic gradient would lay out the gates of all tokens, and their gradients, end to end. Here each time
 step looks its inputs up and adds their gradients back while they are still in the processor's cache.
@@ -15,7 +15,7 @@ from detext.model.layers import Dense, Layer, Rng, glorot, weight
 
 
 class Recurrence(Layer):
-    """An LSTM's weights and its run over time. Gates are in Keras's order: input, forget, candidate, output."""
+    """One direction of an LSTM layer. Gates are in Keras's order: input, forget, candidate, output."""
 
     def __init__(self, inputs: int, units: int, forget_bias: float, rng: Rng) -> None:
         super().__init__()
@@ -119,6 +119,10 @@ def _backward(
         return step - 1, [to_gates @ turned, to_cell * at.keep], sums
 
     growing = tf.TensorShape([None, kernel.shape[0]])
-    start = (tf.size(tokens.active) - 1, [upstream[:0]] * 2, [tf.zeros_like(projected), tf.zeros_like(kernel)])
+    start = (
+        tf.size(tokens.active) - 1,
+        [upstream[:0]] * 2,
+        [tf.zeros_like(projected), tf.zeros_like(kernel)],
+    )
     shapes = (tf.TensorShape([]), [growing] * 2, [projected.shape, kernel.shape])
     return tuple(tf.while_loop(lambda step, *_: step >= 0, retreat, start, shapes)[-1])

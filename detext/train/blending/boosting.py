@@ -1,5 +1,6 @@
 """Boosts LambdaMART trees with LightGBM, from a linear start, for as long as held-out lists gain by it."""
 
+import functools
 import os
 from typing import Any, NamedTuple
 
@@ -103,9 +104,9 @@ class _Fit:
         for _ in range(_TREES_IN_ROUND):
             self._booster.update()
         first, end = self._ends[-1], self._booster.current_iteration()
-        # The threads of a prediction stay set for the next updates.
-        threads = self._booster.params["num_threads"]
-        added = end > first and self._booster.predict(self.held.features, first, end - first, num_threads=threads)
+        # LightGBM keeps a prediction's number of threads for the updates that follow.
+        predict = functools.partial(self._booster.predict, num_threads=self._booster.params["num_threads"])
+        added = predict(self.held.features, first, end - first) if end > first else 0
         self._ends.append(end)
         self.scores.append(self.scores[-1] + added)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from detext import DetextError
 from detext.ingest.formats import json_text
-from detext.ingest.lists import grouping, long_rows
+from detext.ingest.lists import grouping, staging
 from test.ingest.formats.tables import delimited
 from test.ingest.formats.test_tables import TEXTS
 from test.ingest.reading import input_of, records_of
@@ -55,7 +55,7 @@ def test_grouping_equals_a_dict_across_batches(keys):
         expected.setdefault(key, []).append(index)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(grouping, "_BATCH_ROWS", 7)
-        patch.setattr(long_rows, "_CHUNK_ROWS", 5)
+        patch.setattr(staging, "_CHUNK_ROWS", 5)
         records = records_of([{"uid": key, "wide_ftrs": index, "label": 0} for index, key in enumerate(keys)])
     assert [(one.uid, one.columns["wide_ftrs"].tolist()) for one in records] == list(expected.items())
 
