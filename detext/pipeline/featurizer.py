@@ -3,8 +3,6 @@
 In the shapes, a batch has B lists and N documents.
 """
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -15,19 +13,13 @@ from detext.pipeline.history import HistorySignals
 from detext.pipeline.ids import IdLookup, id_strings
 from detext.pipeline.lexical import Lexical
 from detext.pipeline.pairs import pairs
+from detext.pipeline.placement import on_the_cpu
 from detext.pipeline.ragged import first, join_rows, owners, repeated, sizes_of
 from detext.pipeline.relations import CommonCategories, mentions, relations
 from detext.pipeline.tokenizers.subwords import SubwordTokenizer, build_tokenizer
 from detext.pipeline.tokenizers.words import WordLookup, Words, split_words
 from detext.spec.model_spec import Analyzer, ModelSpec, asking, markers, prefixes, uses_lexical
 from detext.spec.signals import LEXICAL_WORDS, mentionable_columns
-
-
-@contextlib.contextmanager
-def _on_the_cpu() -> Iterator[None]:
-    """Keeps ops on the CPU. Strings cannot leave it, so a GPU would get every other op, and its copies."""
-    with tf.device("/CPU:0"):
-        yield
 
 
 class _Texts(NamedTuple):
@@ -51,6 +43,8 @@ class _Texts(NamedTuple):
 class Featurizer(tf.Module):
     """Turns raw inputs into token ids, id rows, lexical signals and scaled numbers. It has no weights."""
 
+    _matching: Any
+
     def __init__(self, spec: ModelSpec, reader: SubwordTokenizer | None = None) -> None:
         """A `reader` takes the tokenizer's place, for texts that have been tokenized, prefixes included."""
         super().__init__()
@@ -66,6 +60,8 @@ class Featurizer(tf.Module):
         self._ids = IdLookup(ids, args.UNK_FOR_ID_FTR, spec.feature_version > 1) if ids else None
         is_lexical = uses_lexical(args, schema)
         self._lexical = Lexical(vocabularies, schema.matched, spec.feature_version) if is_lexical else None
+        # Most of the graph is there, so it is traced once for all the graphs that have it.
+        object.__setattr__(self, "_matching", self._lexical and self._lexical.traced(len(schema.list_text)))
         self._categories = CommonCategories(vocabularies.categories) if vocabularies.categories else None
         self._history = HistorySignals(spec.history) if spec.history else None
         self._scale = dense_scaler(spec.dense_scale)
@@ -73,13 +69,13 @@ class Featurizer(tf.Module):
             special = tokenizer.options if tokenizer else {"start": args.CLS, "end": args.SEP}
             self._start, self._end = tokens.index(special["start"]), tokens.index(special["end"])
 
-    @_on_the_cpu()
+    @on_the_cpu()
     def __call__(self, inputs: Inputs) -> Features:
         texts = self._split(inputs.strings, self._lexical is not None)
         fields = self._fields(texts, inputs.strings, inputs.wide.lists)
         return Features(fields, self._signals(texts, inputs), self.scaled(inputs.wide))
 
-    @_on_the_cpu()
+    @on_the_cpu()
     def fields(self, strings: dict[str, tf.Tensor], lists: tf.Tensor | None = None) -> Fields:
         """Tokenizes the columns in `strings`, which may be only the query's or only the documents'.
 
@@ -87,12 +83,12 @@ class Featurizer(tf.Module):
         """
         return self._fields(self._split(strings, False), strings, lists)
 
-    @_on_the_cpu()
+    @on_the_cpu()
     def signals(self, inputs: Inputs) -> tf.Tensor:
         """Returns the match signals, the common categories and the relations of numbers, [N, signals]."""
         return self._signals(self._split(inputs.strings, True) if self._lexical else None, inputs)
 
-    @_on_the_cpu()
+    @on_the_cpu()
     def scaled(self, wide: Wide) -> Wide:
         """Returns `wide` with its dense features on their common scale, and only then as float32."""
         return wide._replace(dense=tf.cast(self._scale(wide.dense), tf.float32))
@@ -146,7 +142,7 @@ class Featurizer(tf.Module):
         if self._lexical and texts:
             words = texts.words.first(LEXICAL_WORDS) if args.max_len > LEXICAL_WORDS else texts.words
             asked, read = texts.indices(schema.list_text), texts.indices(schema.matched)
-            found = [self._lexical(words, asked, read, lists)]
+            found = [self._matching(words, asked, read, lists)]
             if mentionable_columns(schema):
                 found.append(mentions(words, asked[-1], inputs.wide, schema))
             if self._history:

@@ -24,8 +24,8 @@ from detext.spec.schema import Schema
 
 _SIGNALS, _TOKENS, _IDS = "<signals>", "<tokens>", "<ids>"  # The last two go before a column's name.
 _PIECE_BYTES = 2 << 20
-# A chunk's memory grows with the bytes of its distinct texts, and with its look-ups of a query's trigrams.
-_CHUNK_BYTES, _CHUNK_LOOKUPS, _CHUNK_PIECES = 8 << 20, 16 << 20, 64
+# A chunk's memory grows with the bytes of its distinct texts, with its signals, and with its records.
+_CHUNK_BYTES, _CHUNK_SIGNALS, _CHUNK_PIECES = 8 << 20, 32 << 20, 64
 
 
 class Feed(NamedTuple):
@@ -51,7 +51,11 @@ def precomputed(feed: Feed, layout: Features, scale: Callable[[Wide], Wide], scr
     of_lists = [key for key, name in names.items() if name in old.list_strings]
     of_docs = [key for key in (_SIGNALS, *names) if key not in of_lists]
     schema = dataclasses.replace(old.without([*old.text, *old.ids]), user_ids=of_lists, doc_ids=of_docs)
-    records = (record for chunk in _chunks(feed) for record in _with_features(chunk, feed, schema))
+    records = (
+        record
+        for chunk in _chunks(feed, layout.lexical.shape[1])
+        for record in _with_features(chunk, feed, schema)
+    )
     shards = write_shards(records, tempfile.mkdtemp(dir=scratch))
     source = dataclasses.replace(feed.source, shards=shards, compression="", record_filter=None, remote=None)
 
@@ -67,27 +71,26 @@ def precomputed(feed: Feed, layout: Features, scale: Callable[[Wide], Wide], scr
     return Feed(source, schema, lambda batch: parse(batch, schema), featurize)
 
 
-def _chunks(feed: Feed) -> Iterator[list[bytes]]:
+def _chunks(feed: Feed, signals: int) -> Iterator[list[bytes]]:
     """Yields the records in order, as many at a time as can be featurized in bounded memory."""
-    source, schema = feed.source, feed.schema
+    source = feed.source
 
     def costs(records: tf.Tensor) -> tuple[tf.Tensor, ...]:
         inputs, _ = feed.parse(records)
         texts, _ = tf.unique(tf.concat(list(inputs.strings.values()), 0))
-        asked = tf.add_n([tf.strings.length(inputs.strings[name]) + 1 for name in schema.list_text])
-        lookups = tf.reduce_sum(tf.gather(tf.cast(asked, tf.int64), inputs.wide.lists)) * len(schema.matched)
-        return records, tf.strings.to_hash_bucket_fast(texts, 1 << 62), tf.strings.length(texts), lookups
+        hashes = tf.strings.to_hash_bucket_fast(texts, 1 << 62)
+        return records, hashes, tf.strings.length(texts), tf.size(inputs.wide.lists)
 
     stored = sum(shard.size for shard in source.shards) * (4 if source.compression else 1)
     pieces = tf_data.in_order(source).batch(max(1, _PIECE_BYTES * source.count // stored))
     chunk: list[list[bytes]] = []
     lengths: dict[int, int] = {}
     total = 0
-    for records, hashes, sizes, lookups in tf_data.iterate(tf_data.decoded(pieces, source, costs), source):
+    for records, hashes, sizes, docs in tf_data.iterate(tf_data.decoded(pieces, source, costs), source):
         chunk.append(records.numpy().tolist())
         lengths.update(zip(hashes.numpy().tolist(), sizes.numpy().tolist(), strict=True))
-        total += int(lookups)
-        if sum(lengths.values()) > _CHUNK_BYTES or total > _CHUNK_LOOKUPS or len(chunk) == _CHUNK_PIECES:
+        total += int(docs) * signals
+        if sum(lengths.values()) > _CHUNK_BYTES or total > _CHUNK_SIGNALS or len(chunk) == _CHUNK_PIECES:
             yield list(itertools.chain(*chunk))
             chunk, lengths, total = [], {}, 0
     if chunk:

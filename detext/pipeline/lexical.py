@@ -10,12 +10,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from detext.pipeline.batch import Packed
 from detext.pipeline.lookup import lookup_table
-from detext.pipeline.matching import Matches, Rows, hashed
+from detext.pipeline.matching import Index, Matches, Rows, Texts, WeightedIndex, hashed
+from detext.pipeline.placement import on_the_cpu
 from detext.pipeline.ragged import sort_order
 from detext.pipeline.tokenizers.words import Words
 from detext.spec.signals import (
@@ -29,6 +29,8 @@ from detext.spec.signals import (
     trigram_number,
 )
 from detext.spec.vocabularies import Corpus, Vocabularies
+
+_LOOKUPS_IN_PART = 1 << 16  # Of a query's word in a field. Its trigrams take about six times as many.
 
 # The formula of each of `signal_names`. `Matches` defines most of them.
 _SIGNALS: dict[str, Callable[["_Joins"], tf.Tensor]] = {
@@ -74,7 +76,14 @@ class Lexical(tf.Module):
         words, trigrams = vocabularies.corpus, vocabularies.trigrams
         self._words = TermWeights(words, columns, str, feature_version)
         self._trigrams = trigrams and TermWeights(trigrams, columns, trigram_number, feature_version)
-        self._version = feature_version
+        self._version, self._columns = feature_version, len(columns)
+
+    def traced(self, askers: int) -> Any:
+        """Returns `__call__` as a graph on the CPU, for so many query and user fields."""
+        numbers, strings = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None], tf.string)
+        asked, read = (tf.TensorSpec([count, None], tf.int32) for count in (askers, self._columns))
+        specs = Words(Packed(numbers, numbers, numbers), strings, strings), asked, read, numbers
+        return tf.function(on_the_cpu()(self.__call__), specs, autograph=False).get_concrete_function()
 
     def __call__(self, words: Words, asked: tf.Tensor, read: tf.Tensor, lists: tf.Tensor) -> tf.Tensor:
         """Returns the signals, each of the order of 1: [N, query fields × document fields × signals].
@@ -84,52 +93,69 @@ class Lexical(tf.Module):
         """
         askers, columns, fields = asked.shape[0], read.shape[0], self._words.idf.shape[1]
         owners = tf.broadcast_to(tf.range(columns)[:, None], tf.shape(read))
-        # Taken in the order of their texts, rows find their terms in the processor's cache.
-        order = sort_order(read[0])
-        rows = Rows(
-            asked=tf.reshape(tf.gather(asked, tf.gather(lists, order), axis=1), [-1]),
-            read=tf.tile(tf.gather(read, order, axis=1), [1, askers]),
+        texts = Texts(
+            queries=tf.maximum(tf.reduce_max(asked) + 1, 0),
             fields=tf.maximum(tf.math.unsorted_segment_max(owners, read, words.texts.nrows), 0),
-            has_whole=fields > columns,
         )
         words = words.without_punctuation() if self._version > 2 else words
-        joins = _Joins(words, rows, self._words, self._trigrams)
-        signals = [_SIGNALS[name](joins) for name in signal_names(self._version)]
-        stacked = tf.reshape(tf.stack(signals), [len(signals), fields, askers, -1])
-        by_row = tf.reshape(tf.transpose(stacked), [-1, askers * fields * len(signals)])
-        return tf.gather(by_row, tf.math.invert_permutation(order))
+        indices, names = self._indices(words, texts), signal_names(self._version)
+        width = askers * fields * len(names)
+
+        def signals_of(docs: tf.Tensor) -> tf.Tensor:
+            rows = Rows(
+                asked=tf.reshape(tf.gather(asked, tf.gather(lists, docs), axis=1), [-1]),
+                read=tf.tile(tf.gather(read, docs, axis=1), [1, askers]),
+                has_whole=fields > columns,
+            )
+            joins = _Joins(indices, rows, self._words, self._trigrams)
+            stacked = tf.stack([_SIGNALS[name](joins) for name in names])
+            return tf.reshape(
+                tf.transpose(tf.reshape(stacked, [len(names), fields, askers, -1])), [-1, width]
+            )
+
+        # Taken in the order of their texts, a part at a time, rows find their terms in the processor's cache.
+        order = sort_order(read[0])
+        lookups = tf.reduce_sum(
+            tf.cast(tf.gather(words.texts.lengths, tf.gather(asked, lists, axis=1)), tf.int64)
+        )
+        parts = tf.cast(lookups * columns // _LOOKUPS_IN_PART, tf.int32) + 1
+        return tf.gather(_in_parts(signals_of, order, parts, width), tf.math.invert_permutation(order))
+
+    def _indices(self, words: Words, texts: Texts) -> dict[str, Index]:
+        """Returns an index of each kind of term. The graph drops those that no signal reads."""
+        hashes = words.each(hashed(words.folded))
+        idf = self._words.idf, words.each(self._words.rows.lookup(words.folded)).values
+        # A stem is the first characters of a word, and weighs as the query's first word that has it.
+        stems = tf.strings.substr(words.folded, 0, STEM_CHARACTERS, unit="UTF8_CHAR")
+        found = {
+            "words": WeightedIndex(hashes, texts, *idf),
+            "stems": WeightedIndex(words.each(hashed(stems)), texts, *idf),
+            "spellings": WeightedIndex(words.each(hashed(words.spelled)), texts, *idf),  # With their marks.
+            "bigrams": Index(_runs(hashes, 2)),
+            "triples": Index(_runs(hashes, 3)),
+        }
+        if known := self._trigrams:
+            terms = words.trigrams()
+            hashes = terms.with_values(terms.values % TRIGRAM_HASHES)
+            found["trigrams"] = WeightedIndex(hashes, texts, known.idf, known.rows.lookup(terms.values))
+        return found
 
 
 class _Joins:
-    """The matches of each kind of term. Each is made when a signal first asks for it."""
+    """The matches of each kind of term, as attributes. Each is made when a signal first asks for it."""
 
-    words: Matches
-    stems: Matches
-    bigrams: Matches
-    bm25: tf.Tensor
-    mean_words: np.ndarray
+    def __init__(
+        self, indices: dict[str, Index], rows: Rows, of_words: TermWeights, of_trigrams: Any
+    ) -> None:
+        self._matches = functools.cache(lambda kind: Matches(indices[kind], rows))
+        self.mean_words, self._of_trigrams = of_words.mean_lengths, of_trigrams
 
-    def __init__(self, words: Words, rows: Rows, of_words: TermWeights, of_trigrams: Any) -> None:
-        self._words, self._rows, self._of_trigrams = words, rows, of_trigrams
-        self._idf = of_words.idf, words.each(of_words.rows.lookup(words.folded)).values
-        self._hashes = words.each(hashed(words.folded))
-        self.words, self.mean_words = Matches(self._hashes, rows, self._idf), of_words.mean_lengths
-        self.bm25 = self.words.bm25(self.mean_words)
-        self.bigrams = Matches(_runs(self._hashes, 2), rows)
-        # A stem is the first characters of a word, and weighs as the query's first word that has it.
-        stems = tf.strings.substr(words.folded, 0, STEM_CHARACTERS, unit="UTF8_CHAR")
-        self.stems = Matches(words.each(hashed(stems)), rows, self._idf)
+    def __getattr__(self, kind: str) -> Matches:
+        return self._matches(kind)
 
     @functools.cached_property
-    def spellings(self) -> Matches:
-        """The matches of words with their marks."""
-        return Matches(self._words.each(hashed(self._words.spelled)), self._rows, self._idf)
-
-    @functools.cached_property
-    def trigrams(self) -> Matches:
-        terms, known = self._words.trigrams(), self._of_trigrams
-        hashes = terms.with_values(terms.values % TRIGRAM_HASHES)
-        return Matches(hashes, self._rows, (known.idf, known.rows.lookup(terms.values)))
+    def bm25(self) -> tf.Tensor:
+        return self.words.bm25(self.mean_words)
 
     @functools.cached_property
     def trigram_bm25(self) -> tf.Tensor:
@@ -138,9 +164,22 @@ class _Joins:
     @functools.cached_property
     def phrase(self) -> tf.Tensor:
         """1 where the field has every word of the query, and every run of two and of three of them."""
-        runs = (self.bigrams, Matches(_runs(self._hashes, 3), self._rows))
+        runs = (self.bigrams, self.triples)
         has_all = (tf.where(one.query_lengths > 0, tf.floor(one.overlap()), 1.0) for one in runs)
         return functools.reduce(tf.multiply, has_all, tf.floor(self.words.overlap()))
+
+
+def _in_parts(
+    compute: Callable[[tf.Tensor], tf.Tensor], items: tf.Tensor, parts: tf.Tensor, width: int
+) -> tf.Tensor:
+    """Returns `compute(items)`, [N, width], from its results for so many parts of the `items` [N]."""
+    size = -(-tf.size(items) // parts)
+
+    def add(part: tf.Tensor, results: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        return part + 1, results.write(part, compute(items[part * size : (part + 1) * size]))
+
+    start = 0, tf.TensorArray(tf.float32, parts, infer_shape=False, element_shape=[None, width])
+    return tf.while_loop(lambda part, _: part < parts, add, start, parallel_iterations=2)[1].concat()
 
 
 def _runs(hashes: Packed, length: int) -> Packed:

@@ -7,7 +7,7 @@ In the shapes, there are n texts with T terms, and R rows, each a query with a d
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -16,12 +16,18 @@ from detext.pipeline.ragged import sort_order
 from detext.spec.signals import BM25_B, BM25_K1, HASHES
 
 
+class Texts(NamedTuple):
+    """The part that each text plays. The queries come first."""
+
+    queries: tf.Tensor  # How many they are.
+    fields: tf.Tensor  # [n]: the field that each text is in; any for a query.
+
+
 class Rows(NamedTuple):
     """The pairs to match, as indices of texts."""
 
     asked: tf.Tensor  # [R]: the query.
     read: tf.Tensor  # [F, R]: the document's fields.
-    fields: tf.Tensor  # [n]: the field that each text is in; any for a query.
     has_whole: bool  # Whether results have one more field, which is all the others as one text.
 
     def pooled(self, values: tf.Tensor) -> tf.Tensor:
@@ -30,41 +36,78 @@ class Rows(NamedTuple):
 
     def of_texts(self, values: tf.Tensor) -> tf.Tensor:
         """Returns for each row's fields their entries in `values` [n]."""
-        return self.pooled(tf.gather(tf.cast(values, tf.float32), self.read))
+        return self.pooled(tf.cast(tf.gather(values, self.read), tf.float32))
+
+
+class Index:
+    """The E entries of the texts, for one kind of term. An entry is a distinct term of a text."""
+
+    def __init__(self, terms: Packed) -> None:
+        keys = tf.cast(terms.rows, tf.int64) * HASHES + terms.values
+        order = sort_order(keys)
+        keys = tf.gather(keys, order)
+        is_bound = tf.pad(keys, [[0, 1]], constant_values=-1) - tf.pad(keys, [[1, 0]], constant_values=-2)
+        bounds = tf.cast(tf.where(is_bound)[:, 0], tf.int32)
+        starts, counts = bounds[:-1], tf.cast(bounds[1:] - bounds[:-1], tf.float32)
+        self.lengths = terms.lengths  # [n]
+        self.keys = tf.gather(keys, starts)  # [E], ascending: the text × HASHES + the term.
+        self.counts = Packed(counts, tf.gather(terms.rows, starts), tf.searchsorted(starts, terms.splits))
+        self.firsts = tf.gather(order, starts)  # [E]: where each first occurs among the T terms.
+
+
+class WeightedIndex(Index):
+    """An index with the IDFs of its entries, and their sums over each text."""
+
+    def __init__(self, terms: Packed, texts: Texts, idf: tf.Tensor, rows: tf.Tensor) -> None:
+        """`idf` is a table [V, F], and `rows` [T] has each term's row in it."""
+        super().__init__(terms)
+        entries, self._idf, self._rows = self.counts, idf, tf.gather(rows, self.firsts)
+        # [E]: the position, from 1, at which each entry first occurs in its text.
+        self.places = tf.cast(self.firsts - tf.gather(terms.splits, entries.rows) + 1, tf.float32)
+        own = self._weights(tf.gather(texts.fields, entries.rows), self._rows)
+        self.total_idf = entries.with_values(own).sums()  # [n]
+        self.squared_norms = entries.with_values(tf.square(entries.values * own)).sums()  # [n]: of TF-IDF.
+        asked = entries.with_values(self._rows).take(tf.range(texts.queries))
+        # [queries, F] each: the sum of a query's IDFs in each field, and that of their squares.
+        self.query_sums = [
+            asked.with_values(tf.gather(idf, asked.values) ** power).sums() for power in (1, 2)
+        ]
+
+    def idf_in(self, fields: tf.Tensor, entries: tf.Tensor) -> tf.Tensor:
+        return self._weights(fields, tf.gather(self._rows, entries))
+
+    def _weights(self, fields: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        return tf.gather(tf.reshape(self._idf, [-1]), rows * self._idf.shape[1] + fields)
 
 
 class Matches:
     """The join of queries and documents on one kind of term. Each result is [F, R].
 
-    An entry is a distinct term of a text. A hit is an entry of a row's query that one of its fields has.
+    A hit is an entry of a row's query that one of its fields has. Most results need a `WeightedIndex`.
     """
 
-    def __init__(self, terms: Packed, rows: Rows, idf: tuple[tf.Tensor, tf.Tensor] | None = None) -> None:
-        """`idf` is a table [V, F] with the row in it of each of the terms, [T]. Only some results need it."""
-        self._terms, self._rows = terms, rows
-        keys, self._entries, self._firsts = _index(terms)
-        probes = self._entries.with_values(tf.range(tf.size(keys))).take(rows.asked)
-        wanted = tf.cast(_columns(rows.read, probes.rows), tf.int64) * HASHES
-        wanted += tf.gather(keys, probes.values) % HASHES
-        self._found = _search(wanted, keys)  # [F, probes]
-        counts = rows.pooled(self._of_found(self._entries.values))
-        hits = tf.where(counts > 0)
-        self._fields, probed = tf.unstack(tf.cast(hits, tf.int32), axis=1)
-        self._hits, self._counts = hits, tf.gather_nd(counts, hits)
-        self._asked = tf.gather(probes.values, probed)
-        self._shape = (counts.shape[0], probes.nrows)
+    def __init__(self, index: Any, rows: Rows) -> None:
+        self._index, self._rows, splits = index, rows, index.counts.splits
+        probes = Packed.of(tf.ragged.range(*(tf.gather(splits, rows.asked + end) for end in (0, 1))))
+        wanted = _columns(tf.cast(rows.read, tf.int64) * HASHES, probes.rows)
+        wanted += tf.gather(index.keys, probes.values) % HASHES
+        nearest = tf.maximum(tf.searchsorted(index.keys, tf.reshape(wanted, [-1]), "right") - 1, 0)
+        # The places in [F, probes] where a field has the term, and the entries that it has there.
+        self._found = tf.where(tf.gather(index.keys, nearest) == tf.reshape(wanted, [-1]))[:, 0]
+        self._entries, self._grid = tf.gather(nearest, self._found), tf.shape(wanted)
+        counts = self._spread(tf.gather(index.counts.values, self._entries))
+        self._hits = tf.where(counts)
+        self._fields, probed = tf.unstack(tf.cast(self._hits, tf.int32), axis=1)
+        self._counts, self._asked = tf.gather_nd(counts, self._hits), tf.gather(probes.values, probed)
+        self._shape = (rows.read.shape[0] + rows.has_whole, probes.nrows)
         self._cells = self._fields * probes.nrows + tf.gather(probes.rows, probed)
-        self._idf = idf and (idf[0], tf.gather(idf[1], self._firsts))
+        # The number of distinct terms in the query, [R].
+        self.query_lengths = tf.cast(probes.lengths, tf.float32)
 
     @functools.cached_property
     def lengths(self) -> tf.Tensor:
         """The number of terms in each field."""
-        return self._rows.of_texts(self._terms.lengths)
-
-    @functools.cached_property
-    def query_lengths(self) -> tf.Tensor:
-        """The number of distinct terms in the query, [R]."""
-        return tf.gather(tf.cast(self._entries.lengths, tf.float32), self._rows.asked)
+        return self._rows.of_texts(self._index.lengths)
 
     @functools.cached_property
     def total_idf(self) -> tf.Tensor:
@@ -77,16 +120,15 @@ class Matches:
 
     def idf_overlap(self) -> tf.Tensor:
         """The same share, with each term weighted by its IDF."""
-        return tf.math.divide_no_nan(self._sums(self._weights), self.total_idf)
+        return tf.math.divide_no_nan(self._shared_idf, self.total_idf)
 
     def coverage(self) -> tf.Tensor:
         """The share of the field's distinct terms that the query has."""
-        return tf.math.divide_no_nan(self._shared, self._rows.of_texts(self._entries.lengths))
+        return tf.math.divide_no_nan(self._shared, self._rows.of_texts(self._index.counts.lengths))
 
     def idf_coverage(self) -> tf.Tensor:
         """The same share, with each term weighted by its IDF."""
-        totals = self._rows.of_texts(self._entries.with_values(self._own_weights).sums())
-        return tf.math.divide_no_nan(self._sums(self._weights), totals)
+        return tf.math.divide_no_nan(self._shared_idf, self._rows.of_texts(self._index.total_idf))
 
     def bm25(self, mean_lengths: tf.Tensor) -> tf.Tensor:
         """BM25, given each field's mean length [F, 1]."""
@@ -96,66 +138,44 @@ class Matches:
 
     def cosine(self) -> tf.Tensor:
         """The cosine of the TF-IDF vectors, with each of the query's terms counted once."""
-        entries, own = self._entries, self._own_weights
-        norms = self._rows.of_texts(entries.with_values(tf.square(entries.values * own)).sums())
+        norms = self._rows.of_texts(self._index.squared_norms)
         products = self._sums(tf.square(self._weights) * self._counts)
         return tf.math.divide_no_nan(products, tf.sqrt(norms * self._query_sums(power=2)))
 
     def first_match(self) -> tf.Tensor:
         """1 / the position, from 1, of the field's first matching term; 0 without one."""
-        return self._maxima(tf.gather_nd(self._rows.pooled(self._of_found(1 / self._places)), self._hits))
+        nearness = self._spread(1 / tf.gather(self._index.places, self._entries))
+        return self._maxima(tf.gather_nd(nearness, self._hits))
 
     def query_start(self) -> tf.Tensor:
         """1 / the position, from 1, of the query's first matching term; 0 without one."""
-        return self._maxima(1 / tf.gather(self._places, self._asked))
+        return self._maxima(1 / tf.gather(self._index.places, self._asked))
 
     def query_end(self) -> tf.Tensor:
         """The share of the query that reaches up to its last matching term."""
-        shares = self._places / tf.cast(tf.gather(self._terms.lengths, self._entries.rows), tf.float32)
-        return self._maxima(tf.gather(shares, self._asked))
-
-    @functools.cached_property
-    def _places(self) -> tf.Tensor:
-        """The position, from 1, at which each entry first occurs in its text."""
-        return tf.cast(tf.gather(self._terms.positions, self._firsts) + 1, tf.float32)
-
-    @functools.cached_property
-    def _own_weights(self) -> tf.Tensor:
-        """The IDF of each entry in its own text's field."""
-        texts = self._entries.rows
-        return self._idf_in(tf.gather(self._rows.fields, texts), tf.range(tf.size(texts)))
+        lengths = tf.cast(tf.gather(self._index.lengths, self._rows.asked), tf.float32)
+        return tf.math.divide_no_nan(self._maxima(tf.gather(self._index.places, self._asked)), lengths)
 
     @functools.cached_property
     def _shared(self) -> tf.Tensor:
         return self._sums(tf.ones_like(self._counts))
 
     @functools.cached_property
-    def _weights(self) -> tf.Tensor:
-        """The IDF of each hit's term in its field."""
-        return self._idf_in(self._fields, self._asked)
-
-    def _idf_in(self, fields: tf.Tensor, entries: tf.Tensor) -> tf.Tensor:
-        assert self._idf
-        table, places = self._idf
-        return tf.gather(tf.reshape(table, [-1]), tf.gather(places, entries) * table.shape[1] + fields)
-
-    def _query_sums(self, power: int) -> tf.Tensor:
-        """Returns the sum of a power of the IDFs of the query's distinct terms, once for each query."""
-        assert self._idf
-        table, places = self._idf
-        queries, rows = self._queries
-        terms = self._entries.with_values(places).take(queries)
-        return tf.transpose(
-            tf.gather(terms.with_values(tf.gather(table, terms.values) ** power).sums(), rows)
-        )
+    def _shared_idf(self) -> tf.Tensor:
+        return self._sums(self._weights)
 
     @functools.cached_property
-    def _queries(self) -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.unique(self._rows.asked)
+    def _weights(self) -> tf.Tensor:
+        """The IDF of each hit's term in its field."""
+        return self._index.idf_in(self._fields, self._asked)
 
-    def _of_found(self, values: tf.Tensor) -> tf.Tensor:
-        """Returns the value of the entry that each probe found in each field, or else 0."""
-        return tf.gather(tf.pad(values, [[1, 0]]), self._found)
+    def _query_sums(self, power: int) -> tf.Tensor:
+        return tf.transpose(tf.gather(self._index.query_sums[power - 1], self._rows.asked))
+
+    def _spread(self, values: tf.Tensor) -> tf.Tensor:
+        """Lays out a value for each entry that was found as [F, probes], with 0 where none was."""
+        flat = tf.math.unsorted_segment_sum(values, self._found, tf.reduce_prod(self._grid))
+        return self._rows.pooled(tf.reshape(flat, self._grid))
 
     def _maxima(self, values: tf.Tensor) -> tf.Tensor:
         """Returns the highest value of a hit in each row and field, or else 0."""
@@ -174,28 +194,10 @@ def hashed(strings: tf.Tensor) -> tf.Tensor:
 
 def distinct_terms(terms: Packed) -> Packed:
     """Returns each text's terms without their repeats."""
-    keys, entries, _ = _index(terms)
-    return entries.with_values(keys % HASHES)
-
-
-def _index(terms: Packed) -> tuple[tf.Tensor, Packed, tf.Tensor]:
-    """Returns the entries' ascending keys, their counts text by text, and the first token of each."""
-    keys = tf.cast(terms.rows, tf.int64) * HASHES + terms.values
-    order = sort_order(keys)
-    keys = tf.gather(keys, order)
-    is_bound = tf.pad(keys, [[0, 1]], constant_values=-1) - tf.pad(keys, [[1, 0]], constant_values=-2)
-    bounds = tf.cast(tf.where(is_bound)[:, 0], tf.int32)
-    starts, counts = bounds[:-1], tf.cast(bounds[1:] - bounds[:-1], tf.float32)
-    entries = Packed(counts, tf.gather(terms.rows, starts), tf.searchsorted(starts, terms.splits))
-    return tf.gather(keys, starts), entries, tf.gather(order, starts)
+    index = Index(terms)
+    return index.counts.with_values(index.keys % HASHES)
 
 
 def _columns(matrix: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
     """Returns these columns, in a fraction of the time that tf.gather takes along the last axis."""
     return tf.transpose(tf.gather(tf.transpose(matrix), indices))
-
-
-def _search(wanted: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
-    """Returns 1 + the index of each of `wanted` among the ascending `keys`, or else 0."""
-    places = tf.reshape(tf.searchsorted(keys, tf.reshape(wanted, [-1]), "right"), tf.shape(wanted))
-    return places * tf.cast(tf.gather(tf.pad(keys, [[1, 0]]), places) == wanted, tf.int32)

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from detext import DetextError
 from detext.export.saved_model import load_scorer
@@ -91,3 +92,11 @@ def test_frozen_and_trained(trains_words, folder):
 def test_mistakes_are_explained(name, flags, message, folder):
     with pytest.raises(DetextError, match=message):
         Built(folder, ROWS, we_file=folder / name, **flags)
+
+
+def test_weights_that_were_read_do_not_follow_their_variables():
+    dense, rows = tf.Variable([1.0, 2.0]), tf.Variable([[1.0], [2.0]])
+    before = weights.read({"dense": [dense], "rows": [rows]})
+    dense.assign_add([1.0, 1.0])
+    rows.scatter_add(tf.IndexedSlices([[5.0]], [1]))
+    assert (before["dense"].tolist(), before["rows"].tolist()) == ([1, 2], [[1], [2]])

@@ -16,7 +16,7 @@ def test_precomputed_records_give_the_featurizers_batches(tmp_path, monkeypatch)
     scorer = Scorer(Built(tmp_path, rows, **TINY).spec)
     live = scorer.feed(source_of(tmp_path / "rows.jsonl", tmp_path))
     stored = feeds.precomputed(live, scorer.batch_spec.features, scorer.featurizer.scaled, str(tmp_path))
-    assert len(list(feeds._chunks(live))) > 1
+    assert len(list(feeds._chunks(live, 1))) > 1
     batches = [one.decode(tf.constant(list(tf_data.first_records(one.source, 99)))) for one in (live, stored)]
     tf.nest.assert_same_structure(*batches)
     for expected, found in zip(*map(tf.nest.flatten, batches), strict=True):

@@ -7,6 +7,7 @@ import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from detext.pipeline import lexical
 from detext.pipeline.lexical import Lexical
 from detext.pipeline.tokenizers.words import split_words
 from detext.spec.model_spec import FEATURE_VERSION, Analyzer
@@ -146,3 +147,12 @@ def test_each_pair_of_fields_has_its_own_signals():
     }
     alone = [signals([query], {name: docs[name]}, [0, 0, 1]) for query in queries for name in docs]
     np.testing.assert_allclose(signals(queries, docs, [0, 0, 1]), np.hstack(alone), atol=1e-6)
+
+
+@pytest.mark.parametrize("lookups", [1, 9])
+def test_signals_are_the_same_in_any_number_of_parts(lookups, monkeypatch):
+    queries, lists = [[WORDS[:3], WORDS[4:]]], [0, 0, 1, 1, 1]
+    docs = {"title": [WORDS[n:] for n in (3, 0, 7, 1, 2)], "body": [WORDS[:n] for n in range(5)]}
+    whole = signals(queries, docs, lists)
+    monkeypatch.setattr(lexical, "_LOOKUPS_IN_PART", lookups)
+    np.testing.assert_array_equal(signals(queries, docs, lists), whole)

@@ -39,7 +39,7 @@ CASES = {
     "lstm": Case(
         "ranking", TEXT, {"ftr_ext": "lstm", "bidirectional": True, "num_layers": 2, "rnn_dropout": 0.1}
     ),
-    "bert": Case("ranking", TEXT, {"ftr_ext": "bert", "use_bert_dropout": True}),
+    "bert": Case("ranking", TEXT, {"ftr_ext": "bert", "bert_mode": "bi"}),
     "cross-encoder in bfloat16": Case(
         "ranking",
         TEXT,
@@ -104,7 +104,12 @@ def test_the_step_and_the_scores(name, tmp_path):
     args, scorer = spec.args, Scorer(spec, spec.args.precision)
     parts = {"loss": narrow(args, LossConfig), "optimizer": narrow(args, OptimizerArgs)}
     config = narrow(args, StepConfig, **parts, has_transformer=args.ftr_ext == "bert")
-    step = Step(config, Ranker(spec, Setting(args.precision)), Replicas(), scorer.batch_spec)
+    step = Step(
+        config,
+        Ranker(spec, Setting(args.precision, 1, args.bert_mode == "bi")),
+        Replicas(),
+        scorer.batch_spec,
+    )
     step.trace()
     assert ops_on_the_cpu(step._run.graph) == set()
     assert ops_on_the_cpu(scorer.parts.graph) == set()

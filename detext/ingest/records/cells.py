@@ -91,9 +91,10 @@ def text(row: Row, column: str, value: Any) -> bytes:
 
 
 def texts(row: Row, column: str, values: list[Any]) -> list[bytes]:
-    """Returns `text` of each value, by a fast path where all are strings."""
+    """Returns `text` of each value, by a fast path where all are strings, or an Example's bytes."""
     try:
-        encoded = list(map(str.encode, values))
+        strings = map(bytes.decode, values) if row.is_example else values
+        encoded = list(map(str.encode, strings))
         if max(map(len, encoded), default=0) <= MAX_TEXT_BYTES:
             return encoded
     except (TypeError, UnicodeError):
@@ -108,6 +109,8 @@ def ids(row: Row, column: str, value: Any) -> bytes:
 
 def lines(row: Row, column: str, values: list[Any]) -> list[bytes]:
     """Returns each value as text, with the items of a list on a line each."""
+    if not is_nested(values):
+        return texts(row, column, values)
     with contextlib.suppress(TypeError, ValueError):  # A fast path for lists of strings that are not empty.
         joined = ["\n".join(value).encode() for value in values if type(value) is list and "" not in value]
         if len(joined) == len(values) and max(map(len, joined), default=0) <= MAX_TEXT_BYTES:

@@ -8,7 +8,7 @@ from detext.args.composites import NetworkArgs
 from detext.model import weights
 from detext.model.encoders.attention import _group_sizes
 from detext.model.encoders.bert import Bert
-from detext.model.encoders.encoder import EncoderConfig
+from detext.model.encoders.encoder import EncoderConfig, Setting
 from detext.model.layers import Dropout
 from detext.spec.transformer import TransformerSpec
 from test.model.building import Built
@@ -23,10 +23,11 @@ MODERN = {"rotary_bases": [9.0, 99.0], "windows": [0, 2], "norms_first": True, "
 MODERN |= dict.fromkeys(["has_attention_bias", "has_inner_bias", "has_norm_bias"], False)
 
 
-def bert(pooling, precision="float32", **changes):
+def bert(pooling, precision="float32", skips=False, **changes):
     sizes = {"tokens": 7, "width": 8, "layers": 2, "heads": 2, "inner_width": 12, "positions": 9}
     shape = TransformerSpec(family="bert", pooling=pooling.split(), **sizes | changes)
-    config = EncoderConfig(args=NetworkArgs(), token_rows=7, fields=1, transformer=shape, precision=precision)
+    setting = Setting(precision, skips_settled_texts=skips)
+    config = EncoderConfig(args=NetworkArgs(), token_rows=7, fields=1, transformer=shape, setting=setting)
     return Bert(config, np.random.default_rng(0))
 
 
@@ -67,6 +68,27 @@ def test_packed_bert_is_the_papers(texts, is_training, pooling, pool):
         lambda: tf.stack([pool(plain(model, text)) for text in texts]),
         shaken(model),
     )
+
+
+@pytest.mark.parametrize(
+    ("pooling", "family", "compiled"), [("cls", {}, True), ("mean", MPNET, False), ("max", MODERN, False)]
+)
+def test_the_gradient_skips_just_the_texts_that_add_little_to_it(pooling, family, compiled):
+    """Against a model that reads once, and whose settled texts are cut off from the gradient."""
+    models = [bert(pooling, skips=skips, **family) for skips in (True, False)]
+    shares, seed = np.float32([[1], [0.05], [0.5], [0], [2], [0.4]]), tf.constant([1, 2], tf.int64)
+    results = []
+    for model, counted in zip(models, (shares, shares * (shares > 0.1)), strict=True):
+
+        def gradients(model=model, variables=shaken(model), counted=counted):  # noqa: B008
+            with tf.GradientTape() as tape:
+                vectors = model([packed(TEXTS)], dropout=Dropout(seed))[0].vectors
+                total = tf.reduce_sum(vectors * np.arange(8) * counted)
+            return [vectors, *map(tf.convert_to_tensor, tape.gradient(total, variables))]
+
+        results.append((tf.function(gradients, autograph=False) if compiled else gradients)())
+    for found, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(found, expected, 1e-3, 1e-4)
 
 
 @pytest.mark.parametrize("family", [{}, MPNET, MODERN])
