@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.common import ROOT, free_addresses, public_data, report, splits, tf_config, train
-from benchmarks.speed import reference_flags
+from benchmarks.speed.words import reference_flags
 
 _ON_TWO_LOGICAL_CPUS = """
 import tensorflow as tf
@@ -32,7 +32,7 @@ MODES = {
 # Each worker has the same batch, so two do twice the work of one in a step.
 WORKLOADS = {
     "cnn_batch_32": (200, ["--dropout=0"]),
-    "cnn_batch_256": (40, ["--dropout=0", "--train_batch_size=256"]),
+    "cnn_batch_256": (80, ["--dropout=0", "--train_batch_size=256"]),
 }
 
 
@@ -71,14 +71,14 @@ def pinned(workers: int, flags: list[str]) -> tuple[float, int]:
 def scaling(steps: int, extra: list[str], rounds: int) -> dict[str, Any]:
     def flags(steps: int) -> list[str]:
         length = [f"--num_train_steps={steps}", f"--steps_per_eval={steps}", f"--steps_per_stats={steps}"]
-        return [*reference_flags(), "--distribution_strategy=None", *extra, *length]
+        return [*reference_flags(), "--distribution_strategy=None", "--noreport", *extra, *length]
 
     pairs = [(pinned(1, flags(steps)), pinned(2, flags(steps))) for _ in range(rounds)]
     one, two = (statistics.median(rate for rate, _ in side) for side in zip(*pairs, strict=True))
     # A one-step run sends all that is sent only once, such as the initial weights.
     sent = (pairs[-1][1][1] - pinned(2, flags(1))[1]) / (steps - 1) / 2
     return {
-        "speed_up": two / one,
+        "ratio": two / one,
         "one_worker": one,
         "two_workers": two,
         "bytes_per_worker_step": round(sent),

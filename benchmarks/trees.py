@@ -49,11 +49,13 @@ def peer(recipe: str, files: dict[str, Path], metric: str, seed: int, folder: st
     return _figures(list_metric(metric, lists, saved["scores"]), cost)
 
 
-def ours(files: dict[str, Path], metric: str, seed: int) -> dict[str, float]:
-    metrics, cost = train(
-        [*(f"--{name}_file={path}" for name, path in files.items()), f"--random_seed={seed}"]
-    )
-    comparison = metrics["comparison"]
+def ours(files: dict[str, Path], metric: str, seed: int, *flags: str) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["DETEXT_CACHE_DIR"] = cache  # No run may start from another's converted data.
+        named = (f"--{name}_file={path}" for name, path in files.items())
+        metrics, cost = train([*named, f"--random_seed={seed}", *flags])
+    del os.environ["DETEXT_CACHE_DIR"]
+    comparison = metrics.get("comparison", {"parts": [], "baselines": {}})
     # These are from the report, and so by the run's own pmetric.
     adds = {f"{one['name']} adds": one["gain"] for one in comparison["parts"]}
     bm25 = {"BM25": comparison["baselines"]["BM25"]["baseline"]} if "BM25" in comparison["baselines"] else {}
@@ -64,14 +66,18 @@ def _figures(value: float, cost: Measured) -> dict[str, float]:
     return {"test": value, "seconds": cost.seconds, "peak_gb": cost.peak_gb}
 
 
+def files_of(name: str) -> dict[str, Path]:
+    data, ending, _ = EXPERIMENTS[name]
+    files = {split: public_data(data, split + ending) for split in _SPLITS}
+    return files | ({"corpus": public_data(data, "corpus.jsonl.gz")} if data == "movies" else {})
+
+
 def run(name: str, recipes: list[str], seeds: int) -> dict[str, Any]:
-    data, ending, metric = EXPERIMENTS[name]
+    metric = EXPERIMENTS[name][2]
     runs: dict[str, list[dict[str, float]]] = {}
     for seed in range(1, seeds + 1):
         with tempfile.TemporaryDirectory() as folder:
-            os.environ["DETEXT_CACHE_DIR"] = folder  # No run may start from another's converted data.
-            files = {split: public_data(data, split + ending) for split in _SPLITS}
-            files |= {"corpus": public_data(data, "corpus.jsonl.gz")} if data == "movies" else {}
+            files = files_of(name)
             files |= {"train": with_few_queries(files["train"], seed, folder)} if name == "movies_300" else {}
             found = {recipe: peer(recipe, files, metric, seed, folder) for recipe in recipes}
             found["ours"] = ours(files, metric, seed)

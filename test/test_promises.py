@@ -9,12 +9,16 @@ import pytest
 
 import detext
 from detext import DetextArg, load_model, run_detext
+from detext.args.column_roles import KINDS
 from detext.args.flag import flags_of
 from detext.cli.commands import COMMANDS
 from detext.cli.main import main
 from detext.objectives.metrics import Evaluation
+from detext.server.app import Routes
+from detext.server.metrics import Metrics
 from detext.train.result import RunResult
 from detext.trained_model import Model
+from test.priced import documents_of, priced_lists
 from test.support import ROOT, read_jsonl
 
 FIXTURES = ROOT / "test/fixtures"
@@ -32,6 +36,7 @@ def test_python_names():
         "model_dir document_vectors_file first_pass_model_dir rerank_top precision"
     )
     assert parameters(Model.rank) == "self query documents columns"
+    assert parameters(Model.explain) == "self query documents columns"
     assert parameters(Model.predict) == "self data reading"
     assert parameters(Model.evaluate) == "self data metrics trec_eval reading"
     assert {name for name in vars(Model) if name[0] != "_"} >= {"task_type", "class_names"}
@@ -47,6 +52,7 @@ def test_python_names():
         "dev",
         "test",
         "comparison",
+        "cv",
     }
 
 
@@ -55,6 +61,38 @@ def test_commands_flags_and_their_choices():
         flags = flags_of(COMMANDS[command].arguments)
         offered = {*flags, *(f"{name}={choice}" for name, flag in flags.items() for choice in flag.choices)}
         assert set(promised) <= offered
+
+
+def test_the_servers_routes_and_metrics():
+    metrics = Metrics()
+    routes = {f"{min(one.methods)} {one.path}" for one in Routes(None, None, metrics, b"").app().routes}
+    assert routes >= {f"POST /{path}" for path in ("rank", "predict", "rerank", "v1/rerank", "v2/rerank")}
+    assert routes >= {f"GET /{path}" for path in ("health", "metrics", "docs", "openapi.json")}
+    promised = """requests request_seconds documents batch_requests queued_requests held_body_bytes
+        model model_loads model_load_failures model_stale"""
+    assert {one.name for one in metrics.registry.collect()} >= {f"detext_{name}" for name in promised.split()}
+
+
+@pytest.mark.xdist_group("priced")
+def test_the_fields_of_a_ranked_and_explained_document(priced_model):
+    [one] = priced_lists(1)
+    row = priced_model.explain(one["query"], documents_of(one), probabilities=True)[0]
+    assert row.keys() >= {"doc_id", "score", "rank", "probability", "base", "contributions"}
+
+
+def test_the_roles_and_the_second_distribution():
+    assert set(KINDS) >= {
+        "text",
+        "texts",
+        "category",
+        "categories",
+        "tags",
+        "number",
+        "boolean",
+        "date",
+        "vector",
+    }
+    assert 'name = "detext-serve"' in (ROOT / "packaging/serve/pyproject.toml").read_text()
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import safetensors.numpy
 from detext import DetextArg, load_model, run_detext
 from detext.cli.main import main
 from test.export.onnx.exporting import export
-from test.fixtures import make_onnx
+from test.fixtures import make_files, make_onnx
 from test.support import ROOT, read_jsonl
 
 FIXTURES = ROOT / "test/fixtures"
@@ -41,8 +41,8 @@ def args_of(run, *more):
     return DetextArg.__from_argv__([*run["flags"].split(), *more])
 
 
-def assert_predicts_as_recorded(run, tolerance=1e-5, model_dir="", **options):
-    model, data = load_model(model_dir or run["name"], **options), args_of(run).train_file
+def assert_predicts_as_recorded(run, tolerance=1e-5, model_dir="", data="", **options):
+    model, data = load_model(model_dir or run["name"], **options), data or args_of(run).train_file
     outputs = [row.get("probabilities") or [row["score"]] for row in model.predict(data)]
     np.testing.assert_allclose(outputs, run["outputs"], atol=tolerance, rtol=tolerance)
     return model
@@ -77,6 +77,14 @@ def test_a_stored_onnx_export_gives_its_runs_scores_and_metrics(run):
     model = assert_predicts_as_recorded(run, 0.03 if is_int8 else 1e-5, f"onnx/{run['name']}")
     if not is_int8:
         assert model.evaluate(args_of(run).dev_file).metrics == pytest.approx(run["metrics"], abs=1e-5)
+
+
+@pytest.mark.parametrize("run", make_files.RUNS, indirect=True)
+def test_converted_records_and_stored_vectors_give_the_runs_scores(run):
+    subprocess.run(["tar", "-xf", FIXTURES / "format-5/files.tar.xz"], check=True)
+    records, vectors = f"files/{run['name']}", Path(f"files/{run['name']}.parquet")
+    assert_predicts_as_recorded(run, data=records, document_vectors_file=vectors if vectors.exists() else "")
+    assert DetextArg.__from_argv__(f"@{records}/_flags --train_file {records} --out_dir new", True)
 
 
 @pytest.mark.parametrize("run", FINISHED, indirect=True)

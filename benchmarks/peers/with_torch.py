@@ -1,4 +1,4 @@
-"""The BERT peers' side of benchmarks/speed.py. It runs in their own environment, and prints one JSON line.
+"""The BERT peers' side of the speed benchmark. It runs in their own environment, and prints one JSON line.
 
 python with_torch.py cross_train|bi_train|score|onnx float32|bfloat16|int8 TRAIN_FILE DEV_FILE FOLDER
 """

@@ -92,7 +92,11 @@ class VocabularyArgs(Checked):
 
     vocab_file: str = flag("", "One token a line; text is then split on whitespace only. Default: built.")
     max_vocab_size: int = flag(200_000, "The most words, and the most ids, in a built vocabulary.", low=1)
-    max_len: int = flag(None, "The most tokens of a text, markers included. Default: 64; BERT 256.", low=3)
+    max_len: int = flag(
+        None,
+        "The most tokens of a text, markers included. Default: 64; BERT 256; 16 with a catalogue.",
+        low=3,
+    )
     num_units: int = flag(None, "Width of word embeddings and the LSTM. Default: 64, or we_file's.", low=1)
     we_file: str = flag("", "Initial word embeddings: pickle, .npy, GloVe, word2vec or a Hugging Face model.")
     we_trainable: bool = flag(True, "Update the word embeddings.")
@@ -111,8 +115,12 @@ class EncoderArgs(Checked):
     """Text encoder"""
 
     ftr_ext: str = flag("cnn", "The text encoder.", choices=[*ENCODERS])
-    filter_window_sizes: list[int] = flag([1, 2, 3], "CNN: window sizes, in words.", low=1)
-    num_filters: int = flag(100, "CNN: filters for each window size.", low=1)
+    filter_window_sizes: list[int] = flag(
+        [1, 2, 3], "CNN: window sizes, in words; with a catalogue, 1 2 unless given.", low=1
+    )
+    num_filters: int = flag(
+        100, "CNN: filters for each window size; with a catalogue, 32 unless given.", low=1
+    )
     num_layers: int = flag(1, "LSTM: layers.", low=1)
     bidirectional: bool = flag(False, "LSTM: read both ways, each with half of num_units.")
     forget_bias: float = flag(1.0, "LSTM: the initial bias of the forget gate.")
@@ -218,14 +226,14 @@ class ScheduleArgs(Checked):
     max_list_size: int = flag(0, "Sample longer lists down to this in training, positives first.", low=0)
     test_batch_size: int = flag(None, "Lists in a batch for dev and test. Default: by their length.", low=1)
     num_eval_rounds: int = flag(
-        None, "Checkpoints and dev evaluations in the run. Default: 20; BERT 5.", low=0
+        None, "Checkpoints and dev evaluations in the run. Default: 20; 5 with BERT or a catalogue.", low=0
     )
     steps_per_eval: int = flag(None, "Steps between them, in place of num_eval_rounds.", low=1)
     num_eval_steps: int = flag(0, "The most batches in a dev or test evaluation; 0 for all.", low=0)
     early_stopping_patience: int = flag(
         None,
         "Stop after this many evaluations without a better pmetric; 0 never stops. "
-        "Default: 8; BERT 3; 0 when num_epochs or num_train_steps is given.",
+        "Default: 8; 3 with BERT or a catalogue; 0 when num_epochs or num_train_steps is given.",
         low=0,
     )
     steps_per_stats: int = flag(100, "Steps between log lines.", low=1)
@@ -256,7 +264,7 @@ class ClusterArgs(Checked):
     )
     all_reduce_alg: str = flag(
         None,
-        "How replicas sum gradients. Default: nccl if every device is a GPU.",
+        "How replicas sum gradients. Default: nccl if each has a GPU of its own.",
         choices=("nccl", "hierarchical_copy", "ring"),
     )
     cluster_timeout: float = flag(300.0, "Seconds to wait for a task that is silent or stuck.", low=1)

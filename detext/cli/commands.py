@@ -16,6 +16,7 @@ class Command(NamedTuple):
     arguments: type
     run: Callable[[Any], None]
     positional: str = ""  # The flag that takes the words before the first flag.
+    common: tuple[str, ...] = ()  # The flags that most people need, with which the help starts.
 
     def parse(self, argv: list[str]) -> Any:
         """Returns the command's checked arguments, and refuses unknown flags."""
@@ -28,9 +29,15 @@ class Command(NamedTuple):
         return self.arguments(**given)
 
 
+_COMMON = (
+    *("train_file", "out_dir", "dev_file", "test_file", "corpus_file"),
+    *("label_column_name", "column_roles", "ftr_ext", "bert_hub_url", "num_epochs"),
+)
 COMMANDS = {
-    "train": Command(DetextArg, model_commands.train),
-    "tune": Command(TuneArgs, model_commands.tune),
+    "train": Command(DetextArg, model_commands.train, common=_COMMON),
+    "tune": Command(
+        TuneArgs, model_commands.tune, common=(*_COMMON[:5], "max_minutes", "num_trials", "ranges")
+    ),
     "evaluate": Command(arguments.EvaluateArgs, model_commands.evaluate),
     "predict": Command(arguments.PredictArgs, model_commands.predict),
     "embed": Command(arguments.EmbedArgs, model_commands.embed),

@@ -26,14 +26,20 @@ def overview(commands: Mapping[str, Command]) -> str:
 def command_help(name: str, command: Command) -> str:
     """Returns the text of `detext NAME --help`."""
     width = min(shutil.get_terminal_size().columns, 110)
-    lines = [f"Usage: {_usage(name, command)}", "", str(command.run.__doc__), textwrap.fill(_SYNTAX, width)]
-    for title, flags in groups_of(command.arguments):
-        lines += ["", f"{title}:"]
+
+    def section(title: str, flags: list[Flag]) -> Iterator[str]:
+        yield from ("", f"{title}:") if flags else ()
         for flag in flags:
-            lines.append(f"  --{flag.name} {value_hint(flag)}".rstrip())
-            lines.append(
-                textwrap.fill(description(flag), width, initial_indent=" " * 6, subsequent_indent=" " * 6)
-            )
+            yield f"  --{flag.name} {value_hint(flag)}".rstrip()
+            yield textwrap.fill(description(flag), width, initial_indent=" " * 6, subsequent_indent=" " * 6)
+
+    lines = [f"Usage: {_usage(name, command)}", "", str(command.run.__doc__)]
+    lines += section(
+        "Most runs need only these", [flags_of(command.arguments)[one] for one in command.common]
+    )
+    lines += ["", textwrap.fill(_SYNTAX, width)]
+    for title, flags in groups_of(command.arguments):
+        lines += section(title, [flag for flag in flags if flag.name not in command.common])
     return "\n".join(lines)
 
 
@@ -44,6 +50,8 @@ def reference(commands: Mapping[str, Command]) -> str:
     shown: list[list[Flag]] = []
     for name, command in commands.items():
         lines += ["", f"## detext {name}", "", f"    {_usage(name, command)}", "", str(command.run.__doc__)]
+        if command.common:
+            lines += ["", f"Most runs need only {', '.join(f'`--{one}`' for one in command.common)}."]
         groups = list(groups_of(command.arguments))
         if shared := [title.partition(" (")[0] for title, flags in groups if flags in shown]:
             lines += ["", f"It also takes these groups of `train`: {', '.join(shared)}."]

@@ -37,6 +37,11 @@ class SplitBackend(Protocol):
         """Returns [N, outputs] for records whose documents have these `vectors`."""
 
 
+def by_column(documents: Sequence[tuple[bytes, ...]], names: list[str]) -> dict[str, tuple[bytes, ...]]:
+    """Returns the columns of documents that are each a tuple of their values."""
+    return dict(zip(names, zip(*documents, strict=True), strict=True))
+
+
 def check_is_splittable(spec: ModelSpec) -> None:
     """Refuses a model whose documents cannot be encoded ahead of time."""
     if reason := why_unsplittable(spec):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from detext.errors import DetextError, brief
 from detext.inference import vector_files
-from detext.inference.backend import SplitBackend
+from detext.inference.backend import SplitBackend, by_column
 from detext.inference.filled_documents import checked
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import collection
@@ -186,21 +186,17 @@ def _distinct(documents: Iterable[tuple[str, Document, str]]) -> Iterator[tuple[
 
 def _encode(backend: SplitBackend, documents: list[Document]) -> dict[str, list[np.ndarray]]:
     """Returns each document's flattened vectors, by kind. Token vectors lose their padding."""
-    vectors = backend.encode(_by_column(documents, backend.spec.schema))
+    vectors = backend.encode(by_column(documents, _columns(backend.spec.schema)))
     return {
         key: [(doc[doc[:, -1] > 0] if "_token_" in key else doc).ravel() for doc in values]
         for key, values in vectors.items()
     }
 
 
-def _by_column(documents: Sequence[Document], schema: Schema) -> dict[str, tuple[bytes, ...]]:
-    return dict(zip(_columns(schema), zip(*documents, strict=True), strict=True))
-
-
 def _table(backend: SplitBackend, batch: list[tuple[str, Document]], layout: pa.Schema) -> pa.Table:
     keys, documents = zip(*batch, strict=True)
     schema = backend.spec.schema
-    columns = _by_column(documents, schema)
+    columns = by_column(documents, _columns(schema))
     return pa.table({_key_column(schema): keys, **columns, **_encode(backend, list(documents))}, layout)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from os import PathLike
+from typing import Any
 
 from detext import storage
 from detext.errors import DetextError
@@ -41,27 +42,23 @@ def load_predictor(
 
 
 def load_backend(model_dir: Path, config: BackendConfig) -> Backend:
-    path = export_path(storage.admit(str(model_dir)))
-    if is_onnx(path):
-        from detext.inference.onnx.backend import OnnxBackend
-
-        return OnnxBackend(_onnx_files(path, config), path)
-    with using_tensorflow(config.verbose):
-        from detext.inference.tensorflow_backend import TensorFlowBackend
-
-        return TensorFlowBackend.load(path, config.precision)
+    return _load(model_dir, config, is_split=False)
 
 
 def load_split_backend(model_dir: Path, config: BackendConfig) -> SplitBackend:
+    return _load(model_dir, config, is_split=True)
+
+
+def _load(model_dir: Path, config: BackendConfig, is_split: bool) -> Any:
     path = export_path(storage.admit(str(model_dir)))
     if is_onnx(path):
-        from detext.inference.onnx.backend import OnnxSplitBackend
+        from detext.inference.onnx.backend import OnnxBackend, OnnxSplitBackend
 
-        return OnnxSplitBackend(_onnx_files(path, config), path)
+        return (OnnxSplitBackend if is_split else OnnxBackend)(_onnx_files(path, config), path)
     with using_tensorflow(config.verbose):
-        from detext.inference.tensorflow_backend import TensorFlowSplitBackend
+        from detext.inference.tensorflow_backend import TensorFlowBackend, TensorFlowSplitBackend
 
-        return TensorFlowSplitBackend.load(path, config.precision)
+        return (TensorFlowSplitBackend if is_split else TensorFlowBackend).load(path, config.precision)
 
 
 def _onnx_files(path: str, config: BackendConfig) -> dict[str, bytes]:

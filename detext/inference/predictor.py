@@ -75,7 +75,9 @@ class Predictor:
         """Warns once of each column that no document of a list has, since its name may be misspelt."""
         if new := [name for name in columns if name not in self._absent]:
             self._absent.update(new)
-            log.warning(f"rank(): no document has {brief(new)}, which the model reads and takes as missing.")
+            log.warning(
+                f"In a list, no document has {brief(new)}, which the model reads and takes as missing."
+            )
 
     def _unlearned_texts(self) -> bool:
         texts = self._own_schema.doc_text

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from detext.cluster.nvidia import warn_of_unusable_gpu
-from detext.export.saved_model import load_scorer
+from detext.export.saved_model import Stored, load_scorer, scorer_of
 from detext.inference import forks
 from detext.inference.backend import check_is_splittable
 from detext.ingest.records.record import Record
@@ -44,9 +44,10 @@ class _OfScorer:
 
     @classmethod
     def unpickled(cls: type[Self], spec: bytes, stored: Weights, precision: str) -> Self:
-        scorer = Scorer(model_json.decode(spec, "The pickled model"), precision)
-        scorer.load(stored)
-        return cls(scorer, precision)
+        origin = "The pickled model"
+        return cls(
+            scorer_of(Stored(origin, model_json.decode(spec, origin), stored, None), precision), precision
+        )
 
 
 class TensorFlowBackend(_OfScorer):

@@ -18,7 +18,7 @@ from detext.model.deep import Vectors
 from detext.model.encoders.encoder import Setting
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
-from detext.objectives.clicks import Examination
+from detext.objectives.clicks import Examination, examination_of
 from detext.objectives.metrics import finite
 from detext.pipeline.batch import Batch, Features, Inputs, Wide
 from detext.pipeline.featurizer import Featurizer
@@ -96,10 +96,7 @@ class Scorer:
 
     def examination(self) -> Examination | None:
         """Returns the position-bias correction for metrics; None unless the model learned from clicks."""
-        curve = self.model.examination()
-        if curve is None and not self.schema.propensity:
-            return None
-        return Examination(None if curve is None else np.asarray(curve), self.spec.args.min_propensity)
+        return examination_of(self.spec, self.model.examination())
 
     def fingerprint(self) -> str:
         """Returns a hash that identifies the model: of its vocabularies, dense scale, max_len and weights."""

@@ -7,11 +7,12 @@ In the shapes, a batch has B lists and N documents.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detext.objectives.ranking_metrics import Ranking, RankingMetric
+from detext.spec.model_spec import ModelSpec
 from detext.spec.schema import POSITION, PROPENSITY
 
 
@@ -33,6 +34,13 @@ class Examination(NamedTuple):
         if chances is None or np.isnan(chances).all():
             return None
         return np.nan_to_num(1 / np.maximum(chances.astype(np.float64), self.min_propensity), nan=1.0)
+
+
+def examination_of(spec: ModelSpec, curve: Any) -> Examination | None:
+    """Returns a model's correction for position bias, given its curve if it has one; None without clicks."""
+    if curve is None and not spec.schema.propensity:
+        return None
+    return Examination(None if curve is None else np.asarray(curve, np.float32), spec.args.min_propensity)
 
 
 def click_metric(

@@ -144,6 +144,8 @@ class Lexical(tf.Module):
 class _Joins:
     """The matches of each kind of term, as attributes. Each is made when a signal first asks for it."""
 
+    mean_words: np.ndarray
+
     def __init__(
         self, indices: dict[str, Index], rows: Rows, of_words: TermWeights, of_trigrams: Any
     ) -> None:

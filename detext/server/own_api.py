@@ -3,6 +3,7 @@
 from collections.abc import Container, Mapping
 from typing import Any
 
+from detext.inference.ranking import best_first, list_record, whole_documents
 from detext.ingest.formats.nesting import flattened
 from detext.ingest.formats.row import Row
 from detext.ingest.records.reader import RecordReader
@@ -11,7 +12,6 @@ from detext.server import fields
 from detext.server.fields import Fields
 from detext.server.refusals import Refusal
 from detext.server.served import Job, Served
-from detext.trained_model import best_first, list_record, whole_documents
 
 _IN_URL = {"true": True, "false": False}
 

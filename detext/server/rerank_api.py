@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from detext.inference.predictions import Scored, task_of
+from detext.inference.ranking import list_record
 from detext.ingest.records.record import Record
 from detext.server import fields, rerank_documents
 from detext.server.fields import Fields
 from detext.server.own_api import check_ranks, query_of
 from detext.server.refusals import Refusal
 from detext.server.served import Job, Served
-from detext.trained_model import list_record
 
 _MOST_RANK_FIELDS = 100
 _NO_COLUMNS = {"model", "query", "documents", "texts"}  # These mean the API's, whatever a model reads.

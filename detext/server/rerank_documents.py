@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from detext.inference.ranking import whole_documents
 from detext.ingest.formats.row import Row
 from detext.ingest.records import cells
 from detext.server import fields
 from detext.server.fields import Fields
 from detext.server.refusals import Refusal
 from detext.server.served import Served
-from detext.trained_model import whole_documents
 
 POSITION = "<position>"  # The key of a document. The model's own key may be one of its features.
 

@@ -25,10 +25,11 @@ class Checkpoint(NamedTuple):
 
 def write_arrays(path: str, arrays: "Weights") -> None:
     """Writes a local safetensors file, without a copy of the arrays in memory."""
-    import safetensors.numpy  # It imports NumPy, which is too slow for --help.
+    import numpy as np  # It is too slow to import for --help.
+    import safetensors.numpy
 
     try:
-        safetensors.numpy.save_file(arrays, path)
+        safetensors.numpy.save_file({name: np.ascontiguousarray(one) for name, one in arrays.items()}, path)
     except safetensors.SafetensorError as error:
         raise OSError(str(error)) from error
     os.chmod(path, os.stat(os.path.dirname(path)).st_mode & 0o666)  # It is written for its owner alone.

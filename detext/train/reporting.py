@@ -11,12 +11,11 @@ from detext import storage
 from detext.args.flag import narrow
 from detext.console import log
 from detext.errors import DetextError
-from detext.export.saved_model import Stored, load_scorer
+from detext.export.saved_model import Stored, load_scorer, scorer_of
 from detext.inference.predictor import Predictor
 from detext.inference.tensorflow_backend import TensorFlowBackend
 from detext.ingest.formats import tfrecord
 from detext.ingest.records.record import Record
-from detext.model.scorer import Scorer
 from detext.report import page
 from detext.report.baselines import EARLIER
 from detext.report.calibrating import reliability
@@ -116,8 +115,7 @@ def _findings(comparison: Comparison) -> dict[str, Any]:
 
 def _earlier_answers(earlier: Stored, records: list[Record]) -> list[Any]:
     """Returns the scores, or the classes, that the model of --init_from gives."""
-    scorer = Scorer(earlier.spec)
-    scorer.load(earlier.weights)
+    scorer = scorer_of(earlier)
     scored = Predictor(TensorFlowBackend(scorer, "float32")).scored(records)
     return answers(np.concatenate([outputs for _, outputs in scored]), scorer.schema)
 

@@ -1,7 +1,8 @@
 """One optimizer step: each replica's gradients → their sum → normalise → clip → update.
 
 The loss is normalised over the global batch, after the sum. So R replicas with batches of B take the
-same step as one with a batch of R·B, however the documents fall among them.
+same step as one with a batch of R·B, however the documents fall among them. Only a transformer's skipping of
+settled texts is decided batch by batch.
 """
 
 import functools

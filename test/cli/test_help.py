@@ -46,7 +46,15 @@ def test_help_lists_each_flag_once(name, capsys):
     main([name, "-h"])
     lines = capsys.readouterr().out.splitlines()
     listed = [line.split()[0][2:] for line in lines if line.startswith("  --")]
-    assert listed == list(flags_of(COMMANDS[name].arguments))
+    assert sorted(listed) == sorted(flags_of(COMMANDS[name].arguments))
+
+
+def test_training_help_starts_with_the_ten_usual_flags(capsys):
+    main(["train", "--help"])
+    title, *lines = capsys.readouterr().out.split("\n\n")[2].splitlines()
+    listed = [line.split()[0] for line in lines if line.startswith("  --")]
+    assert title == "Most runs need only these:" and len(listed) == 10
+    assert listed[:5] == ["--train_file", "--out_dir", "--dev_file", "--test_file", "--corpus_file"]
 
 
 def test_help_shows_groups_choices_and_defaults(capsys):

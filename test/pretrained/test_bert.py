@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from detext import DetextError, load_model
+from detext import DetextArg, DetextError, load_model
 from detext.export.saved_model import load_scorer
 from detext.model import weights
 from detext.pretrained import heads
@@ -22,6 +22,8 @@ from detext.pretrained.families.bert import BERT
 from detext.pretrained.hub import HubModel
 from detext.pretrained.loading import Pretrained
 from detext.spec.weights import ENCODER
+from detext.train.preparation.job import first_job
+from detext.train.trainer import _settles_most_texts
 from test.model.building import Built, all_pairs
 from test.pretrained.tiny_models import (
     LISTS,
@@ -163,6 +165,18 @@ print(json.dumps([row["score"] for row in model.predict(json.load(sys.stdin))]))
     assert done.returncode == 0, done.stderr
     np.testing.assert_allclose(json.loads(done.stdout), checkpoint_scores, atol=1e-4)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("positives", "flags", "skips"),
+    [(2, {}, True), (3, {}, False), (2, {"max_list_size": 4}, False), (2, {"use_bert_dropout": True}, False)],
+)
+def test_settled_texts_are_skipped_where_most_are_negatives(positives, flags, skips, tmp_path):
+    rows = [{"query": "ice", "text": TEXTS, "label": [1] * positives + [0] * (8 - positives)}]
+    file, model = write_jsonl(tmp_path / "rows.jsonl", rows), {"ftr_ext": "bert", "bert_hub_url": TINY_RANKER}
+    args = DetextArg(train_file=file, dev_file=file, out_dir="unused", **model, **flags)
+    assert _settles_most_texts(first_job(args, str(tmp_path))) == skips
 
 
 @pytest.mark.slow

@@ -11,15 +11,15 @@ from detext.features.inputs import Inputs
 from detext.features.numbers import DenseScaler
 from detext.features.packed import Packed, distinct
 from detext.features.signals import Signals
-from detext.inference.backend import check_is_splittable
+from detext.inference.backend import by_column, check_is_splittable
 from detext.inference.onnx.document_cache import Description, Document, DocumentCache
 from detext.inference.onnx.encoding import Encoding
 from detext.inference.onnx.sessions import Session
 from detext.ingest.records.record import Record
-from detext.objectives.clicks import Examination
+from detext.objectives.clicks import examination_of
 from detext.objectives.metrics import finite
 from detext.spec import model_json
-from detext.spec.model_spec import ModelSpec, uses_vectors
+from detext.spec.model_spec import uses_vectors
 from detext.spec.onnx_folder import MODEL, PAIR_VECTORS, SCORER, SETTINGS, Settings
 from detext.spec.towers import Group, groups
 
@@ -41,11 +41,8 @@ class _OfFiles:
             raise DetextError(
                 f"{origin} cannot be loaded ({error!r}). Copy it again, or export anew."
             ) from error
-        self.spec, self.examination, self.fingerprint = (
-            spec,
-            _examination(spec, settings),
-            settings.fingerprint,
-        )
+        self.spec, self.fingerprint = spec, settings.fingerprint
+        self.examination = examination_of(spec, settings.examination or None)
         self._schema, self._encoding = spec.schema, Encoding(spec, sessions)
         self._signals, self._scaled = Signals(spec), DenseScaler(spec.dense_scale)
         has_vectors = uses_vectors(spec.network, self._schema)
@@ -61,7 +58,7 @@ class _OfFiles:
         """Returns [N, outputs]. `stored` has the documents' vectors, if `_described` does not."""
         if not any(record.size for record in records):
             return np.zeros((0, self._schema.outputs), np.float32)
-        return finite(self._scorer(_with_a_token({**self.scorer_inputs(records), **stored}))[0])
+        return finite(self._scorer(self.scorer_inputs(records) | _with_a_token(stored))[0])
 
     def scorer_inputs(self, records: Sequence[Record]) -> Arrays:
         """Returns the vectors, signals and numbers that the graph "scorer" takes, by name."""
@@ -84,9 +81,7 @@ class _OfFiles:
         return self._signals.of_documents(self._columns(documents))
 
     def _columns(self, documents: Sequence[Document]) -> Columns:
-        return Columns(
-            self._featurizer, dict(zip(self._schema.doc_strings, zip(*documents, strict=True), strict=True))
-        )
+        return Columns(self._featurizer, by_column(documents, self._schema.doc_strings))
 
     def _numbers(self, inputs: Inputs) -> Arrays:
         found = {"lists": inputs.lists, "tasks": inputs.tasks, "dense": self._scaled(inputs.dense)}
@@ -129,16 +124,7 @@ def _padded(vectors: Mapping[str, Packed]) -> Arrays:
     return {key: values.padded() for key, values in vectors.items()}
 
 
-def _with_a_token(given: Arrays) -> Arrays:
-    """Pads the token vectors of texts that are all empty. A graph cannot take a maximum over no tokens."""
+def _with_a_token(given: Mapping[str, np.ndarray]) -> Arrays:
+    """Pads stored token vectors if all texts are empty. A graph cannot take a maximum over no tokens."""
     empty = [key for key, values in given.items() if values.ndim == 3 and not values.size]
-    return given | {key: np.pad(given[key], [(0, 0), (0, 1), (0, 0)]) for key in empty}
-
-
-def _examination(spec: ModelSpec, settings: Settings) -> Examination | None:
-    curve = np.array(settings.examination, np.float32) if settings.examination else None
-    return (
-        Examination(curve, spec.args.min_propensity)
-        if settings.examination or spec.schema.propensity
-        else None
-    )
+    return dict(given) | {key: np.pad(given[key], [(0, 0), (0, 1), (0, 0)]) for key in empty}

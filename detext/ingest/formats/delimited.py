@@ -43,9 +43,9 @@ def rows(path: str, reading: Reading, separator: str = "") -> Iterator[Row]:
 def blocks(path: str, reading: Reading, separator: str = "") -> Iterator[Block | Row]:
     """Yields the same rows: in blocks for as long as the file is tidy, and from there on one by one."""
     dialect, remaining = _dialect(path, reading, separator), rows(path, reading, separator)
-    first, untidy = next(remaining, None), 0
-    if first is None:
+    if (first := next(remaining, None)) is None:
         return
+    untidy: Any = 0  # The first line that is left to read; None if none is.
     if first.number == 2 and not dialect.is_spaced and all(type(one) is str for one in first.values.values()):
         is_quoted = not _has_bare_quotes(path, dialect.separator, reading)
         with storage.open_text(path, reading.args.encoding, newline="") as text:

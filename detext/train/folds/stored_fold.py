@@ -13,7 +13,7 @@ from detext.model.scorer import Scorer
 from detext.spec import model_json
 from detext.spec.model_spec import ModelSpec
 from detext.spec.weights import Weights
-from detext.train.checkpoints import WEIGHTS
+from detext.train.checkpoints import WEIGHTS, write_arrays
 from detext.train.run_directory import RunDirectory
 
 _SCORES, _MODEL, _VALUES = "scores.safetensors", "model.json", "values/"
@@ -47,7 +47,7 @@ def save_fold(run: RunDirectory, number: int, fold: Fold, spec: ModelSpec, weigh
     with storage.publish(_path(run, number), {key: getattr(fold, key) for key in _FACTS}) as folder:
         Path(folder, _MODEL).write_bytes(model_json.encode(spec))
         for name, arrays in ((WEIGHTS, weights), (_SCORES, scores)):
-            Path(folder, name).write_bytes(safetensors.numpy.save(arrays))
+            write_arrays(os.path.join(folder, name), arrays)
 
 
 def has_fold(run: RunDirectory, number: int) -> bool:

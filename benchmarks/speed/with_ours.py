@@ -1,6 +1,7 @@
-"""Two parts of benchmarks/speed.py. Each runs in a process of its own, and prints one JSON line."""
+"""The parts that need TensorFlow. Each runs in a process of its own, and prints one JSON line."""
 
 import json
+import subprocess
 import sys
 import time
 from typing import Any
@@ -22,13 +23,15 @@ def score(model_dir: str, precision: str, file: str) -> dict[str, Any]:
     return {"rate": max(rates), "scores": scores}
 
 
-def matrix_products() -> dict[str, Any]:
-    """GFLOP/s of a large product."""
+def machine() -> dict[str, Any]:
+    """GFLOP/s of a large product, in each precision that the processor has."""
     with using_tensorflow():
         import tensorflow as tf
 
+        from detext.model.encoders.precision import has_bfloat16
+
     results = {}
-    for kind in (tf.float32, tf.bfloat16):
+    for kind in (tf.float32, tf.bfloat16)[: 1 + has_bfloat16()]:
         left, right, times = tf.ones([4096, 1024], kind), tf.ones([1024, 2048], kind), []
         for _ in range(20):
             start = time.perf_counter()
@@ -38,6 +41,12 @@ def matrix_products() -> dict[str, Any]:
     return results
 
 
+def asked(*words: str) -> dict[str, Any]:
+    """Runs a part in a new process, since a child's peak memory starts at its parent's."""
+    return dict(json.loads(subprocess.check_output([sys.executable, __file__, *words])))
+
+
 if __name__ == "__main__":
     own_process()
-    print(json.dumps(score(*sys.argv[1:]) if sys.argv[1:] else matrix_products()))
+    name, *arguments = sys.argv[1:]
+    print(json.dumps(score(*arguments) if name == "score" else machine()))
