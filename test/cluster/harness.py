@@ -12,7 +12,8 @@ import numpy as np
 from benchmarks import common
 from detext import DetextArg
 from detext.train.run_directory import RunDirectory
-from test.support import ON_LOOPBACK, SAMPLES, TINY
+from test.pretrained.tiny_models import TINY_RANKER
+from test.support import ON_LOOPBACK, SAMPLES, TINY, read_jsonl, write_jsonl
 
 BASE = {
     "train_file": SAMPLES / "dev.jsonl",
@@ -41,6 +42,14 @@ def tiny_bert(folder):
     )
     files = {"bert_config_file": folder / "config.json", "vocab_file": folder / "vocab.txt"}
     return {"ftr_ext": "bert", "use_bert_dropout": True, **files}
+
+
+def pretrained_ranker(folder):
+    """Flags under which the transformer reads each batch twice, since one document in a list is positive."""
+    rows = [row for row in read_jsonl(BASE["train_file"]) if len(row["label"]) >= 4]
+    rows = [row | {"label": [1] + [0] * (len(row["label"]) - 1)} for row in rows]
+    file = write_jsonl(folder / "one_positive.jsonl", rows)
+    return {"ftr_ext": "bert", "bert_hub_url": TINY_RANKER, "num_bert_layers": 1, "train_file": file}
 
 
 def newest(out_dir):

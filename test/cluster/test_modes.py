@@ -17,6 +17,7 @@ from test.cluster.harness import (
     free_addresses,
     metrics_of,
     newest,
+    pretrained_ranker,
     tiny_bert,
 )
 from test.support import ROOT, SAMPLES, read_jsonl, train, write_jsonl
@@ -92,7 +93,7 @@ def test_mirrored(tasks, tmp_path, alone, three_lists, taught):
         "taught": taught[0],
         "cnn": EXACT | {"num_train_steps": 20, "dev_file": three_lists},
         "lstm": BRIEF | LSTM | {"gradient_accumulation_steps": 2},
-        "bert": BRIEF | tiny_bert(tmp_path),
+        "bert": BRIEF | pretrained_ranker(tmp_path),
     }
     commands = [
         argv_of(tmp_path / name, distribution_strategy="mirrored", **flags) for name, flags in runs.items()
@@ -233,7 +234,7 @@ def test_parameter_servers_share_a_large_table_and_one_machine_resumes(tasks, tm
 
 
 def test_parameter_servers_with_an_evaluator_train_bert(tasks, tmp_path):
-    argv = argv_of(tmp_path / "run", **BRIEF | tiny_bert(tmp_path))
+    argv = argv_of(tmp_path / "run", **BRIEF | pretrained_ranker(tmp_path))
     tasks.spawn("cluster", [ROOT / "run_scripts/run_local_cluster.sh", "--ps", "1", *argv])
     tasks.assert_all_end_with(0)
     assert_trained(tmp_path / "run", 4)
