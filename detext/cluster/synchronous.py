@@ -164,7 +164,10 @@ class Horovod(Synchronous):
 
 
 def _as_matrix(table: TableRows) -> tf.Tensor:
-    """Returns the values with the bits of each row's number beside them, for one collective to send."""
+    """Returns the values with the bits of each row's number beside them, for one collective to send.
+
+    As floats those bits are denormals, so they may only be copied.
+    """
     return tf.concat([table.values, tf.bitcast(table.rows, tf.float32)[:, None]], 1)
 
 

@@ -60,7 +60,7 @@ class Featurizer(tf.Module):
         self._ids = IdLookup(ids, args.UNK_FOR_ID_FTR, spec.feature_version > 1) if ids else None
         is_lexical = uses_lexical(args, schema)
         self._lexical = Lexical(vocabularies, schema.matched, spec.feature_version) if is_lexical else None
-        # Most of the graph is there, so it is traced once for all the graphs that have it.
+        # The match signals have the most ops, so all graphs share one trace. Tracked, it would be exported.
         object.__setattr__(self, "_matching", self._lexical and self._lexical.traced(len(schema.list_text)))
         self._categories = CommonCategories(vocabularies.categories) if vocabularies.categories else None
         self._history = HistorySignals(spec.history) if spec.history else None

@@ -1,5 +1,6 @@
 """Numbered checkpoints in `checkpoints/`: step-N to resume from, best-N to export, and table-0 under both."""
 
+import contextlib
 import os
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -32,7 +33,9 @@ def write_arrays(path: str, arrays: "Weights") -> None:
         safetensors.numpy.save_file({name: np.ascontiguousarray(one) for name, one in arrays.items()}, path)
     except safetensors.SafetensorError as error:
         raise OSError(str(error)) from error
-    os.chmod(path, os.stat(os.path.dirname(path)).st_mode & 0o666)  # It is written for its owner alone.
+    # The library lets only the owner read it, and others may share the run. Not every file system has modes.
+    with contextlib.suppress(OSError):
+        os.chmod(path, os.stat(os.path.dirname(path)).st_mode & 0o666)
 
 
 class StartingTable:

@@ -199,14 +199,17 @@ class Trainer:
 
 def _settles_most_texts(job: Job) -> bool:
     """Whether it pays to read each batch twice: a pretrained ranker meets lists that are mostly negatives."""
-    args, census, deep = job.args, job.data.training.census, job.scorer.model.deep
-    size = census.documents / census.records
-    has_few_positives = 4 * census.positives / census.records <= min(size, args.max_list_size or size)
+    args, schema, deep = job.args, job.scorer.schema, job.scorer.model.deep
+    if not (deep and deep.has_pretrained_score) or deep.reads_tokens:
+        return False
     # Dropout would differ between the passes, and a teacher and in-batch negatives move every text.
-    is_plain = not (args.use_bert_dropout or args.has_teacher or args.in_batch_negatives)
-    return bool(
-        deep and deep.has_pretrained_score and not deep.reads_tokens and is_plain and has_few_positives
-    )
+    if args.use_bert_dropout or args.has_teacher or args.in_batch_negatives:
+        return False
+    if schema.weight or schema.signals or args.task_weights:  # A text of little weight would seem settled.
+        return False
+    census = job.data.training.census
+    size = census.documents / census.records
+    return 4 * census.positives / census.records <= min(size, args.max_list_size or size)
 
 
 def _step_config(job: Job, lists: int) -> StepConfig:

@@ -170,10 +170,16 @@ print(json.dumps([row["score"] for row in model.predict(json.load(sys.stdin))]))
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("positives", "flags", "skips"),
-    [(2, {}, True), (3, {}, False), (2, {"max_list_size": 4}, False), (2, {"use_bert_dropout": True}, False)],
+    [
+        (2, {}, True),
+        (3, {}, False),
+        (2, {"max_list_size": 4}, False),
+        (2, {"use_bert_dropout": True}, False),
+        (2, {"weight_column_name": "worth"}, False),
+    ],
 )
 def test_settled_texts_are_skipped_where_most_are_negatives(positives, flags, skips, tmp_path):
-    rows = [{"query": "ice", "text": TEXTS, "label": [1] * positives + [0] * (8 - positives)}]
+    rows = [{"query": "ice", "worth": 2, "text": TEXTS, "label": [1] * positives + [0] * (8 - positives)}]
     file, model = write_jsonl(tmp_path / "rows.jsonl", rows), {"ftr_ext": "bert", "bert_hub_url": TINY_RANKER}
     args = DetextArg(train_file=file, dev_file=file, out_dir="unused", **model, **flags)
     assert _settles_most_texts(first_job(args, str(tmp_path))) == skips

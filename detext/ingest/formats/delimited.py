@@ -45,13 +45,15 @@ def blocks(path: str, reading: Reading, separator: str = "") -> Iterator[Block |
     dialect, remaining = _dialect(path, reading, separator), rows(path, reading, separator)
     if (first := next(remaining, None)) is None:
         return
-    untidy: Any = 0  # The first line that is left to read; None if none is.
+    resume_at: Any = 0  # The first line that is left to read; None if none is.
     if first.number == 2 and not dialect.is_spaced and all(type(one) is str for one in first.values.values()):
         is_quoted = not _has_bare_quotes(path, dialect.separator, reading)
         with storage.open_text(path, reading.args.encoding, newline="") as text:
-            untidy = yield from tidy_blocks(text, first, dialect.separator, is_quoted)
-    if untidy is not None:
-        yield from itertools.dropwhile(lambda row: row.number < untidy, itertools.chain([first], remaining))
+            resume_at = yield from tidy_blocks(text, first, dialect.separator, is_quoted)
+    if resume_at is not None:
+        yield from itertools.dropwhile(
+            lambda row: row.number < resume_at, itertools.chain([first], remaining)
+        )
 
 
 def _dialect(path: str, reading: Reading, separator: str) -> _Dialect:

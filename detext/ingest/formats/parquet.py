@@ -17,7 +17,8 @@ from detext.ingest.formats.format import Format
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, too_large
 
-_BATCH_BYTES, _BATCH_ROWS, _BLOCK_ROWS = 8 << 20, 2048, 65_536
+# Texts that recur are stored once, so a row may be far larger than the file tells. Hence the few rows.
+_BATCH_BYTES, _BATCH_ROWS = 8 << 20, 4096
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -26,16 +27,16 @@ def recognises(head: bytes) -> bool:
 
 
 def rows(path: str, reading: Reading) -> Iterator[Row]:
-    for block in blocks(path, reading, _BATCH_ROWS):
+    for block in blocks(path, reading):
         with _unless_damaged(path):
             yield from block.rows()
 
 
-def blocks(path: str, reading: Reading, most_rows: int = _BLOCK_ROWS) -> Iterator[Block]:
+def blocks(path: str, reading: Reading) -> Iterator[Block]:
     number, partition = 1, _partition(path, reading)
     with storage.open_seekable(path) as stream, _unless_damaged(path):
         file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-        for batch in _batches(file, path, reading, most_rows):
+        for batch in _batches(file, path, reading):
             batch.validate(full=True)  # Its texts may not be UTF-8.
             columns = {name: pa.repeat(value, len(batch)) for name, value in partition.items()}
             columns.update(zip(reading.spelled(batch.schema.names), batch.columns, strict=True))
@@ -51,7 +52,7 @@ def _unless_damaged(path: str) -> Iterator[None]:
         raise DetextError(f"{path} is cut short or damaged ({error}). Copy or write it again.") from error
 
 
-def _batches(file: pq.ParquetFile, path: str, reading: Reading, most_rows: int) -> Iterator[pa.RecordBatch]:
+def _batches(file: pq.ParquetFile, path: str, reading: Reading) -> Iterator[pa.RecordBatch]:
     stored = file.schema_arrow.names
     for name, count in Counter(filter(None, map(str.strip, stored))).items():
         if count > 1 and reading.needs(name):
@@ -62,7 +63,7 @@ def _batches(file: pq.ParquetFile, path: str, reading: Reading, most_rows: int) 
         row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
         if row_bytes > MAX_RECORD_BYTES:
             raise too_large(f"{path}: a row of row group {index + 1}")
-        size = max(1, min(most_rows, _BATCH_BYTES // row_bytes))
+        size = max(1, min(_BATCH_ROWS, _BATCH_BYTES // row_bytes))
         yield from file.iter_batches(size, row_groups=[index], columns=columns, use_threads=False)
 
 

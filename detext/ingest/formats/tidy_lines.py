@@ -26,6 +26,7 @@ def tidy_blocks(
     header = _parsed(text.readline(_BLOCK_CHARACTERS), names, separator, is_quoted)
     while part := text.read(_BLOCK_CHARACTERS):
         rest = text.readline(_BLOCK_CHARACTERS)
+        part = part if rest else part.rstrip("\r\n")  # A file often ends in blank lines.
         columns = _parsed(part + rest, names, separator, is_quoted) if len(rest) < _BLOCK_CHARACTERS else None
         if not (header and columns and _are_data(columns[0], header[0][0])):
             return number

@@ -142,8 +142,8 @@ class Staging:
             self.whole_numbers.remove(name)
         return texts
 
-    def _table(self, chunk: Row, texts: dict[str, pa.Array], indices: Any, numbers: Any) -> pa.Table:
-        """`chunk` has the numeric columns, unchecked, and `numbers` are the rows' lines in their file."""
+    def _table(self, chunk: Row, texts: dict[str, pa.Array], indices: Any, lines: Any) -> pa.Table:
+        """`chunk` has the numeric columns, unchecked, and `lines` are the rows' numbers in their file."""
         floats = self._matrix(chunk, len(indices))
         if self.uid:
             texts[self.uid] = pc.ascii_trim_whitespace(texts[self.uid])
@@ -154,7 +154,7 @@ class Staging:
                 "key": self._keys(texts, rows),
                 "row": rows,
                 "origin": np.full(len(rows), len(self.origins) - 1),
-                "number": pa.array(numbers, pa.int64()),
+                "number": pa.array(lines, pa.int64()),
                 "floats": floats,
                 **{self.texts[name]: text.view(pa.binary()) for name, text in texts.items()},
             }

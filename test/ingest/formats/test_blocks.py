@@ -55,7 +55,7 @@ def write(path, rows, separator, end="\n"):
 @pytest.mark.parametrize(("separator", "end"), [(",", "\n"), ("\t", "\r\n"), ("|", "\r")])
 def test_a_tidy_file_is_read_in_blocks_alone(separator, end, tmp_path):
     quoted = [[*row[:3], f'"{row[3]}{separator} ""xl"""', *row[4:]] for row in TIDY]
-    data = input_of(write(tmp_path / "rows", quoted, separator, end))
+    data = input_of(write(tmp_path / "rows", [*quoted, [""]], separator, end))
     [block] = data.blocks(data.reading())
     assert isinstance(block, Block) and list(block.rows()) == list(data.rows())
     assert block.columns["doc_title"][1].as_py() == f'red é 1{separator} "xl"'
