@@ -155,4 +155,4 @@ def test_signals_are_the_same_in_any_number_of_parts(lookups, monkeypatch):
     docs = {"title": [WORDS[n:] for n in (3, 0, 7, 1, 2)], "body": [WORDS[:n] for n in range(5)]}
     whole = signals(queries, docs, lists)
     monkeypatch.setattr(lexical, "_LOOKUPS_IN_PART", lookups)
-    np.testing.assert_array_equal(signals(queries, docs, lists), whole)
+    np.testing.assert_allclose(signals(queries, docs, lists), whole, rtol=1e-6)  # Logarithms round by place.

@@ -13,6 +13,7 @@ from test.ingest.reading import refusal
 from test.support import ROOT
 
 FIXTURES = ROOT / "test/fixtures"
+WITH_MODELS = sorted(path for path in FIXTURES.glob("*/*.tar.xz") if path.name != "files.tar.xz")
 CNN = json.loads((FIXTURES / "format-1/cnn/checkpoints/model.json").read_text())
 
 
@@ -20,9 +21,7 @@ def decode(stored):
     return model_json.decode(json.dumps(stored).encode(), "model.json")
 
 
-@pytest.mark.parametrize(
-    "archive", sorted(FIXTURES.glob("*/*.tar.xz")), ids=lambda path: f"{path.parent.name}/{path.name}"
-)
+@pytest.mark.parametrize("archive", WITH_MODELS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_what_a_release_wrote_is_written_again_field_for_field(archive):
     with tarfile.open(archive) as files:
         name = archive.name.partition(".")[0]
