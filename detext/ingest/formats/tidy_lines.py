@@ -41,7 +41,9 @@ def _parsed(lines: str, names: list[str], separator: str, is_quoted: bool) -> li
     cells, has_quotes = rf"^(({cell})([{separator}\r\n]|$))*$", is_quoted and '"' in lines
     try:
         content = lines.encode()
-        if "\ufeff" in lines or (has_quotes and not pc.match_substring_regex(content, cells).as_py()):
+        if "\ufeff" in lines or "\0" in lines:  # Python 3.10's csv refuses a NUL.
+            return None
+        if has_quotes and not pc.match_substring_regex(content, cells).as_py():
             return None
         table = pyarrow.csv.read_csv(
             pa.py_buffer(content),

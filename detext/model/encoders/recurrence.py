@@ -111,9 +111,10 @@ def _backward(
             tf.raw_ops.TanhGrad(y=at.candidate, dy=to_cell * at.admit),
             tf.raw_ops.SigmoidGrad(y=at.show, dy=to_hidden * at.squashed_cell),
         ]
-        to_gates = tf.concat(by_gate, 1)
+        to_gates, rows = tf.concat(by_gate, 1), tokens.at(step, tokens.rows)[:, None]
         sums = [
-            tf.tensor_scatter_nd_add(sums[0], tokens.at(step, tokens.rows)[:, None], to_gates),
+            # This op adds in place. tf.tensor_scatter_nd_add would copy all V rows in every time step.
+            tf.raw_ops.ScatterNdNonAliasingAdd(input=sums[0], indices=rows, updates=to_gates),
             sums[1] + tf.matmul(at.earlier_hidden, to_gates, transpose_a=True),
         ]
         return step - 1, [to_gates @ turned, to_cell * at.keep], sums
