@@ -4,7 +4,8 @@ import numpy as np
 
 from detext.args.groups import MULTILABEL
 from detext.inference.explanations.references import REFERENCES, reference_numbers, reference_strings
-from detext.ingest.records.record import Column, Record, as_float32
+from detext.ingest.formats.examples import Column, as_float32
+from detext.ingest.records.record import Record
 from detext.spec.model_spec import ModelSpec
 from detext.spec.signals import dense_places
 

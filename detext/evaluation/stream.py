@@ -10,7 +10,7 @@ from detext.args.metric_names import check_metric, split_metric
 from detext.errors import DetextError
 from detext.inference.predictions import Scored, keys_of, uid_of
 from detext.inference.predictor import Predictor
-from detext.ingest.records.record import as_float32
+from detext.ingest.formats.examples import as_float32
 from detext.objectives.clicks import Examination
 from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch
 from detext.spec.schema import PADDING, UNRETRIEVED, Schema

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from detext.args.column_roles import DATE
 from detext.ingest.formats import tfrecord
+from detext.ingest.formats.examples import Serializer
 from detext.ingest.formats.protos import PredictionLog
 from detext.ingest.formats.row import Row
 from detext.ingest.records.reader import RecordReader
@@ -44,4 +45,4 @@ def _example(schema: Schema) -> bytes:
     values |= {name: [1.0] * width for name, width in schema.dense.items()}
     values |= {name: [_TEXT] for name in schema.of_kinds(DATE)}
     values |= {schema.label: [0.0], schema.task_id: schema.task_ids[:1]}
-    return RecordReader(schema, labelled=False).read(Row(values, "the warm-up request")).serialize()
+    return Serializer()(RecordReader(schema, labelled=False).read(Row(values, "the warm-up request")).columns)

@@ -10,7 +10,7 @@ from detext.cluster.nvidia import warn_of_unusable_gpu
 from detext.export.saved_model import Stored, load_scorer, scorer_of
 from detext.inference import forks
 from detext.inference.backend import check_is_splittable
-from detext.ingest.records.record import Record
+from detext.ingest.records.record import Record, serialized
 from detext.model import weights
 from detext.model.scorer import Scorer, output_spec
 from detext.objectives.metrics import finite
@@ -88,4 +88,4 @@ class TensorFlowSplitBackend(_OfScorer):
 
 
 def _serialized(records: Sequence[Record]) -> tf.Tensor:
-    return tf.constant([record.serialize() for record in records])
+    return tf.constant(serialized(records))

@@ -18,9 +18,10 @@ from detext.args.composites import DataArgs
 from detext.args.groups import MULTILABEL
 from detext.console import log
 from detext.errors import DetextError, brief
+from detext.ingest.formats.examples import Serializer
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
-from detext.ingest.records.record import Record
+from detext.ingest.records.record import Record, serialized
 from detext.ingest.roles import role_flags
 from detext.ingest.shards.writer import ShardWriter
 from detext.migrations import stamped
@@ -43,13 +44,13 @@ def convert(
     storage.check_is_empty(output_dir)
     folders = SPLITS[: len(shares)] or ("",)
     bounds = list(itertools.accumulate(share / sum(shares) for share in shares))[:-1]
-    counts = dict.fromkeys(folders, 0)
+    counts, serialize = dict.fromkeys(folders, 0), Serializer()
     with storage.scratch_folder() as staging, storage.explained("write", staging):
         with contextlib.ExitStack() as stack:
             writers = [_writer(os.path.join(staging, folder), shard_mb, stack) for folder in folders]
             for record in read_records(data, schema):
                 part = bisect.bisect(bounds, _query_hash(record, schema, seed)) if bounds else 0
-                writers[part].write(_with_class_names(record, schema).serialize_whole(schema))
+                writers[part].write(serialize(_with_class_names(record, schema).whole(schema)))
                 counts[folders[part]] += 1
         if empty := [
             name for name, share in zip(folders, shares, strict=False) if share and not counts[name]
@@ -76,7 +77,8 @@ def _query_hash(record: Record, schema: Schema, seed: int) -> float:
     texts = record.columns[schema.query] if schema.query else record.notes.get(UNREAD_QUERY, [])
     if not schema.ranks:
         texts = texts or [record.columns[name][0] for name in schema.doc_text]
-    key = " ".join(_WORD.findall(b" ".join(texts).decode().casefold())) or record.uid or record.serialize()
+    words = " ".join(_WORD.findall(b" ".join(texts).decode().casefold()))
+    key = words or record.uid or serialized([record])[0]
     return int.from_bytes(hashlib.blake2s(repr((seed, key)).encode(), digest_size=6).digest(), "big") / 2**48
 
 

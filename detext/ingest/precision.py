@@ -8,10 +8,10 @@ import numpy as np
 
 from detext.args.column_roles import DATE
 from detext.errors import DetextError, brief
+from detext.ingest.formats.examples import as_float32
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
 from detext.ingest.records import cells
-from detext.ingest.records.record import as_float32
 from detext.spec.schema import Schema
 
 _DOCUMENTS, _MOST_VALUES = 2000, 2_000_000  # The first documents decide.

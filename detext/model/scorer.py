@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from detext.ingest.records.record import Record
+from detext.ingest.records.record import Record, serialized
 from detext.ingest.shards.source import Source
 from detext.model import weights
 from detext.model.blender import Blender
@@ -72,7 +72,7 @@ class Scorer:
 
     def outputs_of(self, records: Sequence[Record]) -> np.ndarray:
         """Returns [N, outputs] by the graphs that training has traced already."""
-        inputs, _ = self.parse(tf.constant([record.serialize() for record in records]))
+        inputs, _ = self.parse(tf.constant(serialized(records)))
         return finite(self.forward(self.featurize(inputs)))
 
     def feed(self, source: Source) -> Feed:

@@ -14,6 +14,7 @@ from detext.cli.main import main
 from detext.inference import document_vectors
 from detext.inference.loading import BackendConfig, load_split_backend
 from detext.inference.model_input import model_input
+from detext.ingest.records.record import serialized
 from detext.model import weights
 from detext.spec.blend import Blend
 from test.ingest.catalogues import renamed, saved
@@ -249,7 +250,7 @@ def test_every_signature(shop):
 
     # An Example's features are flat, and are as `detext convert` writes them.
     data = shop.model._predictor.input(shop.test, shop.sides)
-    examples = [one.serialize() for one in shop.model._predictor.records(data, labelled=False)]
+    examples = serialized(shop.model._predictor.records(data, labelled=False))
     assert_same(
         called("serving_examples", {"examples": tf.constant(examples)})["detext_ranking_scores"], shop
     )

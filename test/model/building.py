@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from detext.ingest.formats.row import Row
 from detext.ingest.records.reader import RecordReader
+from detext.ingest.records.record import serialized
 from detext.model import weights
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
@@ -33,7 +34,7 @@ class Built:
 
     def features(self, rows):
         schema = self.spec.schema
-        records = [RecordReader(schema, labelled=False).read(Row(row, "test")).serialize() for row in rows]
+        records = serialized(RecordReader(schema, labelled=False).read(Row(row, "test")) for row in rows)
         return self.featurizer(parse(tf.constant(records), schema)[0])
 
     def tokens(self, rows):

@@ -10,7 +10,8 @@ import numpy as np
 
 from detext.args.column_roles import VECTOR
 from detext.inference.explanations.references import reference_numbers, reference_strings
-from detext.ingest.records.record import Column, Record
+from detext.ingest.formats.examples import Column
+from detext.ingest.records.record import Record
 from detext.spec.model_spec import ModelSpec
 from detext.spec.schema import Schema
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -23,19 +24,18 @@ class Database(NamedTuple):
 
     def stage(self, name: str, tables: Iterable[pa.Table]) -> bool:
         """Writes the tables to one Parquet file as the view `name`, and returns whether there were any."""
-        path, writer = os.path.join(self.folder, f"{name}.parquet"), None
-        try:
-            for table in tables:
-                writer = writer or pq.ParquetWriter(
-                    path, table.schema, use_dictionary=False, write_statistics=False
-                )
-                writer.write_table(table)
-        finally:
-            if writer:
-                writer.close()
-        if writer:
-            self.engine.read_parquet(path).create_view(name)
-        return writer is not None
+        path, remaining = os.path.join(self.folder, f"{name}.parquet"), iter(tables)
+        if (table := next(remaining, None)) is None:
+            return False
+        with (
+            pq.ParquetWriter(path, table.schema, use_dictionary=False, write_statistics=False) as writer,
+            ThreadPoolExecutor(1) as thread,
+        ):
+            while table is not None:  # One is written while the next is read.
+                writing, table = thread.submit(writer.write_table, table), next(remaining, None)
+                writing.result()
+        self.engine.read_parquet(path).create_view(name)
+        return True
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from detext.errors import DetextError, brief
+from detext.ingest.formats.examples import Column
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
@@ -22,7 +23,7 @@ from detext.ingest.lists.database import database
 from detext.ingest.lists.lookups import Lookup, key_of
 from detext.ingest.records import cells
 from detext.ingest.records.reader import RecordReader
-from detext.ingest.records.record import Column, Record
+from detext.ingest.records.record import Record
 from detext.spec.schema import PADDING, Schema
 
 _BATCH_KEYS, _BATCH_DOCUMENTS = 16_384, 500_000

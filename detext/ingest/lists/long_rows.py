@@ -47,8 +47,9 @@ class LongRows:
         staging = self._staging
         columns = {name: table[staged].combine_chunks() for name, staged in staging.texts.items()}
         varying = _varying([columns[name] for name in (self._uid, *self._of_list) if name], bounds)
-        repeating = self._repeating(table, columns, bounds)
-        for number, record in enumerate(self._cut(table, columns, bounds)):
+        numbers = self._numbers(table)
+        repeating = self._repeating(numbers[self._reader.schema.label], columns, bounds)
+        for number, record in enumerate(self._cut(table, numbers, columns, bounds)):
             start, end = bounds[number : number + 2]
             try:
                 if number in varying:
@@ -68,7 +69,9 @@ class LongRows:
                 self._repeats.add(record, functools.partial(self._where, table, start))
             yield record
 
-    def _cut(self, table: pa.Table, texts: dict[str, pa.Array], bounds: list[int]) -> Iterator[Record]:
+    def _cut(
+        self, table: pa.Table, numbers: dict[str, np.ndarray], texts: dict[str, pa.Array], bounds: list[int]
+    ) -> Iterator[Record]:
         """Cuts each column into lists, and yields those as records."""
         staging, schema, firsts = self._staging, self._reader.schema, bounds[:-1]
         spans = list(map(slice, firsts, bounds[1:]))
@@ -77,7 +80,7 @@ class LongRows:
             return map(values.__getitem__, spans)
 
         columns: dict[str, Iterable[Any]] = {
-            name: map(np.ndarray.ravel, cut(values)) for name, values in self._numbers(table).items()
+            name: map(np.ndarray.ravel, cut(values)) for name, values in numbers.items()
         }
         columns |= {name: cut(_items(texts[name])) for name in schema.doc_strings}
         columns |= {name: ([one] for one in _items(texts[name].take(firsts))) for name in self._of_list}
@@ -92,7 +95,7 @@ class LongRows:
         ):
             yield Record(len(rows), dict(zip(columns, own, strict=True)), {}, uid, keys, rows)
 
-    def _repeating(self, table: pa.Table, texts: dict[str, pa.Array], bounds: list[int]) -> set[int]:
+    def _repeating(self, labels: np.ndarray, texts: dict[str, pa.Array], bounds: list[int]) -> set[int]:
         """Returns the lists that `Repeats` has to see: those with a key twice, and one with graded labels."""
         staging = self._staging
         if not (self._repeats and staging.doc_key):
@@ -100,8 +103,7 @@ class LongRows:
         owners = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         keys = canonical_keys(texts[staging.doc_key].cast(pa.string())).dictionary_encode().indices.to_numpy()
         pairs = np.sort(owners << 32 | keys)
-        labels = self._numbers(table)[self._reader.schema.label].ravel()
-        graded = owners[~np.isin(labels, (0, 1, PADDING))][:1]
+        graded = owners[~np.isin(labels.ravel(), (0, 1, PADDING))][:1]
         return {*(pairs[1:][np.diff(pairs) == 0] >> 32).tolist(), *graded.tolist()}
 
     def _numbers(self, table: pa.Table) -> dict[str, np.ndarray]:

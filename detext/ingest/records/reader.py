@@ -6,10 +6,11 @@ import numpy as np
 
 from detext.args.column_roles import CATEGORY_KINDS, DATE, TEXTS, VECTOR
 from detext.args.groups import MULTILABEL
+from detext.ingest.formats.examples import Column, as_float32
 from detext.ingest.formats.row import MAX_LIST_SIZE, Row, too_long
 from detext.ingest.records import cells, sparse
 from detext.ingest.records.labels import LabelReader
-from detext.ingest.records.record import Column, Record, as_float32
+from detext.ingest.records.record import Record
 from detext.spec.schema import PADDING, UNREAD_QUERY, UNRETRIEVED, Schema
 
 

@@ -1,22 +1,14 @@
 """A checked list, or a classifier's example, in DeText's TFRecord layout."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from detext.ingest.formats.protos import Example
+from detext.ingest.formats.examples import Column, Serializer
 from detext.ingest.formats.row import Row
-from detext.spec.schema import FLOAT64, Schema
-
-Column = Any  # A list of bytes, or a flat array of float32, float64 or int64.
-_LARGEST = float(np.finfo(np.float32).max)
-
-
-def as_float32(values: np.ndarray) -> np.ndarray:
-    """Rounds to float32. What is too large for it, such as a stand-in for "unknown", stays finite."""
-    return np.minimum(np.maximum(values, -_LARGEST), _LARGEST).astype(np.float32)
+from detext.spec.schema import Schema
 
 
 @dataclasses.dataclass(slots=True)
@@ -31,31 +23,14 @@ class Record:
     rows: list[int] | None = None  # Each document's row index, if the input has a row for each document.
     index: int | None = None  # The record's row index, if the input has a row for each record.
 
-    def serialize(self, others: dict[str, Column] | None = None) -> bytes:
-        """Returns `columns`, and any `others`, as a serialized tf.train.Example."""
-        example = Example()
-        features = example.features.feature
-        for name, values in (others | self.columns if others else self.columns).items():
-            if isinstance(values, list):
-                features[name].bytes_list.value.extend(values)
-            elif values.dtype == np.float32:
-                features[name].float_list.value.extend(values.tolist())
-            elif values.dtype == np.float64:
-                features[name].float_list.value.extend((rounded := as_float32(values)).tolist())
-                if not np.array_equal(rounded, values, equal_nan=True):
-                    features[name + FLOAT64].bytes_list.value.append(values.astype("<f8").tobytes())
-            else:
-                features[name].int64_list.value.extend(values.tolist())
-        return bytes(example.SerializeToString(deterministic=True))
-
-    def serialize_whole(self, schema: Schema) -> bytes:
-        """Returns the record as a serialized tf.train.Example that also holds its keys and notes."""
+    def whole(self, schema: Schema) -> dict[str, Column]:
+        """Returns the columns together with the record's keys and notes, as a file stores them."""
         others = dict(self.notes)
         if self.uid is not None:
             others[schema.uid or "uid"] = _stored_keys([self.uid])
         if self.doc_keys:
             others[schema.doc_key or "doc_id"] = _stored_keys(self.doc_keys)
-        return self.serialize(others)
+        return others | self.columns
 
     def is_stored_as(self, row: Row) -> bool:
         """Whether tf.data would parse the row's own Example into this record."""
@@ -87,6 +62,11 @@ class Record:
     def documents(self, columns: Sequence[str]) -> list[tuple[bytes, ...]]:
         """Returns one tuple for each document, of its values in these text or id columns."""
         return list(zip(*(self.columns[name] for name in columns), strict=True))
+
+
+def serialized(records: Iterable[Record]) -> list[bytes]:
+    """Returns each record's `columns` as a serialized tf.train.Example."""
+    return list(map(Serializer(), (record.columns for record in records)))
 
 
 def _stored_keys(keys: list[Any]) -> Column:

@@ -12,6 +12,7 @@ from detext.args.flag import InMemory, flags_of
 from detext.args.groups import InputArgs
 from detext.console import log
 from detext.ingest.formats import tfrecord
+from detext.ingest.formats.examples import Serializer
 from detext.ingest.inputs import sampling
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists import mining
@@ -115,9 +116,10 @@ def _converted(data: Input, schema: Schema, folder: str) -> Source:
 
 def _counted(data: Input, census: Census) -> Iterator[bytes]:
     """Yields the serialized records of `data`, and adds each to `census`."""
+    serialize = Serializer()
     for record in read_records(data, census.schema):
         census.add(record)
-        yield record.serialize_whole(census.schema)
+        yield serialize(record.whole(census.schema))
 
 
 def _cache_key(data: Input, schema: Schema) -> str:

@@ -9,6 +9,7 @@ from detext.export.onnx.folder import onnx_files
 from detext.inference.onnx.backend import OnnxBackend
 from detext.ingest.formats.row import Row
 from detext.ingest.records.reader import RecordReader
+from detext.ingest.records.record import serialized
 from detext.model import weights
 from detext.model.layers import Dropout
 from detext.model.scorer import Scorer
@@ -47,7 +48,7 @@ class Pair:
         return OnnxBackend(onnx_files(self.scorer, int8), "The export")
 
     def assert_equal_on(self, records):
-        inputs, _ = self.scorer.parse(tf.constant([record.serialize() for record in records]))
+        inputs, _ = self.scorer.parse(tf.constant(serialized(records)))
         features = self.scorer.featurize(inputs)
         np.testing.assert_allclose(
             self.exported.scorer_inputs(records)["signals"], features.lexical, atol=1e-5, rtol=1e-5

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from detext import DetextError
 from detext.ingest.formats import tidy_lines
 from detext.ingest.formats.block import Block
+from detext.ingest.formats.examples import Serializer
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
 from detext.ingest.lists.staging import canonical_keys
@@ -34,7 +35,9 @@ def outcome(path, args, schema):
         records = list(read_records(data, schema))
     except DetextError as error:
         return str(error)
-    return [(one.serialize_whole(schema), one.uid, one.doc_keys, one.rows) for one in records], data.warned
+    return [
+        (Serializer()(one.whole(schema)), one.uid, one.doc_keys, one.rows) for one in records
+    ], data.warned
 
 
 def assert_same_both_ways(path, args, schema):
