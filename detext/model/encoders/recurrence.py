@@ -70,10 +70,13 @@ class _Saved(NamedTuple):
 def _forward(projected: tf.Tensor, kernel: tf.Tensor, tokens: _Tokens) -> tuple[tf.Tensor, _Saved]:
     """Returns the hidden states [T, U], given the inputs' projections [V, 4U] and the `kernel` [U, 4U]."""
     steps, units = tf.size(tokens.active), kernel.shape[0]
+    # A time step must wait for the one before it, but its four gates can run on several cores.
+    by_gate = list(zip(tf.split(projected, 4, 1), tf.split(kernel, 4, 1), strict=True))
 
     def advance(step: tf.Tensor, hidden: tf.Tensor, cell: tf.Tensor, arrays: list[Any]) -> tuple:
         hidden, cell = hidden[: tokens.active[step]], cell[: tokens.active[step]]
-        gates = tf.split(tf.gather(projected, tokens.at(step, tokens.rows)) + hidden @ kernel, 4, 1)
+        rows = tokens.at(step, tokens.rows)
+        gates = [tf.gather(inputs, rows) + hidden @ weights for inputs, weights in by_gate]
         admit, keep, show = (tf.sigmoid(gates[index]) for index in (0, 1, 3))
         candidate = tf.tanh(gates[2])
         new_cell = keep * cell + admit * candidate
