@@ -21,7 +21,7 @@ from detext.errors import DetextError, brief
 from detext.ingest.formats.examples import Serializer
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
-from detext.ingest.records.record import Record, serialized
+from detext.ingest.records.record import Record
 from detext.ingest.roles import role_flags
 from detext.ingest.shards.writer import ShardWriter
 from detext.migrations import stamped
@@ -78,7 +78,7 @@ def _query_hash(record: Record, schema: Schema, seed: int) -> float:
     if not schema.ranks:
         texts = texts or [record.columns[name][0] for name in schema.doc_text]
     words = " ".join(_WORD.findall(b" ".join(texts).decode().casefold()))
-    key = words or record.uid or serialized([record])[0]
+    key = words or record.uid or Serializer()(record.columns)
     return int.from_bytes(hashlib.blake2s(repr((seed, key)).encode(), digest_size=6).digest(), "big") / 2**48
 
 

@@ -70,10 +70,14 @@ class Scorer:
         """The graph that parses and scores serialized records [B], giving [N, outputs]."""
         return _graph(lambda records: self.forward(self.featurize(self.parse(records)[0])), _STRINGS)
 
+    def inputs_of(self, records: Sequence[Record]) -> Inputs:
+        """Returns the records as one parsed batch."""
+        inputs: Inputs = self.parse(tf.constant(serialized(records)))[0]
+        return inputs
+
     def outputs_of(self, records: Sequence[Record]) -> np.ndarray:
         """Returns [N, outputs] by the graphs that training has traced already."""
-        inputs, _ = self.parse(tf.constant(serialized(records)))
-        return finite(self.forward(self.featurize(inputs)))
+        return finite(self.forward(self.featurize(self.inputs_of(records))))
 
     def feed(self, source: Source) -> Feed:
         """Returns the source with the graphs that turn its records into batches."""

@@ -19,7 +19,7 @@ from detext.export.saved_model import Order, Stored, scorer_of
 from detext.inference.backend import Backend
 from detext.inference.onnx.backend import OnnxBackend
 from detext.inference.predictions import Scored, in_batches
-from detext.ingest.records.record import Record, serialized
+from detext.ingest.records.record import Record
 from detext.model.scorer import Scorer
 from detext.pipeline import tf_data
 from detext.train.preparation.datasets import open_dev, records_in
@@ -102,7 +102,7 @@ def _check_equal(trained: Scorer, exported: OnnxBackend, records: list[Record]) 
 
 def _errors(trained: Scorer, exported: OnnxBackend, records: list[Record]) -> np.ndarray:
     """Returns [3, N]: the errors in the signals, in the scores from the same signals, and in the scores."""
-    features = trained.featurize(trained.parse(tf.constant(serialized(records)))[0])
+    features = trained.featurize(trained.inputs_of(records))
     signals, scores = exported.scorer_inputs(records)["signals"], exported.score(records)
     expected = trained.forward(features)
     alike = trained.forward(features._replace(lexical=tf.constant(signals))) if trained.blender else expected

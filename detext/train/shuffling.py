@@ -5,7 +5,7 @@ from typing import TypeVar
 import numpy as np
 import tensorflow as tf
 
-from detext.ingest.records.record import Record, serialized
+from detext.ingest.records.record import Record
 from detext.model.scorer import Scorer
 from detext.objectives.metrics import finite
 from detext.pipeline.batch import Features, Inputs
@@ -17,7 +17,7 @@ Batched = TypeVar("Batched", Inputs, Features)
 
 def score_shuffled(scorer: Scorer, records: list[Record], shuffled: list[Feature]) -> list[np.ndarray]:
     """Returns the outputs [N, outputs] with each of the features shuffled. The batch is parsed only once."""
-    inputs, _ = scorer.parse(tf.constant(serialized(records)))
+    inputs = scorer.inputs_of(records)
     features = scorer.featurize(inputs)
     related = {name for pair in related_columns(scorer.schema) for name in pair}
     related.update(mentionable_columns(scorer.schema) if scorer.lexical_columns else [])

@@ -1,7 +1,6 @@
 """Helpers for the tests of ONNX exports."""
 
 import numpy as np
-import tensorflow as tf
 from hypothesis import strategies as st
 
 from detext.cli.main import main
@@ -9,7 +8,6 @@ from detext.export.onnx.folder import onnx_files
 from detext.inference.onnx.backend import OnnxBackend
 from detext.ingest.formats.row import Row
 from detext.ingest.records.reader import RecordReader
-from detext.ingest.records.record import serialized
 from detext.model import weights
 from detext.model.layers import Dropout
 from detext.model.scorer import Scorer
@@ -48,7 +46,7 @@ class Pair:
         return OnnxBackend(onnx_files(self.scorer, int8), "The export")
 
     def assert_equal_on(self, records):
-        inputs, _ = self.scorer.parse(tf.constant(serialized(records)))
+        inputs = self.scorer.inputs_of(records)
         features = self.scorer.featurize(inputs)
         np.testing.assert_allclose(
             self.exported.scorer_inputs(records)["signals"], features.lexical, atol=1e-5, rtol=1e-5
