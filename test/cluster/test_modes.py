@@ -93,7 +93,8 @@ def test_mirrored(tasks, tmp_path, alone, three_lists, taught):
         "taught": taught[0],
         "cnn": EXACT | {"num_train_steps": 20, "dev_file": three_lists},
         "lstm": BRIEF | LSTM | {"gradient_accumulation_steps": 2},
-        "bert": BRIEF | pretrained_ranker(tmp_path),
+        "bert": BRIEF | tiny_bert(tmp_path),
+        "ranker": BRIEF | pretrained_ranker(tmp_path),
     }
     commands = [
         argv_of(tmp_path / name, distribution_strategy="mirrored", **flags) for name, flags in runs.items()
@@ -105,6 +106,7 @@ def test_mirrored(tasks, tmp_path, alone, three_lists, taught):
     assert_taught_alike(tmp_path / "taught", taught[1])
     assert_trained(tmp_path / "lstm", 4)
     assert_trained(tmp_path / "bert", 4)
+    assert_trained(tmp_path / "ranker", 4)
 
 
 @against_one_machine
@@ -233,8 +235,9 @@ def test_parameter_servers_share_a_large_table_and_one_machine_resumes(tasks, tm
     assert train(tmp_path, **BASE | flags | {"num_train_steps": 8, "resume_training": True}).steps == 8
 
 
-def test_parameter_servers_with_an_evaluator_train_bert(tasks, tmp_path):
-    argv = argv_of(tmp_path / "run", **BRIEF | pretrained_ranker(tmp_path))
+@pytest.mark.parametrize("model", [tiny_bert, pretrained_ranker])
+def test_parameter_servers_with_an_evaluator_train_bert(model, tasks, tmp_path):
+    argv = argv_of(tmp_path / "run", **BRIEF | model(tmp_path))
     tasks.spawn("cluster", [ROOT / "run_scripts/run_local_cluster.sh", "--ps", "1", *argv])
     tasks.assert_all_end_with(0)
     assert_trained(tmp_path / "run", 4)
