@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from detext.errors import DetextError
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 Kind = Literal["model", "weights", "manifest", "evidence", "vectors", "study", "onnx"]
 Content = dict[str, Any]
