@@ -91,7 +91,8 @@ def withdraw(path: str, names: Collection[str]) -> None:
 
     The manifest goes first, so that no reader takes the remains for a whole bundle.
     """
-    if os.path.islink(path):  # What it leads to was put there to be kept.
+    # What a link leads to was put there to be kept. A folder for unfinished work is ours as a whole.
+    if os.path.islink(path) or path.endswith(PARTIAL):
         files.remove(path)
     elif (found := files.stat(path)) and found.is_folder:
         parts = _own_parts(path, {MANIFEST, *names})

@@ -26,19 +26,19 @@ _OUR_FILES = re.compile(
     r"""( hparams | metrics\.json | logging\.txt | eval_log\.txt | report\.html | evidence\.json\.gz
         | checkpoints/(model\.json | teacher\.safetensors)
         | summaries/train/plugins/profile/[\w-]+/[^/]+\.xplane\.pb
-        | checkpoints/(step|best|table)-\d+ (\.partial|\.spare)? / (weights\.safetensors | manifest\.json)
-        | checkpoints/fold-\d+ (\.partial|\.spare)? / ((weights|scores)\.safetensors | (manifest|model)\.json)
+        | checkpoints/(step|best|table)-\d+ (\.spare)? / (weights\.safetensors | manifest\.json)
+        | checkpoints/fold-\d+ (\.spare)? / ((weights|scores)\.safetensors | (manifest|model)\.json)
         | tuning/(study\.jsonl | trials\.csv | command\.sh | report\.html)
         | summaries/(train|eval|test)/events\.out\.tfevents\.[\d.]+detext
-        | export\.partial/variables/variables[._].+
-        | export (\.partial|\.spare)? / ( (saved_model|fingerprint)\.pb(\.tmp\w+)? | manifest\.json
-                                          | variables/variables\.(index | data-\d+-of-\d+)
-                                          | assets\.extra/( (model|tokenizer|prefixes)\.json
-                                                          | tf_serving_warmup_requests ) )
+        | (export | checkpoints/(step|best|table|fold)-\d+) \.partial / .+  # Libraries name files here.
+        | export (\.spare)? / ( (saved_model|fingerprint)\.pb | manifest\.json
+                               | variables/variables\.(index | data-\d+-of-\d+)
+                               | assets\.extra/( (model|tokenizer|prefixes)\.json
+                                               | tf_serving_warmup_requests ) )
         ) ((\.detext)?\.partial | \._COPYING_)?""",
     re.VERBOSE,
 )
-# Where a resumed run would destroy another's file, or be stopped by it.
+# The run's folders. Another's file in the place of one would be destroyed, or stop a resumed run.
 _IN_THE_WAY = re.compile(
     r"(export|checkpoints/(step|best|table|fold)-\d+)(\.partial|\.spare)?|checkpoints|summaries"
 )
@@ -203,10 +203,8 @@ class RunDirectory:
         found = {one.name: one for one in storage.children(self.path)}
         found |= {f"checkpoints/{one.name}": one for one in storage.children(self.join("checkpoints"))}
         for name, entry in found.items():
-            if _IN_THE_WAY.fullmatch(name) and (name.endswith(".partial") or not entry.is_folder):
-                for file in self._files_in(name):
-                    if not self._is_ours(file):
-                        return file
+            if _IN_THE_WAY.fullmatch(name) and not entry.is_folder:
+                return name
         return None
 
     def _files_in(self, name: str) -> Iterator[str]:

@@ -51,10 +51,20 @@ def test_others_files_outlast_resuming_exporting_and_pruning():
     assert not Path("cnn/checkpoints/step-2/weights.safetensors").exists()
 
 
-@pytest.mark.parametrize("name", ["export.partial/notes", "export.spare", "checkpoints/step-3"])
+@pytest.mark.parametrize("name", ["export.partial", "export.spare", "checkpoints/step-3"])
 def test_a_file_in_the_way_is_refused(name):
     put(f"cnn/{name}")
     refused(f"holds {name}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_resumed", [True, False])
+def test_a_folder_for_unfinished_work_is_the_runs_whatever_a_library_left_in_it(is_resumed):
+    for folder in ("checkpoints/step-70", "checkpoints/best-1", "export"):
+        put(f"cnn/{folder}.partial/.tmpd48FFC")
+        put(f"cnn/{folder}.partial/any/other name")
+    result = resume("--noreport", steps=3) if is_resumed else train("cnn", num_train_steps=3)
+    assert result.steps == 3 and not list(Path("cnn").rglob("*.partial"))
 
 
 @pytest.mark.parametrize("name", ["export/variables/variables.bak", "report.html"])
