@@ -73,6 +73,7 @@ ADDED_FLAGS: dict[str, Any] = {
     "doc_prefix": "",
     "init_from": "",
     "num_folds": 0,
+    "time_column_name": "",
 }
 
 

@@ -71,6 +71,9 @@ class ColumnArgs(Checked):
     doc_key_column_name: str = flag(None, "Names a document in predictions. Default: doc_id.")
     task_id_column_name: str = flag(None, "Picks a list's scoring head. Default: task_id.")
     task_ids: list[int] = flag([], "The tasks, which get one head each. Default: those in the data.")
+    time_column_name: str = flag(
+        None, "When a list was shown. The latest lists are held out. Default: from the data; '' for none."
+    )
     position_column_name: str = flag("", "Clicks: where each document was shown. Its bias is learned.")
     propensity_column_name: str = flag("", "Clicks: the known chance that each document was examined.")
     teacher_score_column_name: str = flag("", "A teacher's scores, to learn from beside the labels.")

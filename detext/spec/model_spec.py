@@ -16,7 +16,7 @@ from detext.spec.vocabularies import Vocabularies
 # 1: words lose their accents, only Han and kana are split into letters, and ids match as they are written.
 # 2: adds exact spellings, character trigrams, the other scripts without spaces, and canonical ids.
 # 3: adds coverage, cosines and phrases, with statistics for each field, and matches no punctuation.
-# 4: matches the whole of a text, and the history knows a query by the one query key.
+# 4: matches the whole of a text.
 FEATURE_VERSION = 4
 # Turns a pretrained bi-encoder's cosine into a logit. It is sentence-transformers' usual scale.
 COSINE_SCALE = 20.0

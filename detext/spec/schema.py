@@ -45,6 +45,7 @@ class Schema:
     class_names: list[str]  # Empty where the labels are numbers.
     label_map: dict[str, float]
     absent_label: float | None  # The label that replaces a missing one; None where that is an error.
+    time: str  # When a list was shown. It decides what is held out, and is no feature.
     position: str
     propensity: str
     teacher_score: str
@@ -79,6 +80,7 @@ class Schema:
             class_names=class_names,
             label_map=parse_label_map(args.label_map),
             absent_label=1.0 if args.in_batch_negatives else 0.0 if args.has_teacher else None,
+            time=args.time_column_name or "",
             position=args.position_column_name,
             propensity=args.propensity_column_name,
             teacher_score=TEACHER_SCORE if args.teacher else args.teacher_score_column_name,
@@ -200,6 +202,7 @@ class Schema:
             "shallow tower": [f"{name} ({size})" for name, size in self.shallow.items()],
             "weight": [self.weight],
             "task": [self.task_id],
+            "time": [self.time],
             "position": [self.position],
             "propensity": [self.propensity],
             "teacher score": [self.teacher_score * (self.teacher_score != TEACHER_SCORE)],

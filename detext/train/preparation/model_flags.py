@@ -25,7 +25,7 @@ _FIXED_ON_RESUMING = [
 _KEYS_AND_LABEL = ("label_column_name", "uid_column_name", "doc_key_column_name")
 _OF_DATA = (
     *(*_KEYS_AND_LABEL, *_OF_REPORT),
-    *("weight_column_name", "position_column_name", "propensity_column_name"),
+    *("weight_column_name", "time_column_name", "position_column_name", "propensity_column_name"),
 )
 # With --init_from, these are the earlier model's unless they are given.
 _ADJUSTABLE = (*_OF_TRAINING, "max_vocab_size", "trees", "label_map", "random_seed")

@@ -20,7 +20,7 @@ from detext.pipeline.ids import IdLookup
 from detext.pipeline.term_counts import commonest
 from detext.pipeline.tokenizers.words import WordLookup, Words, fold
 from detext.spec.blend import without_blend
-from detext.spec.model_spec import FEATURE_VERSION, Analyzer, ModelSpec, uses_lexical
+from detext.spec.model_spec import Analyzer, ModelSpec, uses_lexical
 from detext.spec.profile import Profile
 from detext.spec.weights import ID_TABLE, WORD_TABLE, Weights
 from detext.train.preparation.counting import Counting
@@ -138,7 +138,7 @@ def _recount(spec: ModelSpec, counting: Counting, analyzer: Analyzer) -> None:
 
     They cannot be added up, since the new data may contain the old.
     """
-    if spec.feature_version != FEATURE_VERSION or not uses_lexical(spec.args, spec.schema):
+    if spec.feature_version < 3 or not uses_lexical(spec.args, spec.schema):
         return
     words, trigrams = counting.terms(analyzer, spec.args.max_vocab_size)
     if words.documents >= spec.vocabularies.corpus.documents:
