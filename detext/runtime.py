@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from detext import memory
+from detext import cores, memory
 from detext.errors import DetextError
 
 # Held while stderr is muted, so that another thread's message waits and is not lost.
@@ -29,6 +29,7 @@ def own_process() -> None:
     global _owns_process
     _owns_process = True
     _fill_closed_streams()
+    cores.limit_libraries()
     # Otherwise TensorFlow takes every GPU's whole memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     gc.set_threshold(50_000)  # Rows are many small objects, which the collector would scan in vain.
@@ -121,6 +122,16 @@ def _import_tensorflow(verbose: bool) -> None:
     ):
         importlib.import_module("tensorflow")
         importlib.import_module("keras")
+    _keep_to_quota()
+
+
+def _keep_to_quota() -> None:
+    """Sizes TensorFlow's pools, which follow the host's cores, unless the user has."""
+    settings, quota = importlib.import_module("tensorflow").config.threading, cores.quota()
+    if quota and "TF_NUM_INTRAOP_THREADS" not in os.environ:
+        settings.set_intra_op_parallelism_threads(quota)
+    if quota and "TF_NUM_INTEROP_THREADS" not in os.environ:
+        settings.set_inter_op_parallelism_threads(max(2, quota))  # One op may wait for another.
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from typing import TypeVar
 import numpy as np
 import onnxruntime
 
+from detext import cores
 from detext.spec.onnx_folder import arrays_in, graph_file, weights_file
 
 Item = TypeVar("Item")
@@ -57,5 +58,4 @@ def on_all_cores(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 
 @functools.lru_cache(1)
 def _pool_of(process: int) -> ThreadPoolExecutor:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(cores, "detext-encoder")
+    return ThreadPoolExecutor(cores.usable(), "detext-encoder")
