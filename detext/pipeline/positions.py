@@ -47,5 +47,5 @@ def _impressions(records: tf.Tensor, schema: Schema) -> tuple[tf.Tensor, tf.Tens
     # Numbers such as a price change between impressions, so they name a document only if nothing else does.
     named = tf.strings.join(parts, "|") if parts else inputs.wide.dense
     hashes = tf.bitcast(tf.fingerprint(named), tf.int64)
-    real = targets.labels != PADDING
+    real = (targets.labels != PADDING) & (targets.signals[POSITION] >= 0)  # An unknown position is NaN.
     return tf.boolean_mask(hashes, real), tf.boolean_mask(targets.signals[POSITION], real)

@@ -18,6 +18,7 @@ _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(
 )
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _LONGEST_INTEGER = 64
+_MOST_POSITION = 1 << 24  # Up to here float32 holds every whole number.
 WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 
 
@@ -174,6 +175,26 @@ def _number(text: str, has_decimal_commas: bool) -> float:
             raise _Ambiguous(text)
         english = english.replace(",", "")
     return float(english.replace(",", "."))
+
+
+def loose_numbers(values: list[Any], has_decimal_commas: bool = False) -> np.ndarray:
+    """Returns float64 [n], with NaN for each value that is not one finite number."""
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        if (array := np.asarray(values, np.float64)).ndim == 1:
+            return np.where(np.isfinite(array), array, np.nan)
+    found = np.full(len(values), np.nan)
+    for at, value in enumerate(values):
+        with contextlib.suppress(ValueError, TypeError, OverflowError):
+            found[at] = _number(value, has_decimal_commas) if isinstance(value, str) else float(value)
+    return np.where(np.isfinite(found), found, np.nan)
+
+
+def positions(row: Row, column: str, size: int) -> np.ndarray:
+    """Returns where each document was shown, float64 [size], with NaN for all but whole numbers from 0."""
+    values = loose_numbers(items(row, column), row.has_decimal_commas)
+    if len(values) != size:
+        return np.full(size, np.nan)
+    return np.where((values >= 0) & (values < _MOST_POSITION) & (values % 1 == 0), values, np.nan)
 
 
 def required_numbers(row: Row, column: str, value: Any) -> np.ndarray:
