@@ -136,7 +136,9 @@ class Ranker(Layer):
         curve = self.examination()
         if curve is None:
             return targets.signals.get(PROPENSITY)
-        return tf.gather(curve, tf.minimum(tf.cast(targets.signals[POSITION], tf.int32), tf.size(curve) - 1))
+        is_known = targets.signals[POSITION] >= 0  # An unknown position is NaN, and is not corrected for.
+        places = tf.cast(tf.where(is_known, targets.signals[POSITION], 0.0), tf.int32)
+        return tf.where(is_known, tf.gather(curve, tf.minimum(places, tf.size(curve) - 1)), 1.0)
 
     def _apply_heads(self, features: tf.Tensor, wide: Wide) -> tf.Tensor:
         """Scores each document with its own task's head. With several heads, an unknown task scores 0."""
