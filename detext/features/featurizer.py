@@ -35,7 +35,10 @@ class Featurizer:
         self.args, self.schema, self.prefixes = args, schema, prefixes(spec)
         self.texts = list(dict.fromkeys(schema.text + schema.matched * uses_lexical(args, schema)))
         self.respells = spec.feature_version > 1
-        self.split = WordSplitter(Analyzer.of(args, spec.feature_version), characters)
+        analyzer = Analyzer.of(args, spec.feature_version)
+        self.split = WordSplitter(analyzer, characters)
+        matches_all = analyzer.reads_all and uses_lexical(args, schema)
+        self.most_words = None if matches_all else max(args.max_len, LEXICAL_WORDS)
         self.subwords = Subwords(tokens, tokenizer, characters) if tokenizer else None
         self.template = tokenizer.template(tokens) if tokenizer else []
         self.words = WordLookup([] if tokenizer else tokens)
@@ -61,7 +64,7 @@ class Columns:
     @functools.cached_property
     def words(self) -> Words:
         """The words of the distinct texts."""
-        return self._model.split(self._texts, max(self._model.args.max_len, LEXICAL_WORDS))
+        return self._model.split(self._texts, self._model.most_words)
 
     def indices(self, columns: list[str]) -> np.ndarray:
         """Returns each row's index among the distinct texts, [columns, n]."""

@@ -37,7 +37,7 @@ def inside(ranges: Ranges, below: int = 0x110000) -> str:
 
 
 def readable_part(text: str) -> str:
-    """Returns the start of a text, past which no model reads."""
+    """Returns the start of a text, past which no encoder reads."""
     if len(text) <= scripts.READ_BYTES // 4:
         return text
     return text.encode()[: scripts.READ_BYTES].decode(errors="replace")

@@ -9,7 +9,7 @@ from detext.args.column_roles import DATE
 from detext.features.words import Words
 from detext.spec.dense_scale import FARTHEST, LARGEST, DenseScale, RankScale, StandardScale
 from detext.spec.schema import Schema
-from detext.spec.signals import MENTIONING_WORDS, dense_places, mentionable_columns, related_columns
+from detext.spec.signals import dense_places, mentionable_columns, related_columns
 
 _LONGEST_NUMBER = 15
 _SHORTEST_VECTOR = 1e-6
@@ -61,7 +61,7 @@ def mentions(
     words: Words, asked: np.ndarray, lists: np.ndarray, raw: np.ndarray, schema: Schema
 ) -> np.ndarray:
     """Returns 1 where a query has a document's number as a word, [N, columns]. `asked` [B] are queries."""
-    queries, places = words.first(MENTIONING_WORDS, asked).texts, dense_places(schema)
+    queries, places = words.texts.take(asked), dense_places(schema)
     numbers = np.array([_number(words.folded[index]) for index in queries.values.tolist()])
     named = queries.with_values(numbers).where(~np.isnan(numbers)).take(lists)
     own = raw[:, [places[name].start for name in mentionable_columns(schema)]]

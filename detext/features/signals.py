@@ -3,6 +3,7 @@
 In the shapes, a batch has B lists and N documents, of which n are distinct. Each has F matched fields.
 """
 
+import sys
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,8 +16,8 @@ from detext.features.inputs import Inputs
 from detext.features.lexical import Lexical
 from detext.features.packed import Packed, splits_of
 from detext.features.terms import Terms, TermStatistics
-from detext.spec.model_spec import ModelSpec, uses_lexical
-from detext.spec.signals import LEXICAL_WORDS, mentionable_columns
+from detext.spec.model_spec import Analyzer, ModelSpec, uses_lexical
+from detext.spec.signals import LEXICAL_WORDS, MENTIONING_WORDS, mentionable_columns
 
 _LOOK_UPS_AT_ONCE = 1 << 19  # Of a query's term in a document's field.
 
@@ -28,6 +29,9 @@ class Signals:
         self._schema = schema = spec.schema
         known, is_lexical = spec.vocabularies, uses_lexical(spec.network, schema)
         self._known = TermStatistics(known, schema.matched, spec.feature_version) if is_lexical else None
+        reads_all = Analyzer.of(spec.network, spec.feature_version).reads_all
+        self._matched = sys.maxsize if reads_all else LEXICAL_WORDS
+        self._mentioning = sys.maxsize if reads_all else MENTIONING_WORDS
         self._history = HistorySignals(spec.history) if spec.history else None
         self._categories = {
             name: CommonCategories(common) for name, common in known.categories.items() if common
@@ -44,7 +48,7 @@ class Signals:
             return found
         read = documents.indices(self._schema.matched)  # [F, n]
         fields = np.tile(np.arange(len(read)), read.shape[1])
-        terms = self._known.terms(documents.words.first(LEXICAL_WORDS, read.T.ravel()))
+        terms = self._known.terms(documents.words.first(self._matched, read.T.ravel()))
         if self._history:
             found["history"] = Packed.even(document_keys(documents.words, read[0]), 1)
         return found | {
@@ -62,11 +66,12 @@ class Signals:
         found, history = [np.zeros((len(lists), 0), np.float32)], []
         if self._known:
             asked = queries.indices(schema.list_text)
-            own = self._known.terms(queries.words.first(LEXICAL_WORDS))
+            own = self._known.terms(queries.words.first(self._matched))
             read = places * len(schema.matched) + np.arange(len(schema.matched))[:, None]
             found.append(_matches(self._known, own, documents, asked[:, lists], read))
             if mentionable_columns(schema):
-                found.append(numbers.mentions(queries.words, asked[-1], lists, inputs.dense, schema))
+                words = queries.words.first(self._mentioning)
+                found.append(numbers.mentions(words, asked[-1], lists, inputs.dense, schema))
             if self._history:
                 keys = documents["history"].values[places]
                 history.append(self._history(queries.words, asked[-1, lists], keys))

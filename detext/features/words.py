@@ -73,8 +73,8 @@ class WordSplitter:
         # `re` tests a class range by range beyond the first plane, and few texts go there.
         self._usual, self._astral = self._pattern(_FIRST_ASTRAL), self._pattern(0x110000)
 
-    def __call__(self, texts: list[str], limit: int) -> Words:
-        """Returns the first `limit` words of each text."""
+    def __call__(self, texts: list[str], limit: int | None) -> Words:
+        """Returns the words of each text, or the first `limit` of them."""
         found = [self._words(text)[:limit] for text in texts]
         spelled, indices = distinct(itertools.chain.from_iterable(found))
         folded, keys = spelled, np.tile(fingerprints(spelled), (2, 1))
@@ -88,11 +88,13 @@ class WordSplitter:
 
     def _words(self, text: str) -> list[str]:
         analyzer, normalizer = self._analyzer, self._normalizer
+        text = normalizer.without_mark_runs(text) if analyzer.normalizes else text
+        text = text if analyzer.reads_all else readable_part(text)
         if not analyzer.normalizes:
-            return self._usual.findall(readable_part(text))
+            return self._usual.findall(text)
         if text.isascii():
-            return self._usual.findall(text[: scripts.READ_BYTES].lower())
-        text = normalizer.case_folded(readable_part(normalizer.without_mark_runs(text)))
+            return self._usual.findall(text.lower())
+        text = normalizer.case_folded(text)
         text = text if analyzer.keeps_marks else _without(_ACCENTS, text)
         return (self._astral if _ASTRAL.search(text) else self._usual).findall(text)
 

@@ -19,7 +19,7 @@ from detext.pipeline.relations import CommonCategories, mentions, relations
 from detext.pipeline.tokenizers.subwords import SubwordTokenizer, build_tokenizer
 from detext.pipeline.tokenizers.words import WordLookup, Words, split_words
 from detext.spec.model_spec import Analyzer, ModelSpec, asking, markers, prefixes, uses_lexical
-from detext.spec.signals import LEXICAL_WORDS, mentionable_columns
+from detext.spec.signals import LEXICAL_WORDS, MENTIONING_WORDS, mentionable_columns
 
 
 class _Texts(NamedTuple):
@@ -101,8 +101,9 @@ class Featurizer(tf.Module):
         if not found:
             return None
         columns, places = zip(*found.values(), strict=True)
-        distinct, limit = tf.concat(columns, 0), max(args.max_len, LEXICAL_WORDS)
-        words: Any = split_words(distinct, self._analyzer, limit) if self._words or self._lexical else None
+        distinct, matched = tf.concat(columns, 0), LEXICAL_WORDS * for_matching
+        limit = None if for_matching and self._analyzer.reads_all else max(args.max_len, matched)
+        words: Any = split_words(distinct, self._analyzer, limit) if self._words or for_matching else None
         return _Texts(distinct, sizes_of(columns), dict(zip(found, places, strict=True)), words)
 
     def _fields(self, texts: _Texts | None, strings: dict[str, tf.Tensor], lists: tf.Tensor | None) -> Fields:
@@ -137,19 +138,25 @@ class Featurizer(tf.Module):
         return dict(zip(columns, rows.split(sizes_of(places)), strict=True))
 
     def _signals(self, texts: _Texts | None, inputs: Inputs) -> tf.Tensor:
-        (args, schema), lists = self._settings, inputs.wide.lists
+        schema, lists = self._settings[1], inputs.wide.lists
         found, history = [tf.zeros([tf.size(lists), 0])], []
         if self._lexical and texts:
-            words = texts.words.first(LEXICAL_WORDS) if args.max_len > LEXICAL_WORDS else texts.words
+            words = self._start_of(texts.words, LEXICAL_WORDS)
             asked, read = texts.indices(schema.list_text), texts.indices(schema.matched)
             found = [self._matching(words, asked, read, lists)]
             if mentionable_columns(schema):
-                found.append(mentions(words, asked[-1], inputs.wide, schema))
+                found.append(
+                    mentions(self._start_of(words, MENTIONING_WORDS), asked[-1], inputs.wide, schema)
+                )
             if self._history:
                 history = [self._history(words, tf.gather(asked[-1], lists), read[0])]
         if self._categories:
             found.append(self._categories(inputs, schema))
         return tf.concat(found + relations(inputs.wide.dense, schema) + history, 1)
+
+    def _start_of(self, words: Words, limit: int) -> Words:
+        """Returns the whole texts or, for a model that does not read all, their first `limit` words."""
+        return words if self._analyzer.reads_all else words.first(limit)
 
     def _marked(self, ids: tf.RaggedTensor) -> Packed:
         """Cuts each text to fit max_len, and puts it between its start and end tokens."""

@@ -11,7 +11,7 @@ from detext.pipeline.ids import canonical_ids, id_strings, split_ids
 from detext.pipeline.lookup import lookup_table
 from detext.pipeline.tokenizers.words import Words
 from detext.spec.schema import Schema
-from detext.spec.signals import MENTIONING_WORDS, dense_places, mentionable_columns, related_columns
+from detext.spec.signals import dense_places, mentionable_columns, related_columns
 
 
 class CommonCategories(tf.Module):
@@ -58,9 +58,7 @@ def mentions(words: Words, asked: tf.Tensor, wide: Wide, schema: Schema) -> tf.T
     """Returns 1 where a query has a document's number as a word, [N, columns]. `asked` [B] are queries."""
     places, is_number = dense_places(schema), tf.strings.regex_full_match(words.folded, "[0-9]{1,15}")
     numbers = tf.strings.to_number(tf.where(is_number, words.folded, "nan"), tf.float64)
-    named = words.first(MENTIONING_WORDS).each(numbers).take(tf.gather(asked, wide.lists))
-    kept = tf.where(~tf.math.is_nan(named.values))[:, 0]
+    named = words.where(is_number).each(numbers).take(tf.gather(asked, wide.lists))
     own = tf.gather(wide.dense, [places[name].start for name in mentionable_columns(schema)], axis=1)
-    docs = tf.gather(named.rows, kept)
-    is_named = tf.cast(tf.gather(own, docs) == tf.gather(named.values, kept)[:, None], tf.float32)
-    return tf.sign(tf.math.unsorted_segment_sum(is_named, docs, tf.size(wide.lists)))
+    is_named = tf.cast(tf.gather(own, named.rows) == named.values[:, None], tf.float32)
+    return tf.sign(tf.math.unsorted_segment_sum(is_named, named.rows, tf.size(wide.lists)))

@@ -1,8 +1,9 @@
 """Counts in how many documents each word and trigram occurs, which the lexical signals weigh them by."""
 
 import functools
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from detext.spec.vocabularies import Corpus
 
 _MOST_DISTINCT = 2_000_000
 _MOST_TRIGRAMS = 20_000_000  # There are few distinct ones, so this many show their frequencies well.
+_PART_BYTES = 4 << 20  # Counting takes many times a text's own memory.
 
 Spell = Callable[[Any], str]  # Writes a term of the graph as it is stored.
 
@@ -56,12 +58,21 @@ def count_terms(
 ) -> tuple[Corpus, Corpus]:
     """Returns the statistics of the commonest words and trigrams, given chunks of texts by column."""
     of_words, of_trigrams, spell = _TermCounts(), _TermCounts(), functools.cache(trigram_of)
-    for chunk in documents:
-        words = split_words(tf.concat(list(chunk.values()), 0), analyzer, LEXICAL_WORDS).without_punctuation()
+    limit = None if analyzer.reads_all else LEXICAL_WORDS
+    for chunk in (part for whole in documents for part in _parts(whole)):
+        words = split_words(tf.concat(list(chunk.values()), 0), analyzer, limit).without_punctuation()
         of_words.add(words.each(words.folded), list(chunk), decoded)
         if of_trigrams.lengths.total() < _MOST_TRIGRAMS:
             of_trigrams.add(words.trigrams(), list(chunk), spell)
     return of_words.corpus(most_terms), of_trigrams.corpus(most_terms)
+
+
+def _parts(chunk: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yields the chunk's documents, a few megabytes of them at a time."""
+    sizes = tf.add_n([tf.strings.length(texts) for texts in chunk.values()]).numpy()
+    _, starts = np.unique(sizes.cumsum(dtype=np.int64) // _PART_BYTES, return_index=True)
+    for start, end in itertools.pairwise([*starts, len(sizes)]):
+        yield {name: texts[start:end] for name, texts in chunk.items()}
 
 
 def commonest(counts: Counter[str], limit: int, at_least: int = 1) -> dict[str, int]:

@@ -29,6 +29,7 @@ class Analyzer:
     normalizes: bool = True  # Otherwise the text is split at whitespace only.
     keeps_marks: bool = True  # Whether words have an exact spelling beside their folded one.
     splits_every_script: bool = True  # Whether Thai and the like are split into letters, as Han is.
+    reads_all: bool = True  # Otherwise only the start of a long text is split and matched.
 
     @classmethod
     def of(cls, args: NetworkArgs, feature_version: int = FEATURE_VERSION) -> "Analyzer":
@@ -38,6 +39,7 @@ class Analyzer:
             keeps_marks=feature_version > 1,
             # Given vectors are for whole words, so their users put the spaces in themselves.
             splits_every_script=not args.we_file,
+            reads_all=feature_version > 3,
         )
 
 

@@ -13,8 +13,10 @@ from detext.spec.model_spec import ModelSpec, uses_lexical
 from detext.spec.schema import Schema
 from detext.spec.vocabularies import Corpus
 
-LEXICAL_WORDS = 1024  # This many words of a text are read, whatever max_len is.
+# Where an `Analyzer` does not read all of a text:
+LEXICAL_WORDS = 1024  # This many words of it are matched.
 MENTIONING_WORDS = 32  # This many of a query may name a document's number.
+
 HISTORY_WORDS = 64  # So many of a query count for the history, and so many of a text name its document.
 HISTORY_SIGNALS = 4
 

@@ -16,7 +16,7 @@ def plain_words(text: bytes) -> list[str]:
     """Returns the case-folded words of UTF-8 text, with their marks and without punctuation."""
     whole = without_mark_runs(text.decode())
     whole = whole if whole.isascii() else _invisible().sub("", whole)
-    folded = unicodedata.normalize("NFKC", whole[: scripts.READ_BYTES]).casefold()
+    folded = unicodedata.normalize("NFKC", whole).casefold()
     return _word().findall(unicodedata.normalize("NFC", folded))
 
 

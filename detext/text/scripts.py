@@ -21,5 +21,6 @@ PLAIN_LETTERS = {"đ": "d", "ı": "i", "ł": "l", "ø": "o"}
 LONGEST_MARK_RUN = 64
 # Normalising turns these into marks, or removes them from between marks, though they are none themselves.
 LIKE_MARKS = "\u115f\u1160\u2065\u3164\uff9e-\uffa0\ufff0-\ufff8\U000e0000-\U000e0fff"
-# Only this much of a text is split into words. It is far more than any model reads.
+# Only this much of a text is split into subwords, which is far more than an encoder reads.
+# Before feature version 4, it bounded the words as well.
 READ_BYTES = 1 << 20

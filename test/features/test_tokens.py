@@ -78,8 +78,9 @@ def test_every_character_splits_and_folds_as_in_the_graph(analyzer):
     assert_same_words([f"x{chr(code)}y 東{chr(code)}" for code in codes], analyzer)
 
 
-def test_no_more_of_a_text_is_read_than_in_the_graph():
-    assert_same_words([" " * (READ_BYTES - 4) + "éébc d", " " * READ_BYTES + "a"], Analyzer())
+@pytest.mark.parametrize("analyzer", [Analyzer(), Analyzer(reads_all=False)])
+def test_as_much_of_a_text_is_read_as_in_the_graph(analyzer):
+    assert_same_words([" " * (READ_BYTES - 4) + "éébc d", " " * READ_BYTES + "a"], analyzer)
 
 
 @functools.cache

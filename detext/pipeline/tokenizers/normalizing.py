@@ -13,5 +13,5 @@ def without_mark_runs(texts: tf.Tensor) -> tf.Tensor:
 
 
 def readable_part(texts: tf.Tensor) -> tf.Tensor:
-    """Returns the start of each text, past which no model reads."""
+    """Returns the start of each text, past which no encoder reads."""
     return tf.strings.substr(texts, 0, READ_BYTES)

@@ -32,8 +32,11 @@ class Words(NamedTuple):
 
     def without_punctuation(self) -> "Words":
         """Returns the texts without their punctuation and symbols, as `text.plain_words` has them."""
-        is_word = self.each(~tf.strings.regex_full_match(self.folded, r"[\pP\pS]?")).values
-        kept = tf.cast(tf.where(is_word)[:, 0], tf.int32)
+        return self.where(~tf.strings.regex_full_match(self.folded, r"[\pP\pS]?"))
+
+    def where(self, is_kept: tf.Tensor) -> "Words":
+        """Returns the texts with only the words for which `is_kept` [V] holds."""
+        kept = tf.cast(tf.where(self.each(is_kept).values)[:, 0], tf.int32)
         values, rows = (tf.gather(part, kept) for part in self.texts[:2])
         return self._replace(texts=Packed(values, rows, tf.searchsorted(kept, self.texts.splits)))
 
@@ -56,8 +59,9 @@ class Words(NamedTuple):
 
 def split_words(texts: tf.Tensor, analyzer: Analyzer, limit: int | None = None) -> Words:
     """Splits n texts into their words, or into the first `limit` of each."""
-    texts = _spaced(texts, analyzer) if analyzer.normalizes else readable_part(texts)
-    words = split_on_whitespace(texts)
+    texts = without_mark_runs(texts) if analyzer.normalizes else texts
+    texts = texts if analyzer.reads_all else readable_part(texts)
+    words = split_on_whitespace(_spaced(texts, analyzer) if analyzer.normalizes else texts)
     words = Packed.of(first(words, limit) if limit else words)
     spelled, indices = tf.unique(words.values)
     folded = fold(spelled) if analyzer.normalizes and analyzer.keeps_marks else spelled
@@ -74,7 +78,7 @@ def fold(words: tf.Tensor) -> tf.Tensor:
 
 def _spaced(texts: tf.Tensor, analyzer: Analyzer) -> tf.Tensor:
     """Folds case, and puts spaces around punctuation, symbols and the letters of scripts that have none."""
-    texts = tensorflow_text.case_fold_utf8(readable_part(without_mark_runs(texts)))
+    texts = tensorflow_text.case_fold_utf8(texts)
     if not analyzer.keeps_marks:
         alone = r"[\pP\pS\p{Han}\p{Hiragana}\p{Katakana}]"
         return tf.strings.regex_replace(_without(r"[\x{300}-\x{36f}]", texts), alone, r" \0 ")
