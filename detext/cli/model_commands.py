@@ -17,7 +17,7 @@ from detext.cli.tables import cell, print_comparison, print_metrics, print_resul
 from detext.cluster.layout import find_layout
 from detext.console import log, print_table, say
 from detext.errors import DetextError
-from detext.inference.prediction_files import holds_predictions, writer_for, written_fields
+from detext.inference.prediction_files import evenly_marked, holds_predictions, writer_for, written_fields
 from detext.train.run import run_detext
 from detext.train.run_directory import REPORT, TUNING
 from detext.tuning import search
@@ -76,7 +76,8 @@ def predict(args: PredictArgs) -> None:
     rows = predictor.predictions(records, args.probabilities, args.explain)
     if args.explain and predictor.explainer.cost > 1:
         log.info(f"Each explanation takes {predictor.explainer.cost:,} scores.")
-    count = write(rows, path)
+    looks_keys_up = data.side_files() or args.document_vectors_file
+    count = write(evenly_marked(rows) if looks_keys_up else rows, path)
     log.info(f"Wrote {count:,} predictions to {args.output_file}")
 
 

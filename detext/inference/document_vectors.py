@@ -1,6 +1,5 @@
 """Documents that were encoded ahead of time: `detext embed`, and scoring with its file."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -15,8 +14,10 @@ from detext.inference.filled_documents import checked
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import collection
 from detext.ingest.inputs.input import Input
+from detext.ingest.inputs.missing_keys import MissingKeys
 from detext.ingest.inputs.side_tables import SideTable
-from detext.ingest.records import cells
+from detext.ingest.records import cells, unknown_keys
+from detext.ingest.records.keys import Spelling, key_of, key_text
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.record import Record
 from detext.spec.schema import Schema
@@ -53,16 +54,15 @@ class DocumentVectors:
         written = dict(zip(table[_key_column(schema)].to_pylist(), documents, strict=True))
         # A key as written comes first, since an older file may hold "1" and "1.0" as two documents.
         self._by_key = {cells.canonical_key(key): document for key, document in written.items()} | written
+        self._spelling = Spelling(map(key_of, written))
         self._rows = {document: row for row, document in enumerate(documents)}
         self._vectors = {key: _arrays(table[key]) for key in backend.widths}
 
-    def columns_of(self, key: Any) -> dict[str, bytes]:
-        """Returns the text and id columns of the stored document with this key."""
-        document = self._by_key.get(str(key)) or self._by_key.get(cells.canonical_key(_spelled(key)))
+    def columns_of(self, key: Any) -> dict[str, Any]:
+        """Returns the text and id columns of the key's document: empty and marked if it is unknown."""
+        document = self._by_key.get(str(key)) or self._by_key.get(self._spelling.of(key_of(key)))
         if document is None:
-            raise DetextError(
-                f"The document {brief(key)} is not in {self._path}. Give its text, or embed it."
-            )
+            return {**dict.fromkeys(self._columns, b""), unknown_keys.UNKNOWN: True}
         return dict(zip(self._columns, document, strict=True))
 
     def check_has(self, columns: list[str]) -> None:
@@ -72,11 +72,22 @@ class DocumentVectors:
                 f"{self._path} does not hold {lacking}, so keys are not enough. Give the texts."
             )
 
-    def completed(self, record: Record) -> Record:
-        """Returns a record that had only its documents' keys, with their stored columns filled in."""
-        docs = [self.columns_of(key) for key in record.doc_keys or [None]]
-        found = {name: [doc[name] for doc in docs] for name in self._columns}
-        return dataclasses.replace(record, columns=record.columns | found)
+    def completed(self, records: Iterable[Record], data: Input) -> Iterator[Record]:
+        """Yields the records of `data`, which have only their documents' keys, with the stored columns."""
+        missing = MissingKeys(self._path, self.spec.schema.doc_key or _KEY)
+        for record in records:
+            if not record.doc_keys:
+                raise DetextError(
+                    f"{data.origin} has neither texts nor keys in {missing.column!r}. Add either."
+                )
+            docs = list(map(self.columns_of, record.doc_keys))
+            unknown = [place for place, doc in enumerate(docs) if unknown_keys.UNKNOWN in doc]
+            missing.rows += record.size
+            for place in unknown:
+                missing.add(record.doc_keys[place], data.origin)
+            record.columns |= {name: [doc[name] for doc in docs] for name in self._columns}
+            yield unknown_keys.mark(record, unknown)
+        missing.report(data.reading())
 
     def score(self, records: Sequence[Record]) -> np.ndarray:
         documents = [document for record in records for document in record.documents(self._columns)]
@@ -91,13 +102,6 @@ class DocumentVectors:
             ]
             vectors[key] = _stacked(rows, width)
         return self._backend.score(records, vectors)
-
-
-def _spelled(key: Any) -> str:
-    """Returns a key of any type as text. A whole number has all its digits, where str() gives 1e+16."""
-    if isinstance(key, float | np.floating) and float(key).is_integer():
-        return str(int(key))
-    return key.decode(errors="replace") if isinstance(key, bytes) else str(key)
 
 
 def _layout(backend: SplitBackend) -> pa.Schema:
@@ -154,7 +158,7 @@ def _documents_of(
     row: Row, key: str, columns: list[str], reader: RecordReader
 ) -> list[tuple[str, Document, str]]:
     schema = reader.schema
-    keys = [_spelled(cells.key(row, key, value)) for value in cells.items(row, key)]
+    keys = [key_text(cells.key(row, key, value)) for value in cells.items(row, key)]
     is_list, fields = cells.is_sequence(row.values[key]), []
     for name in columns:
         values = (

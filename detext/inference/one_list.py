@@ -135,8 +135,11 @@ def _list_columns(schema: Schema, columns: dict[str, Any]) -> dict[str, Any]:
 
 def _keys(schema: Schema, documents: list[Document]) -> list[Any]:
     """Returns each document's id, or else its index, and refuses one that would name two documents."""
-    column, row = key_column(schema, documents), Row({}, _PLACE)
-    keys = [cells.key(row, column, one.get(column, index)) for index, one in enumerate(documents)]
+    column = key_column(schema, documents)
+    keys = [
+        cells.key(Row({}, f"{_PLACE}: document", index), column, one.get(column, index))
+        for index, one in enumerate(documents)
+    ]
     firsts: dict[str, int] = {}
     for index, key in enumerate(keys):
         first = firsts.setdefault(cells.canonical_key(str(key)), index)

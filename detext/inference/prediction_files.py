@@ -5,23 +5,26 @@ import csv
 import io
 import itertools
 import json
+import pickle
 import re
+import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, BinaryIO
 
 from detext import storage
 from detext.errors import DetextError
+from detext.inference.predictions import UNKNOWN_KEY
 
 Rows = Iterable[dict[str, Any]]
 Fields = Generator[list[str] | None, None, None]  # Each row's fields; None for a row that we did not write.
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
-_PARQUET_GROUP = 65_536
+_PARQUET_GROUP, _SPOOLED = 65_536, 1024
 _RANKED = ["uid", "doc_id", "score", "rank"]
 _CLASSIFIED = ["uid", "label", "probabilities"]
 # With none: a Parquet file of no rows.
 _PREDICTION_FIELDS = [_RANKED, [*_RANKED, "row"], _CLASSIFIED, [*_CLASSIFIED, "score"], []]
-_EXTRAS = ("probability", "base", "contributions", "feature_contributions")
+_EXTRAS = ("probability", "base", "contributions", "feature_contributions", UNKNOWN_KEY)
 _TREC_LINE = re.compile(rb"\S+ Q0 \S+ \d+ \S+ detext\n")
 
 
@@ -43,6 +46,20 @@ def writer_for(path: str, rankings: bool = True) -> Callable[..., int]:
         return next(counter)
 
     return write_file
+
+
+def evenly_marked(rows: Rows) -> Iterator[dict[str, Any]]:
+    """Gives every row the field `unknown_key` if any has it, since a table's first row fixes its columns."""
+    remaining, count, has_any = iter(rows), 0, False
+    with storage.explained("keep predictions in", tempfile.gettempdir()), tempfile.TemporaryFile() as spool:
+        while chunk := list(itertools.islice(remaining, _SPOOLED)):
+            count, has_any = count + 1, has_any or any(UNKNOWN_KEY in row for row in chunk)
+            pickle.dump(chunk, spool)
+        spool.seek(0)
+        for row in itertools.chain.from_iterable(pickle.load(spool) for _ in range(count)):
+            if has_any:
+                row[UNKNOWN_KEY] = row.pop(UNKNOWN_KEY, False)  # It comes last in every row.
+            yield row
 
 
 def holds_predictions(path: str) -> bool:

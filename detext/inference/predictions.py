@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detext.args.groups import BINARY, MULTILABEL
+from detext.ingest.records import unknown_keys
 from detext.ingest.records.record import Record
 from detext.spec.schema import PADDING, Schema
 
 Prediction = dict[str, Any]
+
+UNKNOWN_KEY = "unknown_key"  # Marks a row whose key a joined file lacks.
 
 
 class Scored(NamedTuple):
@@ -87,10 +90,13 @@ def _ranked(uid: Any, record: Record, scores: np.ndarray, schema: Schema) -> Ite
     all_keys = keys_of(record)
     keys = [all_keys[doc] for doc in real]
     ranks = ranks_of(uid, keys, scores[real]).tolist()
+    unknown = set(unknown_keys.marked(record))
     for doc, key, score, rank in zip(real, keys, scores[real].tolist(), ranks, strict=True):
         row = {"uid": uid, "doc_id": key, "score": score, "rank": rank}
         # Without keys, only its index leads back to a row of a table.
-        yield row | {"row": record.rows[doc]} if record.rows and not record.doc_keys else row
+        if record.rows and not record.doc_keys:
+            row["row"] = record.rows[doc]
+        yield row | {UNKNOWN_KEY: True} if doc in unknown else row
 
 
 def _classified(logits: np.ndarray, schema: Schema) -> Prediction:

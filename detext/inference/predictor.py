@@ -17,8 +17,10 @@ from detext.inference.explanations.shapley import Explainer
 from detext.inference.extras import Extras
 from detext.inference.model_input import model_input
 from detext.inference.predictions import Prediction, Scored, in_batches, predictions
+from detext.ingest.formats.reading import Purpose
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
+from detext.ingest.records import unknown_keys
 from detext.ingest.records.census import Census
 from detext.ingest.records.drift import Drift, EvenSample
 from detext.ingest.records.empty_columns import check_filled, trained_shares
@@ -27,6 +29,8 @@ from detext.ingest.records.unknown_ids import UnknownIds
 from detext.spec.schema import Schema
 
 _ALWAYS_CHECKED = 16
+# The score of an unknown key without any column. It is far below a model's, and finite, as JSON needs.
+_LAST = -1e9
 
 
 class Predictor:
@@ -55,6 +59,7 @@ class Predictor:
     def records(self, data: Input, labelled: bool) -> Iterator[Record]:
         """Reads the records. Documents given only by key get their columns from the file of vectors."""
         schema = dataclasses.replace(self.schema, label_map=parse_label_map(data.args.label_map), slices=[])
+        data = dataclasses.replace(data, purpose=Purpose.EVALUATE if labelled else Purpose.PREDICT)
         if self._unlearned_texts():  # No other text may stand in for one that was empty in training.
             data = data.read_as(data.args.replace(doc_text_column_names=[]))
         return self.watched(self._checked(self._read(data, schema, labelled), schema, data), data.origin)
@@ -101,16 +106,15 @@ class Predictor:
         if stored and not data.is_one_shot and next(data.rows()).values.keys().isdisjoint(schema.doc_strings):
             stored.check_has(schema.doc_strings)
             keyed = dataclasses.replace(schema, doc_text=[], doc_ids=[])
-            return map(stored.completed, read_records(data, keyed, labelled))
+            return stored.completed(read_records(data, keyed, labelled), data)
         return read_records(data, schema, labelled)
 
     def scored(self, records: Iterable[Record]) -> Iterator[Scored]:
         """Yields each record with its outputs, in the order given."""
-        if self.first:
-            return two_pass.in_two_passes(
-                records, self.schema, self.first.scored, self._scored_alone, self.top
-            )
-        return self._scored_alone(records)
+        if not self.first:
+            return map(self._with_bare_last, self._scored_alone(records))
+        passes = two_pass.in_two_passes(records, self.schema, self.first.scored, self._scored_alone, self.top)
+        return map(self._with_bare_last, passes)
 
     def predictions(
         self, records: Iterable[Record], probabilities: bool = False, explain: bool = False
@@ -129,6 +133,14 @@ class Predictor:
     @functools.cached_property
     def explainer(self) -> Explainer:
         return Explainer(self.backend.spec, self.backend.score)
+
+    def _with_bare_last(self, scored: Scored) -> Scored:
+        """What a model makes of a document without any value says nothing about that document."""
+        if not (bare := unknown_keys.bare(scored.record, self.schema)):
+            return scored
+        outputs = scored.outputs.copy()
+        outputs[bare] = _LAST
+        return Scored(scored.record, outputs)
 
     def _scored_alone(self, records: Iterable[Record]) -> Iterator[Scored]:
         return in_batches(records, self.backend.spec.args.test_batch_size, self._score)

@@ -15,6 +15,8 @@ class Metrics:
         self.requests = Counter("requests", "Requests to score.", ["route", "status"], **own)
         self.seconds = Histogram("request_seconds", "Time to a 200.", ["route"], buckets=_SECONDS, **own)
         self.documents = Counter("documents", "Documents and examples that were scored.", **own)
+        self.unknown_keys = Counter("unknown_keys", "Documents whose keys were not found.", **own)
+        self.catalogue = Gauge("catalogue_documents", "Documents in the catalogue.", **own)
         self.batches = Histogram(
             "batch_requests", "Requests in a batch.", buckets=(1, 2, 4, 8, 16, 32), **own
         )

@@ -88,6 +88,7 @@ class Reloader:
     def _take(self, served: Served) -> None:
         self.current, self.problem, self._failed = served, "", ""
         self._metrics.loads.inc()
+        self._metrics.catalogue.set(len(served.catalogue or ()))
         self._metrics.model.info({"version": served.version})
 
     def _fail(self, problem: str) -> None:

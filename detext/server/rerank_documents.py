@@ -6,6 +6,8 @@ from typing import Any
 from detext.inference.ranking import whole_documents
 from detext.ingest.formats.row import Row
 from detext.ingest.records import cells
+from detext.ingest.records.record import Record
+from detext.ingest.records.unknown_keys import UNKNOWN, marked
 from detext.server import fields
 from detext.server.fields import Fields
 from detext.server.refusals import Refusal
@@ -16,7 +18,7 @@ POSITION = "<position>"  # The key of a document. The model's own key may be one
 
 def as_objects(served: Served, given: list[Any], name: str, rank_fields: list[str]) -> list[Fields]:
     """Returns an object for each document in the field `name`, with its texts in the model's columns."""
-    are_keys, objects = _are_keys(served, given, name), []
+    are_keys, objects = _are_keys(served, given), []
     for index, one in enumerate(given):
         where = f"{name}[{index}]"
         if not isinstance(one, str | dict):
@@ -24,14 +26,18 @@ def as_objects(served: Served, given: list[Any], name: str, rank_fields: list[st
         if isinstance(one, str) and not are_keys:
             objects.append({_text_column(served, {}, where): one})
             continue
-        own: Any = served.columns.pruned(one) if isinstance(one, dict) else one
-        if served.catalogue and (isinstance(own, str) or "text" not in own or _has_key(served, own)):
-            own = served.catalogue.completed(own, where)
-        own = _with_prefixes(served, own)
-        objects.append(
-            _chosen(served, own, rank_fields, where) if rank_fields else _whole(served, own, where)
-        )
+        own = _with_prefixes(served, _completed(served, one, where))
+        if not rank_fields:
+            objects.append(_whole(served, own, where))
+        else:
+            objects.append(_chosen(served, own, rank_fields, where) | {UNKNOWN: own.get(UNKNOWN)})
     return objects
+
+
+def warnings(records: list[Record]) -> Fields:
+    """Returns what Cohere's `meta` says of unknown keys. Strict clients allow no new field in a result."""
+    unknown = [index for record in records for index in marked(record)]
+    return {"warnings": [f"documents[{index}] has an unknown key." for index in unknown]} if unknown else {}
 
 
 def shortened(served: Served, document: Fields, cut: Callable[[str], str]) -> Fields:
@@ -57,21 +63,23 @@ def by_position(served: Served, objects: list[Fields], name: str) -> list[Any]:
     return documents
 
 
-def _are_keys(served: Served, given: list[Any], name: str) -> bool:
-    """Whether the plain texts are keys of the catalogue. Either all are, or none."""
-    if not served.catalogue:
+def _are_keys(served: Served, given: list[Any]) -> bool:
+    """Whether the plain strings stand for documents of the catalogue: if any is its key, or all look so."""
+    if not (catalogue := served.catalogue):
         return False
-    places = {one in served.catalogue: index for index, one in enumerate(given) if isinstance(one, str)}
-    if len(places) > 1:
-        raise Refusal(
-            f"{name}[{places[False]}] is no key of the catalogue, though {name}[{places[True]}] is. "
-            'Give only keys, or give each text as {"text": ...}.'
-        )
-    return True in places
+    strings = [one for one in given if isinstance(one, str)]
+    is_any_known = any(one in catalogue for one in strings)
+    return is_any_known or not served.columns.texts or all(map(catalogue.shapes.looks_like_key, strings))
 
 
-def _has_key(served: Served, document: Fields) -> bool:
-    return bool(served.catalogue and served.catalogue.key_in(document) in served.catalogue)
+def _completed(served: Served, given: Any, where: str) -> Fields:
+    """Returns a key or an object with the catalogue's columns. A sentence among keys is read as a text."""
+    catalogue, own = served.catalogue, served.columns.pruned(given) if isinstance(given, dict) else given
+    if not catalogue or (isinstance(own, dict) and "text" in own and catalogue.key_in(own) is None):
+        return dict(own)
+    if isinstance(own, str) and served.columns.texts and not catalogue.shapes.may_be_key(own):
+        return {_text_column(served, {}, where): own, UNKNOWN: True}
+    return catalogue.completed(own, where)
 
 
 def _with_prefixes(served: Served, document: Fields) -> Fields:
@@ -96,7 +104,7 @@ def _chosen(served: Served, document: Fields, rank_fields: list[str], where: str
     own = columns.document_fields - (joined if len(columns.texts) == 1 else set())
     named = {name: value for name, value in document.items() if name.partition(".")[0] in rank_fields}
     named |= {name: document[name] for name in rank_fields if name in document}
-    if not named:
+    if not (named or document.get(UNKNOWN)):
         raise Refusal(f"{where} has none of the rank_fields.")
     kept = _with_prefixes(served, {name: value for name, value in named.items() if name in own})
     if others := [name for name in rank_fields if name in named and name not in own]:

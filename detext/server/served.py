@@ -10,6 +10,7 @@ from detext.inference.extras import Extras
 from detext.inference.loading import BackendConfig, load_predictor
 from detext.inference.predictions import Prediction, Scored, predictions
 from detext.ingest.records.record import Record
+from detext.ingest.records.unknown_keys import marked
 from detext.server.catalogue import Catalogue
 from detext.server.columns import Columns
 from detext.server.limits import Limits
@@ -50,7 +51,10 @@ class Served:
         self.columns = Columns(self.schema)
         self.catalogue: Catalogue | None = None
         if source.corpus_file:
-            self.catalogue = Catalogue(predictor.input(source.corpus_file, source.reading), self.schema)
+            specs = [one.backend.spec for one in (predictor.first, predictor) if one]
+            self.catalogue = Catalogue(
+                predictor.input(source.corpus_file, source.reading), self.schema, specs
+            )
         self.batch_documents = _TRANSFORMER_BATCH_DOCUMENTS if self.spec.transformer else _BATCH_DOCUMENTS
 
     @functools.cached_property
@@ -101,3 +105,8 @@ class Job(NamedTuple):
     @property
     def documents(self) -> int:
         return sum(record.size for record in self.records)
+
+    @property
+    def unknown_keys(self) -> int:
+        """The number of documents whose keys the catalogue or the file of vectors lacks."""
+        return sum(len(marked(record)) for record in self.records)

@@ -143,8 +143,8 @@ def test_stored_vectors_give_the_same_scores_without_encoding(trained, trained_a
     shared, docs, _ = trained.lists[0]
     by_key = {name: value for name, value in docs[0].items() if name not in columns} | {"doc_id": "00"}
     assert model.rank(documents=[by_key], **shared)[0]["score"] == pytest.approx(expected[0], abs=1e-5)
-    with pytest.raises(DetextError, match="'new' is not in"):
-        model.rank(documents=[by_key | {"doc_id": "new"}], **shared)
+    rows = model.rank(documents=[by_key | {"doc_id": "new"}, by_key], **shared)
+    assert {row["doc_id"]: row.get("unknown_key") for row in rows} == {"new": True, "00": None}
     other = trained_as(LSTM if trained is trained_as(EVERYTHING) else EVERYTHING)
     with pytest.raises(DetextError, match="another model's vectors"):
         load_model(other.run.out_dir, document_vectors_file=path)

@@ -100,7 +100,6 @@ def test_a_key_matches_however_it_is_typed(tmp_path):
     for n, key in enumerate(["007", "1.10", 1e16], start=3):
         assert vectors.columns_of(key)["doc_title"] == b"title %d" % n
     for key in (7, "7", 1.1, "1.1"):
-        with pytest.raises(DetextError, match="is not in"):
-            vectors.columns_of(key)
+        assert vectors.columns_of(key)["doc_title"] == b""
     with pytest.raises(DetextError, match="named another document"):
         embed(13, "13.0")

@@ -27,10 +27,8 @@ def test_a_key_stands_for_its_row_of_the_catalogue(catalogue, products):
     given = ["d0-0", {"doc_id": "d0-1"}, {"id": "d0-2", "price": 1}, new]
     whole = [products["d0-0"], products["d0-1"], products["d0-2"] | {"price": 1}, new]
     results = catalogue.post("/rank", ASKED | {"documents": given})["results"]
+    assert [row["doc_id"] for row in results if row.pop("unknown_key", False)] == ["new"]
     assert results == close(catalogue.model.rank(documents=whole, **ASKED))
-    for unknown in ("new", {"id": "new"}):
-        message = catalogue.refusal("/rank", ASKED | {"documents": ["d0-0", unknown]})
-        assert message.startswith("documents[1]: the catalogue has no key 'new'.")
 
 
 def test_probabilities_need_a_calibration(calibrated, plain):

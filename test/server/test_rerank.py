@@ -118,8 +118,6 @@ def test_a_document_is_a_text_a_key_or_an_object(catalogue, products):
     assert catalogue.scores(keys, "green rug") == expected(first, second, first, first | {"price": 9}, second)
     chosen = catalogue.scores(["d0-0"], "green rug", rank_fields=["title", "price"])
     assert chosen == expected({"title": first["title"], "price": first["price"]})
-    message = catalogue.refusal("/v2/rerank", {"query": QUERY, "documents": ["d0-0", "d9-99"]})
-    assert message.startswith("documents[1] is no key of the catalogue")
 
 
 @pytest.mark.parametrize(

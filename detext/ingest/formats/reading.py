@@ -1,6 +1,7 @@
 """What a format needs from the run that reads it: the columns to look for, and what to do with a bad row."""
 
 import dataclasses
+import enum
 from collections.abc import Iterable
 
 from detext.args.composites import DataArgs
@@ -11,6 +12,12 @@ from detext.ingest import names
 _ERRORS_SHOWN = 5
 
 
+class Purpose(enum.Enum):
+    """What an input is read for. That decides what becomes of a row whose key a joined file lacks."""
+
+    TRAIN, EVALUATE, PREDICT = range(3)
+
+
 @dataclasses.dataclass
 class Reading:
     """The state of one pass over an input: its flags, the bad rows so far, and the warnings given."""
@@ -18,12 +25,18 @@ class Reading:
     args: DataArgs
     takes_all: bool = True  # Otherwise a format may leave out the columns that no flag names.
     warned: set[str] = dataclasses.field(default_factory=set)  # Warnings given in any pass over this input.
+    purpose: Purpose = Purpose.TRAIN
     has_comment_keys: bool | None = None  # Whether SVMlight comments start with keys; None until needed.
     bad_rows: int = 0
     errors: list[str] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._wanted = {names.fold(name): name for name in names.named_by(self.args)}
+
+    @property
+    def keeps_unknown(self) -> bool:
+        """Whether a row with an unknown key stays. There is nothing to learn from one, but it has a rank."""
+        return self.purpose is not Purpose.TRAIN
 
     def spelled(self, header: Iterable[str]) -> list[str]:
         """Returns a header's names, respelled as in the flags where they differ only in case and spacing."""

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,9 +17,11 @@ from detext.ingest.formats.detection import format_of
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import corpus
-from detext.ingest.inputs.corpus import documents
+from detext.ingest.inputs.corpus import Wanted, documents
 from detext.ingest.inputs.missing_keys import MissingKeys
 from detext.ingest.records.cells import canonical_key
+from detext.ingest.records.keys import Spelling, loosely
+from detext.ingest.records.unknown_keys import UNKNOWN
 from detext.spec.schema import UNRETRIEVED
 
 RUN_SCORE = "run_score"
@@ -65,22 +67,31 @@ class Collection:
         """
         qrels = [row for file in self.qrels for row in trec.qrels_rows(file.path, reading)]
         run = [row for file in self.run for row in trec.run_rows(file.path, reading)]
-        queries, docs = self._texts(qrels, run, reading)
-        uid_form = _form(qrels + run, "uid", queries, self.queries, reading)
-        doc_form = _form(qrels + run, "doc_id", docs, self.corpus, reading)
+        uids, keys = _wanted(qrels, run) if self.queries or self.corpus else (Wanted([]), Wanted([]))
+        asked = corpus.entries(self.queries, reading, uids)
+        queries = {key: {names.query_of(reading.args): text or title} for key, title, text in asked}
+        docs = dict(documents(self.corpus, reading, keys))
+        uid_form = _form(qrels + run, "uid", queries, self.queries, uids.spelling, reading)
+        doc_form = _form(qrels + run, "doc_id", docs, self.corpus, keys.spelling, reading)
         queries = {uid_form(key): columns for key, columns in queries.items()}
         docs = {doc_form(key): columns for key, columns in docs.items()}
         judged, retrieved = (_entries(rows, uid_form, doc_form, reading) for rows in (qrels, run))
         candidates = self._candidates(judged, retrieved, reading)
         self._check_keys(candidates, queries, docs, reading)
+        blank = dict.fromkeys(next(iter(docs.values()), ()), "")
+        no_query = {names.query_of(reading.args): ""} if self.queries else {}
         for uid, entries in candidates.items():
-            first = next(iter(entries.values()))
-            if self.queries and uid not in queries:
-                continue
-            entries = {doc: row for doc, row in entries.items() if doc in docs or not self.corpus}
+            first, is_lost = next(iter(entries.values())), self.queries and uid not in queries
+            unknown = {doc for doc in entries if is_lost or (self.corpus and doc not in docs)}
+            if not reading.keeps_unknown:
+                entries = {doc: row for doc, row in entries.items() if doc not in unknown}
             if entries:
                 values = self._list(first.values["uid"], entries, judged.get(uid, {}), reading.args)
-                yield first._replace(values=values | queries.get(uid, {}) | _columns(map(docs.get, entries)))
+                values |= queries.get(uid, no_query)
+                values |= {name: [docs.get(doc, blank)[name] for doc in entries] for name in blank}
+                if places := [place for place, doc in enumerate(entries) if doc in unknown]:
+                    values[UNKNOWN] = places
+                yield first._replace(values=values)
 
     def _check_keys(self, candidates: Entries, queries: Texts, docs: Texts, reading: Reading) -> None:
         """Reports the candidates whose query or document has no text."""
@@ -92,22 +103,9 @@ class Collection:
                     if uid in queries if column == "uid" else doc in docs:
                         kept.append((uid, doc, row))
                     else:
-                        missing.add(row.values[column], 1, row.where)
+                        missing.add(row.values[column], row.where)
                 missing.report(reading)
                 rows = kept
-
-    def _texts(self, qrels: list[Row], run: list[Row], reading: Reading) -> tuple[Texts, Texts]:
-        """Returns the columns of the queries and of the documents that can be in a list."""
-        if not (self.queries or self.corpus):
-            return {}, {}
-        judged = {canonical_key(row.values["uid"]) for row in qrels}
-        listed = [row for row in run or qrels if not qrels or canonical_key(row.values["uid"]) in judged]
-        uids, docs = ({canonical_key(row.values[name]) for row in listed} for name in ("uid", "doc_id"))
-        queries = corpus.entries(self.queries, reading, uids)
-        return (
-            {key: {names.query_of(reading.args): text or title} for key, title, text in queries},
-            dict(documents(self.corpus, reading, docs)),
-        )
 
     def _candidates(self, judged: Entries, retrieved: Entries, reading: Reading) -> Entries:
         if not (self.qrels and self.run):
@@ -161,7 +159,21 @@ def _beir_part(folder: str, name: str) -> list[storage.File]:
     return []
 
 
-def _form(rows: list[Row], column: str, texts: Texts, files: list[storage.File], reading: Reading) -> Form:
+def _wanted(qrels: list[Row], run: list[Row]) -> tuple[Wanted, Wanted]:
+    """Returns the queries and the documents that can be in a list."""
+    judged = {loosely(canonical_key(row.values["uid"])) for row in qrels}
+    listed = [row for row in run or qrels if not qrels or loosely(canonical_key(row.values["uid"])) in judged]
+    return Wanted(row.values["uid"] for row in listed), Wanted(row.values["doc_id"] for row in listed)
+
+
+def _form(
+    rows: list[Row],
+    column: str,
+    texts: Texts,
+    files: list[storage.File],
+    spelling: Spelling,
+    reading: Reading,
+) -> Form:
     """Returns the function that gives a key the form under which it is joined.
 
     "13" joins "13.0", unless the `files` of texts have both. Without those, each qrels or run file decides.
@@ -178,7 +190,7 @@ def _form(rows: list[Row], column: str, texts: Texts, files: list[storage.File],
             remedy = "If they are one, write them alike."
             reading.warn(f"{path} has both {one!r} and {other!r}, so they are two keys. {remedy}")
             distinguished |= twice
-    return lambda key: key.strip() if (form := canonical_key(key)) in distinguished else form
+    return lambda key: key.strip() if (form := canonical_key(key)) in distinguished else spelling.of(form)
 
 
 def _entries(rows: list[Row], uid_form: Form, doc_form: Form, reading: Reading) -> Entries:
@@ -196,8 +208,3 @@ def _entries(rows: list[Row], uid_form: Form, doc_form: Form, reading: Reading) 
         row, earlier = repeats[0]
         reading.warn(f"{row.where} repeats {earlier.where}. Such lines, {len(repeats):,} in all, count once.")
     return found
-
-
-def _columns(docs: Iterable[dict[str, str] | None]) -> dict[str, list[str]]:
-    found = list(filter(None, docs))
-    return {name: [doc[name] for doc in found] for name in (found[0] if found else ())}

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from detext import storage
@@ -15,6 +15,7 @@ from detext.ingest.formats.header import LOOK_AHEAD, Cells, Numbered, is_blank
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
 from detext.ingest.records import cells
+from detext.ingest.records.keys import Spelling, key_of, loosely
 from detext.registry import FORMATS
 
 _KEYS = "_?id|doc_?id|docno|pid|qid|query_id|uid"
@@ -31,8 +32,21 @@ class Entry(NamedTuple):
     text: str
 
 
+class Wanted:
+    """The keys to look for in a file. Once the file has been read, `spelling` tells which row each has."""
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        self._forms, self.spelling = {loosely(key_of(key)) for key in set(keys)}, Spelling()
+
+    def sees(self, key: str) -> bool:
+        """Notes the next key of the file, and returns whether its row may be wanted."""
+        key = cells.canonical_key(key)
+        self.spelling.add(key)
+        return loosely(key) in self._forms
+
+
 def documents(
-    corpus: list[storage.File], reading: Reading, wanted: Container[str] | None = None
+    corpus: list[storage.File], reading: Reading, wanted: Wanted | None = None
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Yields each document's key and text columns. A model's only text column gets title and text joined.
 
@@ -78,10 +92,8 @@ def _has_only_the_other(corpus: list[storage.File], column: str, reading: Readin
     return has_other
 
 
-def entries(
-    files: list[storage.File], reading: Reading, wanted: Container[str] | None = None
-) -> Iterator[Entry]:
-    """Yields each query or document, or only those whose canonical keys are `wanted`."""
+def entries(files: list[storage.File], reading: Reading, wanted: Wanted | None = None) -> Iterator[Entry]:
+    """Yields each query or document, or only those that may be `wanted`."""
     seen: dict[str, Entry] = {}
     for file in files:
         has_texts = None
@@ -90,7 +102,7 @@ def entries(
                 has_texts = _name(row, _TEXTS) is not None or _name(row, _TITLES) is None
             try:
                 entry = _entry(row, has_texts)
-                if wanted is not None and cells.canonical_key(entry.key) not in wanted:
+                if wanted is not None and not wanted.sees(entry.key):
                     continue
                 if wanted is not None and seen.setdefault(entry.key, entry) != entry:
                     problem = f"an earlier record gives {entry.key!r} another text"

@@ -15,7 +15,7 @@ from detext.ingest.formats.block import Block
 from detext.ingest.formats.detection import format_of
 from detext.ingest.formats.format import Format
 from detext.ingest.formats.nesting import flat_row
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.reading import Purpose, Reading
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import collection, triples
 from detext.ingest.inputs.side_tables import SideTable
@@ -34,6 +34,7 @@ class Input:
     parts: collection.Collection | None = None  # Set where `files` are qrels or a run.
     warned: set[str] = dataclasses.field(default_factory=set)  # The warnings that were already logged.
     is_users: bool = False  # Otherwise DeText wrote it, from an input of whose faults it has warned.
+    purpose: Purpose = Purpose.TRAIN
 
     @classmethod
     def of(cls, data: str, flag: str, args: DataArgs) -> "Input":
@@ -79,7 +80,7 @@ class Input:
 
     def reading(self, takes_all: bool = True) -> Reading:
         """Starts a new pass. Without `takes_all`, a format may skip the columns that no flag names."""
-        return Reading(self.args, takes_all, self.warned)
+        return Reading(self.args, takes_all, self.warned, self.purpose)
 
     def open(self, reading: Reading) -> tuple[Iterator[Row], bool]:
         """Returns the rows in file order, and whether they were expanded from triples.

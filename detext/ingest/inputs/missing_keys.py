@@ -1,12 +1,13 @@
-"""Counts the rows whose keys a catalogue lacks. Catalogues drift, so a few are left out; many are a fault."""
+"""Counts the rows whose keys a catalogue lacks. Catalogues drift, so a few are usual; many are a fault."""
 
 import dataclasses
 
 from detext.errors import DetextError, brief
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.reading import Purpose, Reading
 
 _MOST_SHARE = 0.05
 _SHOWN = 5
+_LAST = "a document that has nothing but its key ranks last"
 
 
 @dataclasses.dataclass
@@ -20,14 +21,14 @@ class MissingKeys:
     examples: dict[str, None] = dataclasses.field(default_factory=dict)
     first_place: str = ""
 
-    def add(self, key: object, rows: int, place: str) -> None:
-        self.missing += rows
+    def add(self, key: object, place: str) -> None:
+        self.missing += 1
         self.first_place = self.first_place or place
         if len(self.examples) < _SHOWN:
             self.examples[brief(key)] = None
 
     def report(self, reading: Reading) -> None:
-        """Warns of the rows that were left out. Raises if they are more than drift explains."""
+        """Warns of the rows. Raises if they are more than drift explains or, for predictions, if all are."""
         if not self.missing:
             return
         first, *others = self.examples
@@ -36,8 +37,17 @@ class MissingKeys:
             f"{self.first_place}, column {self.column!r}: {first} is not in {self.origin}{nor}. "
             f"That affects {self.missing:,} of {self.rows:,} rows ({self.missing / self.rows:.1%})."
         )
-        if self.missing > _MOST_SHARE * self.rows:
-            remedy = "Check that both files have the same keys, or allow that many with --max_bad_rows."
-            reading.reject(DetextError(f"{found} {remedy}"), self.missing)
+        check = "Check that both files have the same keys"
+        if reading.purpose is Purpose.PREDICT:
+            if self.missing == self.rows > reading.args.max_bad_rows:
+                raise DetextError(f"{found} {check}.")
+            reading.warn(f"{found} They are marked as unknown_key, and {_LAST}.")
+            return
+        if self.missing > max(_MOST_SHARE * self.rows, reading.keeps_unknown * reading.args.max_bad_rows):
+            reading.reject(
+                DetextError(f"{found} {check}, or allow that many with --max_bad_rows."), self.missing
+            )
+        elif reading.keeps_unknown:
+            reading.warn(f"{found} They count as they are served: {_LAST}.")
         else:
             reading.warn(f"{found} They are left out.")

@@ -15,7 +15,7 @@ from detext.ingest.lists.joining import Join, joining
 from detext.ingest.lists.long_rows import LongRows
 from detext.ingest.lists.repeats import Repeats
 from detext.ingest.lists.slices import spelled_alike
-from detext.ingest.records import cells
+from detext.ingest.records import cells, unknown_keys
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.record import Record
 from detext.spec.schema import Schema
@@ -113,6 +113,7 @@ def _one_for_each_row(
         except DetextError as error:
             reading.reject(error)
         else:
+            unknown_keys.mark(record, row.values.get(unknown_keys.UNKNOWN, ()))
             record.index = index if row.ordinal is None else row.ordinal
             if repeats:
                 repeats.add_row(record, row)

@@ -20,8 +20,10 @@ from detext.ingest.inputs.input import Input
 from detext.ingest.inputs.missing_keys import MissingKeys
 from detext.ingest.inputs.side_tables import SideTable, doc_key_among, no_key
 from detext.ingest.lists.database import database
-from detext.ingest.lists.lookups import Lookup, key_of
-from detext.ingest.records import cells
+from detext.ingest.lists.lookups import Lookup
+from detext.ingest.records import cells, unknown_keys
+from detext.ingest.records.empty_columns import lacking_group
+from detext.ingest.records.keys import key_of
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.record import Record
 from detext.spec.schema import PADDING, Schema
@@ -41,7 +43,8 @@ def joining(data: Input, schema: Schema, first: list[Row], reading: Reading) -> 
             wanted = of_query if side.is_of_query else [*of_docs, schema.baseline]
             if lacking := [name for name in wanted if name and name not in present]:
                 key = _key(side, schema, present, first[0])
-                join.add(Lookup(side, key, stack.enter_context(database("join")), data.reading()), lacking)
+                staging = stack.enter_context(database("join"))
+                join.add(Lookup(side, key, staging, data.reading(), key == schema.query), lacking)
         if schema.kinds:
             _check_has_sources(schema, of_docs, present.keys() | join.pending, first[0])
         join.allow_absent()
@@ -50,12 +53,11 @@ def joining(data: Input, schema: Schema, first: list[Row], reading: Reading) -> 
 
 def _check_has_sources(schema: Schema, of_docs: list[str], found: set[str], row: Row) -> None:
     """Raises if a side table seems forgotten. Its columns would otherwise all be read as missing values."""
-    for group in (of_docs, schema.doc_strings):
-        if group and found.isdisjoint(group):
-            raise DetextError(
-                f"{row.where} has none of the columns {brief(group)}, which describe a document. "
-                "Add them, or name a catalogue that has them with --corpus_file."
-            )
+    if lacking := lacking_group(schema, of_docs, found):
+        raise DetextError(
+            f"{row.where} has none of the columns {brief(lacking)}, which describe a document. "
+            "Add them, or name a catalogue that has them with --corpus_file."
+        )
     if schema.query and schema.query not in found:
         raise row.error(
             schema.query, "it is missing. Add it, or name a file that has it with --queries_file."
@@ -78,6 +80,7 @@ class Join:
         self._schema, self._origin, self._reading = schema, origin, reading
         self._sources: dict[Lookup, dict[str, str]] = {}  # For each of the model's columns, the table's.
         self._absent: dict[Lookup, list[str]] = {}  # The columns that neither the lists nor the table have.
+        self._counted: set[Lookup] = set()  # Those whose missing keys an earlier join has counted.
         self.pending: set[str] = set()
         self.own_schema = schema  # That of the lists before they are joined.
 
@@ -127,7 +130,9 @@ class Join:
             }
             if due:
                 self.pending -= set(due)
-                records = _Joiner(lookup, due, self._schema, self._reading).joined(records, self._origin)
+                joiner = _Joiner(lookup, due, self._schema, self._reading)
+                records = joiner.joined(records, self._origin, reports=lookup not in self._counted)
+                self._counted.add(lookup)
         return records
 
 
@@ -139,22 +144,36 @@ class _Joiner:
         self._is_of_query = lookup.side.is_of_query
         self._reader = RecordReader(dataclasses.replace(schema, list_dense=[]))
 
-    def joined(self, records: Iterable[Record], origin: str) -> Iterator[Record]:
+    def joined(self, records: Iterable[Record], origin: str, reports: bool) -> Iterator[Record]:
         missing = MissingKeys(self._lookup.side.origin, self._lookup.key)
         with tempfile.TemporaryFile() as spool:
             for number, find in enumerate(self._lookup.find(self._spooled(records, spool))):
                 if not number:
                     spool.seek(0)
                 batch, keys = pickle.load(spool)
-                places, columns = self._read({key: row for key in keys if (row := find(key))})
+                rows = {key: find(key) for key in keys}
+                unknown = {key for key, row in rows.items() if not row}
+                blank = Row({}, origin) if self._reading.keeps_unknown else None
+                places, columns = self._read({key: one for key, row in rows.items() if (one := row or blank)})
                 for record, own in batch:
                     missing.rows += record.size
-                    for key in own:
-                        if key not in places and not find(key):
-                            missing.add(key, record.size if self._is_of_query else 1, origin)
+                    if not unknown.isdisjoint(own):
+                        self._note_unknown(record, own, unknown, missing, origin)
                     if done := self._with_columns(record, [places.get(key) for key in own], columns):
                         yield done
-        missing.report(self._reading)
+        if reports:
+            missing.report(self._reading)
+
+    def _note_unknown(
+        self, record: Record, own: list[str], unknown: set[str], missing: MissingKeys, origin: str
+    ) -> None:
+        """Counts the documents whose key, or whose query's, is `unknown`, and marks them if they stay."""
+        each = own * record.size if self._is_of_query else own
+        docs = [doc for doc, key in enumerate(each) if key in unknown]
+        for doc in docs:
+            missing.add(each[doc], origin)
+        if self._reading.keeps_unknown:
+            unknown_keys.mark(record, docs)
 
     def _spooled(self, records: Iterable[Record], spool: IO[bytes]) -> Iterator[set[str]]:
         """Writes the records to `spool` in batches, and yields each batch's keys."""

@@ -3,9 +3,7 @@
 import itertools
 import operator
 import pickle
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import pyarrow as pa
 
@@ -15,31 +13,26 @@ from detext.ingest.formats.row import Row
 from detext.ingest.inputs.side_tables import SideTable
 from detext.ingest.lists.database import Database
 from detext.ingest.records import cells
+from detext.ingest.records.keys import Spelling, key_of, loosely  # noqa: F401
+from detext.text.queries import query_key
 
 _CHUNK_ROWS = 1024
 # DuckDB holds the table on the right in memory, and would otherwise choose by a guess.
-_JOIN = "SELECT batch, loose, key, content FROM side JOIN wanted USING (loose) ORDER BY batch, number"
+_JOIN = "SELECT batch, form, key, content FROM side JOIN wanted USING (form) ORDER BY batch, number"
 _AS_WRITTEN = "SET disabled_optimizers = 'join_order, build_side_probe_side'"
 
 Find = Callable[[str], Row | None]  # Gives the row for a `key_of`.
 
 
-def key_of(value: Any) -> str:
-    """Returns a list's or a document's key in the form under which it is looked up."""
-    return cells.canonical_key(str(int(value) if isinstance(value, float) and value.is_integer() else value))
-
-
-def loosely(key: str) -> str:
-    """Returns what is left of a key once a program has read 007 as a number, or lowered a UUID."""
-    return (key.lstrip("0") or "0") if key.isdigit() else key.casefold()
-
-
 class Lookup:
     """A side table, staged on disk by its keys."""
 
-    def __init__(self, side: SideTable, key: str, database: Database, reading: Reading) -> None:
-        """`key` is the name that the lists have for the keys."""
+    def __init__(
+        self, side: SideTable, key: str, database: Database, reading: Reading, are_queries: bool
+    ) -> None:
+        """`key` is the name that the lists have for the keys. With `are_queries`, those are texts."""
         self.side, self.key, self._database, self._reading = side, key, database, reading
+        self._spelling, self._are_queries = Spelling(), are_queries
         self.columns: dict[str, None] = {}
         self._own_key = side.key_for(key)
         if not database.stage("side", self._tables(side.rows(reading))):
@@ -52,8 +45,8 @@ class Lookup:
         def tables() -> Iterator[pa.Table]:
             for number, keys in enumerate(batches):
                 waiting.append(number)
-                loose = pa.array(set(map(loosely, keys)), pa.string())
-                yield pa.table({"batch": pa.array([number] * len(loose), pa.int64()), "loose": loose})
+                forms = pa.array(set(map(self._form, keys)), pa.string())
+                yield pa.table({"batch": pa.array([number] * len(forms), pa.int64()), "form": forms})
 
         if not self._database.stage("wanted", tables()):
             return
@@ -66,20 +59,22 @@ class Lookup:
             if number == current:
                 current, group = next(groups, (None, ()))
 
+    def _form(self, key: str) -> str:
+        return query_key(key) if self._are_queries else self._spelling.of(key)
+
     def _found(self, rows: Iterable[tuple[int, str, str, bytes]]) -> Find:
-        """Indexes the rows. A key that is absent as written finds the only row that is loosely alike."""
+        """Indexes the rows. Where several spellings of one query have rows, each finds only its own."""
         found: dict[str, Row] = {}
-        sharing = defaultdict(list)
-        for _, loose, key, content in rows:
+        by_form: dict[str, Row | None] = {}
+        for _, form, key, content in rows:
             row = Row(*pickle.loads(content))  # As `_tables` wrote it, in this process.
             earlier = found.setdefault(key, row)
             if earlier is row:
-                sharing[loose].append(row)
+                by_form[form] = None if form in by_form else row
             elif self._content(earlier) != self._content(row):
                 problem = f"{earlier.where} has the key {brief(key)} too, with other values. Remove one."
                 self._reading.reject(row.error(self._own_key, problem))
-        alike = {loose: rows[0] for loose, rows in sharing.items() if len(rows) == 1}
-        return lambda key: found.get(key) or alike.get(loosely(key))
+        return lambda key: found.get(key) or by_form.get(self._form(key))
 
     def _content(self, row: Row) -> dict[str, str]:
         return {name: repr(value) for name, value in row.values.items() if name != self._own_key}
@@ -96,6 +91,7 @@ class Lookup:
                     continue
                 self.columns.update(dict.fromkeys(row.values))
                 if key:
-                    staged.append((number, loosely(key), key, pickle.dumps(tuple(row))))
+                    self._spelling.add(key)
+                    staged.append((number, self._form(key), key, pickle.dumps(tuple(row))))
             if staged:
-                yield pa.table(list(zip(*staged, strict=True)), names=["number", "loose", "key", "content"])
+                yield pa.table(list(zip(*staged, strict=True)), names=["number", "form", "key", "content"])

@@ -34,6 +34,11 @@ def trained_shares(spec: ModelSpec) -> Shares:
     return shares
 
 
+def lacking_group(schema: Schema, of_docs: list[str], found: set[str]) -> list[str]:
+    """Returns all of a document's columns, or else its texts and ids, if not one of them is `found`."""
+    return next((group for group in (of_docs, schema.doc_strings) if group and found.isdisjoint(group)), [])
+
+
 def check_filled(
     census: Census, schema: Schema, trained: Shares, origin: str, warn: Callable[[str], None]
 ) -> None:

@@ -1,0 +1,67 @@
+"""The one rule for which row of a catalogue, a file of queries or a file of vectors a key stands for."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from detext.ingest.records.cells import canonical_key
+
+
+def key_text(key: Any) -> str:
+    """Returns a key of any type as text. A whole number has all its digits, where str() gives 1e+16."""
+    if isinstance(key, float | np.floating) and float(key).is_integer():
+        return str(int(key))
+    return key.decode(errors="replace") if isinstance(key, bytes) else str(key)
+
+
+def key_of(value: Any) -> str:
+    """Returns a list's or a document's key in the form under which it is looked up."""
+    return canonical_key(key_text(value))
+
+
+def loosely(key: str) -> str:
+    """Returns a form that a key shares with all that any `Spelling` may take it for."""
+    return (key.lstrip("0") or "0") if key.isdigit() else key.casefold()
+
+
+class Spelling:
+    """How a whole column writes its keys, each as `key_of` gives it.
+
+    Programs read 007 as 7, and change the case of a UUID. That is undone only where the column shows that
+    zeros or case mean nothing in it. The keys that are looked up have no say, so a request of one document
+    finds the row that a file of millions finds.
+    """
+
+    def __init__(self, keys: Iterable[str] = ()) -> None:
+        self._are_numbers = self._are_lower = self._are_upper = True
+        self._shortest, self._longest_padded = sys.maxsize, 0
+        for key in keys:
+            self.add(key)
+
+    def add(self, key: str) -> None:
+        self._are_numbers &= _is_number(key)
+        self._are_lower &= key == key.lower()
+        self._are_upper &= key == key.upper()
+        self._shortest = min(self._shortest, len(key))
+        if key.startswith("0"):
+            self._longest_padded = max(self._longest_padded, len(key))
+
+    def of(self, key: str) -> str:
+        """Returns the key as the column would write it. A key of the column comes back as it is."""
+        if self._shortest == sys.maxsize:  # The column is empty.
+            return key
+        if _is_number(key):
+            has_one_width = self._are_numbers and self._longest_padded <= self._shortest
+            return key.lstrip("0").zfill(self._shortest) if has_one_width else key
+        if not key.isascii():  # Other letters may have no counterpart in the other case, or share one.
+            return key
+        # A key that mixes the cases, as aB3 does, has had neither changed.
+        if self._are_lower and key.isupper():
+            return key.lower()
+        return key.upper() if self._are_upper and key.islower() else key
+
+
+def _is_number(key: str) -> bool:
+    return key.isascii() and key.isdigit()
