@@ -15,6 +15,7 @@ from detext.spec.schema import PADDING, Schema
 Prediction = dict[str, Any]
 
 UNKNOWN_KEY = "unknown_key"  # Marks a row whose key a joined file lacks.
+_BATCH_BYTES = 16 << 20  # Of text. Matching it takes about 75 times as much memory.
 
 
 class Scored(NamedTuple):
@@ -27,11 +28,21 @@ class Scored(NamedTuple):
 def in_batches(
     records: Iterable[Record], size: int, score: Callable[[list[Record]], np.ndarray]
 ) -> Iterator[Scored]:
-    """Scores the records `size` at a time, and yields each with its own outputs."""
+    """Scores the records up to `size` at a time, and yields each with its own outputs."""
     remaining = iter(records)
-    while batch := list(itertools.islice(remaining, size)):
+    while batch := list(_within_memory(itertools.islice(remaining, size))):
         ends = np.cumsum([record.size for record in batch])
         yield from map(Scored, batch, np.split(score(batch), ends[:-1]))
+
+
+def _within_memory(records: Iterable[Record]) -> Iterator[Record]:
+    """Yields the records up to the one that fills a batch with text."""
+    total = 0
+    for record in records:
+        yield record
+        total += sum(sum(map(len, values)) for values in record.columns.values() if isinstance(values, list))
+        if total > _BATCH_BYTES:
+            return
 
 
 def predictions(stream: Iterable[Scored], schema: Schema) -> Iterator[Prediction]:
