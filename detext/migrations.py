@@ -57,6 +57,7 @@ MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {
     ("model", 2): _model_2_to_3,
     ("model", 3): _model_3_to_4,
     ("model", 4): lambda model: model | {"calibration": None, "profile": None},
+    ("model", 5): lambda model: model | {"learned": None, "outcomes": {}},
     ("evidence", 2): lambda evidence: evidence | {"parts": []},
     ("evidence", 4): lambda evidence: evidence | {"reliability": None, "explanations": []},
 }

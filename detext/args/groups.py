@@ -23,7 +23,7 @@ class RunArgs(Checked):
     out_dir: str = required("The folder for the run. An earlier run there is cleared, unless resumed.")
     resume_training: bool = flag(False, "Continue the run in out_dir, if there is one.")
     init_from: str = flag("", "An earlier run to start from. It gives the columns, the model and weights.")
-    num_folds: int = flag(None, "Cross-validate by query in this many folds, then train on all.", low=0)
+    num_folds: int = flag(None, "Cross-validate in this many folds, then train on all.", low=0)
     keep_checkpoint_max: int = flag(5, "Checkpoints to keep; 0 keeps all.", low=0)
     report: bool = flag(True, "Compare the model with baselines at the end, and write report.html.")
     verbose: bool = flag(False, "Show TensorFlow's own messages.")
@@ -97,7 +97,8 @@ class VocabularyArgs(Checked):
     max_vocab_size: int = flag(200_000, "The most words, and the most ids, in a built vocabulary.", low=1)
     max_len: int = flag(
         None,
-        "The most tokens of a text, markers included. Default: 64; BERT 256; 16 with a catalogue.",
+        "The most tokens of a text, markers included. "
+        "Default: 64; 16 with a catalogue; BERT 256, or a pretrained ranker's own.",
         low=3,
     )
     num_units: int = flag(None, "Width of word embeddings and the LSTM. Default: 64, or we_file's.", low=1)

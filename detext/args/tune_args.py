@@ -46,7 +46,7 @@ class TuneArgs(DetextArg):
         if self.num_trials is None and self.max_minutes is None:
             raise DetextError("detext tune needs a budget. Give --num_trials or --max_minutes.")
         ranges = parse_ranges(self.ranges)
-        if "random_seed" in ranges and (self.num_folds or not self.dev_file):
+        if "random_seed" in ranges and self.num_folds:
             raise DetextError(
                 "--ranges: here random_seed picks the lists that trials are measured on. Remove it."
             )

@@ -121,10 +121,8 @@ class ConvertArgs(ColumnArgs, InputArgs, FileArgs):
     """Output"""
 
     output_dir: str = required("A new or empty folder for the TFRecord files.")
-    split: list[float] = flag(
-        [], "The shares of the queries for train, dev and test, as in 0.8 0.1 0.1.", low=0
-    )
-    random_seed: int = flag(1234, "Seeds the split.", low=0, below=2**31)
+    split: list[float] = flag([], "The shares of train, dev and test, as in 0.8 0.1 0.1.", low=0)
+    random_seed: int = flag(1234, "Seeds a split by query.", low=0, below=2**31)
     shard_mb: float = flag(16.0, "The size of a file, in megabytes.", low=0)
 
 

@@ -14,7 +14,7 @@ from detext.runtime import using_tensorflow
 
 
 def convert(args: ConvertArgs) -> None:
-    """Write any input as sharded DeText TFRecords, whole or split by query."""
+    """Write any input as sharded DeText TFRecords, whole or split by time or query."""
     from detext.ingest import conversion
     from detext.ingest.inputs.input import Input
     from detext.ingest.role_display import report_roles

@@ -1,15 +1,12 @@
-"""`detext convert`: writes any input as sharded DeText TFRecords, whole or split by query."""
+"""`detext convert`: writes any input as sharded DeText TFRecords, whole or split."""
 
-import bisect
+import array
 import contextlib
 import dataclasses
-import hashlib
-import itertools
 import json
 import os
-import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -18,19 +15,22 @@ from detext.args.composites import DataArgs
 from detext.args.groups import MULTILABEL
 from detext.console import log
 from detext.errors import DetextError, brief
+from detext.ingest import splits
+from detext.ingest.formats import tfrecord
 from detext.ingest.formats.examples import Serializer
+from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
+from detext.ingest.records import cells
 from detext.ingest.records.record import Record
 from detext.ingest.roles import role_flags
-from detext.ingest.shards.writer import ShardWriter
+from detext.ingest.shards.writer import ShardWriter, write_shards
 from detext.migrations import stamped
-from detext.spec.schema import UNREAD_QUERY, Schema
+from detext.spec.schema import Schema
 
 FLAGS, MANIFEST = "_flags", "_manifest.json"
 SPLITS = ("train", "dev", "test")
-# A query's words for --split. Never change it: a later release would put an earlier one's training in test.
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+")
+Parts = Generator[tuple[int, bytes], None, None]  # Serialized records, each with the index of its folder.
 
 
 def convert(
@@ -43,14 +43,13 @@ def convert(
     """
     storage.check_is_empty(output_dir)
     folders = SPLITS[: len(shares)] or ("",)
-    bounds = list(itertools.accumulate(share / sum(shares) for share in shares))[:-1]
-    counts, serialize = dict.fromkeys(folders, 0), Serializer()
+    counts = dict.fromkeys(folders, 0)
     with storage.scratch_folder() as staging, storage.explained("write", staging):
         with contextlib.ExitStack() as stack:
             writers = [_writer(os.path.join(staging, folder), shard_mb, stack) for folder in folders]
-            for record in read_records(data, schema):
-                part = bisect.bisect(bounds, _query_hash(record, schema, seed)) if bounds else 0
-                writers[part].write(serialize(_with_class_names(record, schema).whole(schema)))
+            parts = _split(data, schema, shares, seed) if shares else _whole(data, schema)
+            for part, content in stack.enter_context(contextlib.closing(parts)):
+                writers[part].write(content)
                 counts[folders[part]] += 1
         if empty := [
             name for name, share in zip(folders, shares, strict=False) if share and not counts[name]
@@ -72,14 +71,50 @@ def _writer(folder: str, shard_mb: float, stack: contextlib.ExitStack) -> ShardW
     return stack.enter_context(contextlib.closing(ShardWriter(folder, round(shard_mb * 2**20))))
 
 
-def _query_hash(record: Record, schema: Schema, seed: int) -> float:
-    """Returns a hash in [0, 1) that is the same for all the lists of one query."""
-    texts = record.columns[schema.query] if schema.query else record.notes.get(UNREAD_QUERY, [])
-    if not schema.ranks:
-        texts = texts or [record.columns[name][0] for name in schema.doc_text]
-    words = " ".join(_WORD.findall(b" ".join(texts).decode().casefold()))
-    key = words or record.uid or Serializer()(record.columns)
-    return int.from_bytes(hashlib.blake2s(repr((seed, key)).encode(), digest_size=6).digest(), "big") / 2**48
+def _whole(data: Input, schema: Schema) -> Parts:
+    serialize = Serializer()
+    for record in read_records(data, schema):
+        yield 0, serialize(_with_class_names(record, schema).whole(schema))
+
+
+def _staged(data: Input, schema: Schema, seed: int, folder: str) -> tuple[np.ndarray, np.ndarray]:
+    """Writes the records into `folder`, and returns each one's time and the hash of its query, [n] each."""
+    columns, uid, serialize = splits.query_columns(schema), [schema.uid or "uid"], Serializer()
+    times, hashes = array.array("d"), array.array("d")
+
+    def serialized(record: Record) -> bytes:
+        values = _with_class_names(record, schema).whole(schema)
+        content = serialize(values)
+        own = splits.query_hash(values, columns, seed) or splits.query_hash(values, uid, seed)
+        hashes.append(own or splits.seeded_hash(content, seed))
+        times.append(cells.earliest(Row(record.notes, data.origin, 0), schema.time))
+        return content
+
+    write_shards(map(serialized, read_records(data, schema)), folder)
+    return np.asarray(times), np.asarray(hashes)
+
+
+def _split(data: Input, schema: Schema, shares: Sequence[float], seed: int) -> Parts:
+    """The cuts in time follow from all the records, so those are written once before they are split."""
+    used = np.flatnonzero(shares)
+    sizes = np.array(shares)[used] / sum(shares)
+    with storage.scratch_folder() as folder:
+        times, hashes = _staged(data, schema, seed, folder)
+        if len(np.unique(times[~np.isnan(times)])) > 1:
+            log.info(f"--split follows {schema.time!r}: train has the earliest {schema.unit}.")
+            if (parts := splits.parts_in_time(times, sizes.tolist())) is None:
+                raise DetextError(f"--split needs more distinct times than column {schema.time!r} has.")
+        else:
+            parts = np.searchsorted(np.cumsum(sizes)[:-1], hashes / splits.HASHES, "right")
+        yield from zip(used[parts].tolist(), _records_in(folder), strict=True)
+
+
+def _records_in(folder: str) -> Iterator[bytes]:
+    """Yields the records of a folder's shards, and removes each shard after its last."""
+    for shard in storage.children(folder):
+        with open(shard.path, "rb") as content:
+            yield from tfrecord.records_in(content, shard.path)
+        os.remove(shard.path)
 
 
 def _with_class_names(record: Record, schema: Schema) -> Record:

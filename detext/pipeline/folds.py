@@ -1,54 +1,67 @@
-"""Deals the queries of a data set into folds, for cross-validation."""
+"""Deals the lists of a data set into folds, for cross-validation: forward in time, or else by query."""
+
+from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from detext.errors import DetextError
-from detext.ingest.shards.source import Source
-from detext.pipeline import tf_data
-from detext.spec.schema import UNREAD_QUERY, Schema
+from detext.ingest import splits
+from detext.pipeline import format_5_splits
+from detext.pipeline.parts import Keys
+from detext.spec.learned import Learned
+from detext.spec.schema import Schema
 
 _FEWEST_QUERIES = 4  # Then two are left to every fold's model: one to learn from, and one as its dev.
+_NO_FOLD = -1
 
 
-class QueryFolds:
-    """Folds of equally many queries, drawn by the seed. All the lists of a query are in one fold."""
+class Folds(NamedTuple):
+    """The folds of a data set's n lists."""
 
-    def __init__(self, source: Source, schema: Schema, count: int, seed: int) -> None:
-        self._count, self._seed = count, seed
-        texts = [] if schema.ranks else schema.doc_text
-        query, needed = schema.query or UNREAD_QUERY, max(count, _FEWEST_QUERIES)
-        # Without queries, a classifier's text takes their place, or else each distinct record is one.
-        for column in (query, *texts[:1], ""):
-            self._column = column
-            self._queries, places = np.unique(self._hashes_in(source), return_inverse=True)
-            if len(self._queries) >= (2 if column == query else needed):
-                break
-        if len(self._queries) < needed:
-            raise DetextError(
-                f"--num_folds {count} needs {needed} distinct queries, and "
-                f"{source.origin} has {len(self._queries)}. Lower it, or add data."
-            )
-        self.of_records = places % count  # The fold of each of the source's records.
+    keys: Keys
+    # [n]: each list's fold. The earliest lists have none, nor have those that the model has trained on.
+    of_records: np.ndarray
+    go_forward: bool
+    learned: Learned | None
 
-    def holds(self, fold: int, records: tf.Tensor) -> tf.Tensor:
-        """Returns whether each of the serialized records [n], of any data set, has a query of the fold."""
-        own, hashes = tf.constant(self._queries[fold :: self._count]), self._hash(records)
-        return tf.gather(own, tf.minimum(tf.searchsorted(own, hashes), tf.size(own) - 1)) == hashes
+    def training(self, fold: int) -> np.ndarray:
+        """Returns whether the fold's model may learn from each list, bool [n]."""
+        return self.of_records < fold if self.go_forward else self.of_records != fold
 
-    def share_in(self, fold: int, source: Source) -> float:
-        """Returns the share of another data set's records that have a query of the fold."""
-        return float(np.isin(self._hashes_in(source), self._queries[fold :: self._count]).mean())
 
-    def _hashes_in(self, source: Source) -> np.ndarray:
-        hashes = tf_data.decoded(tf_data.in_order(source).batch(1024), source, self._hash)
-        return np.concatenate(list(tf_data.iterate(hashes, source)))
+def deal(keys: Keys, schema: Schema, count: int, seed: int, learned: Learned | None) -> Folds:
+    """Returns `count` folds of the lists that the model has not `learned`, which is as in `hold_out`."""
+    if learned is None:
+        return Folds(keys, format_5_splits.folds(keys.source, schema, count, seed), False, None)
+    if len(np.unique(keys.times[~np.isnan(keys.times)])) > 1:
+        return Folds(keys, _by_time(keys, schema, count, learned), True, learned)
+    keys = keys if len(np.unique(keys.groups)) > 1 else keys.by_record()
+    return Folds(keys, _by_query(keys, count, seed, learned), False, learned)
 
-    def _hash(self, records: tf.Tensor) -> tf.Tensor:
-        if self._column:
-            [texts] = tf.io.parse_example(
-                records, {self._column: tf.io.FixedLenFeature([], tf.string, "")}
-            ).values()
-            # The model cannot tell such spellings of a query apart, so they must not be on both sides.
-            records = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), r"\s", "")
-        return tf.strings.to_hash_bucket_strong(records, 1 << 62, key=[self._seed, 2])
+
+def _by_time(keys: Keys, schema: Schema, count: int, learned: Learned) -> np.ndarray:
+    is_new = keys.times > (-np.inf if learned.until is None else learned.until)
+    parts = splits.parts_in_time(keys.times[is_new], [1 / (count + 1)] * (count + 1))
+    if parts is None:
+        later = " after the training data of --init_from" * (learned.until is not None)
+        raise DetextError(
+            f"--num_folds {count} needs {count + 1} distinct times, and {keys.source.origin} has fewer in "
+            f"column {schema.time!r}{later}. Lower it, or add data."
+        )
+    folds = np.full(len(is_new), _NO_FOLD)
+    folds[is_new] = parts - 1  # The first part is only learned from.
+    return folds
+
+
+def _by_query(keys: Keys, count: int, seed: int, learned: Learned) -> np.ndarray:
+    is_new, needed = ~learned.has(keys.queries), max(count, _FEWEST_QUERIES)
+    queries, places = np.unique(keys.groups[is_new], return_inverse=True)
+    if len(queries) < needed:
+        new = " that the model of --init_from has not trained on" * (not is_new.all())
+        raise DetextError(
+            f"--num_folds {count} needs {needed} distinct queries, and "
+            f"{keys.source.origin} has {len(queries)}{new}. Lower it, or add data."
+        )
+    folds = np.full(len(is_new), _NO_FOLD)
+    folds[is_new] = np.random.default_rng(seed).permutation(len(queries))[places] % count
+    return folds

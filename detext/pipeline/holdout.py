@@ -1,87 +1,73 @@
-"""Holds a dev set out of the training data."""
+"""Holds a dev set out of the training data: the latest lists, or else whole queries."""
 
-import dataclasses
-import tempfile
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
-from detext.args.composites import DataArgs
-from detext.console import log
+from detext.args import DetextArg
 from detext.errors import DetextError
-from detext.ingest.inputs.input import Input
-from detext.ingest.shards.source import Source, open_source
-from detext.ingest.shards.writer import write_shards
-from detext.pipeline import tf_data
-from detext.spec.schema import UNREAD_QUERY, Schema
+from detext.ingest import splits
+from detext.ingest.shards.source import Source
+from detext.pipeline import format_5_splits
+from detext.pipeline.parts import Keys, held_part
+from detext.spec.learned import Learned
+from detext.spec.schema import Schema
 
-Filter = Callable[[tf.Tensor], tf.Tensor]  # Serialized records [n] → bool [n].
-
-_SHARE = 0.1  # The share of the distinct queries that is held out.
-_MOST_HELD = 10_000  # The share shrinks so that about this many records are held out at most.
-_SAMPLE = 100_000  # The number of records from which the hash threshold is chosen.
-_FEWEST_QUERIES = 10  # With fewer queries, the split is by record.
-
-
-def hold_out(
-    source: Source, schema: Schema, args: DataArgs, seed: int, scratch: str
-) -> tuple[Source, Source]:
-    """Splits `source` into (train, dev) by a seeded hash of the query, so a query's lists stay together."""
-    column = schema.query or UNREAD_QUERY
-    hashes = _distinct_hashes(source, column, seed)
-    if len(hashes) < _FEWEST_QUERIES:
-        if schema.position or schema.propensity:
-            log.warning(
-                "Too few queries are known to hold whole ones out. Add a column named query, or --dev_file."
-            )
-        column = ""
-        hashes = _distinct_hashes(source, column, seed)
-    if len(hashes) < 2:
-        raise DetextError(f"{source.origin} is too small to hold a dev set out of it. Give --dev_file.")
-    threshold = hashes[max(1, round(len(hashes) * min(_SHARE, _MOST_HELD / source.count)))]
-
-    def is_held(records: tf.Tensor) -> tf.Tensor:
-        return _hash(records, column, seed) < threshold
-
-    return split(source, is_held, schema, args, scratch)
+_SHARE = 0.1
+# Dev is scored many times, so beyond this many lists its share shrinks. No query ever leaves training by it.
+_MOST_HELD = 10_000
+_FEWEST_QUERIES = 10
 
 
-def split(
-    source: Source, is_held: Filter, schema: Schema, args: DataArgs, scratch: str
-) -> tuple[Source, Source]:
-    """Returns the records that are not held, and those that are. Only the latter are written anew."""
-    held = _filtered(source, is_held)
-    chunks = tf_data.iterate(tf_data.decoded(tf_data.in_order(held).batch(1024), held, tf.identity), source)
-    shards = write_shards(
-        (record for chunk in chunks for record in chunk.numpy()), tempfile.mkdtemp(dir=scratch)
-    )
-    written = Input(
-        args.replace(input_format="tfrecord", max_bad_rows=0, corpus_file="", queries_file=""), shards
-    )
-    held = open_source(written, schema.as_stored(), scratch)
-    rest = _filtered(source, lambda records: ~is_held(records))
-    return (
-        dataclasses.replace(rest, count=source.count - held.count),
-        dataclasses.replace(held, origin=f"the share held out of {source.origin}"),
-    )
+class HeldOut(NamedTuple):
+    """Training data in two parts."""
+
+    train: Source
+    dev: Source
+    rule: str  # How dev was chosen, in words.
+    learned: Learned | None  # What a model has learned once it has trained on `train`.
 
 
-def _filtered(source: Source, keeps: Filter) -> Source:
-    earlier = source.record_filter
-    both = keeps if earlier is None else lambda records: earlier(records) & keeps(records)
-    return dataclasses.replace(source, record_filter=both)
+def hold_out(keys: Keys, schema: Schema, args: DetextArg, learned: Learned | None, scratch: str) -> HeldOut:
+    """Splits the lists. Dev has none that the model has `learned` already.
+
+    `learned` is None for a run of format 5 or before, which keeps the dev set that it had.
+    """
+    keys = by_record_if_few(keys)
+    if len(np.unique(keys.records)) < 2:
+        raise DetextError(f"{keys.source.origin} is too small to hold a dev set out of it. Give --dev_file.")
+    if learned is None:
+        held, rule = format_5_splits.held(keys.source, schema, args.random_seed), "chosen by the seed"
+    else:
+        held, rule = _chosen(keys, schema, learned)
+    train = keys.part(~held)
+    dev = held_part(keys, held, schema, args, scratch)
+    return HeldOut(train.source, dev, rule, learned and learned.plus(train.queries, train.times))
 
 
-def _hash(records: tf.Tensor, column: str, seed: int) -> tf.Tensor:
-    """Returns a hash of each record's `column`, or of the whole record if `column` is empty: int64 [n]."""
-    if column:
-        records = tf.io.parse_example(records, {column: tf.io.FixedLenFeature([], tf.string, "")})[column]
-    return tf.strings.to_hash_bucket_strong(records, 1 << 62, key=[seed, 1])
+def by_record_if_few(keys: Keys) -> Keys:
+    """A handful of queries that are asked again and again are all that will be asked, so none is held out."""
+    count = len(np.unique(keys.groups))
+    are_few = count == 1 or count < _FEWEST_QUERIES <= len(keys.groups) / count
+    return keys.by_record() if are_few else keys
 
 
-def _distinct_hashes(source: Source, column: str, seed: int) -> np.ndarray:
-    """Returns the distinct hashes of a random sample of the records, in ascending order."""
-    chunks = tf_data.shuffled(source, seed, 0).take(_SAMPLE).batch(1024)
-    hashes = tf_data.decoded(chunks, source, lambda chunk: _hash(chunk, column, seed))
-    return np.unique(np.concatenate(list(tf_data.iterate(hashes, source))))
+def _chosen(keys: Keys, schema: Schema, learned: Learned) -> tuple[np.ndarray, str]:
+    """Returns whether each list is held out, bool [n], and by which rule."""
+    share = min(_SHARE, _MOST_HELD / len(keys.records))
+    # All that the model has trained on counts as one time, which is then the earliest.
+    times = keys.times if learned.until is None else np.maximum(keys.times, learned.until)
+    parts = splits.parts_in_time(times, [1 - share, share])
+    if parts is not None:
+        return parts == 1, f"the latest by {schema.time!r}"
+    is_new = ~learned.has(keys.queries)
+    if not is_new.any():
+        raise DetextError(
+            f"The model has trained on every query of {keys.source.origin}, so none can be held out to "
+            "measure it. Give a --dev_file that it has not seen."
+        )
+    # Small data may have no query on one side of the cut.
+    cut = max(min(int(share * splits.HASHES), int(keys.groups.max()) - 1), int(keys.groups[is_new].min()))
+    held = is_new & (keys.groups <= cut)
+    is_by_query = (keys.queries != keys.by_record().queries).any()
+    return held, "whole queries, chosen by a hash" if is_by_query else "chosen by a hash"

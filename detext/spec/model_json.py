@@ -15,6 +15,7 @@ from detext.registry import TOKENIZERS
 from detext.spec.calibration import Calibration, Curve
 from detext.spec.dense_scale import DenseScale, RankScale, StandardScale
 from detext.spec.history import History
+from detext.spec.learned import Learned
 from detext.spec.model_spec import ModelSpec
 from detext.spec.profile import Profile
 from detext.spec.stored_flags import decode_flags, encode_flags
@@ -50,6 +51,8 @@ def encode(spec: ModelSpec) -> bytes:
         "history": spec.history and _encode_history(spec.history),
         "calibration": spec.calibration and _encode_calibration(spec.calibration),
         "profile": spec.profile and _picked(spec.profile._asdict(), _PROFILE_KEYS),
+        "learned": spec.learned and _encode_learned(spec.learned),
+        "outcomes": spec.outcomes,
     }
     return json.dumps(stamped(stored)).encode()
 
@@ -72,6 +75,8 @@ def decode(content: bytes, origin: str) -> ModelSpec:
             history=stored["history"] and _decode_history(stored["history"]),
             calibration=stored["calibration"] and _decode_calibration(stored["calibration"]),
             profile=stored["profile"] and Profile(**_picked(stored["profile"], _PROFILE_KEYS)),
+            learned=stored["learned"] and _decode_learned(stored["learned"]),
+            outcomes=stored["outcomes"],
         )
     except (ValueError, KeyError, TypeError) as error:
         raise DetextError(f"{origin} is damaged ({error!r}). Copy it again, or train anew.") from error
@@ -141,6 +146,15 @@ def _decode_history(stored: Json) -> History:
     if len(set(map(len, arrays.values()))) > 1:
         raise ValueError("history")
     return History(**arrays)
+
+
+def _encode_learned(learned: Learned) -> Json:
+    queries = base64.b64encode(learned.queries.astype("<u4").tobytes()).decode()
+    return {"queries": queries, "until": learned.until}
+
+
+def _decode_learned(stored: Json) -> Learned:
+    return Learned(np.frombuffer(base64.b64decode(stored["queries"]), "<u4"), stored["until"])
 
 
 def _encode_calibration(calibration: Calibration) -> list[Json]:

@@ -7,6 +7,7 @@ from detext.args.composites import NetworkArgs
 from detext.spec.calibration import Calibration
 from detext.spec.dense_scale import DenseScale
 from detext.spec.history import History
+from detext.spec.learned import Learned
 from detext.spec.profile import Profile
 from detext.spec.schema import Schema
 from detext.spec.transformer import TransformerSpec
@@ -64,6 +65,10 @@ class ModelSpec:
     history: History | None = None
     calibration: Calibration | None = None  # Only the export of a finished run has one.
     profile: Profile | None = None
+    # Format 5 lacks it, and so does a model whose TFRecords were too many to look through before training.
+    learned: Learned | None = None
+    # The columns that were left out as outcomes, each with the reason.
+    outcomes: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def schema(self) -> Schema:

@@ -11,6 +11,7 @@ DATE = (
     r" ?(?:Z|UTC|([+-])([0-9]{2}):?([0-9]{2})?)?)?" + _BLANKS
 )
 NO_DATE = rf"(?i){_BLANKS}(?:|na|n/a|#n/a|nan|nat|null|none|\\n|0000-00-00(?: 00:00:00)?){_BLANKS}"
+SECONDS_IN_DAY = 86400
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -24,4 +25,4 @@ def days_of(text: str) -> float:
     year, month, day, hour, minute, second = (int(part or 0) for part in found.groups()[:6])
     ahead = (int(found[8] or 0) * 60 + int(found[9] or 0)) * (-1 if found[7] == "-" else 1)
     seconds = (datetime.datetime(year, month, day) - _EPOCH).total_seconds()
-    return (seconds + (hour * 60 + minute - ahead) * 60 + second) / 86400
+    return (seconds + (hour * 60 + minute - ahead) * 60 + second) / SECONDS_IN_DAY

@@ -58,7 +58,7 @@ def _dev_records(stored: Stored, documents: int) -> list[Record]:
         if args.num_folds and not args.dev_file:
             raise DetextError("The run used folds in its place.")
         with quietly(), storage.scratch_folder() as scratch:
-            dev = open_dev(args, schema, scratch)
+            dev = open_dev(stored.spec, scratch)
             if args.teacher and args.pmetric == AGREEMENT:
                 run = RunDirectory(os.path.dirname(stored.path) or ".")
                 dev = Teacher.of_run(narrow(args, TeacherConfig), run).with_scores(dev, scratch)

@@ -62,7 +62,7 @@ def measure_evidence(run: RunDirectory) -> Evidence:
     args = scorer.spec.args
     with storage.scratch_folder() as scratch:
         teacher = Teacher.of_run(narrow(args, TeacherConfig), run)
-        data = open_datasets(args, scorer.schema, scratch, teacher)
+        data = open_datasets(args, scorer.schema, scratch, teacher, scorer.spec.learned)
         provenance.warn_of_changes(
             provenance.stored_entries(run), provenance.entries_of(args, data.by_name(), 0)
         )

@@ -5,7 +5,7 @@ import dataclasses
 from detext import storage
 from detext.args import DetextArg
 from detext.args.tune_args import Range
-from detext.console import log
+from detext.console import log, quietly
 from detext.train import provenance
 from detext.train.actions import FEWEST_TRUSTED
 from detext.train.context import Context
@@ -26,10 +26,13 @@ def search(
     """Runs this process's trials, and returns the winner's result and the verdict once all have ended."""
     run, default = context.run, first_job(given, context.scratch)
     space = Space(given, default.scorer.spec, ranges)
-    runner = TrialRunner(default, space, context)
     study = Study(
         run, space, provenance.recipe(default.args, default.data.by_name()), budget, given.random_seed
     )
+    if study.format_version <= 5:  # New trials are measured on the lists that the earlier ones were.
+        with quietly():
+            default = first_job(given, context.scratch, splits_as_format_5=True)
+    runner = TrialRunner(default, space, context)
     done = f" {len(study.finished()):,} trials are done already." * bool(study.finished())
     log.info(f"Searching {', '.join(space.ranges)}.{done}")
     if not default.args.num_folds and default.data.choosing.count < FEWEST_TRUSTED:

@@ -55,7 +55,7 @@ class Study:
                 raise DetextError(f"{path} is damaged. Remove {run.join(TUNING)} to search anew.") from error
         ranges = [f"{name}={_typed(one)}" for name, one in space.ranges.items()]
         stored = upgrade("study", self.agreed("recipe", stamped(recipe | {"ranges": ranges})), path)
-        del stored["format_version"]
+        self.format_version = stored.pop("format_version")
         if changed := provenance.changes(stored, recipe | {"ranges": ranges}):
             raise DetextError(
                 f"{run.path} holds another search: {changed}. Restore these to continue it. "

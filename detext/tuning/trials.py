@@ -56,8 +56,8 @@ class TrialRunner:
         self.metric = compared_metric(default.args, bool(default.data.choosing.census.top_label))
         self._setups, self._split = [default.setup], "dev"
         if count := default.args.num_folds:
-            queries = folds_of(default.setup)
-            self._setups = [fold_setup(default.setup, queries, one, context.scratch) for one in range(count)]
+            folds = folds_of(default)
+            self._setups = [fold_setup(default.setup, folds, one, context.scratch) for one in range(count)]
             self._split = "test"  # That of a fold's setup is the fold.
 
     def run(self, trial: optuna.Trial, study: Study) -> tuple[TrialState, dict[str, Any]]:

@@ -52,24 +52,6 @@ def test_a_split_keeps_a_query_on_one_side(tmp_path, capsys):
     assert sum(len(set(part)) for part in queries) == len(set().union(*queries)) < 800
 
 
-def test_a_split_is_the_one_that_the_first_release_made(tmp_path, capsys):
-    queries = ["café", "cafe", "รองเท้า", "สีแดง", "a_b", "\uff21\uff22", "किताब", "東京", "Red, sofa", "bàn"]
-    rows = [{"uid": n, "query": q, "doc_text": ["a", "b"], "label": [1, 0]} for n, q in enumerate(queries)]
-    run(
-        capsys,
-        "convert",
-        write_jsonl(tmp_path / "a", rows),
-        "--output_dir",
-        tmp_path / "b",
-        "--split",
-        1,
-        1,
-        1,
-    )
-    uids = [[one.uid for one in records_of(tmp_path / "b" / split)] for split in ("train", "dev", "test")]
-    assert uids == [[4], [0, 1, 6, 7, 8, 9], [2, 3, 5]]
-
-
 def test_converted_classes_keep_their_names(tmp_path, capsys):
     (tmp_path / "a").write_text("text,label\nx,loan\ny,card\n")
     args = suggested(run(capsys, "convert", tmp_path / "a", "--output_dir", tmp_path / "out").out)

@@ -93,7 +93,7 @@ def test_rank_takes_empty_texts(of_titles):
 def opened(tmp_path, train, test):
     args = args_of(train, dev_file=train, test_file=test)
     roles, schema, *_ = find_roles(input_of(train))
-    return open_datasets(args.replace(**vars(roles)), schema, str(tmp_path), None)
+    return open_datasets(args.replace(**vars(roles)), schema, str(tmp_path), None, None)
 
 
 @pytest.mark.parametrize("column", ["doc_title", "query", "docId_brand", "usrId_segment", "dense_features"])

@@ -43,8 +43,8 @@ def test_a_folds_queries_are_in_neither_its_training_nor_its_dev_data(tmp_path, 
         "train_file": write_jsonl(tmp_path / "a", LISTS),
         "dev_file": dev and write_jsonl(tmp_path / "b", dev),
     }
-    setup = first_job(DetextArg(**files, **FLAGS, out_dir=tmp_path / "run"), str(tmp_path)).setup
-    folds, held = folds_of(setup), []
+    job = first_job(DetextArg(**files, **FLAGS, out_dir=tmp_path / "run"), str(tmp_path))
+    setup, folds, held = job.setup, folds_of(job), []
 
     def queries(source):
         records = records_in(tf_data.first_records(source, 1000), source, setup.counting.schema)

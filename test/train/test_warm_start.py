@@ -37,7 +37,7 @@ def test_without_a_step_it_scores_as_the_old_model_though_its_vocabularies_have_
     priced_run, tmp_path, logged
 ):
     result = retrain(tmp_path, priced_run.out_dir, num_train_steps=0)
-    assert any("Give a --dev_file that it has not" in line for line in logged)
+    assert not any("no record of its training lists" in line for line in logged)
     old, new = read_export(priced_run.out_dir), read_export(result.out_dir)
     was, now = old.spec.vocabularies, new.spec.vocabularies
     assert now.tokens[: len(was.tokens)] == was.tokens and {"fresh", "cafe", "café"} <= set(now.tokens)

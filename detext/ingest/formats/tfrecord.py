@@ -7,7 +7,7 @@ import functools
 import itertools
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import google_crc32c
@@ -65,9 +65,9 @@ def rows_in(content: IO[bytes], path: str) -> Iterator[Row]:
         yield example_row(record, place, number)
 
 
-def example_row(record: bytes, place: str, number: int) -> Row:
-    """Parses one serialized tf.train.Example into a row."""
-    return Row(_features(_parsed(Example, record, f"{place} {number}")), place, number, is_example=True)
+def example_row(record: bytes, place: str, number: int, only: Sequence[str] = ()) -> Row:
+    """Parses one serialized tf.train.Example into a row, or `only` some of its features."""
+    return Row(_features(_parsed(Example, record, f"{place} {number}"), only), place, number, is_example=True)
 
 
 def list_rows(path: str, reading: Reading) -> Iterator[Row]:
@@ -143,9 +143,11 @@ def _parsed(message: Any, record: bytes, where: str) -> Any:
         raise DetextError(f"{where} is not {name}. Write one of them for each list.") from None
 
 
-def _features(example: Any) -> dict[str, list[Any]]:
+def _features(example: Any, only: Sequence[str] = ()) -> dict[str, list[Any]]:
     """Returns each feature's values. Floats come in full where the Example has a float64 copy of them."""
-    found = {name: _values(feature) for name, feature in example.features.feature.items()}
+    stored = example.features.feature
+    pairs = [(name, stored[name]) for name in only if name in stored] if only else stored.items()
+    found = {name: _values(feature) for name, feature in pairs}
     for copy in [name for name in found if name.endswith(FLOAT64)]:
         name, content = copy.removesuffix(FLOAT64), b"".join(found.pop(copy))
         if len(content) == 8 * len(found.get(name, ())):

@@ -49,6 +49,7 @@ class LongRows:
         varying = _varying([columns[name] for name in (self._uid, *self._of_list) if name], bounds)
         numbers = self._numbers(table)
         repeating = self._repeating(numbers[self._reader.schema.label], columns, bounds)
+        times = _items(columns[staging.time]) if staging.time else []
         for number, record in enumerate(self._cut(table, numbers, columns, bounds)):
             start, end = bounds[number : number + 2]
             try:
@@ -60,6 +61,9 @@ class LongRows:
                         continue
                     for name in self._of_list:
                         self._check_is_constant(name, texts[name], rows)
+                if times:
+                    values = {staging.time: list(set(times[start:end]))}
+                    record.notes |= self._reader.time(self._row(table, start)._replace(values=values))
                 if staging.notes or staging.settings or self._reader.schema.weight:
                     self._finish(record, table, start)
             except DetextError as error:

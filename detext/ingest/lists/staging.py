@@ -39,12 +39,14 @@ class Staging:
         self.uid = next((name for name in (schema.uid, "uid") if name in present), "")
         self.doc_key = next((name for name in (schema.doc_key, "doc_id") if name in present), "")
         self.query = next((name for name in (schema.query, UNREAD_QUERY) if name in present), "")
+        self.time = schema.time if schema.time in present else ""
         self.settings = [name for name in (schema.weight * reader.is_labelled, schema.task_id) if name]
         unread = [UNREAD_QUERY] if self.query and not schema.query else []
         self.notes = list(dict.fromkeys(schema.notes + unread))
         self.of_list = list(dict.fromkeys([*schema.list_strings, *self.settings, *schema.slices, *unread]))
         keys = [name for name in (self.uid or self.query, self.doc_key) if name]
-        self._strings = list(dict.fromkeys([*self.of_list, *keys, *schema.doc_strings]))
+        strings = [*self.of_list, *keys, *schema.doc_strings, self.time]
+        self._strings = list(dict.fromkeys(filter(None, strings)))
         self._numbers = list(dict.fromkeys([*schema.dense, *reader.optional_of_documents()]))
         self._required = [*schema.list_strings, *self.settings, *reader.required_of_documents()]
         self.texts = {name: f"text{index}" for index, name in enumerate([*self._strings, *schema.all_sparse])}
@@ -176,13 +178,13 @@ class Staging:
     def _keys(self, texts: dict[str, pa.Array], indices: pa.Array) -> pa.Array:
         """Returns the key by which each row is grouped.
 
-        It is the uid or else the query, with the user columns and the task. With neither, each row is a
-        list of its own. What is no text is compared in its canonical form.
+        It is the uid or else the query, with the user columns, the task and the time. With neither, each row
+        is a list of its own. What is no text is compared in its canonical form.
         """
         if self.uid or not self.query:
             return canonical_keys(texts[self.uid]) if self.uid else indices
         schema = self._reader.schema
-        parts = dict.fromkeys(filter(None, [self.query, *schema.list_strings, schema.task_id]))
+        parts = dict.fromkeys(filter(None, [self.query, *schema.list_strings, schema.task_id, self.time]))
         columns = (texts[name] if name in schema.text else canonical_keys(texts[name]) for name in parts)
         return pc.binary_join_element_wise(*(one.view(pa.binary()) for one in columns), b"\xff")
 

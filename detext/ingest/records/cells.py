@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import decimal
+import math
 import re
 from typing import Any
 
@@ -18,6 +19,7 @@ _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(
 )
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _LONGEST_INTEGER = 64
+_LATEST_SECOND = 1e11  # A later time is in milli-, micro- or nanoseconds.
 _MOST_POSITION = 1 << 24  # Up to here float32 holds every whole number.
 WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 
@@ -126,6 +128,28 @@ def days(row: Row, column: str, value: Any) -> float:
         return dates.days_of(text(row, column, value).decode())
     except ValueError:
         raise row.error(column, f"{brief(value)} is not a date. Write it as 2024-03-31.") from None
+
+
+def earliest(row: Row, column: str) -> float:
+    """Returns the earliest of a column's times, as seconds since 1970; NaN if it has none.
+
+    Numbers that are too small for that, such as those of days, stay as they are.
+    """
+    times = (_seconds(row, column, value) for value in items_of(row.values.get(column, [])))
+    return min((time for time in times if not math.isnan(time)), default=math.nan)
+
+
+def _seconds(row: Row, column: str, value: Any) -> float:
+    spelled = text(row, column, value).decode()
+    with contextlib.suppress(ValueError):
+        return round(dates.days_of(spelled) * dates.SECONDS_IN_DAY, 0)
+    with contextlib.suppress(ValueError):
+        if math.isfinite(seconds := _number(spelled, row.has_decimal_commas)):
+            while seconds > _LATEST_SECOND:
+                seconds /= 1000
+            return seconds
+    remedy = "Write it as 2024-03-31 14:05:00 or as seconds since 1970, or give --time_column_name ''."
+    raise row.error(column, f"{brief(spelled)} is not a time. {remedy}")
 
 
 def numbers(row: Row, column: str, value: Any, dtype: type = np.float32) -> np.ndarray:

@@ -94,6 +94,12 @@ class RecordReader:
         name = self.schema.baseline
         return {name: self._signal(row, name, size)} if name else {}
 
+    def time(self, row: Row) -> dict[str, Column]:
+        """Returns the list's time, float64 [1], by its name; {} if there is none, or nothing is learned."""
+        name = self.schema.time
+        is_read = name and self.is_labelled and name in row.values
+        return {name: np.array([cells.earliest(row, name)])} if is_read else {}
+
     def settings(self, row: Row) -> dict[str, Column]:
         """Returns the list's weight and task columns, where the schema has them."""
         schema, columns = self.schema, {}
@@ -108,7 +114,7 @@ class RecordReader:
 
     def _notes(self, row: Row, size: int) -> dict[str, Column]:
         """Returns the columns that the record carries but training does not read."""
-        notes = self.baseline(row, size)
+        notes = self.time(row) | self.baseline(row, size)
         for name in self.schema.slices:
             notes[name] = [cells.text(row, name, cells.single(row, name) if name in row.values else None)]
         if not self.schema.query and row.values.get(UNREAD_QUERY):
@@ -130,9 +136,9 @@ class RecordReader:
         """Returns an optional number for each document, such as its position: [size], NaN if absent."""
         if row.values.get(column) is None or not self.is_labelled:
             return self._typed(column, np.full(size, np.nan))
+        if column == self.schema.position:
+            return self._typed(column, cells.positions(row, column, size))
         values = self.dense(row, column, size, 1)
-        if column == self.schema.position and ((values < 0) | (values % 1 > 0)).any():
-            raise row.error(column, "a position must be a whole number, from 0 or from 1.")
         if column == self.schema.propensity and (values <= 0).any():
             raise row.error(column, "a propensity must be above 0. Give the chance that the row was seen.")
         return values

@@ -1,38 +1,48 @@
 """Gives each fold its train, dev and test data."""
 
 import dataclasses
-import functools
 
-import tensorflow as tf
+import numpy as np
 
 from detext.console import quietly
 from detext.ingest.shards.source import Source
-from detext.pipeline.folds import QueryFolds
-from detext.pipeline.holdout import hold_out, split
+from detext.pipeline.folds import Folds, deal
+from detext.pipeline.holdout import hold_out
+from detext.pipeline.parts import Keys, held_part
 from detext.train.preparation.datasets import Datasets
-from detext.train.preparation.job import Setup
+from detext.train.preparation.job import Job, Setup
+from detext.train.preparation.warm_start import learned_by
 
 
-def folds_of(setup: Setup) -> QueryFolds:
-    args = setup.args
-    return QueryFolds(setup.data.training, setup.counting.schema, args.num_folds, args.random_seed)
+def folds_of(job: Job) -> Folds:
+    args, schema = job.args, job.setup.counting.schema
+    # Only the folds of an earlier format have no record of what the run learns.
+    learned = job.scorer.spec.learned and learned_by(job.earlier)
+    return deal(Keys.of(job.data.training, schema), schema, args.num_folds, args.random_seed, learned)
 
 
 @quietly()
-def fold_setup(setup: Setup, folds: QueryFolds, fold: int, scratch: str) -> Setup:
-    """Returns the setup whose test data is the fold. Neither its training nor its dev data has those queries.
+def fold_setup(setup: Setup, folds: Folds, fold: int, scratch: str) -> Setup:
+    """Returns the setup whose test data is the fold. Its other data is earlier, or lacks those queries.
 
     Its vocabularies and statistics come from its own training data too, since the history holds labels.
     """
-    args, schema, holds = setup.args, setup.counting.schema, functools.partial(folds.holds, fold)
-    train, test = split(setup.data.training, holds, schema, args, scratch)
-    dev: Source | None = setup.data.dev
-    if dev and (shared := folds.share_in(fold, dev)):
-
-        def is_other(records: tf.Tensor) -> tf.Tensor:
-            return ~holds(records)
-
-        dev = split(dev, is_other, schema, args, scratch)[1] if shared < 1 else None
+    args, schema = setup.args, setup.counting.schema
+    test = held_part(folds.keys, folds.of_records == fold, schema, args, scratch)
+    keys = folds.keys.part(folds.training(fold))
+    train, dev = keys.source, None if folds.go_forward else _dev_without(setup, folds, fold, scratch)
     if dev is None:
-        train, dev = hold_out(train, schema, args, args.random_seed, scratch)
+        train, dev, *_ = hold_out(keys, schema, args, folds.learned, scratch)
     return dataclasses.replace(setup, data=Datasets(train, dev, test), counting=setup.counting.of_part(train))
+
+
+def _dev_without(setup: Setup, folds: Folds, fold: int, scratch: str) -> Source | None:
+    """Returns the lists of --dev_file that have no query of the fold; None if there are none."""
+    dev, schema = setup.data.dev, setup.counting.schema
+    if dev is None:
+        return None
+    keys = Keys.of(dev, schema)
+    others = ~np.isin(keys.queries, folds.keys.queries[folds.of_records == fold])
+    if others.all():
+        return dev
+    return held_part(keys, others, schema, setup.args, scratch) if others.any() else None

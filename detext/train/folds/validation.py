@@ -13,7 +13,7 @@ from detext import storage
 from detext.console import log, quietly
 from detext.errors import DetextError
 from detext.objectives.metrics import Evaluation
-from detext.pipeline.folds import QueryFolds
+from detext.pipeline.folds import Folds
 from detext.report.statistics import LEVEL, margin
 from detext.spec.blend import Blend
 from detext.train import provenance
@@ -38,7 +38,7 @@ class CrossValidation:
     def check(self) -> None:
         """Refuses too few queries, and a resumed run whose finished folds had other flags or data."""
         job, run = self._job, self._run
-        self._queries = folds_of(job.setup)
+        self._dealt = folds_of(job)
         self._recipe = provenance.recipe(job.args, job.data.by_name())
         for number in (one for one in self._numbers if job.is_resumed and has_fold(run, one)):
             with contextlib.suppress(storage.DamagedBundle):  # It is trained again.
@@ -49,17 +49,19 @@ class CrossValidation:
                     f"Cannot resume {run.path}, whose folds were trained otherwise: {changed}. "
                     "Restore these, or use another --out_dir."
                 )
-        for flag in (name for name in ("init_from", "teacher") if getattr(job.args, name)):
-            log.warning(
-                f"If the model of --{flag} has learned from these labels, the folds' figures are too high."
+        if self._dealt.go_forward:
+            log.info(
+                f"The folds go forward by {job.args.time_column_name!r}: each learns from earlier lists."
             )
+        if job.args.teacher:
+            log.warning("If the --teacher has learned from these labels, the folds' figures are too high.")
 
     def train(self, context: Context) -> None:
         """Trains and stores the folds that are missing. It follows `check`."""
         for number in self._numbers:
             if number not in self._finished:
                 with storage.scratch_folder() as scratch, quietly():
-                    self._finished[number] = self._train(self._queries, number, context, scratch)
+                    self._finished[number] = self._train(self._dealt, number, context, scratch)
             fold = self._finished[number]
             figures = Evaluation(fold.metrics, fold.lists, fold.left_out).summary() or "nothing relevant"
             scope = f"{fold.lists:,} {self._job.scorer.schema.unit}"
@@ -90,13 +92,13 @@ class CrossValidation:
         means = {name: one["mean"] for name, one in self.summary().items()}
         return Evaluation(means, sum(f.lists for f in self.folds), sum(f.left_out for f in self.folds))
 
-    def _train(self, queries: QueryFolds, number: int, context: Context, scratch: str) -> Fold:
+    def _train(self, dealt: Folds, number: int, context: Context, scratch: str) -> Fold:
         whole = dataclasses.replace(self._job.setup, args=self._job.args)
-        job = new_job(fold_setup(whole, queries, number, scratch), scratch, is_resolved=True)
+        job = new_job(fold_setup(whole, dealt, number, scratch), scratch, is_resolved=True)
         model, evaluator = fit(job, context), evaluator_of(job, "test")
         scores, blend = evaluator.score(model.weights), Blend.within(model.weights)
         held = Measurement(job.args, list(scores.values()), job.scorer.examination())
-        evaluation, places = held.evaluation(), np.flatnonzero(queries.of_records == number)
+        evaluation, places = held.evaluation(), np.flatnonzero(dealt.of_records == number)
         by_list = [name for name in evaluation.metrics if name == "accuracy" or job.scorer.schema.ranks]
         sample = evaluator.sample(scores, whole.data.training)
         fold = Fold(

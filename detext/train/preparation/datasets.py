@@ -17,8 +17,10 @@ from detext.ingest.records.record import Record
 from detext.ingest.records.unknown_ids import UnknownIds
 from detext.ingest.shards.source import Source, open_source
 from detext.pipeline import tf_data
-from detext.pipeline.holdout import hold_out
+from detext.pipeline.holdout import by_record_if_few, hold_out
+from detext.pipeline.parts import Keys
 from detext.registry import RANKING_LOSSES
+from detext.spec.learned import Learned
 from detext.spec.model_spec import ModelSpec
 from detext.spec.profile import Profile
 from detext.spec.schema import Schema
@@ -34,6 +36,7 @@ class Datasets:
     train: Source | None  # None in an evaluator task that has a dev_file, and fits no trees.
     dev: Source | None  # None where folds take its place, and no list is held out.
     test: Source | None
+    learned: Learned | None = None  # What the model has learned once it has trained on `train`.
 
     @property
     def training(self) -> Source:
@@ -56,11 +59,13 @@ def open_datasets(
     schema: Schema,
     scratch: str,
     teacher: Teacher,
+    learned: Learned | None,
     train_input: Input | None = None,
     needs_train: bool = True,
 ) -> Datasets:
     """Opens and checks the data, holds out a dev set if it needs one, and adds a teacher's scores.
 
+    `learned` is what the model has trained on so far, as in `hold_out`.
     `train_input` is the input that the column roles came from. Reusing it avoids repeating its warnings.
     """
     train = None
@@ -76,11 +81,14 @@ def open_datasets(
             check_filled(source.census, schema, train.census.filled_shares, source.origin, log.warning)
     if dev is None and not args.num_folds:
         assert train is not None
-        train, dev = hold_out(train, schema, args, args.random_seed, scratch)
-        log.info(
-            f"No --dev_file: {dev.count:,} training {schema.unit}, chosen by the seed, are held out as dev."
-        )
-    found = Datasets(train, dev, test)
+        train, dev, rule, learned = hold_out(Keys.of(train, schema), schema, args, learned, scratch)
+        log.info(f"No --dev_file: {dev.count:,} training {schema.unit}, {rule}, are held out as dev.")
+    elif learned and train and (train.is_exact or args.num_folds):
+        keys = by_record_if_few(Keys.of(train, schema))
+        learned = learned.plus(keys.queries, keys.times)
+    else:
+        learned = None
+    found = Datasets(train, dev, test, learned)
     for name, source in found.by_name().items():
         log.info(f"{name.title()}: {_describe(source, schema)}")
     _check_notes(found.by_name()[reported_split(args)], schema)
@@ -93,11 +101,13 @@ def open_datasets(
     return found
 
 
-def open_dev(args: DetextArg, schema: Schema, scratch: str) -> Source:
+def open_dev(spec: ModelSpec, scratch: str) -> Source:
     """Opens only the dev data of a run that has no folds in its place."""
+    args, schema = spec.args, spec.schema
     if args.dev_file:
         return open_source(Input.of(args.dev_file, "dev_file", args), schema, scratch)
-    return hold_out(_open_train(args, schema, scratch), schema, args, args.random_seed, scratch)[1]
+    keys = Keys.of(_open_train(args, schema, scratch), schema)
+    return hold_out(keys, schema, args, spec.learned, scratch).dev
 
 
 def _open_train(args: DetextArg, schema: Schema, scratch: str, opened: Input | None = None) -> Source:
@@ -153,7 +163,12 @@ def _check_training(train: Source, args: DetextArg) -> None:
             "takes no dense or sparse features. Name only text and id columns."
         )
     for name in schema.signals[: -1 if args.teacher else None]:
-        if lacking := census.documents - census.with_signal[name]:
+        lacking = census.documents - census.with_signal[name]
+        if name == schema.position and 0 < lacking < census.documents:
+            log.warning(
+                f"{train.origin}, column {name!r}: {lacking:,} documents have no position, and count as seen."
+            )
+        elif lacking:
             raise DetextError(
                 f"{train.origin}, column {name!r}: {lacking:,} documents lack it. Give each a number."
             )

@@ -44,9 +44,10 @@ from detext.train.preparation.teacher import Teacher, TeacherConfig
 from detext.train.preparation.warm_start import (
     find_earlier,
     grown_model,
+    learned_by,
     read_earlier,
-    warn_of_learned_dev,
     warn_of_new_scales,
+    warn_of_unknown_past,
 )
 from detext.train.run_directory import RunDirectory
 
@@ -136,13 +137,14 @@ def load_job(given: DetextArg, run: RunDirectory, scratch: str, start: Checkpoin
     spec = _stored_spec(run)
     args = spec.args.replace(**{flag: getattr(given, flag) for flag in _DATA_FLAGS})
     teacher = Teacher.of_run(narrow(args, TeacherConfig), run)
-    data = open_datasets(args, spec.schema, scratch, teacher, needs_train=start is not None or args.trees)
+    needs_train = start is not None or args.trees
+    data = open_datasets(args, spec.schema, scratch, teacher, spec.learned, needs_train=needs_train)
     return Job(
         Scorer(spec), reopened(args, spec.schema, data, teacher), start or Checkpoint(0, {}, {}), scratch
     )
 
 
-def first_job(given: DetextArg, scratch: str) -> Job:
+def first_job(given: DetextArg, scratch: str, splits_as_format_5: bool = False) -> Job:
     """Returns a new run's job, after reading and checking the data and the side files."""
     train = Input.of(given.train_file, "train_file", given)
     earlier = read_earlier(given) if given.init_from else None
@@ -151,7 +153,8 @@ def first_job(given: DetextArg, scratch: str) -> Job:
     report_roles(roles)
     teacher = Teacher(narrow(args, TeacherConfig))
     try:
-        data = open_datasets(args, schema, scratch, teacher, train)
+        learned = None if splits_as_format_5 else learned_by(earlier)
+        data = open_datasets(args, schema, scratch, teacher, learned, train)
         if earlier and data.training.is_exact:
             check_filled(
                 data.training.census, schema, trained_shares(earlier.spec), train.origin, log.warning
@@ -161,7 +164,7 @@ def first_job(given: DetextArg, scratch: str) -> Job:
             raise
         raise DetextError(f"{error} The data must fit the model of --init_from {given.init_from}.") from error
     if earlier:
-        warn_of_learned_dev(args)
+        warn_of_unknown_past(args, earlier.spec)
     counting = Counting(data.training, schema, args.random_seed, train)
     job = new_job(Setup(_with_pmetric(args, data), data, teacher, counting, earlier), scratch)
     profile = add_profile(job)
@@ -187,6 +190,7 @@ def new_job(setup: Setup, scratch: str, is_resolved: bool = False) -> Job:
     else:
         words = setup.teacher.words(data.training) if args.use_teacher_embeddings else None
         spec, initial = new_model(args, setup.counting, words, is_resolved)
+    spec.learned = data.learned
     scorer = Scorer(spec)
     if args.init_from:
         weights.assign({name: scorer.variables[name] for name in initial}, initial)
@@ -253,11 +257,11 @@ def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:
     schema = dataclasses.replace(stored, args=args).schema
     teacher = Teacher.of_run(narrow(args, TeacherConfig), run)
     report_roles(Roles(args, schema, [], {}))
-    data = open_datasets(args, schema, scratch, teacher)
+    data = open_datasets(args, schema, scratch, teacher, stored.learned)
     args = with_defaults(
         _with_pmetric(args, data), data.training.census.documents / data.training.census.records
     )
-    scorer = Scorer(dataclasses.replace(stored, args=args))
+    scorer = Scorer(dataclasses.replace(stored, args=args, learned=data.learned))
     setup = reopened(args, schema, data, teacher)
     job = Job(scorer, setup, checkpoint, scratch, is_resumed=True, record=record)
     _check(job, given)

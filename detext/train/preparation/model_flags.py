@@ -15,7 +15,7 @@ _GROUPS = (groups.ColumnArgs, groups.VocabularyArgs, groups.EncoderArgs, groups.
 _OF_MODEL = [name for group in _GROUPS for name in flags_of(group)]
 _OF_TRAINING = ("dropout", "rnn_dropout", "use_bert_dropout", "we_trainable", "we_trainable_for_id_ftr")
 _OF_REPORT = ("baseline_column_name", "slice_column_names", "teacher_score_column_name")
-# The flags that must not change on resuming. The seed is one, because it fixes the held-out dev set.
+# The flags that must not change on resuming. The seed is one, because it fixes the order and the folds.
 _FIXED_ON_RESUMING = [
     *(name for name in _OF_MODEL if name not in (*_OF_TRAINING, *_OF_REPORT)),
     *("optimizer", "random_seed", "propensity_file", "use_teacher_embeddings", "num_folds", "init_from"),

@@ -20,6 +20,7 @@ from detext.pipeline.ids import IdLookup
 from detext.pipeline.term_counts import commonest
 from detext.pipeline.tokenizers.words import WordLookup, Words, fold
 from detext.spec.blend import without_blend
+from detext.spec.learned import Learned
 from detext.spec.model_spec import Analyzer, ModelSpec, uses_lexical
 from detext.spec.profile import Profile
 from detext.spec.weights import ID_TABLE, WORD_TABLE, Weights
@@ -48,12 +49,18 @@ def find_earlier(args: DetextArg) -> Stored | None:
         return None
 
 
-def warn_of_learned_dev(args: DetextArg) -> None:
-    """Even the same seed holds out other queries, since the cut among their hashes follows the data."""
-    if not (args.dev_file or args.num_folds):
+def learned_by(earlier: Stored | None) -> Learned:
+    """Returns what a run's model is known to have trained on before the run."""
+    return (earlier and earlier.spec.learned) or Learned()
+
+
+def warn_of_unknown_past(args: DetextArg, earlier: ModelSpec) -> None:
+    """Warns where the earlier model does not tell which lists must not be held out."""
+    is_known = earlier.learned and (earlier.learned.until is not None or not args.time_column_name)
+    if not is_known and (args.num_folds or not args.dev_file):
         log.warning(
-            "Dev is held out of --train_file. If the model of --init_from has learned from those queries, "
-            "dev's figures and the probabilities will be too confident. Give a --dev_file that it has not."
+            "The model of --init_from has no record of its training lists. If --train_file has some of them, "
+            "the figures will be too high. Give only newer lists, or a --dev_file that it has not seen."
         )
 
 
