@@ -242,7 +242,7 @@ class ScheduleArgs(Checked):
     )
     steps_per_stats: int = flag(100, "Steps between log lines.", low=1)
     random_seed: int = flag(
-        1234, "Seeds weights, order, dropout and the held-out dev set.", low=0, below=2**31
+        1234, "Seeds weights, order, dropout and the folds.", low=0, below=2**31
     )
     precision: str = flag(
         "float32",
