@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from detext.errors import DetextError
+from detext.storage.lake_tables import LakeTables
 from detext.storage.local import LocalStore
 from detext.storage.remote import RemoteStore
 from detext.storage.store import File, Store
@@ -112,14 +113,20 @@ def expand(paths: str, flag: str) -> list[File]:
         else [part.strip() for part in paths.split(",") if part.strip()]
     )
     files: list[File] = []
+    tables = LakeTables(_store)
     for part in parts or [paths]:
         matches = _matches(os.path.expanduser(part))
         if not matches:
             raise DetextError(f"--{flag}: there is no file at {part}. Check the path.")
-        found = [file for match in matches for file in _data_files(match)]
+        found = [file for match in matches for file in _data_files(match, tables)]
         if not found:
             raise DetextError(f"--{flag}: the folder {part} holds no data file. Check the path.")
-        files += found
+        with explained("read", part):
+            files += tables.live(found)
+    if not files:
+        raise DetextError(
+            f"--{flag}: {paths} is in a Delta Lake table, and holds none of its current rows. Check the path."
+        )
     for file in files:
         if file.is_stream:
             raise DetextError(f"--{flag}: {file.path} is a pipe, and data is read twice. Save it as a file.")
@@ -131,10 +138,11 @@ def _is_data(file: File) -> bool:
     return not file.name.startswith((".", "_")) and not file.name.endswith(".crc")
 
 
-def _data_files(file: File) -> list[File]:
+def _data_files(file: File, tables: LakeTables) -> list[File]:
     if not file.is_folder:
         return [file]
-    return [found for child in children(file.path) if _is_data(child) for found in _data_files(child)]
+    tables.note(file.path, listed := children(file.path))
+    return [found for child in filter(_is_data, listed) for found in _data_files(child, tables)]
 
 
 def _matches(pattern: str) -> list[File]:
