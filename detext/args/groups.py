@@ -20,7 +20,7 @@ class RunArgs(Checked):
     train_file: str = required("Training data: files, globs or folders, separated by commas.", many=True)
     dev_file: str = flag("", "Data that picks the best model. Default: held out of train_file.", many=True)
     test_file: str = flag("", "Data on which the best model is scored, once, at the end.", many=True)
-    out_dir: str = required("The folder for the run. An earlier run there is cleared, unless resumed.")
+    out_dir: str = required("The folder for the run. A model there stays until the new one is whole.")
     resume_training: bool = flag(False, "Continue the run in out_dir, if there is one.")
     init_from: str = flag("", "An earlier run to start from. It gives the columns, the model and weights.")
     num_folds: int = flag(None, "Cross-validate in this many folds, then train on all.", low=0)

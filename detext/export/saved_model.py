@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -25,8 +25,11 @@ _MODEL_JSON = "assets.extra/model.json"
 _WEIGHT_KEY = re.compile(r"weights/([^/]+)/\.ATTRIBUTES/VARIABLE_VALUE")
 
 
-def export(scorer: Scorer, path: str, step: int) -> None:
-    """Publishes the scorer's model at `path` as a SavedModel, with its model spec and warm-up requests."""
+def export(scorer: Scorer, path: str, step: int, when_whole: Callable[[], None] = lambda: None) -> None:
+    """Publishes the scorer's model at `path` as a SavedModel, with its model spec and warm-up requests.
+
+    `when_whole` is called just before it takes the place of an earlier export.
+    """
     extras = {_MODEL_JSON: model_json.encode(scorer.spec)}
     if token_inputs.tokenized_columns(scorer.spec):
         scorer, extras = token_inputs.IdScorer(scorer), extras | token_inputs.client_files(scorer.spec)
@@ -43,7 +46,7 @@ def export(scorer: Scorer, path: str, step: int) -> None:
     offered = endpoints.signatures()
     names = legal_names({name: spec for _, specs in offered.values() for name, spec in specs.items()})
     signatures = {name: as_signature(*endpoint, names) for name, endpoint in offered.items()}
-    with storage.publish(path, {"step": step}) as folder:
+    with storage.publish(path, {"step": step}, when_whole) as folder:
         try:
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
             tf.saved_model.save(root, folder, signatures, options)

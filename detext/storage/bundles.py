@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from detext.errors import DetextError
@@ -31,8 +31,11 @@ class DamagedBundle(DetextError):
 
 
 @contextlib.contextmanager
-def publish(path: str, facts: dict[str, Any]) -> Iterator[str]:
-    """Yields a local folder to fill. It then replaces `path`, with `facts` in its manifest."""
+def publish(path: str, facts: dict[str, Any], when_whole: Callable[[], None] = lambda: None) -> Iterator[str]:
+    """Yields a local folder to fill. It then replaces `path`, with `facts` in its manifest.
+
+    `when_whole` is called just before readers stop seeing an earlier bundle.
+    """
     with (
         files.explained("write", path),
         scratch_folder() if is_remote(path) else contextlib.nullcontext(path + PARTIAL) as staging,
@@ -42,7 +45,7 @@ def publish(path: str, facts: dict[str, Any]) -> Iterator[str]:
             os.makedirs(staging)
             yield staging
             _write_manifest(staging, facts)
-            (_replace_by_uploading if is_remote(path) else _replace_by_renaming)(staging, path)
+            (_replace_by_uploading if is_remote(path) else _replace_by_renaming)(staging, path, when_whole)
         finally:
             files.remove(staging)
 
@@ -163,10 +166,11 @@ def _names_in(staging: str) -> list[str]:
     return [os.path.relpath(file.path, staging) for file in files.walk(staging)]
 
 
-def _replace_by_renaming(staging: str, path: str) -> None:
+def _replace_by_renaming(staging: str, path: str, when_whole: Callable[[], None]) -> None:
     names = _names_in(staging)
     if files.is_file(path):
         raise DetextError(f"Cannot write {path}: a file is in its place. Move that away, and resume.")
+    when_whole()
     if os.path.lexists(path):
         _dissolve_spare(path, names)  # A writer that was killed may have left one.
         os.rename(path, path + _SPARE)
@@ -194,13 +198,14 @@ def _merge(source: str, target: str) -> None:
     os.rmdir(source)
 
 
-def _replace_by_uploading(staging: str, path: str) -> None:
+def _replace_by_uploading(staging: str, path: str, when_whole: Callable[[], None]) -> None:
     """Replaces a bundle on a store that cannot rename.
 
     At every moment `path` or its spare is whole, if one ever was.
     """
     if _has_manifest(path):
         _upload(staging, path + _SPARE)
+    when_whole()
     _upload(staging, path)
     withdraw(path + _SPARE, _names_in(staging))
 

@@ -1,13 +1,11 @@
 """What follows an evaluation: logging it, saving the best model, exporting it, and reporting on it."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from detext.console import log
 from detext.export.saved_model import export
-from detext.model.scorer import Scorer
 from detext.objectives.metrics import Evaluation
 from detext.report.calibrating import calibrate
 from detext.spec.blend import has_blend
@@ -25,19 +23,18 @@ from detext.train.samples import Samples
 FEWEST_TRUSTED = 100  # With fewer lists, a ranking metric is uncertain by more than most gains.
 
 
-def actions_of(job: Job, context: Context, folds: CrossValidation | None, export_seconds: float) -> Actions:
+def actions_of(job: Job, context: Context, folds: CrossValidation | None) -> Actions:
     """Returns this process's actions. When several trainers evaluate together, only the first writes."""
     run, run_log = context.run, context.run_log
     after_evaluation: list[Callable[[DevResult], None]] = [partial(log_evaluation, run_log)]
     after_training: list[Callable[[FinalResult], None]] = [partial(log_best, run_log, job.scorer.schema.unit)]
     if context.replicas.rank == 0:
-        exporter = Exporter(job.scorer, run.export, export_seconds)
-        after_evaluation += [partial(save_best, run.best), exporter.export_if_due]
+        after_evaluation += [partial(save_best, run.best)]
         after_training += [
             partial(save_blend, run.best),
             partial(warn_of_unused_data, run),
             *([] if folds else [partial(note_small_dev, job.scorer.schema.unit)]),
-            partial(publish, job, context, folds, exporter),
+            partial(publish, job, context, folds),
         ]
     return Actions(after_evaluation, after_training)
 
@@ -60,27 +57,6 @@ def save_blend(checkpoints: CheckpointManager, result: FinalResult) -> None:
         checkpoints.save(
             Checkpoint(result.step, result.weights, {"dev": _metrics(result.evaluations.get("dev"))})
         )
-
-
-class Exporter:
-    """Exports the best model. An export is slow, so during training they are at least `seconds` apart."""
-
-    def __init__(self, scorer: Scorer, path: str, seconds: float) -> None:
-        self._scorer, self._path, self._seconds = scorer, path, seconds
-        self._exported_at, self._exported_step = time.monotonic(), -1
-
-    def export_if_due(self, result: DevResult) -> None:
-        """Exports a new best model, if `seconds` have passed since the start or the last export."""
-        if result.is_best and time.monotonic() - self._exported_at >= self._seconds:
-            self.export(result)
-
-    def export(self, result: DevResult | FinalResult) -> None:
-        """Exports the result's weights, unless the last export is the same."""
-        if self._exported_step != result.step or has_blend(result.weights) or self._scorer.spec.calibration:
-            self._scorer.load(result.weights)
-            export(self._scorer, self._path, result.step)
-            self._exported_at, self._exported_step = time.monotonic(), result.step
-            log.info(f"Exported the model of step {result.step:,} to {self._path}")
 
 
 def log_best(run_log: RunLog, unit: str, result: FinalResult) -> None:
@@ -112,19 +88,28 @@ def note_small_dev(unit: str, result: FinalResult) -> None:
         )
 
 
-def publish(
-    job: Job, context: Context, folds: CrossValidation | None, exporter: Exporter, result: FinalResult
-) -> None:
-    """Calibrates and exports the final model, and then writes metrics.json and the report."""
+def publish(job: Job, context: Context, folds: CrossValidation | None, result: FinalResult) -> None:
+    """Calibrates and exports the final model, and then writes metrics.json and the report.
+
+    It is a run's only export, so whatever watches that folder never sees an unfinished model.
+    """
     job.scorer.load(result.weights)
     samples = Samples(job, context.run, folds, result.samples)
     if job.scorer.schema.ranks:
         job.scorer.spec.calibration = calibrate(samples.outcomes("dev" if job.data.dev else "train"))
-    exporter.export(result)
+    _replace_export(job, context.run, result)
     write_metrics(context.run, job.args.pmetric, folds, result)
     if job.args.report:
         context.run_log.flush()  # The report reads the summaries.
         write_report(samples)
+
+
+def _replace_export(job: Job, run: RunDirectory, result: FinalResult) -> None:
+    """The earlier model's results go at the last moment, so that they never lie beside another model."""
+    job.scorer.load(result.weights)
+    export(job.scorer, run.export, result.step, when_whole=run.remove_results)
+    run.drop_earlier_record()
+    log.info(f"Exported the model of step {result.step:,} to {run.export}")
 
 
 def write_metrics(

@@ -60,7 +60,7 @@ def _dev_records(stored: Stored, documents: int) -> list[Record]:
         with quietly(), storage.scratch_folder() as scratch:
             dev = open_dev(stored.spec, scratch)
             if args.teacher and args.pmetric == AGREEMENT:
-                run = RunDirectory(os.path.dirname(stored.path) or ".")
+                run = RunDirectory(os.path.dirname(stored.path) or ".").as_finished()
                 dev = Teacher.of_run(narrow(args, TeacherConfig), run).with_scores(dev, scratch)
             return _first(records_in(tf_data.first_records(dev, documents), dev, schema), documents)
     except DetextError as error:

@@ -29,9 +29,6 @@ from detext.train.run_directory import RunDirectory
 from detext.train.starting import start_run
 from detext.train.trainer import Trainer
 
-# An export pauses training for seconds, so a trainer exports a new best only this often, and at the end.
-_EXPORT_SECONDS = 600
-
 
 def run_role(args: DetextArg, context: Context, job: Job | None = None) -> None:
     """Does this task's part of the run, and returns once the whole run has ended.
@@ -100,7 +97,7 @@ def _run_worker(args: DetextArg, context: Context) -> None:
 
 def _train(job: Job, plan: Plan, context: Context, has_evaluator: bool) -> None:
     log.info(f"Training on {context.replicas.describe()}: {plan.describe()}")
-    selection = None if has_evaluator else _model_selection(job, plan, context, _EXPORT_SECONDS)
+    selection = None if has_evaluator else _model_selection(job, plan, context)
     trainer = Trainer(job, plan, context, selection)
     trainer.train()
     summary = {"steps": trainer.position.step, "lists_per_second": trainer.meter.overall_rate}
@@ -123,20 +120,15 @@ def _run_evaluator(args: DetextArg, context: Context) -> None:
         log.warning("The trainers began before they knew of this evaluator, and evaluate by themselves.")
         return
     context.run_log.open({"eval_log.txt": True})
-    selection = _model_selection(
-        load_job(args, run, context.scratch), Plan(**start["plan"]), context, export_seconds=0
-    )
+    selection = _model_selection(load_job(args, run, context.scratch), Plan(**start["plan"]), context)
     for step in _saved_steps(context, after=selection.best.step if selection.best else -1):
         _evaluate_checkpoint(selection, step, context)
     selection.finish(team.heard(team.layout.chief, "trained"))
     team.note(finished=True)
 
 
-def _model_selection(job: Job, plan: Plan, context: Context, export_seconds: float) -> ModelSelection:
-    """Builds the run's model selection, with its evaluators and actions.
-
-    A new best model is exported at once if the last export is `export_seconds` old, and else at the end.
-    """
+def _model_selection(job: Job, plan: Plan, context: Context) -> ModelSelection:
+    """Builds the run's model selection, with its evaluators and actions."""
     dev, test = (
         evaluator_of(job, one, context) if one in job.data.by_name() else None for one in ("dev", "test")
     )
@@ -149,7 +141,7 @@ def _model_selection(job: Job, plan: Plan, context: Context, export_seconds: flo
         narrow(job.args, SelectionConfig, steps_per_eval=plan.steps_per_eval),
         dev,
         test,
-        actions_of(job, context, folds, export_seconds),
+        actions_of(job, context, folds),
         best,
         complete if job.args.trees else None,
     )
@@ -157,6 +149,8 @@ def _model_selection(job: Job, plan: Plan, context: Context, export_seconds: flo
 
 def _exported(run: RunDirectory) -> Checkpoint | None:
     """Returns the exported model. If the best checkpoint is lost, a worse model must still not replace it."""
+    if not run.owns_export():
+        return None
     with contextlib.suppress(DetextError), storage.fetch(run.export) as (folder, manifest):
         if storage.has_shape(manifest, {"step": int}):
             return Checkpoint(manifest["step"], weights.read(load_scorer(folder).variables), {})

@@ -62,7 +62,7 @@ def without_credentials(args: DetextArg) -> DetextArg:
 
 def _has_small_ops(args: DetextArg) -> bool:
     """Whether the model's ops lose more by being split over every core than they gain."""
-    flags = RunDirectory(args.init_from).hparams() if args.init_from else vars(args)
+    flags = RunDirectory(args.init_from).as_finished().hparams() if args.init_from else vars(args)
     encoder, is_narrow = (
         flags.get("ftr_ext"),
         not flags.get("we_file") and (flags.get("num_units") or 0) <= 128,

@@ -1,4 +1,8 @@
-"""The layout of `out_dir`, and the rule that only what a run wrote is ever deleted."""
+"""The layout of `out_dir`, and the rule that only what a run wrote is ever deleted.
+
+A finished model and its results stay in place until the next model is whole. Meanwhile the training has
+the rest of the folder, so the record of how that model was made is kept aside.
+"""
 
 import contextlib
 import importlib.metadata
@@ -7,6 +11,7 @@ import os
 import platform
 import posixpath
 import re
+import shutil
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,12 +49,12 @@ _IN_THE_WAY = re.compile(
 )
 _DEEPEST_FILE = 6  # A profiler's trace is this many names below out_dir.
 _CLEARING = f"{HEARTBEATS}/clearing"  # Exists while an earlier run is being removed.
+_ASIDE = f"{HEARTBEATS}/earlier"  # The finished model's record, while a training is under way.
+_OUTGOING = f"{_ASIDE}/outgoing"  # Exists if that training began anew, and so owes the model nothing.
 _RESULTS = (METRICS, REPORT, EVIDENCE)
-_CLEARED = (
-    *_RESULTS,
-    *("checkpoints", "summaries", "logging.txt", "eval_log.txt"),
-    *("export.spare", "export.partial", "export"),
-)
+_FINISHED = (*_RESULTS, "export.spare", "export")
+_WORK = ("checkpoints", "summaries", "logging.txt", "eval_log.txt", "export.partial")
+_ONLY_FOR_TRAINING = re.compile(r"checkpoints/(step|best|table)-|summaries/train/plugins/|.*\.partial")
 _UNFINISHED_HPARAMS = ("hparams.partial", "hparams.detext.partial", "hparams._COPYING_")
 _LEFT_BY_OTHERS = (".DS_Store", "Thumbs.db")
 
@@ -72,8 +77,7 @@ class RunDirectory:
         """Refuses a folder that is not a run. One that is to be cleared must hold nothing else."""
         if storage.is_file(self.path):
             raise DetextError(f"--out_dir {self.path} is a file. Name a new or empty folder.")
-        # A search outlasts the runs in its folder.
-        spared = (HEARTBEATS, *_LEFT_BY_OTHERS, *[TUNING] * self.has_study())
+        spared = (HEARTBEATS, *_LEFT_BY_OTHERS, *[TUNING] * self._has_search())
         entries = [entry for entry in storage.children(self.path) if entry.name not in spared]
         foreign = next((entry.name for entry in entries if entry.name not in _UNFINISHED_HPARAMS), None)
         if foreign and self.hparams():
@@ -84,14 +88,23 @@ class RunDirectory:
                 "Nothing was touched. Name a new or empty folder, or move that away."
             )
 
-    def has_study(self) -> bool:
-        return storage.is_file(self.join(TUNING, STUDY))
+    def has_finished(self) -> bool:
+        """Whether the latest training has written its results."""
+        return storage.exists(self.join(METRICS)) and not self._has_record_aside()
+
+    def owns_export(self) -> bool:
+        """Whether an export, if there is one, has come from the latest training."""
+        return not storage.exists(self.join(_OUTGOING))
+
+    def as_finished(self) -> "RunDirectory":
+        """Returns the run as it was when its export and results were written, for reading."""
+        return _EarlierRun(self.path) if self._has_record_aside() else self
 
     def check_is_apart(self, model_dir: str, flag: str) -> None:
-        """Refuses a model that is this run's own, since a new run would clear it."""
+        """Refuses a model that is this run's own, since a new run would replace it."""
         if os.path.realpath(model_dir) in map(os.path.realpath, (self.path, self.export)):
             raise DetextError(
-                f"--{flag} is in --out_dir, which this run would clear. Name another --out_dir."
+                f"--{flag} is in --out_dir, which this run would replace. Name another --out_dir."
             )
 
     @contextlib.contextmanager
@@ -108,15 +121,16 @@ class RunDirectory:
 
     def check_has_no_model(self) -> None:
         """Refuses to start afresh, for lack of a checkpoint to resume from, over what a run has achieved."""
+        has_export = storage.is_bundle(self.export) or storage.exists(self.join("export", "saved_model.pb"))
         signs = {
-            "export": storage.is_bundle(self.export) or storage.exists(self.join("export", "saved_model.pb")),
-            METRICS: storage.exists(self.join(METRICS)),
+            "export": has_export and self.owns_export(),
+            METRICS: storage.exists(self.join(METRICS)) and self.owns_export(),
             "checkpoints": self.checkpoints.steps() or self.best.steps(),
         }
         if kept := [name for name, is_there in signs.items() if is_there]:
             lost = "checkpoints/model.json" if self.checkpoints.steps() else "a checkpoints/step-N"
             raise DetextError(
-                f"Cannot resume {self.path} without {lost}, and starting again would clear its {kept[0]}. "
+                f"Cannot resume {self.path} without {lost}, and starting again would replace its {kept[0]}. "
                 "Nothing was touched. Restore the checkpoints, name another --out_dir, or drop "
                 "--resume_training to replace the run."
             )
@@ -126,20 +140,39 @@ class RunDirectory:
         return storage.exists(self.join(_CLEARING))
 
     def clear(self, spares_others: bool = False) -> None:
-        """Removes an earlier run, except `hparams`, which marks the folder as a run until it is replaced.
+        """Removes an earlier run, except its finished model and `hparams`, which marks the folder as a run.
 
         A file that no run wrote is a reason to refuse or, with `spares_others`, is left where it is.
         """
         self.check_is_ours(will_clear=not spares_others)
         if not self.hparams():
+            self.drop_earlier_record()  # It is hidden, and so outlasts `rm -r out_dir/*`.
             return
         storage.write_bytes(self.join(_CLEARING), b"")
-        for name in _CLEARED:
+        if has_model := storage.is_bundle(self.export):
+            self.set_record_aside()
+            storage.write_bytes(self.join(_OUTGOING), b"")
+        else:
+            self.drop_earlier_record()
+        for name in _WORK if has_model else _WORK + _FINISHED:
             found = list(self._files_in(name))
             own = [file for file in found if self._is_ours(file)]
             for part in [name] if own == found else own:
                 storage.remove(self.join(part))
         storage.remove(self.join(_CLEARING))
+
+    def set_record_aside(self) -> None:
+        """Copies what tells how the finished model was made, before a training overwrites it."""
+        if self._has_record_aside() or not storage.exists(self.join(METRICS)):
+            return
+        found = (name for part in _WORK for name in self._files_in(part))
+        record = [name for name in found if self._is_ours(name) and not _ONLY_FOR_TRAINING.match(name)]
+        for name in [*record, "hparams"]:  # The last one tells that the copy is whole.
+            with storage.open_read(self.join(name)) as file, storage.writing(self.join(_ASIDE, name)) as copy:
+                shutil.copyfileobj(file, copy)
+
+    def drop_earlier_record(self) -> None:
+        storage.remove(self.join(_ASIDE))
 
     def remove_results(self) -> None:
         """Removes metrics.json, the report and its evidence."""
@@ -188,10 +221,20 @@ class RunDirectory:
         stored = self.hparams().get("command")
         return stored if isinstance(stored, str) else ""
 
+    def _has_record_aside(self) -> bool:
+        return storage.exists(self.join(_ASIDE, "hparams"))
+
+    def _has_search(self) -> bool:
+        """Whether `tuning` is a search's, which outlasts the runs in its folder. It may have only begun."""
+        path = self.join(TUNING)
+        return storage.is_file(self.join(TUNING, STUDY)) or not (
+            storage.is_file(path) or storage.children(path)
+        )
+
     def _first_foreign(self, entries: list[storage.File]) -> str | None:
         """Returns the name of the first file or folder that a run would not have written, or None."""
         for entry in entries:
-            if entry.is_folder and entry.name not in _CLEARED:
+            if entry.is_folder and entry.name not in _WORK + _FINISHED:
                 return entry.name
             for name in self._files_in(entry.name):
                 if not self._is_ours(name):
@@ -219,6 +262,13 @@ class RunDirectory:
         if name == REPORT:
             return not self.has_foreign_report()
         return bool(_OUR_FILES.fullmatch(name)) or posixpath.basename(name) in _LEFT_BY_OTHERS
+
+
+class _EarlierRun(RunDirectory):
+    """A finished run whose record has been set aside."""
+
+    def join(self, *names: str) -> str:
+        return super().join(*names) if names[0] in _FINISHED else super().join(_ASIDE, *names)
 
 
 def run_that_owns(path: str) -> str | None:

@@ -12,7 +12,7 @@ from detext.spec.stored_flags import encode_flags
 from detext.train import provenance
 from detext.train.plan import Plan
 from detext.train.preparation.job import Job
-from detext.train.run_directory import METRICS, RunDirectory
+from detext.train.run_directory import RunDirectory
 
 # The flags that matter only after training. The others are not recorded for a run that takes no step.
 _MEASURING_FLAGS = (
@@ -31,13 +31,16 @@ def start_run(job: Job, plan: Plan, run: RunDirectory, command: str, is_shared: 
     entries = provenance.entries_of(job.args, job.data.by_name(), job.start.step)
     if job.is_resumed:
         record = provenance.continued(job.record, entries, will_train)
-        run.remove_results()
+        if will_train:
+            run.set_record_aside()
         # Flags that shape the model need not be given again, so the earlier commands are kept too.
         command = "\n".join(dict.fromkeys([*run.commands().splitlines(), *[command] * will_train]))
         log.info(f"Resuming from step {job.start.step:,}.")
     else:
         record = entries + provenance.side_entries(job.args)
         run.clear(spares_others=job.args.resume_training)
+    if not run.owns_export():
+        log.info(f"The earlier model stays in {run.export}, with its results, until the new one is whole.")
     if job.args.profile_steps and not job.start.step < job.args.profile_steps[1] <= plan.steps:
         log.warning(
             f"--profile_steps: this run takes only the steps {job.start.step + 1:,} to {plan.steps:,}."
@@ -72,7 +75,7 @@ def _has_steps_left(job: Job, plan: Plan, run: RunDirectory) -> bool:
     """Whether a resumed run has neither reached the end of its plan nor stopped early."""
     step, patience = job.start.step, job.args.early_stopping_patience * plan.steps_per_eval
     # An evaluation that was still due might find a new best, unless the run has written its metrics.
-    has_ended = plan.evaluates_after(step) and storage.exists(run.join(METRICS))
+    has_ended = plan.evaluates_after(step) and run.has_finished()
     has_stopped = patience and has_ended and step - max(run.best.steps(), default=step) >= patience
     return step < plan.steps and not has_stopped
 

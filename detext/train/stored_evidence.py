@@ -9,7 +9,7 @@ from detext.train.run_directory import EVIDENCE, METRICS, RunDirectory
 
 def evidence_of(folder: str) -> Evidence:
     """Returns the evidence that the run stored. Only a run that made no report needs TensorFlow."""
-    run = RunDirectory(folder)
+    run = RunDirectory(folder).as_finished()
     if not storage.is_file(run.join(METRICS)):
         raise DetextError(
             f"{folder} holds no finished run. Name an out_dir, or finish it with --resume_training."

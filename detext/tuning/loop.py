@@ -12,7 +12,7 @@ from detext.train.context import Context
 from detext.train.preparation.job import Job, add_profile, first_job, new_job
 from detext.train.result import RunResult, read_result
 from detext.train.roles import run_role
-from detext.train.run_directory import METRICS, REPORT, RunDirectory
+from detext.train.run_directory import REPORT, RunDirectory
 from detext.tuning.findings import Findings
 from detext.tuning.outputs import describe, write_outputs
 from detext.tuning.space import Space
@@ -65,7 +65,7 @@ def _holds(run: RunDirectory, winning: DetextArg, default: Job) -> bool:
     entries = provenance.entries_of(default.args, default.data.by_name(), 0)
     has_data = all(one.flag in read and one.is_like(read[one.flag]) for one in entries)
     is_same = has_data and run.commands() == winning.command()
-    return is_same and storage.exists(run.join(REPORT if winning.report else METRICS))
+    return is_same and run.has_finished() and (not winning.report or storage.exists(run.join(REPORT)))
 
 
 def _train(winning: DetextArg, job: Job, context: Context) -> None:

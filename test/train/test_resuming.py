@@ -105,7 +105,7 @@ def test_a_run_killed_while_it_cleared_another_starts_again(monkeypatch, tmp_pat
     remove = storage.remove
 
     def killed(path):
-        if path.endswith("export"):
+        if path.endswith("checkpoints"):
             raise KeyboardInterrupt
         remove(path)
 
@@ -113,7 +113,9 @@ def test_a_run_killed_while_it_cleared_another_starts_again(monkeypatch, tmp_pat
         patch.setattr(storage, "remove", killed)
         RunDirectory("cnn").clear()
     args = DetextArg.__from_argv__(["@cnn.flags", "--resume_training"])
-    assert Path("cnn/export").exists() and not prepare(args, RunDirectory("cnn"), str(tmp_path)).is_resumed
+    assert (
+        Path("cnn/checkpoints").exists() and not prepare(args, RunDirectory("cnn"), str(tmp_path)).is_resumed
+    )
 
 
 @pytest.mark.slow

@@ -123,7 +123,7 @@ def test_agreement_needs_the_teachers_scores_on_dev(tmp_path):
 def test_a_teacher_that_reads_other_columns_or_would_be_cleared_is_refused(teacher, tmp_path):
     with pytest.raises(DetextError, match=r"reads \['text'\]"):
         train(tmp_path, teacher=teacher.out_dir)
-    with pytest.raises(DetextError, match="would clear"):
+    with pytest.raises(DetextError, match="would replace"):
         train(teacher.out_dir, teacher=teacher.out_dir)
 
 
