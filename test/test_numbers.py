@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import pytrec_eval
+import tensorflow as tf
 
 from detext import DetextArg, load_model, run_detext
 from detext.cli.main import main
@@ -50,12 +51,15 @@ def with_stand_in(stand_in):
         (with_stand_in(-1e300), 0.97),
     ],
 )
-def test_a_feature_ranks_however_it_is_written(written, least, tmp_path, logged):
+def test_a_feature_ranks_however_it_is_written(written, least, tmp_path):
     data = {f"{split}_file": table(seed, written) for seed, split in enumerate(["train", "dev", "test"])}
     assert run_detext(DetextArg(**data, out_dir=tmp_path, report=False)).test["ndcg@10"] > least
     assert load_model(tmp_path).evaluate(data["test_file"]).metrics["ndcg@10"] > least
     if written is times:
-        assert any("['x']" in line and "signatures take float32" in line for line in logged)
+        frame, serve = data["test_file"], tf.saved_model.load(str(tmp_path / "export"))
+        served = serve.signatures["serving_default"](x=frame["x"].to_numpy().reshape(-1, 10, 1))
+        expected = [row["score"] for row in load_model(tmp_path).predict(frame)]
+        np.testing.assert_allclose(served["detext_ranking_scores"].numpy().ravel(), expected, atol=1e-4)
 
 
 def as_lists(frame):

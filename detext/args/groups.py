@@ -241,9 +241,7 @@ class ScheduleArgs(Checked):
         low=0,
     )
     steps_per_stats: int = flag(100, "Steps between log lines.", low=1)
-    random_seed: int = flag(
-        1234, "Seeds weights, order, dropout and the folds.", low=0, below=2**31
-    )
+    random_seed: int = flag(1234, "Seeds weights, order, dropout and the folds.", low=0, below=2**31)
     precision: str = flag(
         "float32",
         "Of BERT's matrix products. auto takes bfloat16 where the hardware has it. float32 never means TF32.",

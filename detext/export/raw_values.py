@@ -16,8 +16,12 @@ def as_stored(tensors: dict[str, tf.Tensor], schema: Schema) -> dict[str, tf.Ten
             stored[name] = tf.strings.reduce_join(tensors[name], -1, separator="\n")
     for name in schema.of_kinds(DATE):
         if name in tensors:
-            stored[name] = tf.cast(days_of(tensors[name], name), tf.float32)[..., None]
+            stored[name] = tf.cast(days_of(tensors[name], name), number_type(name, schema))[..., None]
     return stored
+
+
+def number_type(column: str, schema: Schema) -> tf.DType:
+    return tf.float64 if column in schema.precise else tf.float32
 
 
 def days_of(texts: tf.Tensor, column: str) -> tf.Tensor:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from detext.args.column_roles import DATE, LIST_KINDS
 from detext.args.groups import BINARY, MULTICLASS, RANKING
-from detext.export.raw_values import as_stored
+from detext.export.raw_values import as_stored, number_type
 from detext.pipeline.batch import Inputs, Sparse, Wide
 from detext.spec.schema import Schema
 
@@ -45,8 +45,8 @@ def input_specs(schema: Schema) -> Specs:
     specs |= {name: tf.TensorSpec(docs, tf.string) for name in schema.doc_strings}
     for name, width in schema.dense.items():
         shape = [None] if name in schema.list_dense else docs
-        is_date = schema.kinds.get(name) == DATE
-        specs[name] = tf.TensorSpec(shape, tf.string) if is_date else tf.TensorSpec([*shape, width])
+        numbers = tf.TensorSpec([*shape, width], number_type(name, schema))
+        specs[name] = tf.TensorSpec(shape, tf.string) if schema.kinds.get(name) == DATE else numbers
     for name in schema.of_kinds(*LIST_KINDS):
         specs[name] = tf.TensorSpec([*specs[name].shape, None], tf.string)
     specs |= {name: tf.SparseTensorSpec([*docs, None], tf.float32) for name in schema.all_sparse}
@@ -125,7 +125,8 @@ def pack(tensors: Tensors, schema: Schema) -> tuple[Inputs, tf.Tensor]:
             name: tf.reshape(tensors[name], [count]) for name in schema.list_strings if name in tensors
         }
         strings |= {name: tf.reshape(tensors[name], [docs]) for name in schema.doc_strings if name in tensors}
-        dense = tf.concat([tensors[name] for name in schema.dense], -1) if schema.dense else tf.zeros([0])
+        columns = [tensors[name] for name in schema.dense] or [tf.zeros([0])]
+        dense = tf.concat([tf.cast(one, tf.float64) for one in columns] if schema.precise else columns, -1)
         wide = Wide(
             lists=tf.range(docs) // tf.maximum(length, 1),
             tasks=tensors[schema.task_id] if schema.task_id else tf.zeros([count], tf.int64),

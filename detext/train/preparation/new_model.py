@@ -10,7 +10,7 @@ from detext.args.column_roles import CATEGORY_KINDS
 from detext.args.composites import NetworkArgs
 from detext.args.defaults import with_defaults
 from detext.console import log
-from detext.errors import DetextError, brief
+from detext.errors import DetextError
 from detext.ingest import side_files
 from detext.ingest.propensities import read_propensities
 from detext.ingest.shards.source import Source
@@ -80,12 +80,6 @@ def new_model(
     if args.all_columns and args.trees and schema.query and uses_lexical(args, schema) and not schema.signals:
         spec.history = counting.history(analyzer)
     settle_trees(spec, are_asked_for=bool(given.trees))
-    if spec.precise:
-        log.warning(
-            f"float32 cannot tell the values of {brief(spec.precise)} apart. Training, load_model and the "
-            "commands keep their precision, but the SavedModel's signatures take float32. To serve with "
-            "those, first subtract an offset in the data, or rescale it."
-        )
     add_position_bias(spec, train)
     return spec, tables | encoder
 
