@@ -74,7 +74,9 @@ class ColumnArgs(Checked):
     time_column_name: str = flag(
         None, "When a list was shown. The latest lists are held out. Default: from the data; '' for none."
     )
-    position_column_name: str = flag("", "Clicks: where each document was shown. Its bias is learned.")
+    position_column_name: str = flag(
+        None, "Clicks: where each was shown. Its bias is learned. Default: from the data; '' for none."
+    )
     propensity_column_name: str = flag("", "Clicks: the known chance that each document was examined.")
     teacher_score_column_name: str = flag("", "A teacher's scores, to learn from beside the labels.")
     baseline_column_name: str = flag("", "An existing score, which the report compares the model with.")

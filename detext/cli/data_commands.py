@@ -43,7 +43,7 @@ def inspect(args: InspectArgs) -> None:
     from detext.ingest.inputs.input import Input
     from detext.ingest.inspection import Profile, shared_queries
     from detext.ingest.lists.assembly import read_records
-    from detext.ingest.role_display import described_roles, reason_rows, unused_hint
+    from detext.ingest.role_display import described_roles, outcome_hint, reason_rows, unused_hint
     from detext.ingest.roles import find_roles
 
     given = args.as_training()
@@ -59,6 +59,8 @@ def inspect(args: InspectArgs) -> None:
     if found.reasons:
         say()
         print_table(["column", "role", "reason"], reason_rows(found), "left")
+    if hint := outcome_hint(found):
+        say(hint)
     for origin, profile in profiles:
         say()
         print_table(["file", origin], list(profile.facts(lengths, room)), "left")

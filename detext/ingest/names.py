@@ -29,6 +29,7 @@ FEATURES = {
 }
 # Names that are taken for document text if FEATURES finds none.
 OTHER_DOC_TEXT = "doc|document|document_tokens|passage|sentence|answer|title|body|description"
+MAIN_TEXTS = f"(doc_)?(text|name|{OTHER_DOC_TEXT})"
 # Numeric columns that are features only if a flag names them: they would leak the label, or mean nothing.
 NOT_FEATURES = r"|position|pos|rank|index|row|propensity|unnamed:.*|__index.*|(.*_)?id|.*score|.*label.*"
 # The names of the query column in a table of positives and negatives.
@@ -44,6 +45,15 @@ KEYS = f"{KEY_WORDS}|{DOC_KEYS}|{QUERY_KEYS}|{OTHER_KEYS}"
 QUERY_TEXTS = (*SINGLES["query_column_name"], "query_text", "text", "title", "keywords")
 # Labels that are clicks, and other columns that a log of impressions has and judgments lack.
 CLICKS = r".*click.*|ctr|purchased?|converted|conversion"
+# What a user does with a document that was shown, and how much of it.
+_DEEDS = (
+    "click(ed)?|purchased?|bought|converted|conversion|booked|booking|ordered|add(ed)?_?to_?(cart|basket)|atc"
+    "|skipped|bounced"
+)
+ACTIONS = (
+    rf"((is|was|has|did|user)_)?({_DEEDS})(_(bool|flag|time|timestamp|at))?|gross_bookings?(_.*)?"
+    r"|dwell.*|(watch|read|view|play)_?time(_.*)?|time_(spent|on_page).*"
+)
 _OF_LOGS = (
     rf"{CLICKS}|(.*_)?position|pos|rank|slot|propensity|(session|impression|dwell).*|(search|request)_?id"
 )
@@ -73,6 +83,16 @@ def fits(pattern: str, name: str) -> bool:
 def in_words(name: str) -> str:
     """Returns product_Name for productName, so that `fits` sees its words."""
     return re.sub("(?<=[a-z])(?=[A-Z])", "_", name)
+
+
+def means(pattern: str, name: str) -> bool:
+    """Whether the name `fits` once it is in words. Of a nested one, such as item.dwellTime, the last part."""
+    return fits(pattern, in_words(name.rpartition(".")[2]))
+
+
+def is_action(label: str) -> bool:
+    """Whether a label is named as something that users did, and not as a judgment."""
+    return fits(CLICKS, label) or means(ACTIONS, label)
 
 
 def is_key(name: str) -> bool:

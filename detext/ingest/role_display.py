@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from detext.args.column_roles import parse_column_roles
 from detext.console import log
+from detext.ingest import names
 from detext.ingest.roles import Roles
 from detext.spec.schema import Schema
 
@@ -21,7 +22,7 @@ def report_roles(found: Roles) -> None:
     width = max((len(name) for name, _, _ in reasons), default=0)
     for name, role, reason in reasons:
         log.info(f"  {name:<{max(min(width, 30), 14)}} {role:<16} {reason}")
-    if hint := unused_hint(found):
+    for hint in filter(None, (outcome_hint(found), unused_hint(found))):
         log.info(hint)
     if schema.outputs == 1 and schema.class_names:
         log.info(f"The positive class is {schema.class_names[-1]!r}.")
@@ -47,12 +48,26 @@ def reason_rows(found: Roles) -> list[tuple[str, str, str]]:
 
 def unused_hint(found: Roles) -> str:
     """Returns a sentence on --all_columns if it is off, and could make features of unused columns."""
-    is_of_use = found.unused and not found.args.all_columns
-    return f"Add --all_columns to learn from {_listed(found.unused)} too." if is_of_use else ""
+    ignored = found.args.ignore_column_names
+    unused = [name for name in found.unused if name not in found.reasons and not names.matches(name, ignored)]
+    is_of_use = unused and not found.args.all_columns
+    return f"Add --all_columns to learn from {_listed(unused)} too." if is_of_use else ""
+
+
+def outcome_hint(found: Roles) -> str:
+    """Returns a sentence on the columns that were left out as leaks, if there are any."""
+    what = "1 column is" if len(found.outcomes) == 1 else f"{len(found.outcomes):,} columns are"
+    return (
+        f"{what} left out, as a ranker cannot know such values in time. --column_roles overrules that."
+        if found.outcomes
+        else ""
+    )
 
 
 def _other_role(name: str, schema: Schema) -> str:
-    return "ids" if name in schema.ids else "not used"
+    return {schema.time: "time", schema.position: "position"}.get(name) or (
+        "ids" if name in schema.ids else "not used"
+    )
 
 
 def _listed(columns: Sequence[str]) -> str:

@@ -4,7 +4,10 @@ import fnmatch
 import itertools
 import numbers
 import re
+import shlex
 from collections import Counter
+from collections.abc import Collection, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from detext.args.argv import to_argv
@@ -15,7 +18,9 @@ from detext.args.groups import MULTICLASS, MULTILABEL, RANKING, ColumnArgs
 from detext.errors import DetextError, brief
 from detext.ingest import names
 from detext.ingest.columns.assignment import assign_roles, check_are_present
+from detext.ingest.columns.excerpt import Excerpt
 from detext.ingest.columns.joins import is_joined, uses_all_columns, with_join_keys
+from detext.ingest.columns.screening import Screened, screen, with_context
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import corpus
 from detext.ingest.inputs.input import Input
@@ -36,6 +41,7 @@ class Roles(NamedTuple):
     schema: Schema
     unused: list[str]  # The columns without a role.
     reasons: dict[str, str]  # Why a column has its role or none, where its values were looked at.
+    outcomes: Mapping[str, str] = MappingProxyType({})  # Those of them that would leak the label.
 
 
 def find_roles(data: Input) -> Roles:
@@ -44,22 +50,34 @@ def find_roles(data: Input) -> Roles:
     data = data.read_as(data.args.replace(all_columns=uses_all_columns(data)))
     first = list(itertools.islice(data.rows(), ROWS_FOR_NAMES))
     present = sorted({str(name) for row in first for name in row.values} - {""}, key=_natural_order)
-    args, reasons = data.args, dict[str, str]()
+    args, reasons, screened = _screened(data, first, present)
     if args.all_columns or args.column_roles or is_joined(data):
-        args, reasons = _by_values(data, first, present)
+        args, others, joined = _by_values(data.read_as(args), first, present, reasons)
+        screened = Screened(screened.outcomes | joined.outcomes, screened.telling + joined.telling)
+        reasons = others | reasons
         present = list(dict.fromkeys([*present, *reasons]))
     else:
         check_are_present(args.ignore_column_names, "ignore_column_names", present, data.origin)
     args = _expanded(args, present)
-    args = args.replace(**_names(args, first, _free(args, present)))
+    args = args.replace(**_names(args, first, [name for name in _free(args, present) if name not in reasons]))
     _check_present(args, first[0], present)
     args = args.replace(task_type=args.task_type or _task(args, first))
     args, class_names = find_sizes(args, data.read_as(args), first)
     schema = Schema.of(args, class_names)
-    _check_roles(schema, first[0])
+    _check_roles(schema, first[0], screened.outcomes)
+    _warn_of_telling(data, [name for name in screened.telling if name in schema.inputs])
     schema = Schema.of(args, class_names, precise_columns(data.read_as(args), schema))
     used = columns_in_use(schema) | {name.partition(".")[0] for name in reasons if "." in name}
-    return Roles(args, schema, [name for name in present if name not in used] + _unjoined(data), reasons)
+    unused = [name for name in present if name not in used] + _unjoined(data)
+    return Roles(args, schema, unused, reasons, screened.outcomes)
+
+
+def with_time_and_position(data: Input) -> DataArgs:
+    """Returns `data.args`, whose other columns have their roles, with these two inferred unless given."""
+    first = list(itertools.islice(data.rows(), ROWS_FOR_NAMES))
+    excerpt = Excerpt(data, first, data.args.task_type == RANKING)
+    taken = _named_columns(data.args)
+    return with_context(excerpt, [name for name in excerpt.names if name not in taken])[0]
 
 
 def role_flags(args: DataArgs) -> list[str]:
@@ -69,8 +87,37 @@ def role_flags(args: DataArgs) -> list[str]:
     return to_argv(ColumnArgs(**{name: value for name, value in kept.items() if value}))
 
 
-def _by_values(data: Input, first: list[Row], present: list[str]) -> tuple[DataArgs, dict[str, str]]:
-    """Returns the arguments with the roles that the columns' values tell, and the reason for each."""
+def _screened(data: Input, first: list[Row], present: list[str]) -> tuple[DataArgs, dict[str, str], Screened]:
+    """Returns the arguments with the time and the position, and why some columns must not be features."""
+    given = _expanded(data.args, present)
+    free = _free(given, present)
+    args = given.replace(**_not_given(given, _singles(given, first, free)))
+    ranks = args.task_type == RANKING if args.task_type else _has_grades(args, first)
+    excerpt = Excerpt(data.read_as(args), first, ranks)
+    declared = [name for name in free for flag in _TOLD_BY_NAME if names.fits(names.FEATURES[flag], name)]
+    taken = {*_named_columns(args), *parse_column_roles(args.column_roles), *declared, UNRETRIEVED}
+    taken |= {name + end for name in [*taken, "wide_ftrs_sp"] if name for end in sparse.SUFFIXES}
+    # As for the weight, a command for TFRecords that names its label and features names all that it wants.
+    is_closed = first[0].is_example and _names_features(given) and given.label_column_name is not None
+    free = [name for name in _candidates(args, free) if name not in taken and not is_closed]
+    args, reasons = with_context(excerpt, free)
+    screened = screen(excerpt, {*taken, *reasons, args.time_column_name, args.position_column_name})
+    context = {flag: getattr(args, flag) for flag in ("time_column_name", "position_column_name")}
+    return data.args.replace(**context), reasons | screened.outcomes, screened
+
+
+def _warn_of_telling(data: Input, columns: list[str]) -> None:
+    for name in columns:
+        data.reading().warn(
+            f"Column {name!r} alone gives the label away, though it does not look like an outcome. If it is "
+            f"not known at the time of ranking, leave it out with --ignore_column_names {shlex.quote(name)}."
+        )
+
+
+def _by_values(
+    data: Input, first: list[Row], present: list[str], aside: Collection[str]
+) -> tuple[DataArgs, dict[str, str], Screened]:
+    """Returns what `assign_roles` finds. The columns that were set `aside` get no role."""
     args = _expanded(data.args, present + [name for side in data.side_tables() for name in side.first_names])
     free = _free(args, present)
     args = args.replace(**_not_given(args, _singles(args, first, free)))
@@ -80,7 +127,7 @@ def _by_values(data: Input, first: list[Row], present: list[str]) -> tuple[DataA
     args = args.replace(**_not_given(args, usual) if args.all_columns else {})
     args = args.replace(task_type=args.task_type or _task(args, first))
     args = args.replace(nums_dense_ftrs=args.nums_dense_ftrs or widths_of(args, first))
-    taken = _named_columns(args) & set(present)
+    taken = {*_named_columns(args), UNRETRIEVED} & set(present) | set(aside)
     taken |= {name + end for name in _named_columns(args) if name for end in sparse.SUFFIXES}
     return assign_roles(data.read_as(args), first, taken, data.args)
 
@@ -166,7 +213,9 @@ def _free(args: DataArgs, present: list[str]) -> list[str]:
 def _named_columns(args: DataArgs) -> set[str]:
     singles = {getattr(args, flag) for flag in names.SINGLES}
     signals = {args.position_column_name, args.propensity_column_name, args.teacher_score_column_name}
-    return singles.union(signals, *(getattr(args, flag) or [] for flag in names.FEATURES))
+    return singles.union(
+        signals, [args.time_column_name], *(getattr(args, flag) or [] for flag in names.FEATURES)
+    )
 
 
 def _features(free: list[str], rows: list[Row]) -> dict[str, list[str]]:
@@ -206,11 +255,17 @@ def _is_numeric(rows: list[Row], column: str) -> bool:
     )
 
 
+def _has_grades(args: DataArgs, rows: list[Row]) -> bool:
+    """Whether the labels are numbers. The majority decides, so one "n/a" among grades is a bad label."""
+    values = _values(rows, args.label_column_name)
+    return bool(args.label_map) or 2 * sum(map(cells.is_word, values)) <= len(values)
+
+
 def _task(args: DataArgs, rows: list[Row]) -> str:
-    """Infers the task from the labels. The majority decides, so one "n/a" among grades is a bad label."""
+    """Infers the task from the labels."""
     label = args.label_column_name
     values = _values(rows, label)
-    if args.label_map or 2 * sum(map(cells.is_word, values)) <= len(values):
+    if _has_grades(args, rows):
         return RANKING
     if _look_like_lists(args, rows):
         grades = brief(sorted({cells.text(rows[0], label, value).decode() for value in values}))
@@ -240,15 +295,20 @@ def _check_present(args: DataArgs, row: Row, present: list[str]) -> None:
     is_optional = (args.has_teacher or args.in_batch_negatives) and args.label_column_name == "label"
     label = "" if is_optional else args.label_column_name
     signals = [args.position_column_name, args.propensity_column_name, args.teacher_score_column_name]
-    keys = [getattr(args, flag) for flag in _KEYS]
+    keys = [getattr(args, flag) for flag in (*_KEYS, "time_column_name")]
     for name in filter(None, [label, *args.feature_names, *keys, *args.dense_ftrs_column_names, *signals]):
         if name not in present:
             cells.cell(row, name)  # Raises, and suggests the most similar column name.
 
 
-def _check_roles(schema: Schema, row: Row) -> None:
+def _check_roles(schema: Schema, row: Row, outcomes: Collection[str]) -> None:
     """Refuses roles that no model can have."""
     if not (schema.doc_strings or schema.dense or schema.all_sparse):
+        if outcomes:
+            raise DetextError(
+                f"{row.where}: only {brief(list(outcomes))} describe a document, and they would leak the "
+                "label. Add a column that is known before the documents are ranked."
+            )
         raise DetextError(
             f"{row.where}: none of the columns {sorted(row.values)} describes a document. "
             "Name one with --doc_text_column_names or --dense_ftrs_column_names."
@@ -278,6 +338,7 @@ def columns_in_use(schema: Schema) -> set[str]:
         *sparse_parts,
         schema.uid,
         schema.doc_key,
+        schema.time,
         *schema.notes,
         UNRETRIEVED,
     }

@@ -81,7 +81,7 @@ class Schema:
             label_map=parse_label_map(args.label_map),
             absent_label=1.0 if args.in_batch_negatives else 0.0 if args.has_teacher else None,
             time=args.time_column_name or "",
-            position=args.position_column_name,
+            position=args.position_column_name or "",
             propensity=args.propensity_column_name,
             teacher_score=TEACHER_SCORE if args.teacher else args.teacher_score_column_name,
             baseline=args.baseline_column_name,

@@ -51,7 +51,7 @@ def flags():
 
 
 def test_without_positions_the_model_learns_the_old_ranker(flags, tmp_path):
-    assert glitter(train(tmp_path, **flags)) > 0.6
+    assert glitter(train(tmp_path, **flags, position_column_name="")) > 0.6
 
 
 def test_with_them_it_learns_their_bias_apart(flags, tmp_path):
@@ -94,10 +94,19 @@ def test_a_log_in_which_nothing_moves_gets_a_warning(tmp_path, logged, noise, wa
     assert any("may not separate position from relevance" in line for line in logged) == warns
 
 
-def test_every_training_row_needs_its_position(tmp_path):
-    rows = list(impressions(30))
-    rows[7]["rank"] = None
-    with pytest.raises(DetextError, match="column 'rank': 1 documents lack it"):
+@pytest.mark.slow
+def test_positions_are_used_unasked_and_odd_ones_stop_nothing(flags, tmp_path, logged):
+    odd = {7: None, 507: -1, 20_007: "top", 29_007: 1.5}
+    rows = [row | {"rank": odd.get(at, 2 * row["rank"] - 2)} for at, row in enumerate(flags["train_file"])]
+    dev = [{name: row[name] for name in row if name != "rank"} for row in flags["dev_file"]]
+    result = train(tmp_path, **flags | {"train_file": rows, "dev_file": dev, "report": True})
+    assert abs(glitter(result)) < 0.25
+    assert any("4 documents have no position" in line for line in logged)
+
+
+def test_a_named_position_needs_a_value(tmp_path):
+    rows = [row | {"rank": None} for row in impressions(30)]
+    with pytest.raises(DetextError, match="column 'rank': 150 documents lack it"):
         train(tmp_path, train_file=rows, dev_file=rows, position_column_name="rank")
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -13,9 +12,11 @@ from detext.args.composites import DataArgs
 from detext.args.groups import RANKING
 from detext.errors import DetextError, suggest
 from detext.ingest import names
+from detext.ingest.columns import leaks
+from detext.ingest.columns.excerpt import grades_of
 from detext.ingest.columns.joins import is_joined
 from detext.ingest.columns.kinds import Finding, is_missing, kind_of
-from detext.ingest.columns.leaks import gives_away
+from detext.ingest.columns.screening import Screened
 from detext.ingest.columns.survey import Column, Survey
 from detext.ingest.formats.reading import Reading
 from detext.ingest.formats.row import Row
@@ -23,9 +24,6 @@ from detext.ingest.inputs.input import Input
 from detext.ingest.inputs.sampling import rows_to_inspect
 from detext.ingest.records import cells
 
-# In the lists, these are known only once the documents have been ranked and seen.
-_OUTCOMES = r"(.*_)?position|pos|rank|slot|propensity|dwell.*|(is_|was_)?(click(ed)?|purchased?|converted)"
-_OTHER_LABELS = r"(.*_)?label|relevance|grade|unretrieved_labels"
 _ALWAYS_READ = ("uid", "doc_id", "query")  # In a record they have these meanings, whatever the flags say.
 _ROWS_FOR_LEAKS = 4000
 _DENSE = "dense_ftrs_column_names"
@@ -42,10 +40,11 @@ class Choice(NamedTuple):
 
 def assign_roles(
     data: Input, first: list[Row], taken: set[str], given: DataArgs
-) -> tuple[DataArgs, dict[str, str]]:
+) -> tuple[DataArgs, dict[str, str], Screened]:
     """Returns `data.args` with a role for each column but those `taken` in the lists, and the reasons.
 
-    `first` are the first rows of the lists, and `given` the flags before any was inferred.
+    `first` are the first rows of the lists, and `given` the flags before any was inferred. The last result
+    is what the labels show of the joined tables' columns.
     """
     args, rows = data.args, rows_to_inspect(data)
     if all(row.values.keys() <= taken - {args.weight_column_name} for row in first):
@@ -58,15 +57,17 @@ def assign_roles(
     for flag, named in (("column_roles", wanted), ("ignore_column_names", args.ignore_column_names)):
         check_are_present(named, flag, [*columns, *taken], data.origin)
     choices = {name: _choice(column, wanted.get(name), args) for name, column in columns.items()}
+    chosen = [one for name, one in columns.items() if one.side and choices[name].role]
+    screened = _screened(chosen, survey, first[0], args)
+    choices |= {name: Choice(None, reason) for name, reason in screened.outcomes.items()}
     if not _has_document_strings(_with_roles(args, choices)):
         # Strings of the query have nothing to be compared with, though the query still groups rows.
         idle = [name for name, (role, *_) in choices.items() if role and role.flag.startswith("user")]
         choices |= dict.fromkeys(idle, Choice(None, "no document has text or categories to compare it with"))
         args = args.replace(query_column_name=given.query_column_name, uid_column_name=given.uid_column_name)
-    _warn_of_leaks(data, survey, columns, choices)
     args = _with_roles(args, choices)
     _warn_of_losses(data.read_as(args), choices)
-    return args, {name: choice.reason for name, choice in choices.items()}
+    return args, {name: choice.reason for name, choice in choices.items()}, screened
 
 
 def check_are_present(patterns: Collection[str], flag: str, present: list[str], origin: str) -> None:
@@ -92,17 +93,15 @@ def _warn_of_losses(data: Input, choices: dict[str, Choice]) -> None:
         warn("The lists have no query. If they should, name it with --query_column_name or --queries_file.")
 
 
-def _warn_of_leaks(
-    data: Input, survey: Survey, columns: dict[str, Column], choices: dict[str, Choice]
-) -> None:
-    labels = [row.get(data.args.label_column_name) for row in survey.rows]
-    for name, (role, _, width, _) in choices.items():
-        is_number = bool(role and role.kind in (roles.NUMBER, roles.BOOLEAN))
-        if role and width == 1 and gives_away(columns[name].judged, labels, is_number):
-            data.reading().warn(
-                f"Column {name!r} alone gives the label away. If it is not known at the time of ranking, "
-                f"leave it out with --ignore_column_names {shlex.quote(name)}."
-            )
+def _screened(columns: list[Column], survey: Survey, row: Row, args: DataArgs) -> Screened:
+    """Tests the columns of joined tables against the labels, but for those that a flag names."""
+    named = {*parse_column_roles(args.column_roles)}.union(*(getattr(args, f) or [] for f in names.FEATURES))
+    labels = [one.get(args.label_column_name) for one in survey.rows]
+    grades = grades_of(labels, args, args.task_type == RANKING, row)
+    values = {one.name: leaks.Values.of(one.judged) for one in columns if one.name not in named}
+    telling = [name for name, one in values.items() if leaks.gives_away(one, grades)]
+    tallies = dict.fromkeys(filter(leaks.is_tally, telling), "an outcome: it alone gives the label away")
+    return Screened(tallies, [name for name in telling if name not in tallies])
 
 
 def _with_roles(args: DataArgs, choices: dict[str, Choice]) -> DataArgs:
@@ -175,10 +174,6 @@ def _choice(column: Column, given: Role | None, args: DataArgs) -> Choice:
         role, reason = _within(named[0], found, column), f"--{named[0]}"
     elif not args.all_columns or name not in (args.feature_names or [name]):
         return Choice(None, "the column flags do not name it")
-    elif not column.side and (names.fits(_OUTCOMES, name) or names.fits(_OTHER_LABELS, name)):
-        return Choice(
-            None, "named as an outcome, which a ranker cannot know; --column_roles can give it a role"
-        )
     elif not found.kind:
         return Choice(None, found.reason, is_mendable=found.is_mendable)
     else:

@@ -51,7 +51,7 @@ def kind_of(name: str, values: list[Any]) -> Finding:
         return _of_lists(name, [cells.items_of(value) for value in known])
     if any(isinstance(value, bytes) and b"\0" in value for value in known):
         return Finding(None, "binary data")
-    texts = list(map(_text, known))
+    texts = list(map(text_of, known))
     return _of_keys(name, texts) or _of_numbers(name, known, texts) or _of_strings(name, texts)
 
 
@@ -61,7 +61,7 @@ def is_missing(value: Any) -> bool:
     return value is None or value != value or (isinstance(value, str | bytes) and not value.strip())
 
 
-def _text(value: Any) -> str:
+def text_of(value: Any) -> str:
     return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
 
 
@@ -91,7 +91,7 @@ def _of_numbers(name: str, values: list[Any], texts: list[str]) -> Finding | Non
         return Finding(roles.BOOLEAN, "true or false")
     if _mostly(_is_date, given):
         return Finding(roles.DATE, "dates")
-    if _mostly(_OTHER_DATE.fullmatch, given):
+    if is_other_date(given):
         return Finding(None, "dates that do not start with the year: write them as 2024-03-31", True)
     if not _mostly(_is_number, values):
         return None
@@ -101,6 +101,11 @@ def _of_numbers(name: str, values: list[Any], texts: list[str]) -> Finding | Non
     if len(texts) >= _FEWEST_FOR_KEYS and _are_distinct(texts):
         return Finding(None, "a key: codes that do not recur")
     return Finding(roles.CATEGORY, "numbers, named as codes" if is_named else "codes with leading zeros")
+
+
+def is_other_date(texts: list[str]) -> bool:
+    """Whether the texts are dates that do not start with the year."""
+    return _mostly(_OTHER_DATE.fullmatch, texts)
 
 
 def _is_number(value: Any) -> bool:
@@ -162,7 +167,7 @@ def _of_lists(name: str, lists: list[list[Any]]) -> Finding:
             return Finding(roles.VECTOR, f"{width:,} numbers each")
         if any(item % 1 for item in items):
             return Finding(None, "lists of numbers that differ in length")
-    texts = list(map(_text, items))
+    texts = list(map(text_of, items))
     if _mostly(_URL.fullmatch, texts):
         return Finding(None, "URLs or paths")
     if _are_short(texts):

@@ -1,39 +1,230 @@
-"""Tests whether one column alone gives the labels away."""
+"""Finds outcomes: columns that are known only once the documents were seen or judged, and so leak the label.
 
-from collections import Counter
-from typing import Any
+Predicting well is not enough to be one. An outcome has the marks of having been derived from the label: it is
+set only on positives, or it copies the label, or several columns make the label up. In the shapes, there are
+N documents.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-_FEWEST_OF_EACH = 10
-_SURE = 0.99
-_ROWS_FOR_EACH_VALUE = 10  # With fewer, a category could learn the labels by heart.
+from detext.ingest import names
+from detext.ingest.columns.excerpt import numbered
+from detext.ingest.columns.kinds import is_missing, text_of
+from detext.ingest.records import cells
+
+_PLACES = r"(.*_)?position|pos|rank|slot|propensity"
+_RATERS = r"(.*_)?(rater|annotator|assessor|judge)_?(\d+|[a-e])?(_(grade|rating|score|vote|relevance))?"
+_LABELS = rf"(.*_)?label|relevance|grade|{_RATERS}"
+# These may be outcomes or features, so their values decide.
+_DOUBTFUL = (
+    r".*(click|purchas|book|order|conver|cart|sold|sales|revenue|dwell|watch|time_on|spent|second|engag|like"
+    r"|label|relevan|grade|rating|rater|judg|annot|vote|outcome|target).*"
+)
+# What was counted earlier, and what is computed from the query and the document.
+_OF_PAST = (
+    r"(.*_)?(past|prior|prev(ious)?|hist(orical|ory)?|last|avg|average|mean|ctr|rate|\d+_?(d|h|w|days?))"
+    r"(_.*)?"
+)
+_OF_MATCH = (
+    r"(.*_)?(exact\w*|match\w*|bm25\w*|tf_?idf|overlap|sim|similarity|cos|cosine|term|word|phrase|teacher|model"
+    r"|pred|predicted|encoder|retriever|ranker|reranker)(_.*)?"
+)
+_OF_CATALOGUE = r"(.*_)?(brand|category|colou?r|genre|price|stock)"
+
+_FEWEST = 10  # Documents on each side of a comparison. Fewer may line up by chance.
+_PURE = 0.97  # Logs are untidy: some bookings have lost their click.
+_SURE, _LIKELY = 0.99, 0.95  # AUCs, or shares of the rows.
+_AGREEING, _REPEATING = 0.5, 0.75  # Kappas.
+_MOST_LEVELS = 40
 
 
-def gives_away(values: list[Any], labels: list[Any], are_numbers: bool) -> bool:
-    """Whether the values order 99% of the pairs of a lowest label and another, or of classes, rightly."""
-    grades = np.array([_number(label) for label in labels])
-    if np.isnan(grades).all():  # They are names, of grades or of classes.
-        grades = (
-            np.array([repr(label) for label in labels]) != Counter(map(repr, labels)).most_common(1)[0][0]
+class Values(NamedTuple):
+    """A column's values in the forms that the tests need, each [N]."""
+
+    numbers: np.ndarray  # NaN where a value is missing, and throughout if the column holds no numbers.
+    codes: np.ndarray  # Equal values share one.
+    is_missing: np.ndarray
+
+    @classmethod
+    def of(cls, values: list[Any], has_decimal_commas: bool = False) -> "Values":
+        first = next((value for value in values if not is_missing(value)), None)
+        if not (cells.is_word(first) or cells.is_sequence(first)):
+            numbers = cells.loose_numbers(values, has_decimal_commas)
+            if not np.isnan(numbers).all():
+                return cls(numbers, np.unique(numbers, return_inverse=True)[1], np.isnan(numbers))
+        missing = np.array(list(map(is_missing, values)), bool)
+        codes = numbered(None if gap else text_of(value) for value, gap in zip(values, missing, strict=True))
+        return cls(np.full(len(values), np.nan), codes, missing)
+
+    def at(self, rows: np.ndarray) -> "Values":
+        return Values(*(part[rows] for part in self))
+
+
+def named_outcome(name: str) -> str:
+    """Returns why the name alone shows an outcome; "" if it does not."""
+    if names.means(_OF_PAST, name) or names.means(_OF_MATCH, name):
+        return ""
+    if names.means(_PLACES, name):
+        return "named as a place in a ranking, which a ranker cannot know"
+    if names.means(_LABELS, name):
+        return "named as another label"
+    return "named as an outcome, which a ranker cannot know" * names.means(names.ACTIONS, name)
+
+
+def outcomes(columns: Mapping[str, Values], grades: np.ndarray, documents: np.ndarray) -> dict[str, str]:
+    """Returns the reason for each column that is an outcome of a ranking, or of a choice of two classes.
+
+    `grades` [N] are the labels, and `documents` [N] a number that the rows of one document share.
+    """
+    found = {name: reason for name in columns if (reason := named_outcome(name))}
+    # With purchases as the label, what comes with a click is an outcome too.
+    actions = {name: columns[name].numbers for name in found if names.means(names.ACTIONS, name)}
+    tested = {
+        name: values
+        for name, values in columns.items()
+        if not (names.means(_OF_MATCH, name) or _is_attribute(name, values, documents))
+    }
+    for name, values in tested.items():
+        reasons = (_follows(name, values, signal, f"rows with {other}") for other, signal in actions.items())
+        reason = (
+            _follows(name, values, grades, "positives") or found.get(name) or next(filter(None, reasons), "")
         )
-    is_high = grades > np.nanmin(grades)
-    if min(is_high.sum(), (~is_high).sum()) < _FEWEST_OF_EACH:
+        found |= {name: reason} if reason else {}
+    return found | dict(_other_grades(tested, grades))
+
+
+def copies_classes(values: Values, classes: np.ndarray) -> bool:
+    """Whether the column spells the classes [N] in another way."""
+    pairs = np.unique(np.stack([values.codes, np.nan_to_num(classes, nan=-1)]), axis=1)
+    is_one_to_one = pairs.shape[1] == len(set(pairs[0])) == len(set(pairs[1]))
+    return bool(is_one_to_one and 1 < pairs.shape[1] <= len(classes) / _FEWEST)
+
+
+def gives_away(values: Values, grades: np.ndarray, auc: float = _SURE) -> bool:
+    """Whether the values alone tell the documents with the lowest label from the others, with this AUC."""
+    is_high, is_low = _sides(grades)
+    if min(is_high.sum(), is_low.sum()) < _FEWEST:
         return False
-    if are_numbers:
-        scores = np.nan_to_num([_number(value) for value in values], nan=-np.inf)
-    else:
-        distinct, groups = np.unique([repr(value) for value in values], return_inverse=True)
-        if len(distinct) * _ROWS_FOR_EACH_VALUE > len(values):
+    scores = np.nan_to_num(values.numbers, nan=-np.inf)
+    if np.isnan(values.numbers).all():
+        counts = np.bincount(values.codes)
+        if len(counts) * _FEWEST > len(scores):  # So many categories could learn the labels by heart.
             return False
-        scores = (np.bincount(groups, is_high) / np.bincount(groups))[groups]
-    lows = np.sort(scores[~is_high])
+        scores = (np.bincount(values.codes, is_high) / np.maximum(counts, 1))[values.codes]
+    lows = np.sort(scores[is_low])
     beaten = sum(np.searchsorted(lows, scores[is_high], side).mean() for side in ("left", "right"))
-    return bool(abs(beaten / len(lows) - 1) >= 2 * _SURE - 1)
+    return bool(abs(beaten / len(lows) - 1) >= 2 * auc - 1)
 
 
-def _number(value: Any) -> float:
-    try:
-        return float({"true": 1, "false": 0}.get(str(value).lower(), value))
-    except (TypeError, ValueError, OverflowError):
-        return np.nan
+def is_tally(name: str) -> bool:
+    """Whether a column is named as a count or a grade that may include the very rows that are labelled."""
+    return names.means(_DOUBTFUL, name) and not names.means(_OF_PAST, name)
+
+
+def _sides(grades: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns whether each label is above the lowest, and whether it is the lowest. A bad one is neither."""
+    lowest = np.fmin.reduce(grades, initial=np.inf)
+    return grades > lowest, grades == lowest
+
+
+def _is_attribute(name: str, values: Values, documents: np.ndarray) -> bool:
+    """Whether the column describes a document, whatever it is shown for, as a catalogue's column does."""
+    if names.means(_OF_CATALOGUE, name) and not names.means(_DOUBTFUL, name):
+        return True
+    if names.means(_DOUBTFUL, name) or not len(documents):
+        return False
+    some = np.zeros(documents.max() + 1, int)
+    some[documents] = values.codes
+    is_unusual = some != np.bincount(values.codes).argmax()
+    return bool(
+        (some[documents] == values.codes).all() and (np.bincount(documents)[is_unusual] > 1).sum() >= _FEWEST
+    )
+
+
+def _follows(name: str, values: Values, signal: np.ndarray, which: str) -> str:
+    """Returns how the column follows from `signal` [N], whose higher values mark `which`; else ""."""
+    is_high, is_low = _sides(signal)
+    if min(is_high.sum(), is_low.sum()) < _FEWEST:
+        return ""
+    for is_set in _ways_to_be_set(values, is_low):
+        hits, strays, share = is_set[is_high].sum(), is_set[is_low].sum(), is_set[is_high].mean()
+        # If the column had nothing to do with the label, it would be set on so many of the others.
+        expected = is_set.mean() * is_low.sum()
+        if min(hits, expected) >= _FEWEST and max(strays / hits, is_set[is_low].mean() / share) <= 1 - _PURE:
+            return f"an outcome: set on {share:.0%} of the {which}, and on {'almost ' * bool(strays)}no other"
+    if names.means(_OF_PAST, name) or which != "positives":
+        return ""
+    if _lie_apart(values.numbers[is_low], values.numbers[is_high]):
+        return "an outcome: the positives have values of their own, far from all others"
+    is_telling = names.means(_DOUBTFUL, name) or bool(np.isnan(values.numbers).all())
+    auc = _LIKELY if names.means(_DOUBTFUL, name) else _SURE
+    return "an outcome: it alone gives the label away" * (is_telling and gives_away(values, signal, auc))
+
+
+def _ways_to_be_set(values: Values, is_low: np.ndarray) -> Iterator[np.ndarray]:
+    """Yields whether each value is set, [N], for each way in which the negatives may say "nothing"."""
+    yield ~values.is_missing & (values.numbers != 0)
+    yield values.codes != np.bincount(values.codes[is_low]).argmax()
+
+
+def _lie_apart(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether a gap parts two sets of numbers. A label that is a feature's threshold leaves none."""
+    one, other = (np.sort(part[~np.isnan(part)]) for part in (one, other))
+    if min(len(one), len(other)) < _FEWEST:
+        return False
+    lower, upper = (one, other) if one[0] < other[0] else (other, one)
+    gap = upper[0] - lower[-1]
+    return bool(gap > 2 * min(lower[-1] - lower[-_FEWEST], upper[_FEWEST - 1] - upper[0]))
+
+
+def _other_grades(columns: Mapping[str, Values], grades: np.ndarray) -> Iterator[tuple[str, str]]:
+    """Yields the columns that grade the same thing as the label, such as each rater's, and the reason."""
+    levels = np.unique(grades[~np.isnan(grades)])
+    if not 1 < len(levels) <= _MOST_LEVELS:
+        return
+    alike = {name: one.numbers for name, one in columns.items() if _has_scale(one.numbers, levels)}
+    kappas = {name: _kappa(numbers, grades, levels) for name, numbers in alike.items()}
+    # A copy of the label would make it up together with any other columns.
+    ranked = sorted((name for name in alike if 0.1 < kappas[name] < _PURE), key=lambda name: -kappas[name])
+    raters = ranked[: _making_up([alike[name] for name in ranked[:_MOST_LEVELS]], grades, levels)]
+    for name in raters:
+        yield name, f"one of {len(raters)} grades that together make up the label"
+    # Features seldom share a graded label's scale. Raters do, also where someone has overruled them.
+    is_panel = sum(kappa >= _AGREEING for kappa in kappas.values()) > 1
+    for name in (name for name in alike if len(levels) > 2 and name not in raters):
+        if kappas[name] >= (_AGREEING if is_panel or names.means(_DOUBTFUL, name) else _REPEATING):
+            yield name, "another grade: it has the label's scale, and mostly its value"
+
+
+def _has_scale(numbers: np.ndarray, levels: np.ndarray) -> bool:
+    """Whether a column has few values, with the label's range."""
+    own, slack = np.unique(numbers[~np.isnan(numbers)]), np.ptp(levels) / 3
+    is_few = 1 < len(own) <= (_MOST_LEVELS if len(levels) > 2 else 2)
+    return bool(is_few and abs(own[0] - levels[0]) <= slack and abs(own[-1] - levels[-1]) <= slack)
+
+
+def _kappa(numbers: np.ndarray, grades: np.ndarray, levels: np.ndarray) -> float:
+    """Returns Cohen's kappa with linear weights: 1 if the numbers equal the grades, and 0 by chance."""
+    known = ~np.isnan(numbers + grades)
+    if known.sum() < 3 * _FEWEST:
+        return 0.0
+    numbers, grades = numbers[known], grades[known]
+    by_chance = sum(np.mean(grades == level) * np.abs(numbers - level).mean() for level in levels)
+    return float(1 - np.abs(numbers - grades).mean() / by_chance) if by_chance else 0.0
+
+
+def _making_up(columns: list[np.ndarray], grades: np.ndarray, levels: np.ndarray) -> int:
+    """Returns how many of the first columns have the label as their rounded mean or median; 0 if none do."""
+    fits, unusual = [(np.inf, 0)], 1 - max(np.mean(grades == level) for level in levels)
+    for count in range(2 if len(levels) > 2 else 3, len(columns) + 1):
+        matrix = np.stack(columns[:count], 1)
+        known = (~np.isnan(matrix)).any(1) & ~np.isnan(grades)
+        for pooled in (np.nanmean, np.nanmedian):
+            steps = np.abs(pooled(matrix[known], 1) - grades[known]) / np.diff(levels).min()
+            # A tie may be rounded either way, but fits less well.
+            if np.mean(steps > 0.51) <= (1 - _LIKELY) * unusual:
+                fits.append((np.mean(steps * (steps > 0.49)), count))
+    return min(fits)[1]

@@ -167,6 +167,7 @@ def first_job(given: DetextArg, scratch: str, splits_as_format_5: bool = False) 
         warn_of_unknown_past(args, earlier.spec)
     counting = Counting(data.training, schema, args.random_seed, train)
     job = new_job(Setup(_with_pmetric(args, data), data, teacher, counting, earlier), scratch)
+    job.scorer.spec.outcomes = dict(roles.outcomes)
     profile = add_profile(job)
     if earlier:
         warn_of_new_scales(earlier.spec, profile, train.origin)

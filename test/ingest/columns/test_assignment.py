@@ -39,7 +39,7 @@ def only(rows, *names):
 
 def test_a_single_table_keeps_its_columns_and_the_log_offers_the_others(logged):
     found = find_roles(input_of(TABLE))
-    assert found.schema.inputs == {"query", "title", "label"} and not found.schema.kinds
+    assert found.schema.inputs == {"query", "title", "label", "position"} and not found.schema.kinds
     report_roles(found)
     assert "--all_columns" in logged[-1] and "brand" in logged[-1]
 
@@ -67,7 +67,7 @@ def test_the_log_gives_each_role_and_its_reason(logged):
         "hour query_number numbers, constant within each list",
         "url not used URLs or paths",
         "currency not used the same everywhere",
-        "position not used named as an outcome",
+        "position position the labels look like clicks",
     ]:
         assert any(expected in line for line in lines), expected
     assert not any("--all_columns" in line for line in lines)
@@ -120,16 +120,13 @@ def test_a_weight_that_varies_within_a_list_is_a_feature():
 
 
 @pytest.mark.parametrize("leak", [lambda label: 3.5 * label, lambda label: ["kept", "sold"][label]])
-def test_a_column_that_gives_the_label_away_is_warned_of(logged, leak):
-    roles_of([row | {"after": leak(row["label"])} for row in TABLE], all_columns=True)
-    [warning] = [line for line in logged if "gives the label away" in line]
-    assert "--ignore_column_names after" in warning
+def test_a_column_that_gives_the_label_away_is_left_out(leak):
+    assert found_roles([row | {"after": leak(row["label"])} for row in TABLE], all_columns=True) == ROLES
 
 
-def test_a_leak_in_a_catalogue_is_found_whatever_the_keys_look_like(logged):
+def test_a_leak_in_a_catalogue_is_found_whatever_the_keys_look_like():
     catalogue = [{"id": f"{row['doc_id']:03}", "title": row["title"], "sold": row["label"]} for row in TABLE]
-    roles_of(only(TABLE, "query", "doc_id", "label"), corpus_file=catalogue)
-    assert sum("'sold' alone gives the label away" in line for line in logged) == 1
+    assert found_roles(only(TABLE, "query", "doc_id", "label"), corpus_file=catalogue) == {"title": "text"}
 
 
 @pytest.mark.parametrize("ending", ["jsonl", "parquet", "frame"])

@@ -85,7 +85,7 @@ def test_a_click_log(files):
         for search, item, at, click in [(1, 2, 1, 1), (1, 1, 2, 0), (2, 4, 1, 0), (2, 2, 2, 1)]
     ]
     flags = {"corpus_file": files()["corpus_file"]}
-    assert "position" not in schema_of(log, **flags).inputs
+    assert schema_of(log, **flags).position == "position"
     records = records_of(log, position_column_name="position", **flags)
     assert column(records, "title") == [["wool hat", "red shoe"], ["red hat", "wool hat"]]
     assert (column(records, "click"), column(records, "position")) == ([[1, 0], [0, 1]], [[1, 2], [1, 2]])

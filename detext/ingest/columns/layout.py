@@ -1,0 +1,69 @@
+"""Splits rows into their documents, whether a row holds one document or a whole list."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from detext.args.composites import DataArgs
+from detext.ingest.formats.nesting import flat_row
+from detext.ingest.formats.row import Row
+from detext.ingest.inputs.side_tables import single_value
+from detext.ingest.records import cells
+from detext.ingest.records.keys import key_of
+
+LIST = "<list>"  # Names the row that a document came in, where a row holds a whole list.
+
+Values = Mapping[str, Any]
+
+
+class Layout:
+    """How an input's rows hold documents and lists, as far as that shows before the columns have roles."""
+
+    def __init__(self, first: list[Row], args: DataArgs, ranks: bool) -> None:
+        """`args` name the label, the query and the keys. The `first` rows show the layout."""
+        self._args = args
+        self._per_doc = _per_document(first, args) if ranks else None
+
+    def documents(self, row: Row) -> Iterator[Values]:
+        """Yields a row's values for each of its documents."""
+        row = flat_row(row)
+        values = (
+            {name: single_value(one) for name, one in row.values.items()} if row.is_example else row.values
+        )
+        if self._per_doc is None:
+            yield values
+            return
+        size, split = _size(row, self._args), {}
+        for name in self._per_doc & row.values.keys():
+            items = cells.items(row, name)
+            width = len(items) // max(size, 1)
+            split[name] = (
+                [items[at : at + width] for at in range(0, len(items), width)] if width > 1 else items
+            )
+        for doc in range(size):
+            own = {name: items[doc] if doc < len(items) else None for name, items in split.items()}
+            yield {**values, **own, LIST: (row.place, row.number)}
+
+    def list_key(self, values: Values) -> str:
+        """Returns what the documents of one list have in common; "" if nothing groups them."""
+        keys = (LIST, self._args.uid_column_name, self._args.query_column_name or "query")
+        return next((key_of(values[name]) for name in keys if name in values), "")
+
+
+def _size(row: Row, args: DataArgs) -> int:
+    known = (name for name in (args.label_column_name, args.doc_key_column_name) if name in row.values)
+    return len(cells.items(row, name)) if (name := next(known, "")) else 1
+
+
+def _per_document(first: list[Row], args: DataArgs) -> set[str] | None:
+    """Returns the columns that have a value for each document of a row's list; None if rows hold no lists."""
+    telling = (args.label_column_name, args.doc_key_column_name)
+    if not any(cells.is_sequence(row.values.get(name)) for row in first for name in telling):
+        return None
+    fits: dict[str, list[bool]] = {}
+    for row in map(flat_row, first):
+        size = max(_size(row, args), 1)
+        for name, value in row.values.items():
+            if value is not None:
+                count = len(value) if cells.is_sequence(value) else -1
+                fits.setdefault(name, []).append(count == size or (row.is_example and count % size == 0))
+    return {name for name, found in fits.items() if 2 * sum(found) > len(found)}

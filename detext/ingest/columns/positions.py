@@ -1,0 +1,78 @@
+"""Finds the column of a click log that says where each document was shown. Judgments have none."""
+
+import numpy as np
+
+from detext.ingest import names
+from detext.ingest.columns.excerpt import Excerpt, numbered, ranges
+from detext.ingest.formats.row import Row
+from detext.ingest.records import cells
+
+_SHOWN = "display(ed)?|shown|result|serp|list|item|doc|product|page|impression|search|ad|rank|abs(olute)?"
+_POSITIONS = rf"(({_SHOWN})_?)?(position|pos|slot)(_shown|_in_list|_on_page)?|(display|shown)_(rank|order)"
+_RANKS = rf"(({_SHOWN})_)?rank"  # Judgments often have a retriever's.
+_JUDGMENTS = r".*(relevan|grade|rating|judg).*|rel"
+_OF_SEARCHES = r"(session|impression|search|srch|request|visit)_?(id|key)|propensity"
+_FEWEST_SORTED = 10  # Fewer lists may have all their clicks on top by chance.
+
+
+def position_column(excerpt: Excerpt, free: list[str]) -> str:
+    """Returns the one of the `free` columns that holds a click log's positions; "" if there is none."""
+    for pattern in (_POSITIONS, _RANKS):
+        for name in (name for name in free if names.means(pattern, name)):
+            places = _places(excerpt, name)
+            if _are_positions(places, excerpt) and _signs_of_log(places, excerpt) + (pattern != _RANKS) >= 2:
+                return name
+    return ""
+
+
+def check_positions(excerpt: Excerpt, name: str) -> None:
+    """Refuses a column that is said to hold positions, and mostly holds something else."""
+    given = np.array([value not in (None, "") for value in map(_plain, excerpt.values(name))], bool)
+    if 2 * np.isnan(_places(excerpt, name)[given]).sum() > given.sum():
+        raise excerpt.first.error(name, "a position must be a whole number, from 0 or from 1.")
+
+
+def _plain(value: object) -> object:
+    return "list" if cells.is_sequence(value) else None if value != value else value
+
+
+def _places(excerpt: Excerpt, name: str) -> np.ndarray:
+    row: Row = excerpt.first._replace(values={name: excerpt.values(name)})
+    return cells.positions(row, name, len(excerpt.rows))
+
+
+def _are_positions(places: np.ndarray, excerpt: Excerpt) -> bool:
+    """Whether documents have them with or without a click, vary in a list, and are not the label."""
+    grades, lists = excerpt.grades, excerpt.lists
+    if not (np.ptp(known := grades[~np.isnan(grades)]) if (~np.isnan(grades)).any() else 0):
+        return False
+    is_low = grades == known.min()
+    within = ranges(places, lists)
+    if max(np.isnan(places[is_low]).mean(), np.isnan(places).mean()) > 0.5 or 2 * (within > 0).sum() <= len(
+        within
+    ):
+        return False
+    # For each list: the last place of a relevant document, and the first of another.
+    last, first = np.full(lists.max() + 1, np.nan), np.full(lists.max() + 1, np.nan)
+    np.fmax.at(last, lists[grades > known.min()], places[grades > known.min()])
+    np.fmin.at(first, lists[is_low], places[is_low])
+    return bool((last > first).any() or (last < first).sum() < _FEWEST_SORTED)
+
+
+def _signs_of_log(places: np.ndarray, excerpt: Excerpt) -> int:
+    """Returns the number of signs that the labels are clicks, less the signs that they are judgments."""
+    label, query = excerpt.args.label_column_name, excerpt.args.query_column_name
+    grades = excerpt.grades[~np.isnan(excerpt.grades)]
+    is_binary = bool(np.isin(grades, (0, 1)).all())
+    queries = numbered(excerpt.values(query), repr) if query else excerpt.lists
+    shown = [pair for pair in zip(queries, places, strict=True) if pair[1] == pair[1]]
+    others = [name for name in excerpt.names if name != label]
+    signs: list[int] = [
+        2 * names.is_action(label),
+        is_binary,
+        len(set(shown)) < 0.9 * len(shown),  # A query was searched for more than once.
+        any(names.means(_OF_SEARCHES, name) for name in others),
+        any(names.means(names.ACTIONS, name) for name in others),
+    ]
+    doubts = [names.means(_JUDGMENTS, label), not is_binary and bool(np.mean(grades > 0) > 0.5)]
+    return sum(signs) - sum(doubts)

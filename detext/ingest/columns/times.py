@@ -1,0 +1,100 @@
+"""Finds the column that says when each list was shown or judged."""
+
+import contextlib
+import re
+
+import numpy as np
+
+from detext.ingest import names
+from detext.ingest.columns.excerpt import Excerpt, numbered, ranges
+from detext.ingest.columns.kinds import is_missing, is_other_date, text_of
+from detext.text import dates
+
+_EVENTS = (
+    "event|log(ged)?|search(ed)?|srch|request(ed)?|impression|query|session|visit|shown|served|ranked|ranking"
+    "|judged|rated|labell?ed|server|unix|epoch|utc|local"
+)
+_UNIT = "(_(s|sec|secs|seconds|ms|millis|us|ns|utc|unix|epoch|local))?"
+_STAMPS = rf"(({_EVENTS})_?)?(@?time_?stamp|ts|date_?time|epoch|unix_?time){_UNIT}"
+_MOMENTS = rf"(({_EVENTS})_?)?time{_UNIT}|({_EVENTS}|created)_(at|on){_UNIT}"
+_DAYS = rf"(({_EVENTS})_?)?(date|day|dt|ds)"
+# Dates that a query asks for, or that belong to its user or to a document.
+_OTHERS = (
+    r".*(check_?(in|out)|depart|arriv|return|pick_?up|drop_?off|deliver|travel|stay|start|end|from|until|due"
+    r"|deadline|publi|releas|updat|modif|expir|birth|sign_?up|regist|join|last|first|user|customer|account).*"
+)
+_EPOCH_2000 = 9.4e8  # A smaller number is a count or a duration, if its name does not say otherwise.
+_SAME_SEARCH = 600 / 86400  # In days. A page's impressions may be logged one by one.
+_MOST = 0.9
+
+
+def time_columns(excerpt: Excerpt, free: list[str]) -> list[str]:
+    """Returns those of the `free` columns that hold the lists' time, with the surest and finest first."""
+    named = [name for one in (_STAMPS, _MOMENTS, _DAYS) for name in free if names.means(one, name)]
+    if found := [name for name in dict.fromkeys(named) if _is_time(excerpt, name)]:
+        return found
+    others = (name for name in free if name not in named and not names.means(_OTHERS, name))
+    found = [name for name in others if _has_clock(excerpt, name) and _is_time(excerpt, name, is_named=False)]
+    return found if len(found) == 1 else []
+
+
+def _has_clock(excerpt: Excerpt, name: str) -> bool:
+    """Whether a column starts with a date, and has times of day."""
+    value = next((one for one in [excerpt.first.values.get(name)] if one is not None), None)
+    is_date = re.search(r"\d{4}[-/]\d\d?[-/]\d\d?[ T]\d|datetime\(|Timestamp\(", repr(value)[:100])
+    return bool(is_date and excerpt.ranks and (np.nan_to_num(_days(excerpt, name)) % 1).any())
+
+
+def _is_time(excerpt: Excerpt, name: str, is_named: bool = True) -> bool:
+    times = _times(excerpt, name)
+    if not len(times) or np.isnan(times).mean() > 0.2 or not _is_of_lists(times, excerpt, is_named):
+        return False
+    # A large log may start with thousands of rows of one day.
+    usual = repr(excerpt.rows[0].get(name))
+    return any(repr(row.get(name)) != usual for row in excerpt.all_documents())
+
+
+def _times(excerpt: Excerpt, name: str) -> np.ndarray:
+    """Returns a column's times, [N]: in days where the unit is known, and NaN where there is none."""
+    numbers, values = excerpt.numbers(name), excerpt.values(name)
+    known = numbers[~np.isnan(numbers)]
+    if 2 * len(known) <= len(numbers):
+        # The reader refuses these and says how to write them, which is better than a misleading figure.
+        is_stamp = not names.means(_DAYS, name) and is_other_date(list(map(text_of, values)))
+        return numbered(values, repr).astype(float) if is_stamp else _days(excerpt, name)
+    if (typical := np.median(known)) >= _EPOCH_2000 / 10:  # Seconds, or any thousandth part of them.
+        return np.asarray(numbers / 1000 ** max(np.log10(typical / 1e8) // 3, 0) / 86400)
+    is_packed = 19_000_101 <= typical <= 21_001_231  # Such as 20240331.
+    is_count = (
+        names.means("day", name) and len(set(known)) > 7 and "month" not in map(names.fold, excerpt.names)
+    )
+    is_in_order = (np.diff(known) >= 0).all()
+    is_time = names.means(_STAMPS, name) or is_packed or is_count or is_in_order
+    return numbers if is_time else np.full(len(numbers), np.nan)
+
+
+def _days(excerpt: Excerpt, name: str) -> np.ndarray:
+    texts = ["" if is_missing(value) else text_of(value) for value in excerpt.values(name)]
+    days = dict.fromkeys(texts, np.nan)
+    for text in days:
+        with contextlib.suppress(ValueError):
+            days[text] = dates.days_of(text)
+    return np.array([days[text] for text in texts])
+
+
+def _is_of_lists(times: np.ndarray, excerpt: Excerpt, is_named: bool) -> bool:
+    """Whether the rows of a list have one time. Without a list key the time divides a query's rows."""
+    within = ranges(times, excerpt.lists)
+    if not len(within):  # Only the name tells whose date it is.
+        return is_named
+    if excerpt.has_list_keys:
+        slack = max(_SAME_SEARCH, (np.nanmax(times) - np.nanmin(times)) / 100)
+        return bool(np.mean(within <= slack) >= _MOST)
+    if not within.any():
+        return True
+    searches = numbered(zip(excerpt.lists, np.nan_to_num(times), strict=True))
+    are_pages = np.count_nonzero(ranges(excerpt.documents.astype(float), searches)) >= _MOST * (
+        searches.max() + 1
+    )
+    is_log = names.is_action(excerpt.args.label_column_name) or np.isin(excerpt.grades, (0, 1)).all()
+    return bool(are_pages and is_log)
