@@ -14,6 +14,7 @@ from detext.spec.signals import BM25_B, BM25_K1, HASHES
 
 _TERM_BITS = HASHES.bit_length() - 1
 _SIEVE = 1 << 15
+_FEW_TERMS = 256  # So many of a query's are always looked up.
 
 
 class Rows(NamedTuple):
@@ -81,7 +82,7 @@ class Matches:
         self._entries = own.counts.with_values(np.arange(len(own.keys)))
         self._asking = (rows.asked + numbers * len(kinds[0].queries)).ravel()
         read = (rows.read[:, None] + numbers * len(kinds[0].documents)).reshape(len(rows.read), -1)
-        probes = self._entries.take(self._asking)
+        probes = _probes(own, index, self._asking, read)
         wanted = (read << _TERM_BITS).repeat(probes.lengths, 1) | own.terms[probes.values]
         places = index.keys.searchsorted(wanted, "right")
         self._found = places * (_after(-1, index.keys).take(places) == wanted)  # [F, probes]
@@ -95,7 +96,7 @@ class Matches:
             fields * len(probes) + probes.rows[probed],
         )
 
-        self.query_lengths = probes.lengths.astype(np.float32).reshape(len(kinds), 1, -1)
+        self.query_lengths = own.counts.lengths[self._asking].astype(np.float32).reshape(len(kinds), 1, -1)
         self.shared, self.shared_idf = self._sums(np.ones_like(self._counts)), self._sums(self._weights)
         self.total_idf = self._query_sums(self._idf)
         self.overlap = ratio(self.shared, self.query_lengths)
@@ -155,6 +156,28 @@ class Matches:
         results = np.zeros(self._shape, np.float32)
         function.at(results.ravel(), self._cells, values)
         return results.swapaxes(0, 1)
+
+
+def probe_counts(query_lengths: np.ndarray, document_lengths: np.ndarray) -> np.ndarray:
+    """Returns the most terms that each row looks up in a field. It is bounded by the shorter text's."""
+    return np.minimum(query_lengths, np.maximum(document_lengths, _FEW_TERMS))
+
+
+def _probes(queries: Index, documents: Index, asked: np.ndarray, read: np.ndarray) -> Packed:
+    """Returns for each row the entries of its query to look up: all, or of a long one its document's."""
+    starts, lengths = queries.counts.splits[asked], queries.counts.lengths[asked]
+    is_long = probe_counts(lengths, documents.counts.lengths[read].sum(0)) < lengths
+    count = len(queries.keys)
+    probes = Packed.ranges(np.arange(count), starts, lengths * ~is_long)
+    if not is_long.any():
+        return probes
+    terms = documents.counts.with_values(documents.terms).take(read[:, is_long].ravel())
+    rows = np.tile(is_long.nonzero()[0], len(read))[terms.rows]
+    wanted = asked[rows] << _TERM_BITS | terms.values
+    entries = queries.keys.searchsorted(wanted).clip(max=count - 1)
+    shared = (rows * count + entries)[queries.keys[entries] == wanted]
+    pairs = np.union1d(probes.rows * count + probes.values, shared)
+    return Packed(pairs % count, pairs.searchsorted(np.arange(len(asked) + 1) * count))
 
 
 def _sieved(kind: Kind) -> tuple[Packed, Packed]:

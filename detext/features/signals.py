@@ -14,6 +14,7 @@ from detext.features.history import HistorySignals, document_keys
 from detext.features.ids import CommonCategories
 from detext.features.inputs import Inputs
 from detext.features.lexical import Lexical
+from detext.features.matching import probe_counts
 from detext.features.packed import Packed, splits_of
 from detext.features.terms import Terms, TermStatistics
 from detext.spec.model_spec import Analyzer, ModelSpec, uses_lexical
@@ -89,12 +90,19 @@ def _matches(
     asked: np.ndarray,
     read: np.ndarray,
 ) -> np.ndarray:
-    """Returns the lexical signals. It takes the N documents in parts if their queries are very long."""
+    """Returns the lexical signals. It takes the N documents in parts if they and their queries are long."""
     words, trigrams = map(splits_of, documents["lengths"].values.T)
     fields = Terms(Packed(documents["words"].values, words), Packed(documents["trigrams"].values, trigrams))
-    look_ups = (queries.words.lengths + queries.trigrams.lengths)[asked].sum(0).cumsum() * len(read)
-    bounds = np.diff(look_ups // _LOOK_UPS_AT_ONCE).nonzero()[0] + 1
-    parts = zip(np.split(asked, bounds, 1), np.split(read, bounds, 1), strict=True)
-    return np.concatenate(
-        [Lexical(known, queries, fields, documents["totals"].values, *part).signals() for part in parts]
-    )
+    totals, sizes = documents["totals"].values, documents["lengths"].values.sum(1)
+    probes = probe_counts((queries.words.lengths + queries.trigrams.lengths)[asked], sizes[read].sum(0))
+    bounds = np.diff(probes.sum(0).cumsum() * len(read) // _LOOK_UPS_AT_ONCE).nonzero()[0] + 1
+    if not len(bounds):
+        return Lexical(known, queries, fields, totals, asked, read).signals()
+    found = []
+    for asking, reading in zip(np.split(asked, bounds, 1), np.split(read, bounds, 1), strict=True):
+        used, places = np.unique(reading, return_inverse=True)  # A part indexes only its own documents.
+        own = Terms(fields.words.take(used), fields.trigrams.take(used))
+        found.append(
+            Lexical(known, queries, own, totals[used], asking, places.reshape(reading.shape)).signals()
+        )
+    return np.concatenate(found)

@@ -1,7 +1,7 @@
 """Finds the terms of queries in the fields of their documents.
 
-Each distinct text is indexed once, and a pair then costs only a look-up for each of its query's terms. So a
-long document that many lists share is hardly dearer than a short one.
+Each distinct text is indexed once, and a pair then costs only a look-up for each term of the shorter one. So
+a long document that many lists share is hardly dearer than a short one, and neither is a long query.
 
 In the shapes, there are n texts with T terms, and R rows, each a query with a document of F fields.
 """
@@ -14,6 +14,8 @@ import tensorflow as tf
 from detext.pipeline.batch import Packed
 from detext.pipeline.ragged import sort_order
 from detext.spec.signals import BM25_B, BM25_K1, HASHES
+
+_FEW_TERMS = 256  # So many of a query's are always looked up.
 
 
 class Texts(NamedTuple):
@@ -54,6 +56,12 @@ class Index:
         self.counts = Packed(counts, tf.gather(terms.rows, starts), tf.searchsorted(starts, terms.splits))
         self.firsts = tf.gather(order, starts)  # [E]: where each first occurs among the T terms.
 
+    def find(self, keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the places in `keys` of those that an entry has, and these entries."""
+        nearest = tf.maximum(tf.searchsorted(self.keys, keys, "right") - 1, 0)
+        found = tf.where(tf.gather(self.keys, nearest) == keys)[:, 0]
+        return found, tf.gather(nearest, found)
+
 
 class WeightedIndex(Index):
     """An index with the IDFs of its entries, and their sums over each text."""
@@ -87,22 +95,21 @@ class Matches:
     """
 
     def __init__(self, index: Any, rows: Rows) -> None:
-        self._index, self._rows, splits = index, rows, index.counts.splits
-        probes = Packed.of(tf.ragged.range(*(tf.gather(splits, rows.asked + end) for end in (0, 1))))
-        wanted = _columns(tf.cast(rows.read, tf.int64) * HASHES, probes.rows)
-        wanted += tf.gather(index.keys, probes.values) % HASHES
-        nearest = tf.maximum(tf.searchsorted(index.keys, tf.reshape(wanted, [-1]), "right") - 1, 0)
+        self._index, self._rows, count = index, rows, tf.size(rows.asked)
+        probing, probes = _probes(index, rows)
+        wanted = _columns(tf.cast(rows.read, tf.int64) * HASHES, probing)
+        wanted += tf.gather(index.keys, probes) % HASHES
         # The places in [F, probes] where a field has the term, and the entries that it has there.
-        self._found = tf.where(tf.gather(index.keys, nearest) == tf.reshape(wanted, [-1]))[:, 0]
-        self._entries, self._grid = tf.gather(nearest, self._found), tf.shape(wanted)
+        self._found, self._entries = index.find(tf.reshape(wanted, [-1]))
+        self._grid = tf.shape(wanted)
         counts = self._spread(tf.gather(index.counts.values, self._entries))
         self._hits = tf.where(counts)
         self._fields, probed = tf.unstack(tf.cast(self._hits, tf.int32), axis=1)
-        self._counts, self._asked = tf.gather_nd(counts, self._hits), tf.gather(probes.values, probed)
-        self._shape = (rows.read.shape[0] + rows.has_whole, probes.nrows)
-        self._cells = self._fields * probes.nrows + tf.gather(probes.rows, probed)
+        self._counts, self._asked = tf.gather_nd(counts, self._hits), tf.gather(probes, probed)
+        self._shape = (rows.read.shape[0] + rows.has_whole, count)
+        self._cells = self._fields * count + tf.gather(probing, probed)
         # The number of distinct terms in the query, [R].
-        self.query_lengths = tf.cast(probes.lengths, tf.float32)
+        self.query_lengths = tf.cast(tf.gather(index.counts.lengths, rows.asked), tf.float32)
 
     @functools.cached_property
     def lengths(self) -> tf.Tensor:
@@ -186,6 +193,22 @@ class Matches:
         """Sums a value of each hit over each row and field."""
         sums = tf.math.unsorted_segment_sum(values, self._cells, self._shape[0] * self._shape[1])
         return tf.reshape(sums, self._shape)
+
+
+def _probes(index: Index, rows: Rows) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the rows and the query's entries to look up: all, or of a long query its document's."""
+    starts, lengths = index.counts.splits, index.counts.lengths
+    asked, read = tf.gather(lengths, rows.asked), tf.gather(lengths, rows.read)
+    is_long = tf.cast(asked > tf.maximum(tf.reduce_sum(read, 0), _FEW_TERMS), tf.int32)
+    usual = Packed.counting(tf.gather(starts, rows.asked), asked * (1 - is_long))
+    held = Packed.counting(tf.gather(starts, tf.reshape(rows.read, [-1])), tf.reshape(read * is_long, [-1]))
+    holding = held.rows % tf.size(rows.asked)
+    queries = tf.cast(tf.gather(rows.asked, holding), tf.int64)
+    found, entries = index.find(queries * HASHES + tf.gather(index.keys, held.values) % HASHES)
+    # Several fields of a document may have one term.
+    pairs = tf.unique(tf.bitcast(tf.stack([tf.gather(holding, found), entries], 1), tf.int64)).y
+    holding, entries = tf.unstack(tf.bitcast(pairs, tf.int32), axis=1)
+    return tf.concat([usual.rows, holding], 0), tf.concat([usual.values, entries], 0)
 
 
 def hashed(strings: tf.Tensor) -> tf.Tensor:

@@ -1,0 +1,55 @@
+"""A long query costs what its documents do, and gets the signals that looking up all its terms gives."""
+
+import base64
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from detext.features import matching, signals
+from detext.pipeline import matching as in_graph
+from detext.pipeline.batch import Packed
+from test.export.onnx.exporting import records_of
+from test.export.onnx.test_graphs import KINDS, pair_of
+
+pytestmark = pytest.mark.slow
+
+CODE = base64.b32encode(np.random.default_rng(0).bytes(31_250)).decode()
+WORDS = [CODE[start : start + 3] for start in range(0, 3000, 3)]
+
+
+def listed(query, count):
+    """Its documents' fields have some terms of the query, and some in common."""
+    titles = [" ".join(["red", *WORDS[n : n + n % 4]]) for n in range(count)]
+    bodies = [" ".join(WORDS[n : n + 50 * (n % 9)]) for n in range(count)]
+    return {"query": query, "usr_headline": "red", "doc_title": titles, "doc_body": bodies}
+
+
+def test_the_signals_are_those_of_a_look_up_for_every_term(tmp_path, monkeypatch):
+    pair, _ = pair_of(KINDS["words alone"], tmp_path)
+    queries = [CODE, "red lamp", " ".join(WORDS[:300] * 2), "", " ".join(["red", *WORDS])]
+    records = records_of([listed(query, 12) for query in queries], pair.spec)
+    pair.assert_equal_on(records)
+    found = pair.exported.scorer_inputs(records)["signals"]
+    monkeypatch.setattr(signals, "_LOOK_UPS_AT_ONCE", 5000)
+    np.testing.assert_array_equal(pair.exported.scorer_inputs(records)["signals"], found)
+    monkeypatch.setattr(matching, "_FEW_TERMS", 10**9)
+    np.testing.assert_array_equal(pair.exported.scorer_inputs(records)["signals"], found)
+
+
+def test_numpys_look_ups_do_not_grow_with_query_times_documents(tmp_path, monkeypatch):
+    def counted(*arguments, original=matching._probes):
+        sizes.append(len((found := original(*arguments)).values))
+        return found
+
+    sizes, (pair, _) = [], pair_of(KINDS["words alone"], tmp_path)
+    monkeypatch.setattr(matching, "_probes", counted)
+    records = records_of([listed(CODE, 1000) | {"doc_body": ["a lamp"] * 1000}], pair.spec)
+    pair.exported.score(records)
+    assert 0 < sum(sizes) < len(CODE)  # All the trigrams for each document would be 25 million.
+
+
+def test_the_graph_looks_up_only_the_documents_terms():
+    terms = tf.RaggedTensor.from_row_lengths(np.r_[:30_000, 7:10], [30_000, 3])
+    rows = in_graph.Rows(asked=tf.zeros(1000, tf.int32), read=tf.ones((1, 1000), tf.int32), has_whole=False)
+    assert in_graph._probes(in_graph.Index(Packed.of(terms)), rows)[1].numpy().tolist() == [7, 8, 9] * 1000
