@@ -4,11 +4,14 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
+from detext.errors import DetextError
 from detext.inference import one_list
 from detext.inference.predictions import Prediction
 from detext.inference.predictor import Predictor
+from detext.ingest.records import unknown_keys
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.record import Record
+from detext.spec.schema import Schema
 
 
 def whole_documents(predictor: Predictor, documents: Any) -> list[one_list.Document]:
@@ -43,7 +46,25 @@ def list_record(
         columns = columns | {other: query}  # The first pass has its own name for the query.
     row = one_list.as_row(schema, query, documents, columns)
     predictor.warn_of_absent(one_list.absent_columns(schema, documents))
-    return RecordReader(schema, labelled=False).read(row)
+    try:
+        record = RecordReader(schema, labelled=False).read(row)
+    except DetextError:
+        _check_each(schema, documents)
+        raise
+    unknown = (index for index, one in enumerate(documents) if one.get(unknown_keys.UNKNOWN) is True)
+    return unknown_keys.mark(record, unknown)
+
+
+def _check_each(schema: Schema, documents: list[one_list.Document]) -> None:
+    """Raises the error of the first document that has one. A whole list's can name only the column."""
+    dense = {name: width for name, width in schema.dense.items() if name not in schema.list_dense}
+    own = dataclasses.replace(
+        schema, query="", user_text=[], user_ids=[], task_id="", list_dense=[], dense=dense
+    )
+    reader = RecordReader(own, labelled=False)
+    for index, document in enumerate(documents):
+        row = one_list.as_row(own, None, [document], {})
+        reader.read(row._replace(place=f"{row.place}: document", number=index))
 
 
 def best_first(rows: Iterable[Prediction]) -> list[Prediction]:

@@ -43,6 +43,7 @@ class Routes:
     def app(self) -> Starlette:
         pages = {
             "/health": self._health,
+            "/info": self._info,
             "/metrics": self._prometheus,
             "/openapi.json": self._openapi,
             "/docs": self._docs,
@@ -59,8 +60,8 @@ class Routes:
             self._check_key(request)
             response = _json(await self._scoring.reply(request, SCORING_ROUTES[path]))
             self._metrics.seconds.labels(path).observe(time.perf_counter() - start)
-        except Exception as error:
-            response = _refused(_as_refusal(error))
+        except (Exception, asyncio.CancelledError) as error:
+            response = _refused(_as_refusal(error), path=path)
             # Its frames hold the body, and the futures that hold it: a cycle, which would be freed late.
             error.__traceback__ = error.__context__ = error.__cause__ = None
         self._metrics.requests.labels(path, response.status_code).inc()
@@ -70,6 +71,9 @@ class Routes:
         served = self._models.current
         note = {"note": _STALE} if self._models.problem else {}
         return _json(encoded({"status": "ok", "model": served.version, "task": served.schema.task, **note}))
+
+    async def _info(self, request: Request) -> Response:
+        return _json(encoded(rerank_api.info(self._models.current)))
 
     async def _prometheus(self, request: Request) -> Response:
         self._check_key(request)
@@ -91,13 +95,15 @@ class Routes:
             raise Refusal("The key is missing or wrong. Send it as Authorization: Bearer KEY.", 401)
 
 
-def _as_refusal(error: Exception) -> Refusal:
+def _as_refusal(error: BaseException) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, DetextError):
         return Refusal.of(error)
     if isinstance(error, ClientDisconnect):
         return Refusal("The client has left.", _CLIENT_LEFT)
+    if isinstance(error, asyncio.CancelledError):
+        return Refusal("The server is stopping. Send the request again.", 503)
     # Without the error's message, which may quote the request.
     frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
     log.error(f"A request failed with {type(error).__name__}, which is a bug in DeText:\n{frames}")
@@ -116,8 +122,12 @@ async def _on_refusal(request: Request, error: Any) -> Response:
     return _refused(error)
 
 
-def _refused(refusal: Refusal, headers: dict[str, str] | None = None) -> Response:
-    return _json(encoded({"message": str(refusal)}), refusal.status, headers or _HEADERS.get(refusal.status))
+def _refused(refusal: Refusal, headers: dict[str, str] | None = None, path: str = "") -> Response:
+    """Cohere's clients read `message`, and Jina's `detail`. Infinity's need a 422's detail as a list."""
+    message, is_listed = str(refusal), (path, refusal.status) == ("/rerank", 422)
+    detail = [{"loc": ["body"], "msg": message, "type": "value_error"}] if is_listed else message
+    body = encoded({"message": message, "detail": detail})
+    return _json(body, refusal.status, headers or _HEADERS.get(refusal.status))
 
 
 def _json(body: bytes, status: int = 200, headers: dict[str, str] | None = None) -> Response:

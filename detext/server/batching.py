@@ -78,6 +78,7 @@ class Batcher:
 
     def _answer(self, future: Future[bytes], job: Job, scored: list[Scored]) -> None:
         self._metrics.documents.inc(job.documents)
+        self._metrics.unknown_keys.inc(job.unknown_keys)
         try:
             future.set_result(self._encode(job.reply(scored)))
         except Exception as error:

@@ -40,6 +40,15 @@ def check_lengths(fields: Mapping[str, Any], most: int) -> None:
     _check_values(dict(fields), lambda value: problem if type(value) is str and len(value) > most else "")
 
 
+def cut(value: Any, most: int) -> Any:
+    """Returns the value with only the first `most` characters of each text in it."""
+    if isinstance(value, dict):
+        return {name: cut(one, most) for name, one in value.items()}
+    if isinstance(value, list):
+        return [cut(one, most) for one in value]
+    return value[:most] if isinstance(value, str) else value
+
+
 def switch(fields: Mapping[str, Any], name: str) -> bool:
     value = fields.get(name)
     if not isinstance(value, bool | None):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
+from detext.server.compression import inflated, is_compressed
 from detext.server.refusals import Refusal
 
 _BODIES_HELD = 16  # The bodies in memory may be this many times the largest one.
@@ -36,7 +37,7 @@ class Gate:
 
     @contextlib.asynccontextmanager
     async def admitted(self, request: Request) -> AsyncIterator[bytearray]:
-        """Yields the body. The request has a place in the queue from its last byte to the block's end.
+        """Yields the plain body. The request has a place in the queue from its last byte to the block's end.
 
         So a slow upload takes no place from others, and a full queue refuses before anything is parsed.
         """
@@ -62,11 +63,19 @@ class Gate:
 
     async def _receive(self, request: Request, body: bytearray) -> None:
         async for chunk in request.stream():
-            self._check_size(len(body) + len(chunk))
-            if self.held_bytes + len(chunk) > _BODIES_HELD * self._limits.max_body_bytes:
-                raise _busy()
-            body += chunk
-            self.held_bytes += len(chunk)
+            self._add(body, chunk)
+        if is_compressed(request.headers.get("content-encoding", ""), body):
+            plain = inflated(body, self._limits.max_body_bytes)
+            self.held_bytes -= len(body)
+            body.clear()
+            self._add(body, plain)
+
+    def _add(self, body: bytearray, chunk: bytes) -> None:
+        self._check_size(len(body) + len(chunk))
+        if self.held_bytes + len(chunk) > _BODIES_HELD * self._limits.max_body_bytes:
+            raise _busy()
+        body += chunk
+        self.held_bytes += len(chunk)
 
     def _check_size(self, size: int) -> None:
         if size > (most := self._limits.max_body_bytes):

@@ -11,6 +11,7 @@ _REFUSALS = {
     "400": "The body is not JSON.",
     "401": "The key is missing or wrong.",
     "413": "The body is too large.",
+    "415": "The body is compressed, and not as gzip.",
     "422": "A field is wrong, or passes a limit.",
     "429": "The queue is full. Retry-After says when to try again.",
 }
@@ -21,8 +22,13 @@ def description(served: Served, needs_key: bool) -> Fields:
     scoring = _ranking_routes(served) if served.schema.ranks else {"/predict": _predict(served)}
     paths = {path: {"post": operation} for path, operation in scoring.items()}
     paths["/health"] = {"get": _plain("Says which model is served.") | {"security": []}}
+    paths["/info"] = {"get": _plain("Describes it, as Text Embeddings Inference does.") | {"security": []}}
     paths["/metrics"] = {"get": _plain("Gives metrics in Prometheus's format.")}
-    error = _json(_object({"message": _typed("string", "What is wrong, and what to do.")}))
+    message, detail = (
+        _typed("string", "What is wrong, and what to do."),
+        "The same. In a list, for /rerank's 422.",
+    )
+    error = _json(_object({"message": message, "detail": _typed(["string", "array"], detail)}))
     return {
         "openapi": "3.1.0",
         "info": {"title": "DeText", "version": VERSION, "description": _summary(served)},
@@ -40,14 +46,15 @@ def _summary(served: Served) -> str:
     return (
         f"Model {served.version}, for {task}. A request may have {limits.max_body_bytes:,} bytes, "
         f"{limits.max_documents:,} documents or examples, "
-        f"and texts of {limits.max_text_length:,} characters."
+        f"and texts of {limits.max_text_length:,} characters. The rerank routes cut longer ones."
     )
 
 
 def _ranking_routes(served: Served) -> Fields:
     rerank = {"query": _query(served), "documents": _rerank_documents(served)} | _rerank_options(served)
     result = {"index": _typed("integer", "In the request."), "relevance_score": _relevance(served)}
-    reply = _object({"id": {"type": "string"}, "results": _list(_object(result)), "meta": {"type": "object"}})
+    billing = {"usage": _typed("object", "The number of words, as tokens."), "meta": {"type": "object"}}
+    reply = _object({"id": {"type": "string"}, "results": _list(_object(result)), **billing})
     request = _object(rerank, ["query"] * bool(served.schema.query) + ["documents"])
     example = examples.rerank_example(served, "documents")
     return {
@@ -64,7 +71,6 @@ def _texts_or_documents(served: Served, with_documents: Fields, its_reply: Field
         "texts": _rerank_documents(served),
         "raw_scores": _switch("Give the model's own scores."),
         "return_text": _switch("Give each text back."),
-        "truncate": _switch("Cut a text that passes the limit, and do not refuse it."),
     }
     reply = _list(_object({"index": _typed("integer", "In the request."), "score": _relevance(served)}))
     return _operation(
@@ -87,7 +93,8 @@ def _rank(served: Served) -> Fields:
         "score": _typed("number", "The model's own score."),
         "rank": _typed("integer", "From 1."),
     }
-    reply = _object({"results": _list(_object(row))})
+    unknown = {"unknown_key": _typed("boolean", "Present if the catalogue lacks the key.")}
+    reply = _object({"results": _list(_object(row | unknown, [*row]))})
     summary = "Ranks documents that have the model's own columns."
     return _operation(summary, request, examples.own_example(served), reply) | _in_url(options)
 
@@ -122,7 +129,8 @@ def _rerank_documents(served: Served) -> Fields:
 def _rerank_options(served: Served) -> Fields:
     return {
         "model": _typed(["string", "null"], "Any name."),
-        "top_n": _typed(["integer", "null"], "How many results to give. Default: all.") | {"minimum": 0},
+        "top_n": _typed(["integer", "null"], "How many results to give. Default, or 0: all.")
+        | {"minimum": 0},
         "return_documents": _switch("Give each document back."),
         "rank_fields": _typed(["array", "null"], "Read only these fields.") | {"items": {"type": "string"}},
         "max_tokens_per_doc": _typed(["integer", "null"], "Read only this many words of each text."),
@@ -145,7 +153,7 @@ def _columns(served: Served, names: list[str]) -> Fields:
 def _query(served: Served) -> Fields:
     if not served.schema.query:
         return _typed("null", "This model reads no query.")
-    return _typed("string", "The query.") | {"maxLength": served.limits.max_text_length}
+    return _typed("string", "The query.")
 
 
 def _relevance(served: Served) -> Fields:

@@ -18,6 +18,8 @@ from detext.server.served import Job, Served
 
 Read = Callable[[Served, fields.Fields, Mapping[str, str]], Job]
 
+_LARGE_BYTES = 1 << 19
+
 
 def encoded(reply: Any) -> bytes:
     # As ASCII, because a message may quote a field's name that has no form in UTF-8.
@@ -25,15 +27,15 @@ def encoded(reply: Any) -> bytes:
 
 
 class Scoring:
-    """The queue, and three threads: one checks requests, one scores them, and one explains.
+    """The queue, and four threads: one checks requests, and the others score them.
 
-    An explanation takes many scores, for which the other requests should not wait.
+    Explanations and large requests take long, so each has a thread, for which the usual ones do not wait.
     """
 
     def __init__(self, models: Reloader, limits: Limits, metrics: Metrics, logs_requests: bool) -> None:
         self._models, self._gate, self._logs_requests = models, Gate(limits), logs_requests
         self._reader = ThreadPoolExecutor(1, "reader")
-        self._scorer, self._explainer = (Batcher(name, encoded, metrics) for name in ("scorer", "explainer"))
+        self._scorers = {name: Batcher(name, encoded, metrics) for name in ("usual", "large", "explainer")}
         self._turn = asyncio.Lock()
         metrics.queued.set_function(lambda: self._gate.queued)
         metrics.held_bytes.set_function(lambda: self._gate.held_bytes)
@@ -54,15 +56,26 @@ class Scoring:
 
     def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)
-        self._scorer.close()
-        self._explainer.close()
+        for scorer in self._scorers.values():
+            scorer.close()
 
     async def _work(self, request: Request, read: Read, body: bytearray) -> bytes:
         async with self._turn:  # In the thread's own queue, a dropped request would keep its body in memory.
             job = await asyncio.wrap_future(self._reader.submit(self._read, request, read, body))
-        return await (self._explainer if job.explains else self._scorer).reply(job)
+        return await self._scorers[
+            "explainer" if job.explains else "large" if _is_large(job) else "usual"
+        ].reply(job)
 
     def _read(self, request: Request, read: Read, body: bytearray) -> Job:
         if self._logs_requests:
             log.info(f"POST {request.scope['path']} {' '.join(body.decode(errors='replace').splitlines())}")
         return read(self._models.current, fields.parse(body), request.query_params)
+
+
+def _is_large(job: Job) -> bool:
+    """Whether the job is more than a batch, or has much text. A query counts once for each document."""
+    schema, size = job.served.schema, 0
+    for record in job.records:
+        size += sum(len(text) for name in schema.doc_strings for text in record.columns[name])
+        size += sum(len(record.columns[name][0]) for name in schema.list_strings) * record.size
+    return size > _LARGE_BYTES or job.documents > job.served.batch_documents

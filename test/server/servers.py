@@ -43,9 +43,13 @@ def environment(key=None):
 
 
 @contextlib.contextmanager
-def serving(folder, model_dir, *flags, key=None):
-    """Yields a server. It must end with status 0 on SIGTERM, and with no failure in its log."""
-    argv = [sys.executable, "-m", "detext", "serve", "--model_dir", model_dir, "--port", 0, *flags]
+def serving(folder, model_dir, *flags, key=None, prelude=""):
+    """Yields a server. It must end with status 0 on SIGTERM, and with no failure in its log.
+
+    Its process first runs the code in `prelude`.
+    """
+    program = ["-c", f"{prelude}\nfrom detext.cli.main import main\nmain()"] if prelude else ["-m", "detext"]
+    argv = [sys.executable, *program, "serve", "--model_dir", model_dir, "--port", 0, *flags]
     with open(folder / "server.log", "w") as log:
         process = subprocess.Popen(list(map(str, argv)), stdout=log, stderr=log, env=environment(key))
     try:

@@ -1,7 +1,9 @@
 """No request gets a 500, the key is needed, and the log quotes nothing."""
 
+import gzip
 import json
 import re
+import zlib
 
 import httpx
 import pytest
@@ -47,6 +49,32 @@ def test_a_large_body_is_refused_before_its_end(plain):
     whole = json.dumps(BODY).encode().ljust(65_536)
     assert plain.client.post("/rank", content=iter([whole])).status_code == 200
     assert plain.client.post("/rank", content=iter([whole, b" "])).status_code == 413
+
+
+WHOLE = json.dumps(BODY).encode()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "body", "status", "message"),
+    [
+        ("gzip", gzip.compress(WHOLE.ljust(65_536)), 200, ""),
+        ("GZIP", gzip.compress(WHOLE[:9]) + gzip.compress(WHOLE[9:]), 200, ""),
+        ("", gzip.compress(WHOLE), 200, ""),
+        ("deflate", zlib.compress(WHOLE), 200, ""),
+        ("identity", WHOLE, 200, ""),
+        ("gzip", gzip.compress(WHOLE.ljust(65_537)), 413, "passes the limit of 65,536 bytes"),
+        ("gzip", gzip.compress(bytes(1 << 24)) * 3, 413, "passes the limit of 65,536 bytes"),
+        ("gzip", gzip.compress(WHOLE)[:-4], 400, "not whole gzip"),
+        ("gzip", gzip.compress(b"") * 3000, 400, "not whole gzip"),
+        ("gzip", WHOLE, 400, "not whole gzip"),
+        ("br", WHOLE, 415, "Content-Encoding is 'br'"),
+    ],
+    ids=range(11),
+)
+def test_a_compressed_body_is_inflated_up_to_the_limit(plain, encoding, body, status, message):
+    reply = plain.client.post("/rank", content=body, headers={"Content-Encoding": encoding})
+    assert (reply.status_code, plain.metric("held_body_bytes")) == (status, 0)
+    assert message in reply.json()["message"] if message else reply.json() == plain.post("/rank", BODY)
 
 
 def slots(value):
@@ -107,7 +135,9 @@ def test_scores_and_metrics_need_the_key(plain, header):
     with httpx.Client(base_url=plain.url, headers={"Authorization": header}, trust_env=False) as client:
         for reply in (client.post("/rank", json=BODY), client.post("/rerank"), client.get("/metrics")):
             assert (reply.status_code, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
-        assert {client.get(path).status_code for path in ("/health", "/docs", "/openapi.json")} == {200}
+        assert {client.get(path).status_code for path in ("/health", "/info", "/docs", "/openapi.json")} == {
+            200
+        }
 
 
 def test_the_log_quotes_requests_only_if_asked(sparse, calibrated):

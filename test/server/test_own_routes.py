@@ -48,7 +48,7 @@ def test_sparse_features_and_the_users_ids_reach_the_model(sparse):
     assert results == close(sparse.model.rank(documents=[document | {"tags": {2: 1.5}}, document], **body))
     assert results[0]["score"] != results[1]["score"]
     message = sparse.refusal("/rank", body | {"documents": [document | {"tags": {"5": 1}}]})
-    assert message == "column 'tags': feature 5 is outside 0 to 4."
+    assert message == "document 0, column 'tags': feature 5 is outside 0 to 4."
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,12 @@ def test_sparse_features_and_the_users_ids_reach_the_model(sparse):
     [
         ({"dya": "2024-03-01"}, "This model reads no field 'dya'. Did you mean day?"),
         ({"day": "Monday"}, "column 'day': 'Monday' is not a date. Write it as 2024-03-31."),
-        ({"documents": [{"title": "a", "price": "dear"}]}, "column 'price': it needs numbers"),
+        (
+            {"documents": ["d0-0", {"title": "a", "price": 2}, {"title": "a", "price": "cheap"}]},
+            "document 2, column 'price': it needs numbers, in rows of one length, and has 'cheap'.",
+        ),
+        ({"documents": ["d0-0", {"title": "a", "made": "May"}]}, "document 1, column 'made': 'May' is not"),
+        ({"documents": ["d0-0", {"title": "a", "look": [1] * 9}]}, "document 1, column 'look': it has"),
         ({"documents": [None]}, "documents[0] must be an object, and is missing or null."),
         ({"documents": ["d0-0"] * 618, "explain": True}, "explain: the limit is 617 at a time, not 618."),
     ],
@@ -93,7 +98,7 @@ def test_a_route_for_another_kind_of_model_says_which_to_use(classifier, plain):
         assert "Use /predict" in classifier.refusal(path, {"query": QUERY, "documents": TEXTS}, 404)
     assert "Use /rank" in plain.refusal("/predict", {"examples": TEXTS}, 404)
     assert "/docs" in plain.refusal("/v3/rerank", {}, 404)
-    assert plain.client.get("/rank").json() == {"message": "This route takes POST."}
+    assert plain.client.get("/rank").json() == dict.fromkeys(["message", "detail"], "This route takes POST.")
 
 
 @pytest.mark.slow

@@ -4,7 +4,10 @@ import itertools
 import math
 
 import cohere
+import numpy as np
 import pytest
+from scipy.special import expit
+from scipy.stats import rankdata
 
 from test.server.servers import KEY, QUERY, TEXTS, close, scores_of
 
@@ -58,7 +61,7 @@ def test_rerank_answers_texts_and_documents_each_in_their_own_form(plain, best_f
     assert [one["index"] for one in results] == best_first[0] and "document" not in results[0]
 
 
-@pytest.mark.parametrize(("top", "count"), [(0, 0), (2.0, 2), (10**30, 4), (None, 4)])
+@pytest.mark.parametrize(("top", "count"), [(0, 4), (2.0, 2), (10**30, 4), (None, 4)])
 def test_any_top_n_nulls_and_unknown_fields_are_accepted(plain, top, count):
     others = {"model": None, "rank_fields": None, "return_documents": None, "priority": {"of": [1]}}
     reply = plain.post("/v2/rerank", {"query": QUERY, "documents": TEXTS, "top_n": top, **others})
@@ -80,15 +83,50 @@ def test_rank_fields_are_joined_in_the_callers_order(plain):
     assert plain.scores(documents) == close(scores_of(plain.model, ["blue"]))  # The column is doc_title.
 
 
-def test_texts_are_cut_only_on_request(plain):
+def test_long_texts_are_cut(plain):
     assert plain.scores(TEXTS, max_tokens_per_doc=2) == plain.scores(
         [text.rsplit(" ", 1)[0] for text in TEXTS]
     )
     assert plain.scores(TEXTS, max_tokens_per_doc=3) == plain.scores(TEXTS)
     long = "blue" + " " * 300 + "rug"
-    assert plain.scores([long], long, truncate=True) == close(scores_of(plain.model, ["blue"], "blue"))
-    message = plain.refusal("/rerank", {"query": QUERY, "texts": ["", long], "truncate": False})
-    assert message.startswith("texts[1]") and "limit of 200 characters" in message
+    for more in ({}, {"truncate": False}, {"truncate": True}):
+        assert plain.scores([long, {"text": long}], long, **more) == plain.scores(["blue"] * 2, "blue")
+    assert plain.post("/rerank", {"query": QUERY, "texts": [long], "return_text": True})[0]["text"] == long
+    message = plain.refusal("/rank", {"query": QUERY, "documents": ["", long]})
+    assert message.startswith("documents[1] passes the limit of 200 characters")
+
+
+def test_a_long_text_in_any_column_is_cut(catalogue):
+    long, cut = ({"title": "rug " * count, "tags": ["a" * 4 * count]} for count in (20_000, 12_500))
+    assert catalogue.scores([long]) == catalogue.scores([cut])
+
+
+def test_a_reply_has_what_services_bill_by(plain):
+    for path in ("/rerank", "/v1/rerank", "/v2/rerank"):
+        reply = plain.post(path, {"query": QUERY, "documents": TEXTS})
+        assert reply["usage"] == {"prompt_tokens": 14, "total_tokens": 14}
+        assert reply["meta"] == {"billed_units": {"search_units": 1}}
+
+
+def test_info_says_what_kind_of_model_is_served(plain, classifier):
+    info = plain.client.get("/info").json()
+    assert (list(info["model_type"]), info["max_client_batch_size"]) == (["reranker"], 50)
+    labels = classifier.client.get("/info").json()["model_type"]["classifier"]["id2label"]
+    assert labels == {"0": "blue", "1": "green", "2": "red"}
+
+
+def test_scores_are_short_and_keep_their_order_as_float32_where_they_saturate(sparse):
+    sizes = [0, 0, 1e-3, *(sign * 3.0**power for sign in (1, -1) for power in range(14))]
+    documents = [{"docId_brand": "a", "dense_features": [1, 1, 1], "tags": {"0": size}} for size in sizes]
+    raw = np.array(sparse.scores(documents))
+    assert raw.min() < -200 or raw.max() > 50
+    reply = sparse.client.post("/v1/rerank", json={"query": QUERY, "documents": documents})
+    results = sorted(reply.json(parse_float=str)["results"], key=lambda one: one["index"])
+    written = [one["relevance_score"] for one in results]
+    assert all(isinstance(one, str) and len(one) <= 18 for one in written)  # Else OpenSearch has no Double.
+    shown = np.array(written, np.float32)
+    assert rankdata(shown).tolist() == rankdata(raw).tolist() and 0 <= shown.min() <= shown.max() <= 1
+    np.testing.assert_allclose(shown, expit(raw), atol=2e-6)
 
 
 def test_a_calibrated_model_gives_the_probabilities_of_the_task(calibrated):
@@ -138,7 +176,6 @@ def test_a_document_is_a_text_a_key_or_an_object(catalogue, products):
         ({"truncation_direction": "Left"}, 'truncation_direction must be "Right"'),
         ({"texts": ["a"]}, "texts and documents are both given."),
         ({"documents": ["a"] * 51}, "documents has 51 items, and the limit is 50."),
-        ({"query": "a" * 201}, "query passes the limit of 200 characters."),
     ],
 )
 def test_a_refusal_names_the_field(plain, fields, message):

@@ -6,7 +6,7 @@ That beats the runtime's own threads, which split every op and wait for each oth
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _FATAL_ONLY = 4  # Errors reach the caller as exceptions.
+_RUNS_IN_TURN = 32  # For each core. After so many of one caller's runs, the others' get their turn.
 
 
 class Session:
@@ -47,7 +48,12 @@ def on_all_cores(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     """Maps the function on the threads that all models share: one for each core that the process may use."""
     if len(items) == 1:
         return [function(items[0])]
-    futures = [_pool_of(os.getpid()).submit(function, item) for item in items]  # A fork keeps no threads.
+    pool, size = _pool_of(os.getpid())  # A fork keeps no threads.
+    turns = (items[start : start + size] for start in range(0, len(items), size))
+    return [result for turn in turns for result in _results([pool.submit(function, item) for item in turn])]
+
+
+def _results(futures: list[Future[Result]]) -> list[Result]:
     try:
         wait(futures)  # Waking for each result would take a core from the work.
         return [future.result() for future in futures]
@@ -57,5 +63,7 @@ def on_all_cores(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 
 
 @functools.lru_cache(1)
-def _pool_of(process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores.usable(), "detext-encoder")
+def _pool_of(process: int) -> tuple[ThreadPoolExecutor, int]:
+    """Returns the pool, and the number of runs in a turn."""
+    threads = cores.usable()
+    return ThreadPoolExecutor(threads, "detext-encoder"), threads * _RUNS_IN_TURN

@@ -1,0 +1,34 @@
+"""Turns a list's scores into those of a rerank API."""
+
+import numpy as np
+
+from detext.inference.predictions import Scored, task_of
+from detext.server.served import Served
+
+
+def best_first(served: Served, scored: list[Scored], is_raw: bool) -> list[tuple[int, float]]:
+    """Returns each document's index and score. Sorted by that score, they stay in the model's order."""
+    if not scored:
+        return []
+    [(record, outputs)] = scored
+    order = np.argsort(-outputs[:, 0], kind="stable")
+    raw = outputs[order, 0].astype(float)
+    if is_raw:
+        shown = raw
+    elif calibration := served.spec.calibration:
+        shown = _apart(calibration.curve(task_of(record, served.schema)).probabilities(raw), raw)
+    else:
+        shown = _apart(np.exp(-np.logaddexp(0, -raw)), raw)
+    # Nine digits tell all float32s apart. OpenSearch fails on a number of over 18 characters.
+    return list(zip(order.tolist(), (float(f"{score:.9g}") for score in shown.tolist()), strict=True))
+
+
+def _apart(chances: np.ndarray, raw: np.ndarray) -> np.ndarray:
+    """Returns the chances [N] as float32s that differ wherever the descending scores `raw` [N] do.
+
+    Near 0 and 1 they would tie, and search engines and most clients sort by them again.
+    """
+    places = np.cumsum(np.diff(raw, prepend=raw[0]) < 0)
+    # As integers, neighbouring float32s differ by 1.
+    lowered = np.minimum.accumulate(chances.astype(np.float32).view(np.int32) + places) - places
+    return np.maximum(lowered, places[-1] - places).astype(np.int32).view(np.float32)
