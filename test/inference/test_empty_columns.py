@@ -65,10 +65,12 @@ def test_a_model_of_texts_reads_and_mines_a_corpus_of_titles(files, tmp_path, te
     assert sorted(record.columns["doc_text"]) == [title.encode() for title in TEXTS.values()]
 
 
-def test_negatives_that_lack_a_text_of_the_positives_get_a_warning(files, logged):
+def test_negatives_that_lack_a_text_of_the_positives_are_refused(files):
     pairs = [{"query": "hat", "doc_title": "Hat", "doc_text": "A hat", "label": 1}]
-    records_of(pairs, corpus_file=files["corpus_file"])
-    assert any("has no doc_title, so mined negatives lack it" in line for line in logged)
+    flags = {"corpus_file": files["corpus_file"]}
+    assert "has no doc_title, so mined negatives lack it" in refusal(records_of, pairs, **flags)
+    [record] = records_of([pairs[0] | {"doc_title": ""}], **flags)
+    assert record.size > 1
 
 
 @pytest.mark.parametrize(("column", "lists"), [("doc_title", 1), ("query", 2), ("dense_features", 10)])

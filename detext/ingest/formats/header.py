@@ -55,8 +55,7 @@ def table_rows(
         reading.warn(f"{place} {number} is taken for the header, and the text above it for a title.")
     names = _names(header, f"{place} {number}", reading)
     listing = [name for column, name in enumerate(names) if name and _holds_lists(column, body)]
-    cells = header
-    for number, cells in itertools.chain(body, remaining):
+    for number, cells in _without_totals(itertools.chain(body, remaining), len(names), place, reading):
         if len(cells) != len(names) and not _fits(cells, names, header):
             problem = f"has {len(cells)} cells, and the header has {len(names)}"
             reading.reject(DetextError(f"{place} {number} {problem}. Quote text that holds the separator."))
@@ -65,8 +64,22 @@ def table_rows(
             for name in listing:
                 values[name] = _as_list(values[name])
             yield Row(values, place, number, False, has_decimal_commas)
-    if TOTAL.fullmatch(str(cells[0]).strip()) and any(is_blank([cell]) for cell in cells[1 : len(names)]):
-        reading.warn(f"{place} {number} looks like a row of totals. If it is one, remove it.")
+
+
+def _without_totals(
+    table: Iterable[Numbered], width: int, place: str, reading: Reading
+) -> Iterator[Numbered]:
+    """Yields the rows, except a last one such as `Total,,12`, whose sums would be read as a label."""
+    held = None
+    for number, cells in table:
+        if held:
+            yield held
+        is_total = TOTAL.fullmatch(str(cells[0]).strip()) and any(is_blank([one]) for one in cells[1:width])
+        held = (number, cells) if is_total else None
+        if not held:
+            yield number, cells
+    if held:
+        reading.warn(f"{place} {held[0]} looks like a row of totals, and is left out.")
 
 
 def _fits(cells: Cells, names: list[str], header: Cells) -> bool:

@@ -136,8 +136,11 @@ def named(args: DataArgs, part: str) -> list[storage.File]:
     return storage.expand(paths, f"{part}_file") if paths and not isinstance(paths, InMemory) else []
 
 
-def beir_qrels(folder: str, flag: str) -> str | None:
-    """Returns the path of the qrels for the split that `flag` asks for; None unless `folder` is BEIR's."""
+def beir_qrels(folder: str, flag: str, given: list[str]) -> str | None:
+    """Returns the path of the qrels for the split that `flag` asks for; None unless `folder` is BEIR's.
+
+    `given` has the run's train, dev and test files.
+    """
     if "," in folder or storage.is_file(folder) or not _beir_part(folder, "corpus"):
         return None
     splits = {
@@ -148,8 +151,18 @@ def beir_qrels(folder: str, flag: str) -> str | None:
     if wanted not in splits and len(splits) > 1:
         raise DetextError(f"--{flag}: {folder} has no {wanted} split. Name one of {sorted(splits.values())}.")
     if wanted not in splits and splits:
+        if sum(_is_within(path, folder) for path in given if path and not isinstance(path, InMemory)) > 1:
+            raise DetextError(
+                f"--{flag}: {folder} has only a {min(splits)} split, and a model cannot be measured on what "
+                "it learns from. Give the folder as --train_file alone, and a part of it is held out."
+            )
         log.warning(f"--{flag}: {folder} has no {wanted} split, so its only one, {min(splits)}, is read.")
     return splits.get(wanted) or next(iter(splits.values()), None)
+
+
+def _is_within(path: str, folder: str) -> bool:
+    inner, outer = (posixpath.abspath(posixpath.expanduser(storage.admit(one))) for one in (path, folder))
+    return f"{inner}/".startswith(f"{outer}/")
 
 
 def _beir_part(folder: str, name: str) -> list[storage.File]:

@@ -39,11 +39,13 @@ class Input:
     @classmethod
     def of(cls, data: str, flag: str, args: DataArgs) -> "Input":
         """Finds the files that `data` names. `flag` is the flag that gave it, for error messages."""
+        splits = [getattr(args, f"{split}_file", "") for split in ("train", "dev", "test")]
         args = narrow(args, DataArgs)
         if isinstance(data, InMemory):
             return cls(args, [], data, is_users=True)
         data = storage.admit(data)
-        files = storage.expand(collection.beir_qrels(os.path.expanduser(data), flag) or data, flag)
+        qrels = collection.beir_qrels(os.path.expanduser(data), flag, splits)
+        files = storage.expand(qrels or data, flag)
         paths = {file.path + suffix for file in files for suffix in svmlight.SIZE_SUFFIXES}
         files = [file for file in files if file.path not in paths]
         return cls(args, files, parts=collection.Collection.of(files, args), is_users=True)

@@ -72,14 +72,20 @@ def _with_negatives(records: Iterator[Record], data: Input, join: Join, is_judge
     count, schema = mining.negatives_per_list(data.args), join.with_texts()
     if not mining.can_mine(schema) or (join.has_catalogue and not set(schema.doc_text) <= join.pending):
         return records
-    corpus = join.texts if join.has_catalogue else lambda: _corpus(data, schema)
+    filled: set[str] = set()  # The texts that some positive has. Mining reads all the lists first.
+    corpus = join.texts if join.has_catalogue else lambda: _corpus(data, schema, filled)
     if join.pending:
         first = list(itertools.islice(records, _ROWS_FOR_LAYOUT))
         records = itertools.chain(first, records)
         if not is_judged and any(record.columns[schema.label].min() <= 0 for record in first):
             return records  # It spares a second join.
         records = join.completed(records, schema.inputs)
-    return mining.with_negatives(records, schema, count, corpus, is_judged)
+
+    def noted(record: Record) -> Record:
+        filled.update(name for name in schema.doc_text if any(map(bytes.strip, record.columns[name])))
+        return record
+
+    return mining.with_negatives(map(noted, records), schema, count, corpus, is_judged)
 
 
 def _check_has_no_other_label(row: Row, label: str) -> None:
@@ -133,7 +139,7 @@ def _without_repeats(record: Record, schema: Schema) -> Record:
     return dataclasses.replace(record.take(list(kept.values()), schema), rows=None)
 
 
-def _corpus(data: Input, schema: Schema) -> mining.KeyedDocuments:
+def _corpus(data: Input, schema: Schema, filled: set[str]) -> mining.KeyedDocuments:
     """Yields the key and the text columns of each corpus document, from which negatives are mined."""
     files = data.parts.corpus if data.parts else collection.named(data.args, "corpus")
     reading = data.reading()
@@ -147,9 +153,9 @@ def _corpus(data: Input, schema: Schema) -> mining.KeyedDocuments:
         yield key, tuple(texts[name].encode() for name in schema.doc_text)
     if empty == set(schema.doc_text):
         raise DetextError(f"{files[0].path} has no text to mine negatives from. Check --corpus_file.")
-    for name in sorted(empty):
-        reading.warn(
-            f"{files[0].path} has no {name}, so mined negatives lack it. If the positives have it, the model "
-            "learns only that. Leave it out of --doc_text_column_names."
+    if telling := sorted(empty & filled):
+        raise DetextError(
+            f"{files[0].path} has no {telling[0]}, so mined negatives lack it, and a model would learn only "
+            "that. Leave it out of --doc_text_column_names."
         )
     reading.report("The corpus")

@@ -10,7 +10,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from detext.ingest.formats import tfrecord
 from test.ingest.formats.tables import plain
 from test.ingest.reading import input_of, records_of, refusal, roles_of
-from test.support import public_data, read_jsonl, write_jsonl
+from test.support import public_data, read_jsonl, train, write_jsonl
 
 
 def joined(records, column):
@@ -215,3 +215,13 @@ def test_a_run_gives_the_candidates_and_headerless_files_the_texts(tmp_path):
         ("1", ["near", "p"], ["red hat"], ["red wool rug", "red wool hat"], [9.5, 3], [0, 2])
     ]
     assert json.dumps(record.notes["unretrieved_labels"].tolist()) == "[1.0]"
+
+
+def test_a_collections_only_split_is_not_both_learned_and_measured(tmp_path):
+    (tmp_path / "qrels").mkdir()
+    (tmp_path / "qrels/test.tsv").write_text("query-id\tcorpus-id\tscore\nq\td\t1\n")
+    write_jsonl(tmp_path / "corpus.jsonl", [{"_id": "d", "text": "rug"}, {"_id": "e", "text": "lamp"}])
+    write_jsonl(tmp_path / "queries.jsonl", [{"_id": "q", "text": "rug"}])
+    assert len(records_of(tmp_path)) == 1
+    flags = {"train_file": tmp_path, "dev_file": f"{tmp_path}/"}
+    assert "has only a test split" in refusal(train, tmp_path / "run", **flags)

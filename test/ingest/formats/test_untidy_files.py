@@ -40,10 +40,11 @@ def test_a_space_after_each_separator(saved):
     assert plain(records_of(path), ["text"]) == [("q", ["d1", "d2"], ["red, new", "hat"])]
 
 
-def test_a_row_of_totals_gets_a_warning(saved, logged):
+def test_a_row_of_totals_is_left_out(saved, logged):
     records_of(saved("query,text,label\nq,a,1\ntotal,b,0\n"))
     assert not any("totals" in line for line in logged)
-    records_of(saved("query,text,label\nq,a,1\nq,b,0\nTotal,,1\n"))
+    records = records_of(saved("query,text,label\nsum,,1\nq,b,0\nTotal,,1\n"))
+    assert [one.columns["query"] for one in records] == [[b"sum"], [b"q"]]
     assert any("line 4 looks like a row of totals" in line for line in logged)
 
 
