@@ -104,7 +104,7 @@ class Reloader:
         if self._retired:
             self._retired = [one for one in self._retired if one()]
             gc.collect()  # A back end's objects refer to each other.
-            with contextlib.suppress(OSError, AttributeError):  # Only glibc has it, and needs it.
+            with contextlib.suppress(OSError, AttributeError, TypeError):  # Only glibc has it, and needs it.
                 ctypes.CDLL(None).malloc_trim(0)
 
     def _version(self) -> str:

@@ -149,7 +149,7 @@ def _matches(pattern: str) -> list[File]:
     found = stat(pattern)
     if found or not _WILDCARD.search(pattern):
         return [found] if found else []
-    parent, name = posixpath.split(pattern.rstrip("/"))
+    parent, name = (posixpath if is_remote(pattern) else os.path).split(pattern.rstrip("/"))
     folders = [match.path for match in _matches(parent)] if _WILDCARD.search(parent) else [parent]
     entries = (entry for folder in folders for entry in children(folder))
     return [entry for entry in entries if fnmatch.fnmatchcase(entry.name, name) and _is_data(entry)]

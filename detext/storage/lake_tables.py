@@ -37,9 +37,9 @@ class LakeTables:
         return list(filter(self._is_live, files)) if has_parquet else files
 
     def _is_live(self, file: File) -> bool:
-        folder = _real(posixpath.dirname(file.path))
-        table = self._table_of(folder)
-        return not table or posixpath.join(folder, file.name)[len(table.root) :].lstrip("/") in table.live
+        folder, name = os.path.split(file.path)
+        table = self._table_of(folder := _real(folder))
+        return not table or posixpath.join(folder, name)[len(table.root) :].lstrip("/") in table.live
 
     def _find_table(self, folder: str) -> _Table | None:
         if self._has(folder, delta_log.LOG):

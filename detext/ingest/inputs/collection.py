@@ -1,5 +1,6 @@
 """Joins the queries, corpus, judgments and optional run of a test collection into lists."""
 
+import os
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -49,7 +50,7 @@ class Collection:
         kind = format_of(files[0].path, args.input_format) if files[0].size else None
         if kind not in ("qrels", "run"):
             return None
-        folder = posixpath.join(posixpath.dirname(files[0].path), "..")
+        folder = posixpath.join(os.path.dirname(files[0].path), "..")
         folder = posixpath.dirname(posixpath.dirname(files[0].path)) if storage.is_remote(folder) else folder
         queries, corpus = (named(args, name) or _beir_part(folder, name) for name in ("queries", "corpus"))
         if kind == "run":
