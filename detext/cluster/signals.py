@@ -25,9 +25,10 @@ class Signals:
         """
         is_main = threading.current_thread() is threading.main_thread()
         numbers = [signal.SIGINT, signal.SIGTERM]
-        hangup = signal.getsignal(signal.SIGHUP)  # nohup ignores it, and a server may reload on it.
-        if hangup == signal.SIG_DFL or isinstance(getattr(hangup, "__self__", None), Signals):
-            numbers.append(signal.SIGHUP)
+        if hasattr(signal, "SIGHUP"):  # Windows has none.
+            hangup = signal.getsignal(signal.SIGHUP)  # nohup ignores it, and a server may reload on it.
+            if hangup == signal.SIG_DFL or isinstance(getattr(hangup, "__self__", None), Signals):
+                numbers.append(signal.SIGHUP)
         earlier = {number: signal.signal(number, self._handle) for number in numbers if is_main}
         try:
             yield self

@@ -162,7 +162,7 @@ def _holder(content: bytes | None) -> dict[str, Any]:
 
 def _has_ended_here(holder: dict[str, Any]) -> bool:
     """Whether the holder was a process of this machine, and is gone. Then there is nothing to wait for."""
-    if holder.get("machine") != _machine():
+    if holder.get("machine") != _machine() or os.name != "posix":  # On Windows, signal 0 is Ctrl-C.
         return False
     try:
         os.kill(holder["process"], 0)

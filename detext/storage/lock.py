@@ -1,9 +1,8 @@
 """Keeps a second run out of a folder in which one is alive."""
 
 import contextlib
-import errno
-import fcntl
 import os
+import sys
 from collections.abc import Iterator
 
 from detext.storage import files
@@ -18,6 +17,13 @@ def lock(path: str, folder: str = "") -> contextlib.AbstractContextManager[None]
     A remote lock can be lost. Writes to `folder`, by default the lock's own, then raise.
     """
     return Lease(path, folder or os.path.dirname(path)).held() if is_remote(path) else _local_lock(path)
+
+
+def try_lock(descriptor: int) -> bool:
+    """Whether an open file was free, and is now locked until it is closed. OSError if there are no locks."""
+    import filelock  # Too slow to import for --help.
+
+    return filelock.lock_descriptor(descriptor, blocking=False)
 
 
 @contextlib.contextmanager
@@ -36,11 +42,19 @@ def _local_lock(path: str) -> Iterator[None]:
     try:
         yield
     finally:
-        with contextlib.suppress(OSError):
-            os.remove(path)
-            for folder in made:
-                os.rmdir(folder)
-        os.close(descriptor)
+        if sys.platform == "win32":  # It removes no file that is open, here or in the lock's next holder.
+            os.close(descriptor)
+            _remove(path, made)
+        else:
+            _remove(path, made)
+            os.close(descriptor)
+
+
+def _remove(path: str, folders: list[str]) -> None:
+    with contextlib.suppress(OSError):
+        os.remove(path)
+        for folder in folders:
+            os.rmdir(folder)
 
 
 def _acquire(path: str) -> int:
@@ -48,12 +62,12 @@ def _acquire(path: str) -> int:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o666)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno in (errno.EAGAIN, errno.EACCES):
-                os.close(descriptor)
-                raise Locked(path) from None
+            is_ours = try_lock(descriptor)
+        except OSError:
             return descriptor  # Some network file systems have no locks.
+        if not is_ours:
+            os.close(descriptor)
+            raise Locked(path)
         if os.fstat(descriptor).st_nlink:
             return descriptor
         os.close(descriptor)  # Its last holder removed it while we were opening it.

@@ -4,7 +4,6 @@ A process holds a lock in each of its folders, and the system frees that when th
 """
 
 import contextlib
-import fcntl
 import glob
 import os
 import shutil
@@ -13,6 +12,7 @@ import tempfile
 from collections.abc import Iterator
 
 from detext.storage.files import explained
+from detext.storage.lock import try_lock
 
 _PREFIX, _LOCK, _CONTENT = "detext-", "scratch.lock", "files"
 
@@ -31,8 +31,8 @@ def scratch_folder() -> Iterator[str]:
             os.mkdir(content)
         stack.callback(shutil.rmtree, content, ignore_errors=True)  # While the lock still marks the folder.
         with contextlib.suppress(OSError):  # Some file systems have no locks. The folder then stays unsigned.
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            lock.write(_signature(folder))
+            if try_lock(lock.fileno()):
+                lock.write(_signature(folder))
         yield content
 
 
@@ -46,12 +46,14 @@ def remove_abandoned_scratch() -> None:
 
 def _remove_if_abandoned(folder: str) -> None:
     path, signature = os.path.join(folder, _LOCK), _signature(folder)
-    if os.lstat(folder).st_uid == os.getuid() and os.path.isfile(path):
-        with open(path, "r+b") as lock:
-            if lock.read(len(signature) + 1) == signature:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                shutil.rmtree(os.path.join(folder, _CONTENT), ignore_errors=True)
-                shutil.rmtree(folder)
+    # Windows has no user ids, and gives each user a TMPDIR.
+    if (hasattr(os, "getuid") and os.lstat(folder).st_uid != os.getuid()) or not os.path.isfile(path):
+        return
+    with open(path, "r+b") as lock:
+        if lock.read(len(signature) + 1) != signature or not try_lock(lock.fileno()):
+            return
+        shutil.rmtree(os.path.join(folder, _CONTENT), ignore_errors=True)
+    shutil.rmtree(folder)
 
 
 def _signature(folder: str) -> bytes:

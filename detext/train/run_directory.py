@@ -273,7 +273,7 @@ class _EarlierRun(RunDirectory):
 
 def run_that_owns(path: str) -> str | None:
     """Returns the folder of the run that keeps a file of its own at `path`, other than its report."""
-    names = (path if storage.is_remote(path) else os.path.realpath(path)).split("/")
+    names = (path if storage.is_remote(path) else os.path.realpath(path).replace(os.sep, "/")).split("/")
     for depth in range(1, _DEEPEST_FILE + 1):
         folder, name = "/".join(names[:-depth]), "/".join(names[-depth:])
         if name != REPORT and _OUR_FILES.fullmatch(name) and RunDirectory(folder).hparams():
