@@ -21,14 +21,13 @@ def export(args: ExportArgs) -> None:
     if args.quantize and args.format != "onnx":
         raise DetextError("--quantize is for --format onnx. Remove it.")
     folder = storage.admit(args.output_dir)
-    storage.check_is_empty(folder)
-    with using_tensorflow(args.verbose):
+    with storage.output_folder(folder) as staging, using_tensorflow(args.verbose):
         from detext.export.saved_model import Order, read_export
 
         stored = read_export(storage.admit(args.model_dir))
         order = Order(stored, _metrics_beside(stored.path, stored.step), args.quantize or "")
-        files = EXPORT_FORMATS[args.format](order)
-    _write_all(files, folder)
+        for name, content in EXPORT_FORMATS[args.format](order).items():
+            storage.write_bytes(storage.join(staging, name), content)
     log.info(f"Wrote {folder}")
 
 
@@ -40,14 +39,3 @@ def _metrics_beside(export_dir: str, step: int | None) -> Mapping[str, Any]:
     except (DetextError, ValueError):
         return {}
     return metrics if storage.has_shape(metrics, _METRICS) and metrics["best_step"] == step else {}
-
-
-def _write_all(files: Mapping[str, bytes], folder: str) -> None:
-    """Writes every file or none."""
-    try:
-        for name, content in files.items():
-            storage.write_bytes(storage.join(folder, name), content)
-    except BaseException:
-        for name in {name.partition("/")[0] for name in files}:
-            storage.remove(storage.join(folder, name))
-        raise

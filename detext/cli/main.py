@@ -28,6 +28,11 @@ def main(argv: Sequence[str] | None = None) -> None:
             _dispatch(words)
     except DetextError as error:
         _exit(f"error: {error}", error.exit_status)
+    except OSError as error:
+        if not storage.is_lack_of_room(error):
+            raise
+        place = error.filename or "a file"
+        _exit(f"error: Cannot write {place}: {error.strerror}. Make room, also in TMPDIR, and try again.", 2)
     except Interrupted as error:
         stopped = f"Stopped by {signal.Signals(error.signal_number).name}."
         stopped += " The same command continues the search." * (words[:1] == ["tune"])

@@ -30,9 +30,10 @@ from detext.storage.files import (
     writing,
 )
 from detext.storage.lock import lock
+from detext.storage.output_folders import output_folder
 from detext.storage.scratch import remove_abandoned_scratch, scratch_folder
 from detext.storage.shapes import NUMBER, has_shape
-from detext.storage.store import File, Locked
+from detext.storage.store import File, Locked, is_lack_of_room
 from detext.storage.streams import decoded, decompressed, open_seekable, open_text
 from detext.storage.urls import admit, is_remote
 
@@ -58,6 +59,7 @@ __all__ = [
     "has_shape",
     "is_bundle",
     "is_file",
+    "is_lack_of_room",
     "is_remote",
     "join",
     "lock",
@@ -65,6 +67,7 @@ __all__ = [
     "open_read",
     "open_seekable",
     "open_text",
+    "output_folder",
     "publish",
     "read_bundle",
     "read_bytes",

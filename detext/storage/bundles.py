@@ -98,21 +98,21 @@ def withdraw(path: str, names: Collection[str]) -> None:
     if os.path.islink(path) or path.endswith(PARTIAL):
         files.remove(path)
     elif (found := files.stat(path)) and found.is_folder:
-        parts = _own_parts(path, {MANIFEST, *names})
+        parts = own_parts(path, {MANIFEST, *names})
         if parts != [path]:  # An earlier release may have written other files.
             with contextlib.suppress(DamagedBundle):
-                parts = _own_parts(path, {MANIFEST, *names, *_read_manifest(path)["files"]})
+                parts = own_parts(path, {MANIFEST, *names, *_read_manifest(path)["files"]})
         for part in [files.join(path, MANIFEST), *parts]:
             files.remove(part)
 
 
-def _own_parts(folder: str, own: set[str]) -> list[str]:
+def own_parts(folder: str, own: set[str]) -> list[str]:
     """Returns the fewest paths whose removal takes away the `own` files below `folder`, and nothing else."""
     entries, parts = files.children(folder), []
     for entry in entries:
         below = {name.partition("/")[2] for name in own if name.startswith(f"{entry.name}/")}
         if entry.is_folder and below:
-            parts += [entry.path] if os.path.islink(entry.path) else _own_parts(entry.path, below)
+            parts += [entry.path] if os.path.islink(entry.path) else own_parts(entry.path, below)
         elif not entry.is_folder and _UNFINISHED.sub("", entry.name) in own:
             parts.append(entry.path)
     return [folder] if parts == [entry.path for entry in entries] else parts
@@ -162,12 +162,15 @@ def _damaged(path: str, name: str) -> DamagedBundle:
     return DamagedBundle(f"{path} is damaged: {name} is missing or changed. Copy it again.")
 
 
-def _names_in(staging: str) -> list[str]:
-    return [os.path.relpath(file.path, staging) for file in files.walk(staging)]
+def in_order(staging: str) -> list[str]:
+    """Returns the names of the files below a folder. Those that tell readers it is whole come last."""
+    names = (file.path.removeprefix(files.join(staging, "")) for file in files.walk(staging))
+    # TensorFlow's own loaders know no manifest, and go by saved_model.pb.
+    return sorted(names, key=lambda name: (name.endswith(MANIFEST), name == "saved_model.pb"))
 
 
 def _replace_by_renaming(staging: str, path: str, when_whole: Callable[[], None]) -> None:
-    names = _names_in(staging)
+    names = in_order(staging)
     if files.is_file(path):
         raise DetextError(f"Cannot write {path}: a file is in its place. Move that away, and resume.")
     when_whole()
@@ -207,12 +210,11 @@ def _replace_by_uploading(staging: str, path: str, when_whole: Callable[[], None
         _upload(staging, path + _SPARE)
     when_whole()
     _upload(staging, path)
-    withdraw(path + _SPARE, _names_in(staging))
+    withdraw(path + _SPARE, in_order(staging))
 
 
 def _upload(staging: str, path: str) -> None:
-    names = _names_in(staging)
+    names = in_order(staging)
     withdraw(path, names)
-    # TensorFlow's own loaders know no manifest, and take saved_model.pb as the sign of a whole export.
-    for name in sorted(names, key=lambda name: (name == MANIFEST, name == "saved_model.pb")):
+    for name in names:
         files.upload(os.path.join(staging, name), files.join(path, name))

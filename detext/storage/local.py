@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import posixpath
 import shutil
 import stat
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ class LocalStore:
 
     def children(self, folder: str) -> list[File]:
         try:
-            paths = [os.path.join(folder, name) for name in os.listdir(folder or ".")]
+            paths = [posixpath.join(folder, name) for name in os.listdir(folder or ".")]
         except (FileNotFoundError, NotADirectoryError):
             return []
         # A dangling link is listed, so that it is reported and not passed over.
@@ -40,14 +41,23 @@ class LocalStore:
             return
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
         partial = f"{path}.detext{PARTIAL}"  # No other program's file has such a name.
-        try:
-            with open(partial, "wb") as stream:
+        self.remove(partial)  # A writer that is still at work on it keeps its own file, and fails below.
+        with open(partial, "xb") as stream:
+            made = os.fstat(stream.fileno())
+            try:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            os.replace(partial, path)
-        finally:
-            self.remove(partial)
+                if not _is_at(partial, made):
+                    raise OSError("another command has begun to write it")
+                stream.close()
+                os.replace(partial, path)
+            finally:
+                is_left = _is_at(partial, made)
+                with contextlib.suppress(OSError):  # On a full disk, closing fails as writing did.
+                    stream.close()
+                if is_left:
+                    self.remove(partial)
 
     def remove(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -55,3 +65,10 @@ class LocalStore:
                 shutil.rmtree(path)
             else:
                 os.remove(path)
+
+
+def _is_at(path: str, file: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(os.stat(path), file)
+    except FileNotFoundError:
+        return False

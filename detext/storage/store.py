@@ -1,5 +1,7 @@
 """The interface that the local and the remote store share."""
 
+import errno
+import os
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple, Protocol
 
@@ -13,6 +15,13 @@ class Locked(DetextError):
     """The error for a lock that another process holds."""
 
 
+def is_lack_of_room(error: BaseException | None) -> bool:
+    """Whether a full disk, a quota or a limit on the size of files has caused the error."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return True
+    return error is not None and is_lack_of_room(error.__cause__)
+
+
 class File(NamedTuple):
     """A file or folder on any store."""
 
@@ -23,7 +32,7 @@ class File(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.path.rstrip("/").rpartition("/")[2]
+        return os.path.basename(self.path.rstrip("/"))
 
 
 class Store(Protocol):

@@ -4,8 +4,6 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from optuna.storages.journal import JournalFileOpenLock
-
 from detext import storage
 
 
@@ -25,17 +23,3 @@ def awaited(path: str) -> Iterator[None]:
         while not try_lock(stack, path):
             time.sleep(0.02)
         yield
-
-
-class JournalLock(JournalFileOpenLock):
-    """Replaces Optuna's own lock, which outlasts a process that is killed while it writes."""
-
-    def __init__(self, path: str) -> None:
-        self._path, self._held = path, contextlib.ExitStack()
-
-    def acquire(self) -> bool:
-        self._held.enter_context(awaited(self._path))
-        return True
-
-    def release(self) -> None:
-        self._held.close()

@@ -39,14 +39,15 @@ def search(
         log.info(
             "Dev is so small that a search mostly fits its noise. --num_folds 5 measures trials on more."
         )
-    for trial in study.trials():
-        try:
-            study.tell(trial, *runner.run(trial, study))
-        except OutOfTime:
-            study.postpone(trial)
-            log.info("The time ran out during a trial. A larger --max_minutes begins with that one.")
-        else:
-            log.info(describe(Findings(study.finished(), space), trial.number, default.args.pmetric))
+    with study.excusing():
+        for trial in study.trials():
+            try:
+                study.tell(trial, *runner.run(trial, study))
+            except OutOfTime:
+                study.postpone(trial)
+                log.info("The time ran out during a trial. A larger --max_minutes begins with that one.")
+            else:
+                log.info(describe(Findings(study.finished(), space), trial.number, default.args.pmetric))
     with study.exclusively():  # The first process to come here trains the winner.
         findings = Findings(study.finished(), space)
         flags = findings.winner.user_attrs["flags"]

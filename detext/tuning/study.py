@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages.journal import JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from detext import storage
@@ -19,9 +19,11 @@ from detext.errors import DetextError
 from detext.migrations import stamped, upgrade
 from detext.train import provenance
 from detext.train.run_directory import STUDY, TUNING, RunDirectory
-from detext.tuning.locks import JournalLock, awaited, try_lock
+from detext.tuning.journal import Journal
+from detext.tuning.locks import awaited, try_lock
 from detext.tuning.space import Space
 
+_EXCUSE = ".stopped"
 _RANDOM_TRIALS, _UNPRUNED_TRIALS = 8, 4
 # The worse half of the trials ends at each of these steps. The median of the complete trials would not do as
 # the bar: it rises with each one that passes it, until nearly none does.
@@ -49,10 +51,12 @@ class Study:
         storage.open_append(path).close()
         with self.exclusively():
             try:
-                journal = JournalFileBackend(path, JournalLock(self._lock("journal")))
-                self._study = _opened(JournalStorage(journal))
+                self._study = _opened(JournalStorage(Journal(path, self._lock("journal"))))
             except (ValueError, KeyError, TypeError, AssertionError) as error:
-                raise DetextError(f"{path} is damaged. Remove {run.join(TUNING)} to search anew.") from error
+                raise DetextError(
+                    f"{path} is damaged. Restore it, or delete its lines from the damaged one on: "
+                    "the trials before that are kept."
+                ) from error
         ranges = [f"{name}={_typed(one)}" for name, one in space.ranges.items()]
         stored = upgrade("study", self.agreed("recipe", stamped(recipe | {"ranges": ranges})), path)
         self.format_version = stored.pop("format_version")
@@ -75,7 +79,7 @@ class Study:
 
     def finished(self) -> list[FrozenTrial]:
         """Returns the trials that came to an end of their own, whether complete, pruned or refused."""
-        return [one for one in self._timed() if not one.user_attrs.get("is_postponed")]
+        return [one for one in self._timed() if one.state != TrialState.FAIL or "error" in one.user_attrs]
 
     def seconds_left(self) -> float:
         """Returns the time left. Trials that ran side by side count once, and killed ones not at all."""
@@ -114,8 +118,18 @@ class Study:
 
     def postpone(self, trial: optuna.Trial) -> None:
         """Ends a trial for which the time ran out. It is the first that a larger budget runs."""
-        self.tell(trial, TrialState.FAIL, {"is_postponed": True})
+        self.tell(trial, TrialState.FAIL, {})
         self._study.enqueue_trial(trial.params)
+
+    @contextlib.contextmanager
+    def excusing(self) -> Iterator[None]:
+        """If a signal or a full disk ends the block, that is not held against the trial that was running."""
+        try:
+            yield
+        except (KeyboardInterrupt, DetextError, OSError):
+            with contextlib.suppress(DetextError):  # An empty file fits where the journal may not grow.
+                storage.open_append(self._run.join(TUNING, _EXCUSE)).close()
+            raise
 
     def _timed(self) -> list[FrozenTrial]:
         """Returns the trials that have ended, without the killed ones."""
@@ -124,17 +138,20 @@ class Study:
 
     def _alive(self) -> list[FrozenTrial]:
         """Returns the trials that are running, after putting the killed ones back in the queue."""
-        alive = []
+        alive, excuse = [], self._run.join(TUNING, _EXCUSE)
+        is_excused = storage.exists(excuse)
         for trial in self._study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
             with contextlib.ExitStack() as stack:
                 if not try_lock(stack, self._lock(f"trial-{trial.number}")):
                     alive.append(trial)
                     continue
             self._study.tell(trial.number, state=TrialState.FAIL)
-            if trial.user_attrs.get("is_repeated"):
+            if trial.user_attrs.get("is_repeated") and not is_excused:
                 self._give_up(trial)
             elif not is_default(trial):
-                self._study.enqueue_trial(trial.params, {"is_repeated": True})
+                self._study.enqueue_trial(trial.params, {"is_repeated": not is_excused})
+        if is_excused:
+            storage.remove(excuse)
         return alive
 
     def _give_up(self, trial: FrozenTrial) -> None:

@@ -68,7 +68,7 @@ class TrialRunner:
             state, facts = self._measure(trial, flags, study)
         # Flags may contradict each other, make training diverge, or ask for too much memory.
         except (DetextError, MemoryError, tf.errors.ResourceExhaustedError) as error:
-            if is_default(trial):
+            if is_default(trial) or storage.is_lack_of_room(error):
                 raise
             reason = str(error) if isinstance(error, DetextError) else "it ran out of memory"
             state, facts = TrialState.FAIL, {"error": reason}

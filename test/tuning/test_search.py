@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -132,6 +133,30 @@ def test_trials_can_be_measured_on_folds():
     main([*TUNE.replace("--dev_file dev.jsonl", "").split(), "--num_trials=2", "--num_folds=2"])
     best = max(float(row["ndcg@10"]) for row in trials())
     assert metrics()["cv"]["ndcg@10"]["mean"] == pytest.approx(best)
+
+
+@pytest.mark.slow
+def test_a_full_disk_gives_one_error_and_the_search_goes_on_afterwards():
+    words = f"{TUNE} --noreport --num_trials 3".split()
+    main([*words, "--num_trials=2"])
+    before, room = trials(), os.path.getsize("run/tuning/study.jsonl") + 200
+    # A limit on every file would stop the data's conversion first, so it begins with the search.
+    code = f"""
+import resource, sys
+from detext.cli.main import main
+from detext.console import log
+def fill(record):
+    if record.getMessage().startswith("Searching"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
+    return True
+log.addFilter(fill)
+main(sys.argv[1:])
+"""
+    done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 2 and "Traceback" not in done.stderr and done.stderr.count("error:") == 1
+    assert "Cannot write run/tuning/study.jsonl" in done.stderr
+    main(words)
+    assert trials()[:2] == before and [row["state"] for row in trials()] == ["complete"] * 3
 
 
 @pytest.mark.slow

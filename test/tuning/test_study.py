@@ -1,11 +1,15 @@
 """Which trials a study hands out, after processes that came and went."""
 
+import resource
 import subprocess
 import sys
 
+import optuna
 import pytest
+from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
+from detext import DetextError
 from detext.train.run_directory import RunDirectory
 from detext.tuning.study import Budget, Study, is_default
 from test.support import ROOT
@@ -48,9 +52,46 @@ def test_a_trial_that_ran_out_of_time_is_the_first_of_a_larger_budget(tmp_path):
     assert first == trial.params != second
 
 
+def search(folder):
+    budget = Budget(num_trials=5, max_minutes=None)
+    study = Study(RunDirectory(str(folder)), space_of("train_batch_size=1,2,3,4"), {}, budget, 0)
+    with study.excusing():
+        for trial in study.trials():
+            study.tell(trial, TrialState.COMPLETE, {"value": 0.5})
+    return [(one.state, one.params["train_batch_size"]) for one in study.finished() if not is_default(one)]
+
+
+ALL_FOUR = [(TrialState.COMPLETE, size) for size in "1234"]
+
+
+@pytest.mark.parametrize("room", [150, 400, 650, 900])
+def test_a_disk_that_is_full_again_and_again_loses_no_trial(tmp_path, room):
+    journal, limits = tmp_path / "tuning/study.jsonl", resource.getrlimit(resource.RLIMIT_FSIZE)
+    for _ in range(12):
+        size = journal.stat().st_size if journal.exists() else 0
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size + room, limits[1]))
+        try:
+            search(tmp_path)
+        except DetextError as error:
+            assert str(error).startswith(f"Cannot write {journal}: File too large")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert sorted(search(tmp_path)) == ALL_FOUR
+    assert optuna.load_study(study_name=None, storage=JournalStorage(JournalFileBackend(str(journal)))).trials
+
+
+def test_half_a_record_inside_the_journal_loses_no_trial(tmp_path):
+    search(tmp_path)
+    journal = tmp_path / "tuning/study.jsonl"
+    lines = journal.read_bytes().splitlines(keepends=True)
+    journal.write_bytes(b"".join([*lines[:9], lines[9][:30], *lines[9:]]))
+    assert sorted(search(tmp_path)) == ALL_FOUR and journal.read_bytes() == b"".join(lines)
+
+
 SEARCH = """
 import os, sys
 from optuna.trial import TrialState
+from detext import DetextError
 from detext.train.run_directory import RunDirectory
 from detext.tuning.study import Budget, Study
 from test.tuning.test_space import space_of
