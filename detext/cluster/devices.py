@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from detext import cores
 from detext.args.groups import ClusterArgs
 from detext.cluster import gpu_shares, nvidia
 from detext.cluster.gpu_shares import Request, Shares, users_of
@@ -61,6 +62,7 @@ def server_config() -> tf.compat.v1.ConfigProto:
         device_count={"GPU": len(numbers)},
         gpu_options={"visible_device_list": ",".join(numbers), "allow_growth": True},
         intra_op_parallelism_threads=tf.config.threading.get_intra_op_parallelism_threads(),
+        inter_op_parallelism_threads=tf.config.threading.get_inter_op_parallelism_threads(),
     )
 
 
@@ -128,8 +130,6 @@ def _threads(tasks_on_host: int) -> int:
 
     0 leaves it to TensorFlow: the process is alone, or TF_NUM_INTRAOP_THREADS already gives its share.
     """
-    cores = os.cpu_count() or 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
     if tasks_on_host == 1 or "TF_NUM_INTRAOP_THREADS" in os.environ:
         return 0
-    return max(1, min(allowed, cores // tasks_on_host))
+    return max(1, min(cores.usable(), (os.cpu_count() or 1) // tasks_on_host))
