@@ -57,7 +57,7 @@ def dummy_keys(monkeypatch, tmp_path):
     settings |= {"CONFIG_FILE": str(tmp_path / "none"), "SHARED_CREDENTIALS_FILE": str(tmp_path / "none")}
     for name, value in settings.items():
         monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "dummy")
+    monkeypatch.delenv("GOOGLE_CLOUD_PROJECT", raising=False)
     monkeypatch.setenv("NO_GCE_CHECK", "true")
 
 

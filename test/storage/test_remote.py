@@ -1,6 +1,7 @@
 """Object stores. test/yarn does the same for HDFS."""
 
 import gzip
+import json
 import random
 import sys
 import time
@@ -13,6 +14,7 @@ from detext.errors import redact
 from detext.ingest.inputs import sampling
 from detext.pipeline import tf_data
 from test.ingest import reading
+from test.storage.conftest import serving
 from test.storage.relay import Relay
 from test.support import write_tfrecord
 
@@ -62,6 +64,56 @@ def test_a_bundle_is_replaced_whole(store):
     publish(f"{store}/export", b"new")
     assert fetched(f"{store}/export") == b"new"
     assert [entry.name for entry in storage.children(store)] == ["export"]
+
+
+# moto, with the demands of MinIO before 2025 and its like: Content-MD5, and no newer checksum in an upload.
+OLDER_SERVER = """
+import base64, hashlib, io, sys
+from moto.server import DomainDispatcherApplication, create_backend_app
+from werkzeug import Request, Response, run_simple
+
+moto = DomainDispatcherApplication(create_backend_app)
+
+def older(environ, start_response):
+    request = Request(environ)
+    body = request.get_data()
+    environ["wsgi.input"] = io.BytesIO(body)
+    has_md5 = request.headers.get("Content-MD5") == base64.b64encode(hashlib.md5(body).digest()).decode()
+    if request.method == "PUT" and body:
+        is_refused = not has_md5 or "x-amz-sdk-checksum-algorithm" in request.headers
+    else:
+        is_refused = "delete" in request.args and not has_md5
+    refusal = Response("<Error><Code>MissingContentMD5</Code></Error>", 400)
+    return (refusal if is_refused else moto)(environ, start_response)
+
+run_simple("127.0.0.1", int(sys.argv[1]), older, threaded=True)
+"""
+
+
+@pytest.mark.slow
+def test_a_server_that_requires_content_md5(dummy_keys, monkeypatch):
+    import boto3
+
+    with serving("-c", OLDER_SERVER) as address:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{address}")
+        api = boto3.Session().client("s3")
+        api.create_bucket(Bucket="older")
+        with pytest.raises(api.exceptions.ClientError, match="MissingContentMD5"):
+            api.delete_objects(Bucket="older", Delete={"Objects": [{"Key": "a"}]})
+        for content in (b"old", NOISE * 17):
+            publish("s3://older/export", content)
+            assert fetched("s3://older/export") == content
+        storage.remove("s3://older/export")
+        assert not storage.children("s3://older")
+
+
+def test_gcs_needs_no_project(dummy_keys, monkeypatch, tmp_path):
+    """A user's own credentials name none. The client is only made, and sends nothing."""
+    user = {"type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": "c"}
+    (tmp_path / "user.json").write_text(json.dumps(user))
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "user.json"))
+    monkeypatch.setenv("API_ENDPOINT_OVERRIDE", "http://127.0.0.1:9")
+    assert storage.seconds_between_polls("gs://no-project/run") > 0
 
 
 @pytest.mark.slow

@@ -31,7 +31,7 @@ class Gcs:
     seconds_between_polls = 2.0  # An object may be written only once a second.
 
     def __init__(self, url: Url) -> None:
-        self._api = google.cloud.storage.Client()
+        self._api = google.cloud.storage.Client(project=None)  # Only to make or list buckets takes one.
         self._bucket = self._api.bucket(url.authority)
         self._once: dict[str, Any] = {"timeout": timeout_seconds(), "retry": None}
 

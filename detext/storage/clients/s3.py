@@ -1,13 +1,16 @@
 """S3, and servers that speak its protocol (name those in AWS_ENDPOINT_URL)."""
 
+import base64
 import contextlib
 import functools
+import hashlib
 import io
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 import boto3
+import botocore.awsrequest
 import botocore.config
 import botocore.exceptions
 import smart_open.s3
@@ -44,12 +47,18 @@ class S3:
 
     def __init__(self, url: Url) -> None:
         self._bucket = url.authority
+        # botocore's own checksum is CRC32, which older servers do not know. Every server knows Content-MD5,
+        # and some require it. The exception is a directory bucket of AWS.
+        is_directory = self._bucket.endswith("--x-s3")
         config = botocore.config.Config(
             connect_timeout=timeout_seconds(),
             read_timeout=timeout_seconds(),
             retries={"total_max_attempts": 1},  # RemoteStore retries each request, and each part.
+            request_checksum_calculation="when_supported" if is_directory else "when_required",
         )
         self._api = boto3.Session().client("s3", config=config, **url.credentials)
+        for operation in () if is_directory else ("PutObject", "UploadPart", "DeleteObjects"):
+            self._api.meta.events.register(f"before-sign.s3.{operation}", _add_md5)
 
     def stat(self, key: str) -> Entry | None:
         try:
@@ -130,6 +139,13 @@ class S3:
 
     def _pages(self, **query: str) -> Any:
         return self._api.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, **query)
+
+
+def _add_md5(request: botocore.awsrequest.AWSRequest, **_: Any) -> None:
+    body = request.data.getvalue() if isinstance(request.data, io.BytesIO) else request.data
+    digest = hashlib.md5(body, usedforsecurity=False).digest()
+    del request.headers["Content-MD5"]  # A redirected request is signed again.
+    request.headers["Content-MD5"] = base64.b64encode(digest).decode()
 
 
 def _prefix(key: str) -> str:
