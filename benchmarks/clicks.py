@@ -124,15 +124,15 @@ def experiment(name: str, seed: int, split: str) -> dict[str, Any]:
         for bias in (1.0, 0.0)
     )
     length = {"num_epochs": 1, "num_eval_rounds": 10}  # One pass already shows each query 50 times.
-    debiased, curve = ours(*biased, final, seed, position_column_name="position", **length)
+    debiased, curve = ours(*biased, final, seed, **length)
     results = {
         "logging_ranker": ndcg(final, np.concatenate([one["dense_features"] @ weights for one in final])),
         "true_labels": ours(train, dev, final, seed)[0],
-        "naive": ours(*biased, final, seed, **length)[0],
+        "naive": ours(*biased, final, seed, position_column_name="", **length)[0],
         "debiased": debiased,
         "lightgbm_with_positions": with_lightgbm(biased[0], dev, final, seed),
-        "no_bias_naive": ours(*fair, final, seed, **length)[0],
-        "no_bias_debiased": ours(*fair, final, seed, position_column_name="position", **length)[0],
+        "no_bias_naive": ours(*fair, final, seed, position_column_name="", **length)[0],
+        "no_bias_debiased": ours(*fair, final, seed, **length)[0],
         **{f"chance_at_{rank}": curve[rank - 1] for rank in (2, 3, 5, 10, 20)},
     }
     print(name, seed, json.dumps({key: round(value, 3) for key, value in results.items()}), file=sys.stderr)

@@ -7,6 +7,7 @@ format. docs/architecture.md says how to change a format.
 from collections.abc import Callable
 from typing import Any, Literal
 
+from detext.args.metric_names import named
 from detext.errors import DetextError
 
 FORMAT_VERSION = 6
@@ -51,15 +52,26 @@ def _model_3_to_4(model: Content) -> Content:
     return model | {"bert": old | added}
 
 
+def _manifest_5_to_6(manifest: Content) -> Content:
+    """Until format 6, a fold of clicks had its corrected metrics under the plain names."""
+    match manifest:
+        case {"recipe": dict(flags), "metrics": dict(metrics)}:
+            corrected = bool(flags.get("position_column_name") or flags.get("propensity_column_name"))
+            return manifest | {"metrics": {named(name, corrected): one for name, one in metrics.items()}}
+    return manifest
+
+
 # For each (kind, version): a function that turns content of that version into the next version's.
 MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {
     ("model", 1): _model_1_to_2,
     ("model", 2): _model_2_to_3,
     ("model", 3): _model_3_to_4,
     ("model", 4): lambda model: model | {"calibration": None, "profile": None},
-    ("model", 5): lambda model: model | {"learned": None, "outcomes": {}},
+    ("model", 5): lambda model: model | {"learned": None, "outcomes": {}, "grades": []},
+    ("manifest", 5): _manifest_5_to_6,
     ("evidence", 2): lambda evidence: evidence | {"parts": []},
     ("evidence", 4): lambda evidence: evidence | {"reliability": None, "explanations": []},
+    ("evidence", 5): lambda evidence: evidence | {"floor": 0.0, "is_mined": False, "outcomes": {}},
 }
 
 # For each flag that format 1 did not have: the value that makes a model stored without it behave as it did.

@@ -48,6 +48,16 @@ def assert_predicts_as_recorded(run, tolerance=1e-5, model_dir="", data="", **op
     return model
 
 
+def assert_measures_as_recorded(run, model):
+    """The runs on clicks recorded their corrected metrics, which had the plain names then."""
+    args = args_of(run)
+    metrics, prefix = model.evaluate(args.dev_file).metrics, ""
+    if args.position_column_name or args.propensity_column_name:
+        prefix = "corrected_"
+    found = {name.removeprefix(prefix): value for name, value in metrics.items() if name.startswith(prefix)}
+    assert found == pytest.approx(run["metrics"], abs=1e-5)
+
+
 def checkpoint(run, step):
     return safetensors.numpy.load_file(f"{run['name']}/checkpoints/step-{step}/weights.safetensors")
 
@@ -55,7 +65,7 @@ def checkpoint(run, step):
 @pytest.mark.parametrize("run", FINISHED, indirect=True)
 def test_a_stored_model_gives_its_scores_and_metrics(run):
     model = assert_predicts_as_recorded(run)
-    assert model.evaluate(args_of(run).dev_file).metrics == pytest.approx(run["metrics"], abs=1e-5)
+    assert_measures_as_recorded(run, model)
     if Path(f"{run['name']}.parquet").exists():
         assert_predicts_as_recorded(run, document_vectors_file=f"{run['name']}.parquet")
 
@@ -65,7 +75,7 @@ def test_a_stored_model_gives_its_scores_and_metrics(run):
 def test_a_stored_model_exports_to_onnx_with_its_scores_metrics_and_vectors(run, logged):
     model = assert_predicts_as_recorded(run, model_dir=export(run["name"], "onnx"))
     assert not any("made-up input alone" in line for line in logged)
-    assert model.evaluate(args_of(run).dev_file).metrics == pytest.approx(run["metrics"], abs=1e-5)
+    assert_measures_as_recorded(run, model)
     if Path(f"{run['name']}.parquet").exists():
         assert_predicts_as_recorded(run, model_dir="onnx", document_vectors_file=f"{run['name']}.parquet")
 
@@ -76,7 +86,7 @@ def test_a_stored_onnx_export_gives_its_runs_scores_and_metrics(run):
     is_int8 = json.loads(Path("onnx", run["name"], "onnx.json").read_text())["quantize"]
     model = assert_predicts_as_recorded(run, 0.03 if is_int8 else 1e-5, f"onnx/{run['name']}")
     if not is_int8:
-        assert model.evaluate(args_of(run).dev_file).metrics == pytest.approx(run["metrics"], abs=1e-5)
+        assert_measures_as_recorded(run, model)
 
 
 @pytest.mark.parametrize("run", make_files.RUNS, indirect=True)

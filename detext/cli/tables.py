@@ -37,9 +37,9 @@ def _print_folds(cv: Mapping[str, Any]) -> None:
 
 def print_metrics(columns: Mapping[str, Mapping[str, Any]]) -> None:
     columns = {title: metrics for title, metrics in columns.items() if metrics}
-    names = [name for name in next(iter(columns.values())) if name != "confusion_matrix"]
+    names = dict.fromkeys(name for one in columns.values() for name in one if name != "confusion_matrix")
     print_table(
-        ["metric", *columns], [[name, *(cell(one[name]) for one in columns.values())] for name in names]
+        ["metric", *columns], [[name, *(cell(one.get(name)) for one in columns.values())] for name in names]
     )
 
 

@@ -6,20 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from detext.args.metric_names import check_metric, split_metric
+from detext.args.metric_names import check_metric, is_corrected, named, split_metric
+from detext.console import log
 from detext.errors import DetextError
 from detext.inference.predictions import Scored, keys_of, uid_of
 from detext.inference.predictor import Predictor
 from detext.ingest.formats.examples import as_float32
 from detext.objectives.clicks import Examination
-from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch
+from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch, reported
+from detext.spec.grades import describe_floor, floor_of, widened
 from detext.spec.schema import PADDING, UNRETRIEVED, Schema
 
 _LISTS_AT_ONCE = 256
+_Chunk = tuple[list[Any], ScoredBatch]  # Some lists, with their uids.
 
 
 class StreamEvaluator:
-    """Accumulates metrics over scored records, of which it holds only a few at a time."""
+    """Accumulates metrics over scored records, of which it holds only a few at a time.
+
+    Until a label is below 1, it holds scores and labels, since only the lowest grade says what is relevant.
+    """
 
     def __init__(
         self,
@@ -27,36 +33,63 @@ class StreamEvaluator:
         metrics: Sequence[str],
         examination: Examination | None = None,
         trec_eval: bool = False,
+        trained: Sequence[float] = (),
     ) -> None:
+        """`trained` is the model's `grades`."""
         for name in metrics:
             check_metric(name, schema.task, "all_metrics")
+            if is_corrected(name) and (trec_eval or not examination):
+                raise DetextError(
+                    f"--all_metrics {name} needs a model that was trained with positions or propensities, "
+                    f"and no --trec_eval. Use {named(name, corrected=False)}."
+                )
         if trec_eval and not schema.ranks:
             raise DetextError("--trec_eval is for rankers, and this model is a classifier. Remove it.")
-        self._schema, self._trec_eval = schema, trec_eval
+        self._schema, self._trec_eval, self._trained = schema, trec_eval, trained
         self._depth = max(split_metric(name)[1] or 0 for name in metrics)
         self._accumulator = MetricAccumulator(
-            schema.task, list(metrics), examination, counts_every_list=trec_eval
+            schema.task, reported(metrics, examination), examination, counts_every_list=trec_eval
         )
 
     def each_list(self, stream: Iterable[Scored]) -> Iterator[dict[str, Any]]:
         """Yields each list's uid and metrics, and adds the list to the totals."""
-        remaining, positions = iter(stream), itertools.count()
-        while batch := list(itertools.islice(remaining, _LISTS_AT_ONCE)):
-            parts = [
-                self._as_trec_eval(one) if self._trec_eval else _as_batch(one, self._schema) for one in batch
-            ]
-            values = self._accumulator.add(ScoredBatch.concat(parts))
-            for index, (record, _) in enumerate(batch):
-                defined = {
-                    name: None if np.isnan(v[index]) else float(v[index]) for name, v in values.items()
-                }
-                yield {"uid": uid_of(record, next(positions)), **defined}
+        chunks, names = self._chunks(stream), None
+        if self._schema.ranks and not self._trec_eval:
+            chunks = itertools.chain(self._settle_floor(chunks), chunks)
+        for uids, batch in chunks:
+            values = self._accumulator.add(batch)
+            names = names or list(values)  # Every row has the same columns, even if positions are patchy.
+            for index, uid in enumerate(uids):
+                own = {name: float(one[index]) for name, one in values.items() if not np.isnan(one[index])}
+                yield {"uid": uid, **{name: own.get(name) for name in names}}
 
     def result(self, stream: Iterable[Scored] = ()) -> Evaluation:
         """Adds the lists in `stream`, and returns the metrics of all the lists so far."""
         for _ in self.each_list(stream):
             pass
         return self._accumulator.result()
+
+    def _chunks(self, stream: Iterable[Scored]) -> Iterator[_Chunk]:
+        remaining = enumerate(stream)
+        while lists := list(itertools.islice(remaining, _LISTS_AT_ONCE)):
+            parts = [
+                self._as_trec_eval(one) if self._trec_eval else _as_batch(one, self._schema)
+                for _, one in lists
+            ]
+            yield [uid_of(one.record, position) for position, one in lists], ScoredBatch.concat(parts)
+
+    def _settle_floor(self, chunks: Iterator[_Chunk]) -> list[_Chunk]:
+        """Reads as many chunks as it takes to know the data's floor, and returns them."""
+        read, grades = [], list[float]()
+        for uids, batch in chunks:
+            read.append((uids, batch))
+            grades = widened(grades, batch.labels[batch.labels != PADDING].tolist())
+            if grades and grades[0] < 1:
+                break
+        if floor := floor_of(grades, self._trained):
+            self._accumulator.floor = floor
+            log.info(describe_floor(floor))
+        return read
 
     def _as_trec_eval(self, scored: Scored) -> ScoredBatch:
         """Returns one list as trec_eval would rank it: scores are float32, and the later key wins a tie.
@@ -76,10 +109,9 @@ class StreamEvaluator:
 
 def evaluator_for(predictor: Predictor, metrics: Sequence[str] | None, trec_eval: bool) -> StreamEvaluator:
     """Returns an evaluator for a model's scores. Without `metrics`, it takes those of the training run."""
-    backend = predictor.backend
-    return StreamEvaluator(
-        predictor.schema, metrics or backend.spec.args.all_metrics, backend.examination, trec_eval
-    )
+    spec, examination = predictor.backend.spec, predictor.backend.examination
+    usual = [named(name, corrected=False) for name in spec.args.all_metrics]
+    return StreamEvaluator(predictor.schema, metrics or usual, examination, trec_eval, spec.grades)
 
 
 def _as_batch(scored: Scored, schema: Schema) -> ScoredBatch:

@@ -21,8 +21,9 @@ class Extras:
             raise DetextError("--probabilities is for rankers. A classifier's predictions always have them.")
         if probabilities and not self._calibration:
             raise DetextError(
-                "This model has no calibration, which needs a finished run with relevant and other documents "
-                "in dev. To add one, train with --init_from this model and --num_train_steps 0."
+                "This model has no calibration, which needs dev lists with relevant and other documents, and "
+                "no mined negatives. To add one, train with --init_from this model, --num_train_steps 0 and "
+                "a --dev_file of a search's own candidates, judged or clicked."
             )
 
     def predictions(self, stream: Iterable[Scored]) -> Iterator[Prediction]:

@@ -44,16 +44,15 @@ def examination_of(spec: ModelSpec, curve: Any) -> Examination | None:
 
 
 def click_metric(
-    metric: RankingMetric, cutoff: int | None, ranking: Ranking, weights: np.ndarray
+    metric: RankingMetric, cutoff: int | None, ranking: Ranking, clicks: np.ndarray
 ) -> np.ndarray:
     """Returns a ranking metric on clicks for each list, [B]; NaN for a list without a click.
 
-    It is Σ y·w·m / Σ y·w over the list's documents, where y is the label, w the weight from `weights` [N],
-    and m the metric if that document were the only relevant one.
+    It is Σ c·m / Σ c over the list's documents, where c is from the weighted `clicks` [N], in ranked order,
+    and m is the metric if that document were the only relevant one.
 
     Normalising within a list, as nDCG does, would cancel the weight of a list's only click.
     """
     worth = metric.single_hit(ranking, cutoff)
-    clicks = ranking.labels * weights[ranking.order]
     found, total = ranking.sums(ranking.expected(clicks) * worth, cutoff), ranking.sums(clicks)
     return np.divide(found, total, out=np.full(len(total), np.nan), where=total > 0)

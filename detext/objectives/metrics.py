@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detext.args.groups import RANKING
-from detext.args.metric_names import AGREEMENT, split_metric
+from detext.args.metric_names import AGREEMENT, both_ways, is_corrected, named, split_metric
 from detext.errors import DetextError
 from detext.objectives.class_metrics import Decisions, roc_area
 from detext.objectives.clicks import Examination, click_metric
@@ -52,6 +52,14 @@ class Evaluation:
         figures = (f"{name} {value:.4f}" for name, value in self.metrics.items() if isinstance(value, float))
         return "  ".join(figures)
 
+    def deciding(self, metric: str) -> str:
+        """Returns the name of the metric to choose by: the corrected one, if the data has positions."""
+        return named(metric, named(metric, corrected=True) in self.metrics)
+
+    def value(self, metric: str) -> float:
+        """Returns the figure to choose by; 0 if the data cannot define it."""
+        return float(self.metrics[self.deciding(metric)] or 0.0)
+
 
 class MetricAccumulator:
     """Collects scored batches, and computes the named metrics over all of them."""
@@ -62,14 +70,16 @@ class MetricAccumulator:
         names: list[str],
         examination: Examination | None = None,
         counts_every_list: bool = False,
+        floor: float = 0.0,
     ) -> None:
         """Starts an empty collection for the metrics in `names`.
 
-        With an `examination`, data that has positions or propensities is corrected for them. With
-        `counts_every_list`, a list with nothing relevant counts as 0 instead of being left out.
+        The corrected ones need an `examination`, and data that has positions or propensities. With
+        `counts_every_list`, a list with nothing relevant counts as 0 instead of being left out. Only labels
+        above the `floor` are relevant.
         """
         self._task, self._names = task, list(dict.fromkeys(names))
-        self._examination, self._counts_every_list = examination, counts_every_list
+        self._examination, self._counts_every_list, self.floor = examination, counts_every_list, floor
         self._chunks: dict[str, list[np.ndarray]] = defaultdict(list)
 
     def add(self, batch: ScoredBatch) -> Arrays:
@@ -80,21 +90,21 @@ class MetricAccumulator:
         real = batch.labels != PADDING
         scores, labels = batch.outputs[real, 0], batch.labels[real]
         signals = {role: values[real] for role, values in batch.signals.items()}
-        ranking = Ranking(scores, labels, batch.lists[real], int(batch.lists[-1]) + 1)
+        ranking = Ranking(scores, labels, batch.lists[real], int(batch.lists[-1]) + 1, self.floor)
         weights = self._examination.weights(signals) if self._examination else None
-        clicks = (
-            np.ones(ranking.count)
-            if weights is None
-            else ranking.sums(ranking.labels * weights[ranking.order])
+        clicks = ranking.above_floor * (1 if weights is None else weights[ranking.order])
+        self._keep(
+            has_gain=(ranking.sums(clicks) > 0) | self._counts_every_list,
+            clicks=ranking.sums(clicks),
+            has_chances=np.array([weights is not None]),
         )
-        self._keep(has_gain=(ranking.sums(ranking.labels) > 0) | self._counts_every_list, clicks=clicks)
         if "auc" in self._names:  # AUC is over all documents, not list by list, as in DeText.
-            self._keep(outputs=scores, labels=labels)
+            self._keep(outputs=scores[ranking.order], relevant=ranking.relevant > 0)
         values = {
-            name: self._list_values(name, ranking, weights, signals) for name in self._names if name != "auc"
+            name: self._list_values(name, ranking, clicks, signals) for name in self._names if name != "auc"
         }
         self._keep(**values)
-        return values
+        return {name: one for name, one in values.items() if weights is not None or not is_corrected(name)}
 
     def result(self, gather: Callable[[Arrays], list[Arrays]] | None = None) -> Evaluation:
         """Returns the metrics of all the batches so far.
@@ -107,7 +117,8 @@ class MetricAccumulator:
             raise DetextError("There are no records to evaluate.")
         arrays = {key: np.concatenate([share[key] for share in shares]) for key in shares[0]}
         if self._task == RANKING:
-            values = {name: _ranking_value(name, arrays) for name in self._names}
+            names = [name for name in self._names if arrays["has_chances"].any() or not is_corrected(name)]
+            values = {name: _ranking_value(name, arrays) for name in names}
             lists, left_out = len(arrays["has_gain"]), int((~arrays["has_gain"]).sum())
         else:
             decisions = Decisions(self._task, arrays["outputs"], arrays["labels"])
@@ -120,23 +131,27 @@ class MetricAccumulator:
         """Returns a value for each list so far. Their mean, without the NaNs, is the metric `name`."""
         values, clicks = (np.concatenate(self._chunks[key]) for key in (name, "clicks"))
         counted = ~np.isnan(values)
-        return values if name == AGREEMENT or not counted.any() else values * clicks / clicks[counted].mean()
+        return values * clicks / clicks[counted].mean() if is_corrected(name) and counted.any() else values
 
-    def _list_values(
-        self, metric: str, ranking: Ranking, weights: np.ndarray | None, signals: Arrays
-    ) -> np.ndarray:
-        """Returns a ranking metric's value for each list, corrected for position bias if given `weights`."""
+    def _list_values(self, metric: str, ranking: Ranking, clicks: np.ndarray, signals: Arrays) -> np.ndarray:
+        """Returns a ranking metric's value for each list. A corrected one is of the weighted `clicks`."""
         name, cutoff = split_metric(metric)
         if name == AGREEMENT:
             return agreement(ranking, signals.get(TEACHER_SCORE))
-        if weights is not None:
-            return click_metric(RANKING_METRICS[name], cutoff, ranking, weights)
+        if is_corrected(metric):
+            return click_metric(RANKING_METRICS[name], cutoff, ranking, clicks)
         values = RANKING_METRICS[name].compute(ranking, cutoff)
+        values = np.where(ranking.sums(clicks) > 0, values, np.nan)  # The floor has a gain, but no order.
         return np.nan_to_num(values) if self._counts_every_list else values
 
     def _keep(self, **arrays: np.ndarray) -> None:
         for key, values in arrays.items():
             self._chunks[key].append(values)
+
+
+def reported(names: Sequence[str], examination: Examination | None) -> list[str]:
+    """Returns the metrics to report. A model that knows a position bias has each plain, and corrected too."""
+    return both_ways(names) if examination else list(names)
 
 
 def is_graded(metric: str) -> bool:
@@ -146,14 +161,14 @@ def is_graded(metric: str) -> bool:
 
 
 def _ranking_value(name: str, arrays: Arrays) -> float:
-    """Returns a ranking metric of the whole data set: the mean over its lists, weighted by any clicks.
+    """Returns a ranking metric of the whole data set: the mean over its lists, by clicks if corrected.
 
     AUC is the exception: it compares all the documents, of whichever list.
     """
     if name == "auc":
-        return roc_area(arrays["outputs"], arrays["labels"] >= 1)
+        return roc_area(arrays["outputs"], arrays["relevant"])
     counted = ~np.isnan(arrays[name])
-    weights = np.ones(counted.sum()) if name == AGREEMENT else arrays["clicks"][counted]
+    weights = arrays["clicks"][counted] if is_corrected(name) else np.ones(counted.sum())
     # Sorted, so that no order changes the sums.
     return (
         float(np.sort(arrays[name][counted] * weights).sum() / np.sort(weights).sum())

@@ -1,8 +1,9 @@
 """Ranking metrics. Each gives one value for each list, and NaN for a list with nothing relevant.
 
 Documents with equal scores count as the expected value over all their orders, so that neither file
-order nor chance changes a figure. A document is relevant from label 1; the nDCGs use every label.
-One whose score is −∞ was not retrieved: it counts only towards the best possible ranking.
+order nor chance changes a figure. A document is relevant if its label is 1 or more, and above the data's
+floor (`spec.grades`); the nDCGs use every label. One whose score is −∞ was not retrieved: it counts only
+towards the best possible ranking.
 
 In the shapes, B lists have N documents in all. In the formulas, y is a label and k the cut-off; without a
 cut-off, the whole list counts.
@@ -13,18 +14,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detext.spec.grades import above
+
 
 class Ranking:
     """A batch of packed lists, each sorted by falling score. Every array is [N], in that order."""
 
-    def __init__(self, scores: np.ndarray, labels: np.ndarray, lists: np.ndarray, count: int) -> None:
+    def __init__(
+        self, scores: np.ndarray, labels: np.ndarray, lists: np.ndarray, count: int, floor: float = 0.0
+    ) -> None:
         """Sorts `count` lists. `lists` [N] is each document's list: ascending, and below `count`."""
         order = np.lexsort((-scores, lists))
         scores = scores[order]
         self.lists, self.count, self.order = lists, count, order
         self.is_retrieved = scores > -np.inf
         self.labels = labels[order].astype(np.float64)
-        self.relevant = (self.labels >= 1).astype(np.float64)
+        self.above_floor = above(self.labels, floor)
+        self.relevant = ((self.labels >= 1) & (self.labels > floor)).astype(np.float64)
         self.starts = np.searchsorted(lists, lists)
         self.ranks = np.arange(len(lists)) - self.starts + 1
         self.ties = np.cumsum((self.ranks == 1) | (scores != np.roll(scores, 1))) - 1

@@ -27,7 +27,9 @@ class Outcomes(NamedTuple):
     tasks: np.ndarray  # [N]; 0 without tasks.
 
     @classmethod
-    def of(cls, sample: Sequence[Scored], schema: Schema, examination: Examination | None) -> "Outcomes":
+    def of(
+        cls, sample: Sequence[Scored], schema: Schema, examination: Examination | None, floor: float
+    ) -> "Outcomes":
         def joined(name: str) -> np.ndarray:
             return np.concatenate([record.columns[name] for record, _ in sample]).astype(float)
 
@@ -35,7 +37,7 @@ class Outcomes(NamedTuple):
         weights, labels = examination and examination.weights(signals), joined(schema.label)
         return cls(
             np.concatenate([outputs[:, 0] for _, outputs in sample]).astype(float),
-            labels.clip(0, 1),
+            labels.clip(0, 1) * (labels > floor),
             np.ones(len(labels)) if weights is None else np.minimum(1 / weights, 1),
             np.concatenate([np.full(record.size, task_of(record, schema) or 0) for record, _ in sample]),
         )

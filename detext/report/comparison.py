@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detext.args.metric_names import AGREEMENT
+from detext.args.metric_names import is_corrected
 from detext.errors import DetextError
 from detext.objectives.clicks import Examination
 from detext.objectives.metrics import MetricAccumulator, ScoredBatch
 from detext.report.evidence import MODEL, Evidence
 from detext.report.statistics import Paired, margin, paired
+from detext.spec.grades import above
 from detext.spec.schema import PROPENSITY
 
 _EXAMPLES, _DOCUMENTS_SHOWN, _SLICES_SHOWN, _PAIRS_SHOWN = 8, 5, 12, 15
+_CLAIMS = {"worse": "is worse than", "within noise": "is within noise of", "better": "is better than"}
+_OF_MINED = " This is on mined negatives, which nobody judged."
 
 
 class Slice(NamedTuple):
@@ -66,9 +69,10 @@ class Comparison:
     def weights(self) -> np.ndarray:
         """Each list's weight [L], with mean 1. On clicks, `values` are each list's metric times this."""
         evidence = self.evidence
-        if PROPENSITY not in evidence.signals or evidence.metric == AGREEMENT:
+        if not is_corrected(evidence.metric):
             return np.ones(len(evidence.sizes))
-        clicks = np.bincount(evidence.lists, np.divide(evidence.labels, evidence.signals[PROPENSITY]))
+        labels = above(np.array(evidence.labels), evidence.floor)
+        clicks = np.bincount(evidence.lists, labels / evidence.signals[PROPENSITY])
         return np.asarray(clicks / clicks[self.counted].mean())
 
     @property
@@ -79,18 +83,34 @@ class Comparison:
     @property
     def reference(self) -> str:
         """The baseline that slices and examples compare with: the preferred one, or else the strongest."""
-        return self.evidence.preferred or max(self.tests, key=lambda name: self.tests[name].baseline)
+        return self.evidence.preferred or self._by_strength[0]
 
     def verdict(self) -> str:
-        """Returns sentences that say which baselines the model is worse than, level with, and better than."""
+        """Returns sentences that say which baselines the model is worse than, level with, and better than.
+
+        They lead with the strongest baseline, unless the evidence is of a format that did not put it first.
+        """
 
         def named(verdict: str) -> str:
-            *others, last = [name for name, test in self.tests.items() if test.verdict == verdict] or [""]
+            *others, last = [name for name, test in self.tests.items() if test.verdict == verdict]
             return f"{', '.join(others)} and {last}" if others else last
 
-        claims = {"worse": "is worse than", "within noise": "is within noise of", "better": "is better than"}
-        found = [f"{claim} {named(verdict)}." for verdict, claim in claims.items() if named(verdict)]
-        return "The model " + " It ".join(found)
+        found = [test.verdict for test in self.tests.values()]
+        leading = found[:1] if next(iter(self.tests)) == self._by_strength[0] else []
+        verdicts = dict.fromkeys([*leading, *(one for one in _CLAIMS if one in found)])
+        claims = " It ".join(f"{_CLAIMS[verdict]} {named(verdict)}." for verdict in verdicts)
+        return f"The model {claims}{_OF_MINED * self.evidence.is_mined}"
+
+    def strongest_first(self) -> "Comparison":
+        """Returns the comparison with its baselines in that order, in its evidence too."""
+        scores = {name: self.evidence.scores[name] for name in (MODEL, *self._by_strength)}
+        tests = {name: self.tests[name] for name in self._by_strength}
+        return Comparison(dataclasses.replace(self.evidence, scores=scores), self.values, tests)
+
+    @property
+    def _by_strength(self) -> list[str]:
+        # Rounded, so that baselines which give the same rankings keep their order.
+        return sorted(self.tests, key=lambda name: -round(self.tests[name].baseline, 9))
 
     def summary(self) -> dict[str, Any]:
         """Returns the comparison as metrics.json holds it."""
@@ -182,8 +202,8 @@ class Comparison:
     def _mistake(self, index: int) -> Mistake | None:
         evidence, start = self.evidence, sum(self.evidence.sizes[:index])
         for one in (one for one in evidence.explanations if one["list"] == index):
-            above, below = (evidence.documents[start + one[key]] for key in ("above", "below"))
-            return Mistake(above, below, one["leads"])
+            upper, lower = (evidence.documents[start + one[key]] for key in ("above", "below"))
+            return Mistake(upper, lower, one["leads"])
         return None
 
     def _ranking(self, index: int, system: str) -> list[RankedDocument]:
@@ -217,7 +237,9 @@ def list_values(evidence: Evidence, scores: Any) -> np.ndarray:
         return np.array(
             [truth == choice for truth, choice in zip(evidence.labels, scores, strict=True)], float
         )
-    accumulator = MetricAccumulator(evidence.task, [evidence.metric], Examination(None, 0.0))
+    accumulator = MetricAccumulator(
+        evidence.task, [evidence.metric], Examination(None, 0.0), floor=evidence.floor
+    )
     signals = {role: np.array(values) for role, values in evidence.signals.items()}
     accumulator.add(
         ScoredBatch(np.array(scores, float)[:, None], np.array(evidence.labels), evidence.lists, signals)
@@ -239,7 +261,8 @@ def with_rivals(evidence: Evidence, rivals: dict[str, Evidence]) -> Evidence:
             )
     scores = {f"run {name}": rival.scores[MODEL] for name, rival in rivals.items()}
     preferred = next(iter(scores), evidence.preferred)
-    return dataclasses.replace(evidence, scores=scores | evidence.scores, preferred=preferred)
+    joined = dataclasses.replace(evidence, scores=scores | evidence.scores, preferred=preferred)
+    return compare(joined).strongest_first().evidence if rivals else evidence
 
 
 def _stored(test: Paired) -> dict[str, Any]:

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from detext.args.groups import RANKING
+from detext.args.metric_names import named
 from detext.errors import DetextError
 from detext.migrations import stamped, upgrade
 from detext.report.shapes import is_evidence
+from detext.spec.schema import PROPENSITY
 
 MODEL = "model"
 OUT_OF_FOLD = "out-of-fold"  # The split of training lists, each scored by the model that did not see it.
@@ -48,6 +50,12 @@ class Evidence:
     command: str = ""
     reliability: dict[str, Any] | None = None  # Of the calibration: its split, error and bins.
     explanations: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # See `mistakes`.
+    floor: float = 0.0  # Only labels above it are relevant.
+    is_mined: bool = False  # Whether any of these lists has negatives that nobody judged or saw.
+    outcomes: dict[str, str] = dataclasses.field(default_factory=dict)  # Why each column was left out.
+
+    def __post_init__(self) -> None:
+        self.metric = named(self.metric, corrected=PROPENSITY in self.signals)
 
     @property
     def ranks(self) -> bool:
@@ -89,6 +97,9 @@ class Evidence:
             "command": self.command,
             "reliability": self.reliability,
             "explanations": self.explanations,
+            "floor": self.floor,
+            "is_mined": self.is_mined,
+            "outcomes": self.outcomes,
         }
         content = json.dumps(stamped(stored), separators=(",", ":"))
         return gzip.compress(content.encode(), compresslevel=3, mtime=0)
@@ -125,6 +136,9 @@ class Evidence:
                 command=stored["command"],
                 reliability=stored["reliability"],
                 explanations=stored["explanations"],
+                floor=stored["floor"],
+                is_mined=stored["is_mined"],
+                outcomes=stored["outcomes"],
             )
         except (ValueError, KeyError, TypeError, OSError, EOFError, zlib.error) as error:
             raise DetextError(f"{origin} is damaged. Remove it, and detext report measures again.") from error

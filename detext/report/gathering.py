@@ -15,7 +15,7 @@ from detext.objectives.clicks import Examination
 from detext.report import baselines
 from detext.report.evidence import MODEL, Evidence
 from detext.spec.model_spec import ModelSpec
-from detext.spec.schema import PADDING, PROPENSITY, TEACHER_SCORE, UNREAD_QUERY, Schema
+from detext.spec.schema import MINED, PADDING, PROPENSITY, TEACHER_SCORE, UNREAD_QUERY, Schema
 from detext.text.plain_words import plain_words
 
 _TEXT_CHARACTERS = 160
@@ -43,13 +43,14 @@ def collect(
     run: str,
     split: str,
     total: int,
+    floor: float,
 ) -> Evidence:
     """Returns the evidence of a model's scores on a `sample` of the `total` lists, beside the baselines'."""
     schema, records = spec.schema, [one.record for one in sample]
     outputs = np.concatenate([one.outputs for one in sample])
     labels = _labels(records, schema)
     others: dict[str, Any] = (
-        {name: scores.tolist() for name, scores in baselines.of_ranker(records, schema).items()}
+        {name: scores.tolist() for name, scores in baselines.of_ranker(records, schema, floor).items()}
         if schema.ranks
         else baselines.of_classifier(labels)
     )
@@ -69,6 +70,9 @@ def collect(
         class_names=[] if schema.ranks else schema.class_names or list(map(str, range(schema.num_classes))),
         preferred=schema.baseline and baselines.column_title(schema.baseline),
         examination=_curve(examination, spec.positions),
+        floor=floor,
+        outcomes=spec.outcomes,
+        is_mined=any(MINED in record.notes for record in records),
     )
 
 

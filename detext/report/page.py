@@ -10,6 +10,7 @@ from detext.console import printable
 from detext.report import charts, statistics
 from detext.report.comparison import Comparison
 from detext.report.evidence import Evidence
+from detext.report.past_clicks import CLICK_RATE
 from detext.spec.schema import PROPENSITY
 from detext.version import VERSION
 
@@ -52,6 +53,7 @@ def render(evidence: Evidence, comparison: Comparison) -> str:
         importance=evidence.importance[:_MOST_IMPORTANCES],
         reach=max(abs(end) for test in comparison.tests.values() for end in (*test.interval, 1e-9)),
         is_corrected=PROPENSITY in evidence.signals,
+        has_past_clicks=CLICK_RATE in evidence.scores,
         reliability=evidence.reliability and charts.reliability_chart(evidence.reliability["bins"]),
         has_dev=any(one["name"] == "dev" for one in evidence.data),
         statistics=statistics,

@@ -21,6 +21,9 @@ _EVIDENCE = {
     **dict.fromkeys(("total", "importance_lists"), int),
     **{key: [str] for key in ("titles", "documents", "class_names")},
     "sizes": [int],
+    "floor": NUMBER,
+    "is_mined": bool,
+    "outcomes": {str: str},
     "signals": {str: [NUMBER]},
     "slices": {str: [str]},
     "importance": [{"name": str, "fall": NUMBER, "margin": NUMBER}],
@@ -41,8 +44,8 @@ def are_results(stored: Any) -> bool:
     if any(one["interval"] and len(one["interval"]) != 2 for one in stored.get("cv", {}).values()):
         return False
     splits = ["dev", "test"] if stored["test"] else ["dev"]
-    metrics = {name: _METRIC for name in stored["dev"] if name != "confusion_matrix"}
-    return set(stored["lists"]) == set(splits) and all(has_shape(stored[name], metrics) for name in splits)
+    figures = (value for one in splits for name, value in stored[one].items() if name != "confusion_matrix")
+    return set(stored["lists"]) == set(splits) and all(has_shape(value, _METRIC) for value in figures)
 
 
 def is_evidence(stored: Any) -> bool:

@@ -69,6 +69,8 @@ class ModelSpec:
     learned: Learned | None = None
     # The columns that were left out as outcomes, each with the reason.
     outcomes: dict[str, str] = dataclasses.field(default_factory=dict)
+    # The training data's lowest and highest label, for `spec.grades`. Empty before format 6.
+    grades: list[float] = dataclasses.field(default_factory=list)
 
     @property
     def schema(self) -> Schema:

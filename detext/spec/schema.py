@@ -16,6 +16,8 @@ POSITION, PROPENSITY, TEACHER_SCORE = "position", "propensity", "<teacher score>
 UNREAD_QUERY = "query"
 # The column that holds the labels of the relevant documents that a TREC run did not retrieve.
 UNRETRIEVED = "unretrieved_labels"
+# The column that marks a list whose negatives were mined or sampled, and so are unlike a search's candidates.
+MINED = "<mined>"
 # An Example's floats are float32. The feature NAME<float64> holds the same numbers in full, as raw bytes.
 FLOAT64 = "<float64>"
 # The label that marks a padding document in DeText's TFRecords.

@@ -9,7 +9,9 @@ from detext.objectives.losses import LossConfig, without_idle_lists
 from detext.pipeline import tf_data
 from detext.pipeline.batch import Batch
 from detext.pipeline.feeds import Feed
+from detext.pipeline.relevance import from_zero
 from detext.pipeline.selection import BatchNegatives, shortened
+from detext.spec.grades import floor_of
 from detext.train.plan import Position
 
 
@@ -30,10 +32,13 @@ def training_batches(
     """Returns this trainer's `share` of the batches from `start` on."""
     source, schema, seed = feed.source, feed.schema, config.random_seed
     records = tf_data.training_batches(source, seed, start.lists, config.train_batch_size, share)
+    # Beside the other lists' documents, each of a list's own is relevant.
+    floor = floor_of(source.census.grades) if schema.ranks and not config.in_batch_negatives else 0.0
     negatives = BatchNegatives(source, schema) if config.in_batch_negatives else None
 
     def decode(number: tf.Tensor, batch: tf.Tensor) -> Batch:
         inputs, targets = feed.parse(without_idle_lists(batch, config.loss))
+        targets = from_zero(targets, floor)
         if config.max_list_size and schema.ranks:
             seeds = tf.stack([number, seed + (share.rank << 32)])
             inputs, targets = shortened(inputs, targets, schema, config.max_list_size, seeds)

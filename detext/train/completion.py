@@ -55,7 +55,7 @@ def _best_blend(job: Job, best: Checkpoint, resumed: Checkpoint | None, share: f
     chosen = max(
         new,
         *kept,
-        key=lambda one: dev.measure(dev.score(one.weights), new.weights).metrics[job.args.pmetric] or 0,
+        key=lambda one: dev.measure(dev.score(one.weights), new.weights).value(job.args.pmetric),
     )
     if chosen is not new:
         log.info("The earlier trees are better on dev, so they stay, with their linear model and shares.")

@@ -10,10 +10,11 @@ from detext.cluster.replicas import Arrays, Replicas
 from detext.cluster.team import Team
 from detext.ingest.shards.source import Source
 from detext.model.scorer import Scorer, total
-from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch, finite
+from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch, finite, reported
 from detext.pipeline import tf_data
 from detext.pipeline.feeds import Feed
 from detext.spec.blend import LINEAR, TREES
+from detext.spec.grades import floor_of
 from detext.spec.weights import Weights
 from detext.train.context import Context
 from detext.train.preparation.job import Job
@@ -47,6 +48,7 @@ class Evaluator:
         source = feed.source
         self._config, self._scorer, self._source = config, scorer, source
         self._replicas, self._team = replicas, team
+        self.floor = floor_of(source.census.grades, scorer.spec.grades)
         records = tf_data.in_order(source).batch(config.test_batch_size).take(config.num_eval_steps or -1)
         is_mine = tf_data.without_autograph(lambda index, batch: index % replicas.trainers == replicas.rank)
         numbered = records.enumerate().filter(is_mine)
@@ -72,9 +74,9 @@ class Evaluator:
         """Returns the metrics of all the data. Clicks are corrected by the position bias in `weights`."""
         if self._scorer.spec.positions:
             self._scorer.load(weights)
-        accumulator = MetricAccumulator(
-            self._config.task_type, self._config.all_metrics, self._scorer.examination()
-        )
+        examination = self._scorer.examination()
+        names = reported(self._config.all_metrics, examination)
+        accumulator = MetricAccumulator(self._config.task_type, names, examination, floor=self.floor)
         for batch in scores.values():
             accumulator.add(batch)
         return accumulator.result(self._gather)

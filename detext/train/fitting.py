@@ -14,7 +14,7 @@ from detext.cluster.layout import HOROVOD
 from detext.cluster.replicas import Replicas
 from detext.inference.predictions import chosen_classes
 from detext.objectives.clicks import Examination
-from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch
+from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch, reported
 from detext.report.gathering import classes_of
 from detext.train.checkpoints import Checkpoint
 from detext.train.completion import completed
@@ -33,9 +33,10 @@ class Measurement(NamedTuple):
     args: DetextArg
     batches: list[ScoredBatch]
     examination: Examination | None
+    floor: float = 0.0
 
     def evaluation(self) -> Evaluation:
-        return self._accumulated(self.args.all_metrics).result()
+        return self._accumulated(reported(self.args.all_metrics, self.examination)).result()
 
     def list_values(self, metric: str) -> np.ndarray:
         """Returns [L]: each list's metric, NaN if it is left out; for a classifier, 1 where it is right."""
@@ -48,7 +49,7 @@ class Measurement(NamedTuple):
         )
 
     def _accumulated(self, metrics: list[str]) -> MetricAccumulator:
-        accumulator = MetricAccumulator(self.args.task_type, metrics, self.examination)
+        accumulator = MetricAccumulator(self.args.task_type, metrics, self.examination, floor=self.floor)
         for batch in self.batches:
             accumulator.add(batch)
         return accumulator
@@ -76,5 +77,6 @@ def fit(
 
 
 def measured(job: Job, model: Checkpoint, split: str) -> Measurement:
-    batches = list(evaluator_of(job, split).score(model.weights).values())
-    return Measurement(job.args, batches, job.scorer.examination())
+    evaluator = evaluator_of(job, split)
+    batches = list(evaluator.score(model.weights).values())
+    return Measurement(job.args, batches, job.scorer.examination(), evaluator.floor)

@@ -76,9 +76,8 @@ class ModelSelection:
             scores = self._dev.score(weights)
             dev = self._dev.measure(scores, weights)
             # The best is measured anew: on clicks, both must be corrected by the same, latest position bias.
-            is_best = not self.best or self._value(dev) > self._value(
-                self._dev.measure(self._best_scores, weights)
-            )
+            best = self.best and self._dev.measure(self._best_scores, weights)
+            is_best = not best or dev.value(self._config.pmetric) > best.value(self._config.pmetric)
         if is_best:
             self.best, self._best_scores = Checkpoint(step, weights, {}), scores
         for action in self._actions.after_evaluation:
@@ -105,6 +104,3 @@ class ModelSelection:
                 )
         for action in self._actions.after_training:
             action(FinalResult(self.best.step, weights, evaluations, samples, training))
-
-    def _value(self, evaluation: Evaluation) -> float:
-        return float(evaluation.metrics[self._config.pmetric] or 0.0)

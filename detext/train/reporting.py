@@ -27,6 +27,7 @@ from detext.report.mistakes import mistakes
 from detext.report.parts import parts_of
 from detext.train import provenance
 from detext.train.checkpoints import Checkpoint
+from detext.train.click_baselines import click_baselines
 from detext.train.folds.validation import CrossValidation
 from detext.train.preparation.datasets import Datasets, open_datasets, reported_split
 from detext.train.preparation.job import Job, reopened
@@ -76,13 +77,17 @@ def _gather(samples: Samples) -> Comparison:
     scorer, sample, results = job.scorer, samples.of(split), read_metrics(run)
     records = [one.record for one in sample]
     total = samples.folds.evaluation().lists if samples.folds else results["lists"][split]["total"]
-    evidence = collect(sample, scorer.spec, scorer.examination(), run.path, _title(split), total)
+    evidence = collect(
+        sample, scorer.spec, scorer.examination(), run.path, _title(split), total, samples.floor(split)
+    )
+    evidence.scores |= {name: scores.tolist() for name, scores in click_baselines(samples, split).items()}
     if samples.folds:
         evidence.slices["fold"] = list(map(str, samples.fold_numbers() + 1))
     if job.earlier:
         evidence.scores[EARLIER] = _earlier_answers(job.earlier, records)
         evidence.preferred = evidence.preferred or EARLIER
-    comparison, importance = compare(evidence), Importance(scorer.spec, evidence)
+    comparison = compare(evidence).strongest_first()
+    evidence, importance = comparison.evidence, Importance(scorer.spec, evidence)
     for model, lists in samples.scorers(split):
         importance.add(records, lists, functools.partial(score_shuffled, model))
         own = [index for index in comparison.changed_most(-1) if index in lists]
@@ -91,7 +96,7 @@ def _gather(samples: Samples) -> Comparison:
     if scorer.blender:
         evidence.parts = parts_of(np.concatenate([one.outputs for one in sample]), evidence)
     if calibration := scorer.spec.calibration:
-        checked = next(name for name in ("test", "dev", "train") if name in job.data.by_name())
+        checked = "test" if job.data.test and not samples.is_mined("test") else samples.calibrating_split
         evidence.reliability = {
             "split": _title(checked),
             **reliability(calibration, samples.outcomes(checked)),

@@ -5,12 +5,15 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from detext.console import log
 from detext.inference.predictions import Scored, in_batches
 from detext.model import weights
 from detext.model.scorer import Scorer
 from detext.pipeline import tf_data
-from detext.report.calibrating import Outcomes
+from detext.report.calibrating import Outcomes, calibrate
 from detext.report.gathering import without_padding
+from detext.spec.calibration import Calibration
+from detext.spec.grades import floor_of
 from detext.train.evaluator import evaluator_of
 from detext.train.folds.stored_fold import load_fold_scorer
 from detext.train.folds.validation import CrossValidation
@@ -32,6 +35,7 @@ class Samples:
     ) -> None:
         """What `outputs` lacks is scored when it is needed."""
         self.job, self.run, self.folds, self._outputs = job, run, folds, dict(outputs)
+        self.calibrating_split = "dev" if job.data.dev else "train"
         self._fold_of: dict[int, int] = {}
         if folds:
             self._fold_of = {key: number for number, fold in enumerate(folds.folds) for key in fold.outputs}
@@ -55,10 +59,28 @@ class Samples:
         for number in np.unique(folds).tolist():
             yield load_fold_scorer(self.run, number), np.flatnonzero(folds == number)
 
+    def floor(self, split: str) -> float:
+        """Returns the label above which the data set's documents are relevant."""
+        grades, spec = self.job.data.by_name()[split].census.grades, self.job.scorer.spec
+        return floor_of(grades, spec.grades) if spec.schema.ranks else 0.0
+
+    def is_mined(self, split: str) -> bool:
+        return self.job.data.by_name()[split].census.mined > 0
+
+    def calibration(self) -> Calibration | None:
+        """Returns the final model's calibration on dev, or else on the folds; None if it can have none."""
+        if self.is_mined(self.calibrating_split):
+            log.info(
+                "The model gives no probabilities: dev's negatives were mined or sampled, so the share of "
+                "relevant documents there is not that of a search."
+            )
+            return None
+        return calibrate(self.outcomes(self.calibrating_split))
+
     def outcomes(self, split: str) -> Outcomes:
         """Returns the sample's scores and relevance. The folds' scores come on the final model's scale."""
         scorer, sample = self.job.scorer, self.of(split)
-        outcomes = Outcomes.of(sample, scorer.schema, scorer.examination())
+        outcomes = Outcomes.of(sample, scorer.schema, scorer.examination(), self.floor(split))
         if split != "train":
             return outcomes
         folds = np.repeat(self.fold_numbers(), [record.size for record, _ in sample])

@@ -89,10 +89,8 @@ class Trainer:
                     self._evaluate()
                 show(step, self.meter.note(self._job.scorer.schema.unit))
         if self.position.step < plan.steps:
-            args = self._job.args
-            log.info(
-                f"Stopped early: no better {args.pmetric} in {args.early_stopping_patience} evaluations."
-            )
+            patience = self._job.args.early_stopping_patience
+            log.info(f"Stopped early: no better {self._job.pmetric} in {patience} evaluations.")
 
     def _batches(self) -> Iterator[Batch]:
         job, replicas = self._job, self._replicas

@@ -90,14 +90,13 @@ def test_corrected_metrics_weight_each_click():
         [1, 1, 0, 0, 1, 0],
         [0.5, 0.01, 1, 1, 1, 1],
     )  # Ranks 2, 3 and 2, with weights 2, 20 and 1.
-    assert measured("mrr", SCORES, labels, OWNERS, {PROPENSITY: chances}) == pytest.approx(
+    assert measured("corrected_mrr", SCORES, labels, OWNERS, {PROPENSITY: chances}) == pytest.approx(
         (2 / 2 + 20 / 3 + 1 / 2) / 23
     )
-    assert measured("ndcg@2", SCORES, labels, OWNERS, {PROPENSITY: chances}) == pytest.approx(
+    assert measured("corrected_ndcg@2", SCORES, labels, OWNERS, {PROPENSITY: chances}) == pytest.approx(
         3 / math.log2(3) / 23
     )
-    judged = measured("mrr", SCORES, labels, OWNERS, {POSITION: [np.nan] * 6}, np.ones(3))
-    assert judged == 0.5  # Without positions it is the usual one.
+    assert measured("mrr", SCORES, labels, OWNERS, {PROPENSITY: chances}) == 0.5
 
 
 def test_correction_prefers_the_better_ranker_to_the_one_that_made_the_log():
@@ -106,12 +105,12 @@ def test_correction_prefers_the_better_ranker_to_the_one_that_made_the_log():
     positions, owners = np.tile([1, 2], searches), np.repeat(np.arange(searches), 2)
     clicks = rng.random(2 * searches) < appeal * curve[positions]
     assert measured("mrr", appeal, clicks, owners, {}) < measured("mrr", -positions, clicks, owners, {})
-    assert measured("mrr", appeal, clicks, owners, {POSITION: positions}, curve) == pytest.approx(
+    assert measured("corrected_mrr", appeal, clicks, owners, {POSITION: positions}, curve) == pytest.approx(
         0.65 / 0.8, abs=0.01
     )
-    assert measured("mrr", -positions, clicks, owners, {POSITION: positions}, curve) == pytest.approx(
-        0.55 / 0.8, abs=0.01
-    )
+    assert measured(
+        "corrected_mrr", -positions, clicks, owners, {POSITION: positions}, curve
+    ) == pytest.approx(0.55 / 0.8, abs=0.01)
 
 
 def test_agreement_is_1_for_the_teachers_own_order_and_needs_no_label():

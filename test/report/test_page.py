@@ -70,7 +70,7 @@ def page(browser, run):
 
 
 def test_the_verdict_comes_first_and_admits_that_a_baseline_wins(page, run):
-    verdict = "The model is worse than column old. It is better than random, file order and BM25."
+    verdict = "The model is worse than column old. It is better than random, BM25 and file order."
     assert page.locator("main p").first.inner_text() == run.comparison["verdict"] == verdict
     assert json.loads(Path(run.out_dir, "metrics.json").read_text())["comparison"] == run.comparison
     old, chance = (run.comparison["baselines"][name] for name in ("column old", "random"))

@@ -65,7 +65,7 @@ def test_with_them_it_learns_their_bias_apart(flags, tmp_path):
     assert all(0.4 < one.model < 1 for slices in comparison.slices().values() for one in slices)
     model = load_model(tmp_path)
     assert model.evaluate(flags["dev_file"]).metrics == pytest.approx(result.dev)
-    assert result.comparison["baselines"]["random"]["model"] == pytest.approx(result.dev["ndcg@10"])
+    assert result.comparison["baselines"]["random"]["model"] == pytest.approx(result.dev["corrected_ndcg@10"])
 
 
 def test_the_linear_model_and_the_trees_give_no_credit_for_the_position_either(flags, tmp_path):

@@ -146,6 +146,6 @@ def test_positive_pairs_alone_train_two_towers(tmp_path):
         "dropout": 0,
     }
     result = train(tmp_path, train_file=rows, dev_file=None, num_train_steps=240, report=True, **flags)
-    assert list(result.comparison["baselines"]) == ["random", "BM25"]  # File order would know the answer.
+    assert set(result.comparison["baselines"]) == {"random", "BM25"}  # File order would know the answer.
     model, texts = load_model(tmp_path), list(synonyms.values())
     assert [texts[model.rank(f"{query} 1", texts)[0]["doc_id"]] for query in synonyms] == texts

@@ -14,7 +14,7 @@ from detext.args.composites import DataArgs
 from detext.console import log
 from detext.ingest.records.cells import canonical_key
 from detext.ingest.records.record import Record
-from detext.spec.schema import TEACHER_SCORE, Schema
+from detext.spec.schema import MINED, TEACHER_SCORE, Schema
 from detext.text.plain_words import plain_words, terms
 
 Document = tuple[bytes, ...]  # A document's text columns.
@@ -56,7 +56,13 @@ def with_negatives(
         miner = _Miner(list(corpus()) or _documents_in(held, schema), held, schema)
         log.info(f"{lacking:,} lists have only positives. BM25 adds negatives, of {len(miner):,} documents.")
     for record in held:
-        yield miner.completed(record, count) if record.columns[schema.label].min() > 0 else record
+        lacks = record.columns[schema.label].min() > 0
+        yield marked(miner.completed(record, count), b"BM25") if lacks else record
+
+
+def marked(record: Record, origin: bytes) -> Record:
+    """Returns the list with a note of where its negatives are from, since nobody judged or saw them."""
+    return dataclasses.replace(record, notes=record.notes | {MINED: [origin]})
 
 
 def _documents_in(records: list[Record], schema: Schema) -> KeyedDocuments:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from detext.args.groups import BINARY
-from detext.args.metric_names import AGREEMENT
+from detext.args.metric_names import AGREEMENT, is_corrected, named
 from detext.errors import DetextError
 from detext.ingest.records.record import Record
-from detext.spec.schema import PADDING, Schema
+from detext.spec.grades import widened
+from detext.spec.schema import MINED, PADDING, Schema
 
 
 @dataclasses.dataclass
@@ -22,7 +23,9 @@ class Census:
     documents: int = 0
     padding: int = 0  # Documents labelled -1.
     positives: int = 0  # Documents with a label above 0.
-    top_label: float = 0.0
+    mined: int = 0  # Lists whose negatives nobody judged or saw.
+    grades: list[float] = dataclasses.field(default_factory=list)  # The lowest label and the highest.
+    top_label: float = 0.0  # Of the records that have a weight above 0, as are the next fields.
     labels_vary: bool = False  # Whether labels differ anywhere in the data set.
     orders_a_list: bool = False  # Whether some list has two documents with different labels.
     tells_docs_apart: bool = False  # Whether the features also differ within some such list.
@@ -45,6 +48,10 @@ class Census:
     def filled_shares(self) -> dict[str, float]:
         return {name: count / self.records for name, count in self.filled.items()}
 
+    def deciding(self, metric: str) -> str:
+        """Returns the name of the metric to choose by: the corrected one, if the data has positions."""
+        return named(metric, any(map(self.with_signal.get, (self.schema.position, self.schema.propensity))))
+
     def add(self, record: Record) -> None:
         schema = self.schema
         labels = record.columns[schema.label].tolist()  # For so few values, a list is faster than NumPy.
@@ -54,6 +61,8 @@ class Census:
         self.records += 1
         self.documents += record.size
         self.positives += len(labels) - labels.count(0)
+        self.mined += MINED in record.notes
+        self.grades = widened(self.grades, labels)
         for name, is_filled in _filled(record, schema).items():
             self.filled[name] = self.filled.get(name, 0) + is_filled
         for name in filter(None, [*schema.signals, schema.baseline]):
@@ -114,6 +123,8 @@ class Census:
             if not self.schema.teacher_score:
                 raise DetextError(f"--pmetric {metric} needs --teacher or --teacher_score_column_name.")
             return
+        if is_corrected(metric) and not (self.schema.position or self.schema.propensity):
+            raise DetextError(f"--pmetric {metric} needs --position_column_name or --propensity_column_name.")
         if metric == "auc" and (self.schema.ranks or self.schema.task == BINARY) and not self.labels_vary:
             raise DetextError(f"{where} It needs both positive and negative labels.")
         if not self.schema.ranks:

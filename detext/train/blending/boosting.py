@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from detext import cores
 from detext.spec.blend import MAX_DEPTH, Blend
 from detext.train.blending.linear import fit_linear, linear_scores
 from detext.train.blending.lists import Lists
@@ -70,7 +71,7 @@ def _settings(lists: int, seed: int) -> dict[str, Any]:
         "bin_construct_sample_cnt": 50_000,
         "use_missing": False,
         "feature_pre_filter": False,
-        "num_threads": 1 if lists < _MANY_LISTS else 0,  # 0 takes every core.
+        "num_threads": 1 if lists < _MANY_LISTS else cores.quota(),  # 0 takes every core.
         "deterministic": True,
         "force_col_wise": True,
         "seed": seed,
@@ -86,7 +87,7 @@ class _Fit:
         self.held, width = held, lists.features.shape[1]
         self._linear = fit_linear(lists) if len(lists.sizes) < _MANY_LISTS else np.zeros(width, np.float32)
         self.scores = [linear_scores(held.features, self._linear)]
-        levels, gains = _levels(lists.labels)
+        levels, gains = _levels(lists.targets)
         data = lightgbm.Dataset(
             lists.features,
             levels,

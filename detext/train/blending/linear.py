@@ -25,7 +25,7 @@ def fit_linear(lists: Lists) -> np.ndarray:
     scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-6)
     standard = ((features - features.mean(0)) * scales).astype(np.float32)
     shares = (lists.weights / lists.weights.mean())[lists.owners]
-    targets, starts = lists.labels / lists.sums(lists.labels), np.cumsum(lists.sizes) - lists.sizes
+    targets, starts = lists.targets / lists.sums(lists.targets), np.cumsum(lists.sizes) - lists.sizes
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         scores = standard @ weights.astype(np.float32) + lists.bias

@@ -6,8 +6,10 @@ import functools
 import numpy as np
 
 from detext.args.groups import RANKING
+from detext.args.metric_names import named
 from detext.objectives.clicks import Examination
 from detext.objectives.metrics import MetricAccumulator, ScoredBatch
+from detext.spec.grades import above
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,11 +22,17 @@ class Lists:
     sizes: np.ndarray  # [L]
     weights: np.ndarray  # [L]
     examination: Examination | None
+    floor: float = 0.0  # Only labels above it are relevant.
 
     @functools.cached_property
     def owners(self) -> np.ndarray:
         """The list of each document, [N]."""
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @property
+    def targets(self) -> np.ndarray:
+        """The labels that a fit reads, [N], with 0 for an irrelevant document."""
+        return above(self.labels, self.floor)
 
     @functools.cached_property
     def bias(self) -> np.ndarray:
@@ -41,11 +49,15 @@ class Lists:
         docs = is_kept[self.owners]
         signals = {role: values[docs] for role, values in self.signals.items()}
         kept = self.features[docs], self.labels[docs], signals, self.sizes[is_kept], self.weights[is_kept]
-        return Lists(*kept, self.examination)
+        return Lists(*kept, self.examination, self.floor)
 
     def measure(self, scores: np.ndarray, metric: str) -> np.ndarray:
-        """Returns a value for each list that the metric counts. Their mean is the metric."""
-        accumulator = MetricAccumulator(RANKING, [metric], self.examination)
+        """Returns a value for each list that the metric counts. Their mean is the metric.
+
+        It is corrected if these lists have positions, which dev may lack where the training data has them.
+        """
+        metric = named(metric, bool(self.examination and self.examination.weights(self.signals) is not None))
+        accumulator = MetricAccumulator(RANKING, [metric], self.examination, floor=self.floor)
         accumulator.add(ScoredBatch(scores[:, None], self.labels, self.owners, self.signals))
         values = accumulator.contributions(metric)
         return np.asarray(values[~np.isnan(values)])

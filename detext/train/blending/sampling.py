@@ -8,6 +8,7 @@ from detext.objectives.losses import LossConfig, list_weights
 from detext.objectives.metrics import finite
 from detext.pipeline import tf_data
 from detext.pipeline.feeds import Feed
+from detext.spec.grades import floor_of
 from detext.spec.schema import PADDING
 from detext.train.blending.lists import Lists
 
@@ -43,9 +44,9 @@ def sample(feed: Feed, scorer: Scorer, loss: LossConfig, is_dev: bool) -> tuple[
         parts.append((sizes, weights.numpy()[kept], *(values[docs] for values in of_docs)))
     sizes, weights, matrix, labels, scores, *signals = map(np.concatenate, zip(*parts, strict=True))
     by_role = dict(zip(targets.signals, signals, strict=True))
-    return (
-        (Lists(matrix, labels, by_role, sizes, weights, scorer.examination()), scores) if len(sizes) else None
-    )
+    floor = floor_of(source.census.grades, scorer.spec.grades)
+    lists = Lists(matrix, labels, by_role, sizes, weights, scorer.examination(), floor)
+    return (lists, scores) if len(sizes) else None
 
 
 def _ordered_documents(

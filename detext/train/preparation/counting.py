@@ -7,7 +7,9 @@ from detext.ingest.inputs.input import Input
 from detext.ingest.shards.source import Source
 from detext.pipeline import statistics
 from detext.pipeline.history import count_history
+from detext.pipeline.relevance import from_zero
 from detext.pipeline.term_counts import count_terms
+from detext.spec.grades import floor_of
 from detext.spec.history import History
 from detext.spec.model_spec import Analyzer
 from detext.spec.schema import Schema
@@ -38,4 +40,6 @@ class Counting:
 
     def _history(self, analyzer: Analyzer) -> History:
         chunks = statistics.sampled_chunks(self.train, self.schema, self._seed)
+        floor = floor_of(self.train.census.grades)
+        chunks = ((inputs, from_zero(targets, floor)) for inputs, targets in chunks)
         return count_history(chunks, self.schema, analyzer)

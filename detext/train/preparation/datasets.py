@@ -20,6 +20,7 @@ from detext.pipeline import tf_data
 from detext.pipeline.holdout import by_record_if_few, hold_out
 from detext.pipeline.parts import Keys
 from detext.registry import RANKING_LOSSES
+from detext.spec.grades import describe_floor, floor_of
 from detext.spec.learned import Learned
 from detext.spec.model_spec import ModelSpec
 from detext.spec.profile import Profile
@@ -91,6 +92,8 @@ def open_datasets(
     found = Datasets(train, dev, test, learned)
     for name, source in found.by_name().items():
         log.info(f"{name.title()}: {_describe(source, schema)}")
+        if schema.ranks and (floor := floor_of(source.census.grades, train.census.grades if train else ())):
+            log.info(describe_floor(floor))
     _check_notes(found.by_name()[reported_split(args)], schema)
     if args.teacher:
         measured = chooses_by_agreement(args, found.choosing)

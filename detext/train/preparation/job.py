@@ -86,6 +86,11 @@ class Job:
     def data(self) -> Datasets:
         return self.setup.data
 
+    @property
+    def pmetric(self) -> str:
+        """The name of the metric that picks the best model: --pmetric, corrected if dev has positions."""
+        return self.data.choosing.census.deciding(self.args.pmetric)
+
     @functools.cached_property
     def earlier(self) -> Stored | None:
         """The model that --init_from names, unless there is none, or it has gone since the run began."""
@@ -192,6 +197,7 @@ def new_job(setup: Setup, scratch: str, is_resolved: bool = False) -> Job:
         words = setup.teacher.words(data.training) if args.use_teacher_embeddings else None
         spec, initial = new_model(args, setup.counting, words, is_resolved)
     spec.learned = data.learned
+    spec.grades = data.training.census.grades
     scorer = Scorer(spec)
     if args.init_from:
         weights.assign({name: scorer.variables[name] for name in initial}, initial)

@@ -1,0 +1,61 @@
+"""Gives the report's click baselines the lists that they may count: those that the model may learn from."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from detext.ingest.inputs.input import Input
+from detext.ingest.records.record import Record
+from detext.ingest.shards.source import Source, open_source
+from detext.pipeline import tf_data
+from detext.report.past_clicks import is_click_log, past_click_scores
+from detext.spec.grades import floor_of
+from detext.spec.schema import Schema
+from detext.train.folds.splitting import folds_of
+from detext.train.preparation.datasets import records_in
+from detext.train.samples import Samples
+
+_INSPECTED, _MOST_COUNTED = 20_000, 20_000_000  # Documents.
+
+
+def click_baselines(samples: Samples, split: str) -> dict[str, np.ndarray]:
+    """Returns each baseline's scores [N] on the sample of the split; {} unless the run learns from clicks."""
+    job, schema = samples.job, samples.job.scorer.schema
+    scored, train = [one.record for one in samples.of(split)], job.data.train
+    # An evaluator task may not have opened the training data, and does so only if its own are clicks.
+    if not (schema.ranks and is_click_log(_first(train, schema) if train else scored, schema)):
+        return {}
+    train = train or open_source(Input.of(job.args.train_file, "train_file", job.args), schema, job.scratch)
+    examination, floor = job.scorer.examination(), floor_of(train.census.grades)
+    sizes, found = [record.size for record in scored], dict[str, np.ndarray]()
+    for is_own, source in _parts(samples, split, train):
+        own = [scored[index] for index in np.flatnonzero(is_own)]
+        for name, scores in past_click_scores(own, _all(source, schema), schema, examination, floor).items():
+            found.setdefault(name, np.zeros(sum(sizes)))[np.repeat(is_own, sizes)] = scores
+    return found
+
+
+def _parts(samples: Samples, split: str, train: Source) -> Iterator[tuple[np.ndarray, Source]]:
+    """Yields which of the sample's lists each model has scored, bool [L], with that model's training data."""
+    if split != "train":
+        yield np.ones(len(samples.of(split)), bool), train
+        return
+    folds, numbers = folds_of(samples.job), samples.fold_numbers()
+    for number in np.unique(numbers).tolist():
+        yield numbers == number, folds.keys.part(folds.training(number)).source
+
+
+def _first(source: Source, schema: Schema) -> list[Record]:
+    return list(records_in(tf_data.first_records(source, _lists_with(source, _INSPECTED)), source, schema))
+
+
+def _all(source: Source, schema: Schema) -> Iterator[Record]:
+    """Returns every list or, of a huge log, a random sample."""
+    most = _lists_with(source, _MOST_COUNTED)
+    records = tf_data.in_order(source) if source.count <= most else tf_data.shuffled(source, 0, 0).take(most)
+    chunks = tf_data.iterate(records.batch(256), source)
+    return records_in((one for chunk in chunks for one in chunk.numpy()), source, schema)
+
+
+def _lists_with(source: Source, documents: int) -> int:
+    return max(1, documents * source.census.records // source.census.documents)
