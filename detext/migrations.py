@@ -52,6 +52,14 @@ def _model_3_to_4(model: Content) -> Content:
     return model | {"bert": old | added}
 
 
+def _model_5_to_6(model: Content) -> Content:
+    """Format 6 added facts of the training data, and more of a pretrained model's settings."""
+    lengths = {"query_length": 0, "document_length": 0}
+    settings = lengths | {"similarity": "cosine", "keeps_end": False, "source_config": {}}
+    bert = model["bert"] and model["bert"] | settings
+    return model | {"learned": None, "outcomes": {}, "grades": [], "bert": bert}
+
+
 def _manifest_5_to_6(manifest: Content) -> Content:
     """Until format 6, a fold of clicks had its corrected metrics under the plain names."""
     match manifest:
@@ -67,7 +75,7 @@ MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {
     ("model", 2): _model_2_to_3,
     ("model", 3): _model_3_to_4,
     ("model", 4): lambda model: model | {"calibration": None, "profile": None},
-    ("model", 5): lambda model: model | {"learned": None, "outcomes": {}, "grades": []},
+    ("model", 5): _model_5_to_6,
     ("manifest", 5): _manifest_5_to_6,
     ("evidence", 2): lambda evidence: evidence | {"parts": []},
     ("evidence", 4): lambda evidence: evidence | {"reliability": None, "explanations": []},

@@ -10,11 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from detext.features.ids import IdLookup, Ids
+from detext.features.normalizing import readable_end
 from detext.features.packed import Packed, distinct, splits_of
 from detext.features.subwords import Subwords, pairs
 from detext.features.words import WordLookup, Words, WordSplitter
 from detext.spec.characters import Characters
-from detext.spec.model_spec import Analyzer, ModelSpec, asking, markers, prefixes, uses_lexical
+from detext.spec.model_spec import (
+    Analyzer,
+    ModelSpec,
+    asking,
+    keeps_end,
+    markers,
+    prefixes,
+    token_limits,
+    uses_lexical,
+)
 from detext.spec.signals import LEXICAL_WORDS
 
 
@@ -33,6 +43,7 @@ class Featurizer:
         args, schema, known = spec.network, spec.schema, spec.vocabularies
         tokens, tokenizer = known.tokens, known.tokenizer
         self.args, self.schema, self.prefixes = args, schema, prefixes(spec)
+        self.limits, self.keeps_end = token_limits(spec), keeps_end(spec)
         self.texts = list(dict.fromkeys(schema.text + schema.matched * uses_lexical(args, schema)))
         self.respells = spec.feature_version > 1
         analyzer = Analyzer.of(args, spec.feature_version)
@@ -71,11 +82,12 @@ class Columns:
         return np.stack([self._spans[name][self._places[name]] for name in columns])
 
     def tokens(self, column: str) -> Tokens:
-        """Returns a text column's tokens, cut to fit max_len, between their start and end tokens."""
+        """Returns a text column's tokens, cut to fit its limit, between their start and end tokens."""
         model, own, count = self._model, self._spans[column], markers(self._model.args)
-        limit = model.args.max_len - 2 * count
+        limit = model.limits[column] - 2 * count
         if model.subwords:
-            ids = model.subwords(self._prefixed(column)).take(np.arange(len(own)), limit)
+            ids = model.subwords(self._prefixed(column))
+            ids = ids.last(limit) if model.keeps_end else ids.take(np.arange(len(own)), limit)
         else:
             ids = model.words(self.words.first(limit, own))
         splits = splits_of(ids.lengths + 2 * count)
@@ -93,7 +105,9 @@ class Columns:
         )
         fields = np.concatenate([self.indices(asking(schema))[:, lists], self.indices(schema.doc_text)])
         chosen, places = distinct(map(tuple, fields.T.tolist()))
-        ids, sides = pairs(tokens, np.array(chosen), len(asking(schema)), model.template, model.args.max_len)
+        ids, sides = pairs(
+            tokens, np.array(chosen), len(asking(schema)), model.template, model.args.max_len, model.keeps_end
+        )
         return Tokens(ids, places, sides)
 
     def ids(self, column: str) -> Ids:
@@ -109,4 +123,5 @@ class Columns:
 
     def _prefixed(self, column: str) -> list[str]:
         prefix = self._model.prefixes.get(column, "")
-        return [prefix + self._texts[index] for index in self._spans[column].tolist()]
+        texts = [prefix + self._texts[index] for index in self._spans[column].tolist()]
+        return list(map(readable_end, texts)) if self._model.keeps_end else texts

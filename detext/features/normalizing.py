@@ -41,3 +41,8 @@ def readable_part(text: str) -> str:
     if len(text) <= scripts.READ_BYTES // 4:
         return text
     return text.encode()[: scripts.READ_BYTES].decode(errors="replace")
+
+
+def readable_end(text: str) -> str:
+    """Returns the end of a text, in so few characters that `readable_part` keeps them all."""
+    return text[-(scripts.READ_BYTES // 4) :]

@@ -60,6 +60,11 @@ class Packed:
         lengths = self.lengths[sequences]
         return Packed.ranges(self.values, self.splits[sequences], np.minimum(lengths, limit))
 
+    def last(self, limit: int) -> "Packed":
+        """Returns the last `limit` items of each sequence."""
+        lengths = np.minimum(self.lengths, limit)
+        return Packed.ranges(self.values, self.splits[1:] - lengths, lengths)
+
     def where(self, is_kept: np.ndarray) -> "Packed":
         """Returns the sequences with only the items for which `is_kept` [T] holds."""
         return self.at(is_kept.nonzero()[0])

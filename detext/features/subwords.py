@@ -33,7 +33,7 @@ class Subwords:
 
 
 def pairs(
-    tokens: Packed, fields: np.ndarray, asking: int, template: Template, max_len: int
+    tokens: Packed, fields: np.ndarray, asking: int, template: Template, max_len: int, keeps_end: bool
 ) -> tuple[Packed, Packed]:
     """Returns the token ids of n pairs, and each token's type.
 
@@ -41,10 +41,11 @@ def pairs(
     """
     markers = np.array([token for token, _ in template])
     lengths = cut_longest_first(tokens.lengths[fields], max_len - int((markers >= 0).sum()))
+    firsts = tokens.splits[fields + 1] - lengths if keeps_end else tokens.splits[fields]
     texts = {FIRST_TEXT: range(asking), SECOND_TEXT: range(asking, fields.shape[1])}
     ones, parts = np.ones(len(fields), np.int64), []
     for place, (token, side) in enumerate(template):
-        spans = [(tokens.splits[fields[:, one]], lengths[:, one]) for one in texts.get(token, ())]
+        spans = [(firsts[:, one], lengths[:, one]) for one in texts.get(token, ())]
         parts += [(*span, ones * side) for span in spans or [(ones * (len(tokens.values) + place), ones)]]
     starts, sizes, sides = np.array(parts).transpose(1, 2, 0)  # Each [n, parts].
     ids = Packed.ranges(np.concatenate([tokens.values, markers]), starts.ravel(), sizes.ravel()).values

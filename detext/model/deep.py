@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from detext.model.encoders.encoder import Encoded, Encoder, EncoderConfig, Setting
-from detext.model.interactions import Shape, Sides
+from detext.model.interactions import Shape, Sides, similarities
 from detext.model.layers import (
     EMBEDDING_DEVIATION,
     Dense,
@@ -23,7 +23,7 @@ from detext.model.layers import (
 )
 from detext.pipeline.batch import PAIR, PAIR_SIDES, Fields, Packed
 from detext.registry import ENCODERS, INTERACTIONS
-from detext.spec.model_spec import COSINE_SCALE, ModelSpec, markers
+from detext.spec.model_spec import COSINE_SCALE, ModelSpec, markers, similarity_of
 from detext.spec.towers import Group, groups
 
 # The encoded texts and ids of a batch, under DeText's names: query_ftrs [B, D], user_ftrs [B, fields, D]
@@ -50,7 +50,7 @@ class Deep(Layer):
         super().__init__()
         args, schema, ids = spec.network, spec.schema, spec.vocabularies.ids
         self._args, self._schema = args, schema
-        self._is_cross = args.bert_mode == "cross"
+        self._is_cross, self._similarity = args.bert_mode == "cross", similarity_of(spec)
         self.encoder: Any = _encoder(spec, setting, rng) if schema.text else None
         width = self.encoder.width if self.encoder else args.num_units_for_id_ftr
         self.ids: Any = None
@@ -114,9 +114,7 @@ class Deep(Layer):
         if self._is_cross:
             score = self.encoder.ranking_head(vectors[PAIR]) if self.has_pretrained_score else None
             return DeepOutput([dropout(vectors[PAIR], self._args.dropout), *features], score)
-        return DeepOutput(
-            features, self._mean_cosine(vectors, lists) * COSINE_SCALE if self.has_pretrained_score else None
-        )
+        return DeepOutput(features, self._own_score(vectors, lists) if self.has_pretrained_score else None)
 
     def _encode_texts(self, fields: Fields, dropout: Dropout) -> dict[str, Encoded]:
         if self._is_cross:
@@ -151,6 +149,7 @@ class Deep(Layer):
             tokens_of(user, query),
             tokens_of(doc),
             lists,
+            self._similarity,
         )
         return [INTERACTIONS[name].compute(sides) for name in self.interactions]
 
@@ -158,20 +157,18 @@ class Deep(Layer):
         """Returns the projected mean embedding of each row's ids, [n, D]."""
         return self.id_projection(ids.with_values(self.ids(ids.values)).means())
 
-    def _mean_cosine(self, vectors: Vectors, lists: tf.Tensor) -> tf.Tensor:
-        """Returns the mean cosine between the query and each document's texts, [N, 1].
+    def _own_score(self, vectors: Vectors, lists: tf.Tensor) -> tf.Tensor:
+        """Returns the mean similarity of the query with each document's texts, as a logit: [N, 1].
 
         Without a query, the user's texts take its place.
         """
         user, query, doc = groups(self._args, self._schema)
-
-        def centre(group: Group) -> tf.Tensor:
-            texts = _fields_of(group, vectors)[: len(group.text)]
-            return tf.add_n([unit_length(text) for text in texts]) / len(texts)
-
-        return tf.reduce_sum(
-            tf.gather(centre(query if query.size else user), lists) * centre(doc), 1, keepdims=True
+        asked, read = (
+            tf.stack(_fields_of(group, vectors)[: len(group.text)], 1)
+            for group in (query if query.size else user, doc)
         )
+        found = similarities(self._similarity, tf.gather(asked, lists), read)
+        return tf.reduce_mean(found, 1, keepdims=True) * COSINE_SCALE
 
 
 def _encoder(spec: ModelSpec, setting: Setting, rng: Rng) -> Encoder:

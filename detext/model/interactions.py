@@ -13,6 +13,8 @@ import tensorflow as tf
 
 from detext.model.layers import unit_length
 from detext.pipeline.batch import Packed
+from detext.spec.model_spec import COSINE_SCALE
+from detext.spec.transformer import COSINE
 
 # K-NRM's kernels: one for exact matches, then ten for soft ones.
 KERNEL_MEANS = (1.0, 0.9, 0.7, 0.5, 0.3, 0.1, -0.1, -0.3, -0.5, -0.7, -0.9)
@@ -28,6 +30,7 @@ class Sides(NamedTuple):
     context_tokens: list[tf.Tensor]  # Each [B, longest, D + 1].
     doc_tokens: list[tf.Tensor]  # Each [N, longest, D + 1].
     lists: tf.Tensor  # [N]: the list that each document belongs to.
+    similarity: str = COSINE  # What `inner` computes.
 
 
 class Shape(NamedTuple):
@@ -56,10 +59,8 @@ def interaction(
 
 @interaction(width=lambda shape: shape.context * shape.docs)
 def inner(sides: Sides) -> tf.Tensor:
-    """Returns the cosine q·d / (‖q‖ ‖d‖) of each pair of fields, [N, U × F]."""
-    return flatten(
-        tf.reduce_sum(tf.multiply(*_paired(unit_length(sides.context), unit_length(sides.docs))), -1)
-    )
+    """Returns the cosine q·d / (‖q‖ ‖d‖) of each pair of fields, or a model's own similarity: [N, U × F]."""
+    return similarities(sides.similarity, sides.context, sides.docs)
 
 
 @interaction(width=lambda shape: shape.context * shape.docs * shape.width)
@@ -107,6 +108,20 @@ def knrm(sides: Sides) -> tf.Tensor:
         return tf.math.log1p(cosines.with_values(tf.exp(distances * KERNEL_FACTORS)).sums())
 
     return _over_token_pairs(sides, soft_counts)
+
+
+def similarities(kind: str, context: tf.Tensor, docs: tf.Tensor) -> tf.Tensor:
+    """Returns the similarity of each pair of fields, [N, U × F], on the scale of a cosine."""
+    if kind == COSINE:
+        return flatten(tf.reduce_sum(tf.multiply(*_paired(unit_length(context), unit_length(docs))), -1))
+    q, d = _paired(context, docs)
+    formulas = {
+        "dot": lambda: tf.reduce_sum(q * d, -1),
+        # The root has no gradient at 0.
+        "euclidean": lambda: -tf.sqrt(tf.maximum(tf.reduce_sum(tf.square(q - d), -1), 1e-12)),
+        "manhattan": lambda: -tf.reduce_sum(tf.abs(q - d), -1),
+    }
+    return flatten(formulas[kind]()) / COSINE_SCALE
 
 
 def _paired(context: tf.Tensor, docs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -112,7 +112,7 @@ class Ranker(Layer):
     ) -> dict[str, tf.Tensor]:
         """Returns the terms of the score that this model has, by name, each [N, outputs].
 
-        - "pretrained" is a pretrained model's own score: a cross-encoder's, or a scaled cosine.
+        - "pretrained" is a pretrained model's own score: a cross-encoder's, or a bi-encoder's similarity.
         - "head" is the network on the lexical signals, the dense and sparse features and the interactions.
         - "shallow_tower" is the linear model on its own sparse features.
         """

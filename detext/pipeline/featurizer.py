@@ -14,11 +14,21 @@ from detext.pipeline.ids import IdLookup, id_strings
 from detext.pipeline.lexical import Lexical
 from detext.pipeline.pairs import pairs
 from detext.pipeline.placement import on_the_cpu
-from detext.pipeline.ragged import first, join_rows, owners, repeated, sizes_of
+from detext.pipeline.ragged import first, join_rows, last, owners, repeated, sizes_of
 from detext.pipeline.relations import CommonCategories, mentions, relations
+from detext.pipeline.tokenizers.normalizing import readable_end
 from detext.pipeline.tokenizers.subwords import SubwordTokenizer, build_tokenizer
 from detext.pipeline.tokenizers.words import WordLookup, Words, split_words
-from detext.spec.model_spec import Analyzer, ModelSpec, asking, markers, prefixes, uses_lexical
+from detext.spec.model_spec import (
+    Analyzer,
+    ModelSpec,
+    asking,
+    keeps_end,
+    markers,
+    prefixes,
+    token_limits,
+    uses_lexical,
+)
 from detext.spec.signals import LEXICAL_WORDS, MENTIONING_WORDS, mentionable_columns
 
 
@@ -54,6 +64,8 @@ class Featurizer(tf.Module):
         tokens, tokenizer, ids = vocabularies.tokens, vocabularies.tokenizer, vocabularies.ids
         object.__setattr__(self, "_template", tokenizer and tokenizer.template(tokens))
         object.__setattr__(self, "_prefixes", {} if reader else prefixes(spec))
+        object.__setattr__(self, "_limits", token_limits(spec))
+        self._keeps_end = keeps_end(spec)
         self._analyzer = Analyzer.of(args, spec.feature_version)
         self._subwords = reader or (build_tokenizer(tokens, tokenizer) if tokenizer else None)
         self._words = WordLookup(tokens) if tokens and not tokenizer else None
@@ -109,7 +121,8 @@ class Featurizer(tf.Module):
     def _fields(self, texts: _Texts | None, strings: dict[str, tf.Tensor], lists: tf.Tensor | None) -> Fields:
         ids = self._id_rows(strings)
         if texts and self._subwords:
-            tokens = self._subwords(self._prefixed(texts))
+            prefixed = self._prefixed(texts)
+            tokens = self._subwords(readable_end(prefixed) if self._keeps_end else prefixed)
         elif texts and self._words:
             tokens = self._words(texts.words)
         else:
@@ -118,8 +131,8 @@ class Featurizer(tf.Module):
         if args.bert_mode == "cross":
             asked = tf.gather(texts.indices(asking(schema)), lists, axis=1)
             read = texts.indices(schema.doc_text)
-            return Fields(*pairs(tokens, asked, read, self._template, args.max_len), ids)
-        columns = dict(zip(texts.places, self._marked(tokens).split(texts.counts), strict=True))
+            return Fields(*pairs(tokens, asked, read, self._template, args.max_len, self._keeps_end), ids)
+        columns = dict(zip(texts.places, self._marked(tokens, texts).split(texts.counts), strict=True))
         places = {name: one for name, one in texts.places.items() if name in schema.text}
         return Fields({name: columns[name] for name in places}, places, ids)
 
@@ -158,8 +171,10 @@ class Featurizer(tf.Module):
         """Returns the whole texts or, for a model that does not read all, their first `limit` words."""
         return words if self._analyzer.reads_all else words.first(limit)
 
-    def _marked(self, ids: tf.RaggedTensor) -> Packed:
-        """Cuts each text to fit max_len, and puts it between its start and end tokens."""
+    def _marked(self, ids: tf.RaggedTensor, texts: _Texts) -> Packed:
+        """Cuts each text to fit its column's limit, and puts it between its start and end tokens."""
         args = self._settings[0]
+        room = [self._limits.get(name, args.max_len) - 2 * markers(args) for name in texts.places]
+        limit = tf.gather(room, owners(texts.counts)) if len(set(room)) > 1 else room[0]
         start, end = (repeated(token, markers(args), ids.nrows()) for token in (self._start, self._end))
-        return Packed.of(join_rows([start, first(ids, args.max_len - 2 * markers(args)), end]))
+        return Packed.of(join_rows([start, (last if self._keeps_end else first)(ids, limit), end]))

@@ -12,6 +12,12 @@ def first(ragged: tf.RaggedTensor, limit: int | tf.Tensor) -> tf.RaggedTensor:
     return ranges_of(ragged.values, starts, lengths)
 
 
+def last(ragged: tf.RaggedTensor, limit: int | tf.Tensor) -> tf.RaggedTensor:
+    """Returns the last `limit` items of each row. `limit` is a scalar, or has a value for each row."""
+    lengths = tf.minimum(ragged.row_lengths(), limit)
+    return ranges_of(ragged.values, ragged.row_limits() - lengths, lengths)
+
+
 def ranges_of(values: tf.Tensor, starts: tf.Tensor, lengths: tf.Tensor) -> tf.RaggedTensor:
     """Returns a ragged tensor whose row i is values[starts[i] : starts[i] + lengths[i]]."""
     places = tf.ragged.range(starts, starts + lengths, row_splits_dtype=tf.int32)

@@ -29,6 +29,8 @@ def architecture_of(config: Config, origin: str) -> TransformerSpec:
     given = {field: config[key] for field, key in keys.items() if config.get(key) is not None}
     spec = TransformerSpec(family=config.get("model_type", "bert"), **{**family.defaults, **given})
     spec.stages = [Stage(POOLER, "dense", spec.width, family.pooler_activation)]
+    # The place that it was loaded from may be a private path, and exports get published.
+    spec.source_config = {key: "" if key == "_name_or_path" else value for key, value in config.items()}
     try:
         family.read(config, spec)
         _check(spec)

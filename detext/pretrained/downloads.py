@@ -17,10 +17,10 @@ from detext.errors import DetextError
 
 _MODULES, _SENTENCE_CONFIG = "modules.json", "sentence_bert_config.json"
 _TOKENIZER, _TOKENIZER_CONFIG, _ADDED = "tokenizer.json", "tokenizer_config.json", "added_tokens.json"
-_PROMPTS = "config_sentence_transformers.json"
+_SETTINGS = "config_sentence_transformers.json"
 # Files that only sentence-transformers writes.
-_SENTENCE_FILES = ("1_Pooling/config.json", _SENTENCE_CONFIG, _PROMPTS)
-_OFTEN_ABSENT = (_TOKENIZER, _ADDED, _PROMPTS)
+_SENTENCE_FILES = ("1_Pooling/config.json", _SENTENCE_CONFIG, _SETTINGS)
+_OFTEN_ABSENT = (_TOKENIZER, _ADDED, "Normalize/config.json")
 # Each of these files is needless beside the others.
 _STAND_INS = {
     "model.safetensors": ["model.safetensors.index.json"],
@@ -92,9 +92,6 @@ class _Snapshot:
         if file == _MODULES:  # A head reads the model's own pooler.
             classifies = any("SequenceClassification" in name for name in self._architectures)
             return classifies and not self._holds(_SENTENCE_FILES[0])
-        if file == _SENTENCE_CONFIG:  # It can only ask for lower case.
-            lowers = _json(self._folder / _TOKENIZER_CONFIG).get("do_lower_case")
-            return bool(lowers) or not self._may_embed_sentences()
         return file in _STAND_INS and all(map(self._holds, _STAND_INS[file]))
 
     def likely_lacks(self, file: str) -> bool:
@@ -107,7 +104,7 @@ class _Snapshot:
             return False
         if file == _TOKENIZER_CONFIG:  # Every library asks for it, so a cache with any record would know.
             return not self._absent.exists() and not self._may_embed_sentences()
-        return not self._may_embed_sentences() if file == _MODULES else file in _OFTEN_ABSENT
+        return not self._may_embed_sentences() if file == _MODULES else file.endswith(_OFTEN_ABSENT)
 
     def _may_embed_sentences(self) -> bool:
         """Whether sentence-transformers may have saved the model. It saves an encoder without any head."""

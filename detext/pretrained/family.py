@@ -28,6 +28,8 @@ class Family:
     settings: Mapping[str, str]
     # The fields that differ from `TransformerSpec`'s defaults, unless a config says otherwise.
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    # Keys that our encoder does not read, but that some servers demand, with transformers' defaults.
+    unused: Mapping[str, Any] = field(default_factory=dict)
     prefix: str  # What a model with a task's head puts before the names of the encoder's weights.
     # Our names of layers → theirs. In `block`, {} stands for the number of the block. Layers with one name
     # are the equal parts of a fused one.

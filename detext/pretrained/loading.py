@@ -9,10 +9,13 @@ from detext.pretrained import heads
 from detext.pretrained.configs import architecture_of, family_of
 from detext.pretrained.hub import HubModel
 from detext.pretrained.sentence_modules import STAGE_MODULES, sentence_modules
+from detext.pretrained.sentence_settings import sentence_settings
 from detext.pretrained.weight_names import encoder_links, read_weights, stage_links
 from detext.registry import MODEL_FAMILIES
-from detext.spec.transformer import POOLER, RANKING_HEAD, TransformerSpec
+from detext.spec.transformer import COSINE, POOLER, RANKING_HEAD, Stage, TransformerSpec
 from detext.spec.weights import ENCODER, Weights
+
+_TRUNCATION = "truncation"  # The stage that keeps the first `truncate_dim` values of a vector.
 
 
 class Pretrained:
@@ -22,6 +25,7 @@ class Pretrained:
         self.files, self._family = model, family_of(model.config, model.origin)
         self._headed = architecture_of(model.config, model.origin)
         self._modules = sentence_modules(model, self._headed.width)
+        self.settings = sentence_settings(model, self._headed.longest)
 
     @property
     def has_ranking_head(self) -> bool:
@@ -34,12 +38,20 @@ class Pretrained:
     def pools_prefix(self) -> bool:
         return not self._modules or self._modules.pools_prefix
 
-    def architecture(self, is_cross: bool) -> TransformerSpec:
-        """Returns the encoder with its pooling. Any modules of sentence-transformers decide that."""
+    def architecture(self, is_cross: bool, ranks: bool) -> TransformerSpec:
+        """Returns the encoder with its pooling. One that `ranks` does so as in sentence-transformers."""
+        spec, settings = dataclasses.replace(self._headed, keeps_end=self.settings.keeps_end), self.settings
+        if ranks:
+            sides = settings.query_length, settings.document_length
+            spec.query_length, spec.document_length = (settings.pair_length,) * 2 if is_cross else sides
         if not self._modules:
-            return without_modules(self._headed, is_cross, self._has_pooler)
-        stages = [stage for stage in self._modules.stages if stage.name != RANKING_HEAD]
-        return dataclasses.replace(self._headed, pooling=self._modules.pooling, stages=stages)
+            by_mean = dataclasses.replace(spec, pooling=["mean"], stages=[])
+            return by_mean if ranks and not is_cross else without_modules(spec, is_cross, self._has_pooler)
+        spec.pooling = self._modules.pooling
+        spec.stages = [stage for stage in self._modules.stages if stage.name != RANKING_HEAD]
+        compares = ranks and not is_cross
+        _end_with(spec, *((settings.similarity, settings.truncate_dim) if compares else (COSINE, 0)))
+        return spec
 
     def weights(self, spec: TransformerSpec) -> Weights:
         """Returns the weights of our encoder, under our names. A pooler that the model lacks is left out."""
@@ -72,7 +84,21 @@ class Pretrained:
                 continue
             layer = f"{self._modules.folders[stage.name]}/{STAGE_MODULES[stage.kind][1]}"
             weights |= read_weights(self.files, stage_links(stage, inputs, layer))
+        if spec.stages and spec.stages[-1].name == _TRUNCATION:
+            weights[f"{ENCODER}{_TRUNCATION}/kernel"] = np.eye(*spec.widths[-2:], dtype=np.float32)
         return weights
+
+
+def _end_with(spec: TransformerSpec, similarity: str, truncate_dim: int) -> None:
+    """Gives the encoder its similarity, on the first `truncate_dim` values of its vectors or on all."""
+    is_cut = 0 < truncate_dim < spec.widths[-1]
+    is_unit = bool(spec.stages) and spec.stages[-1].kind == "unit"
+    # Between vectors of length 1, these rank as the cosine does, whose scale suits training.
+    spec.similarity = COSINE if is_unit and not is_cut and similarity in ("dot", "euclidean") else similarity
+    if is_unit and spec.similarity == COSINE:  # A cosine does that itself.
+        spec.stages.pop()
+    if is_cut:  # As a dense layer, which every export and every server of embeddings can hold.
+        spec.stages.append(Stage(_TRUNCATION, "dense", truncate_dim, has_bias=False))
 
 
 def without_modules(headed: TransformerSpec, is_cross: bool, has_pooler: bool = True) -> TransformerSpec:

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from tokenizers import AddedToken, Tokenizer, models, normalizers
+from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
 
 from detext.pretrained.hub import HubModel
 from detext.spec.tokenizer import (
@@ -21,6 +21,8 @@ from detext.spec.tokenizer import (
 )
 
 _SAVE_AGAIN = "Save it again with transformers' AutoTokenizer and save_pretrained."
+# transformers' classes that give a model no token types, whatever the template says.
+_WITHOUT_TYPES = ("PreTrainedTokenizerFast", "TokenizersBackend", "DistilBert")
 # What a tokenizer.json says if it is BERT's.
 _BERT: dict[str, dict[str, Any]] = {
     "normalizer": {"type": "BertNormalizer", "clean_text": True},
@@ -29,12 +31,11 @@ _BERT: dict[str, dict[str, Any]] = {
 }
 
 
-def tokenizer_of(model: HubModel) -> tuple[list[str], TokenizerSpec]:
-    """Returns the model's tokens, by id, and how text is split into them."""
-    if "Japanese" in (wrapper := str(model.json("tokenizer_config.json").get("tokenizer_class"))):
+def tokenizer_of(model: HubModel, lowers: bool = False) -> tuple[list[str], TokenizerSpec]:
+    """Returns the model's tokens, by id, and how text is split into them. With `lowers`, in lower case."""
+    settings = model.json("tokenizer_config.json")
+    if "Japanese" in (wrapper := str(settings.get("tokenizer_class"))):
         raise model.error(f"its {wrapper} needs a dictionary. Name a model that has a tokenizer.json.")
-    # sentence-transformers can lower the text itself, in front of a cased tokenizer.
-    lowers = bool(model.json("sentence_bert_config.json").get("do_lower_case"))
     if described := model.json("tokenizer.json"):
         tokens, spec = _described(model, described, lowers)
     elif tokens := model.vocabulary("vocab.txt"):
@@ -43,6 +44,10 @@ def tokenizer_of(model: HubModel) -> tuple[list[str], TokenizerSpec]:
         raise model.error(f"its tokenizer.json is missing. {_SAVE_AGAIN}")
     if beyond := sorted(model.json("added_tokens.json").keys() - set(tokens)):
         raise model.error(f"only its added_tokens.json has tokens such as {beyond[0]!r}. {_SAVE_AGAIN}")
+    names = settings.get("model_input_names")
+    has_types = "token_type_ids" in names if names else not wrapper.startswith(_WITHOUT_TYPES)
+    if not has_types and {spec.options["start"], spec.options["end"]} <= set(tokens):
+        spec.options["pair"] = [[token, 0] for token, _ in spec.template(tokens)]
     return tokens, spec
 
 
@@ -65,6 +70,9 @@ def _described(model: HubModel, described: dict[str, Any], lowers: bool) -> tupl
         raise model.error(f"its tokenizer.json does not put a text between two special tokens. {_SAVE_AGAIN}")
     if isinstance(tokenizer.model, models.BPE):
         tokenizer.model.dropout = None  # It would give a text other tokens each time.
+    settings, splitter = model.json("tokenizer_config.json"), tokenizer.pre_tokenizer
+    if isinstance(splitter, pre_tokenizers.ByteLevel) and "Roberta" in str(settings.get("tokenizer_class")):
+        splitter.add_prefix_space = bool(settings.get("add_prefix_space", splitter.add_prefix_space))
     if lowers:
         steps = [step for step in (normalizers.Lowercase(), tokenizer.normalizer) if step is not None]
         tokenizer.normalizer = normalizers.Sequence(steps)

@@ -17,7 +17,7 @@ _DENSE_SCALE = "DenseScale(knees={!r}, means={!r}, deviations={!r}, often_missin
 
 
 def fingerprint(spec: ModelSpec, weights: Iterable[np.ndarray]) -> str:
-    """Returns a SHA-256 of the vocabularies, the dense scale, max_len, any prefixes and the weights."""
+    """Returns a SHA-256 of the vocabularies, the dense scale, how texts are read, and the weights."""
     known, corpus, scale = spec.vocabularies, spec.vocabularies.corpus, spec.dense_scale
     options = known.tokenizer and ", ".join(f"{k}={v!r}" for k, v in known.tokenizer.options.items())
     tokenizer = options and f"WordPieceOptions({options})"
@@ -28,6 +28,8 @@ def fingerprint(spec: ModelSpec, weights: Iterable[np.ndarray]) -> str:
     hashed = hashlib.sha256(f"{vocabularies}{dense}{spec.network.max_len}".encode())
     if spec.transformer and (spec.network.query_prefix or spec.network.doc_prefix):
         hashed.update(repr([spec.network.query_prefix, spec.network.doc_prefix]).encode())
+    if (shape := spec.transformer) and (shape.query_length or shape.document_length or shape.keeps_end):
+        hashed.update(repr([shape.query_length, shape.document_length, shape.keeps_end]).encode())
     for values in weights:
         hashed.update(values.data)
     return hashed.hexdigest()

@@ -30,6 +30,7 @@ _TRANSFORMER_KEYS = """
     family tokens width layers heads inner_width positions sides activation epsilon hidden_dropout
     attention_dropout padding_id has_relative_bias rotary_bases windows norms_first is_gated
     has_attention_bias has_inner_bias has_norm_bias pooling unpooled has_ranking_head
+    similarity query_length document_length keeps_end source_config
 """
 _STAGE_KEYS = "name kind width activation has_bias epsilon"
 _PROFILE_KEYS = "lists missing zeros sizes unknown"

@@ -10,7 +10,7 @@ from detext.spec.history import History
 from detext.spec.learned import Learned
 from detext.spec.profile import Profile
 from detext.spec.schema import Schema
-from detext.spec.transformer import TransformerSpec
+from detext.spec.transformer import COSINE, TransformerSpec
 from detext.spec.vocabularies import Vocabularies
 
 # How raw values become features. A stored model keeps its version, and with it its scores.
@@ -20,6 +20,7 @@ from detext.spec.vocabularies import Vocabularies
 # 4: matches the whole of a text.
 FEATURE_VERSION = 4
 # Turns a pretrained bi-encoder's cosine into a logit. It is sentence-transformers' usual scale.
+# The other similarities are logits as they are, so as features they are divided by it.
 COSINE_SCALE = 20.0
 
 
@@ -95,6 +96,24 @@ def prefixes(spec: ModelSpec) -> dict[str, str]:
         for place, name in enumerate(columns):
             found[name] = " " if place and args.bert_mode == "cross" else prefix
     return {name: prefix for name, prefix in found.items() if prefix}
+
+
+def token_limits(spec: ModelSpec) -> dict[str, int]:
+    """Returns the most tokens that each text column keeps of a text, markers included."""
+    shape, schema = spec.transformer, spec.schema
+    query, document = (shape.query_length, shape.document_length) if shape else (0, 0)
+    lengths = {name: document if name in schema.doc_text else query for name in schema.text}
+    return {name: length or spec.network.max_len for name, length in lengths.items()}
+
+
+def keeps_end(spec: ModelSpec) -> bool:
+    """Whether a text with too many tokens loses its start, and not its end."""
+    return bool(spec.transformer and spec.transformer.keeps_end)
+
+
+def similarity_of(spec: ModelSpec) -> str:
+    """Returns how the model compares two vectors, as one of `transformer.SIMILARITIES`."""
+    return spec.transformer.similarity if spec.transformer else COSINE
 
 
 def asking(schema: Schema) -> list[str]:

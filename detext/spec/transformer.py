@@ -1,11 +1,15 @@
 """The architecture of a transformer encoder, in terms that all model families share."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 # Hugging Face's names for the activations that the encoder can compute.
 ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu", "sigmoid", "tanh", "linear")
 # sentence-transformers' names for the ways to pool token vectors, in the order in which it joins them.
 POOLINGS = ("cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken")
+# Its names for the ways to compare two vectors. The last two are distances, which count as negative.
+COSINE = "cosine"
+SIMILARITIES = (COSINE, "dot", "euclidean", "manhattan")
 RELATIVE_BUCKETS = 32
 # The name of a family's own dense layer on the pooled vector, and that of the layer that gives a score.
 POOLER, RANKING_HEAD = "pooler", "ranking_head"
@@ -54,6 +58,12 @@ class TransformerSpec:
     unpooled: list[int] = field(default_factory=list)  # By text column: the first tokens that pooling skips.
     stages: list[Stage] = field(default_factory=list)
     has_ranking_head: bool = False  # Whether a last dense layer gives a pair of texts its score.
+    similarity: str = COSINE
+
+    query_length: int = 0  # The most tokens of a query or user text, if fewer than max_len.
+    document_length: int = 0  # The same for a document's text.
+    keeps_end: bool = False  # Whether a text that is too long loses its start, and not its end.
+    source_config: dict[str, Any] = field(default_factory=dict)  # The config.json that it was made from.
 
     @property
     def longest(self) -> int:

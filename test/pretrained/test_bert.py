@@ -191,7 +191,7 @@ def test_a_rate_of_zero_freezes_bert_alone(tmp_path):
     before = weights.read(pretrained(tmp_path, TINY_BERT).variables)
     after = weights.read(load_scorer(run.out_dir).variables)
     in_bert = [name for name in after if name.startswith(ENCODER)]
-    assert len(in_bert) == 39
+    assert len(in_bert) == 37
     assert all(np.array_equal(before[name], after[name]) for name in in_bert)
     assert after["heads/0/last/kernel"].any()
 

@@ -16,7 +16,7 @@ from detext import DetextError
 from detext.pretrained.families.bert import BERT
 from detext.pretrained.hub import HubModel
 from detext.pretrained.loading import Pretrained
-from detext.pretrained.sentence_modules import prompts_of
+from detext.pretrained.prompts import prompts_of
 from detext.pretrained.tokenizer_files import tokenizer_of
 
 COMMIT = "c0" * 20
@@ -41,9 +41,10 @@ def files_of(architecture, **more):
 CASED = {"tokenizer_config.json": {"do_lower_case": False}}
 FAST = {"tokenizer.json": json.loads(BertWordPieceTokenizer({"[UNK]": 0, "[CLS]": 1, "[SEP]": 2}).to_str())}
 SENTENCES = {
-    "modules.json": [{"type": "models.Pooling", "path": "1_Pooling"}],
+    "modules.json": [{"type": "sentence_transformers.models.Pooling", "path": "1_Pooling"}],
     POOLING: {"pooling_mode_mean_tokens": True},
     "sentence_bert_config.json": {"do_lower_case": True},
+    "config_sentence_transformers.json": {"similarity_fn_name": "dot"},
 }
 # Each model's files, and the pooling and lower-casing that they ask for.
 MODELS = {
@@ -107,9 +108,10 @@ def offline(server, monkeypatch):
 def read(name):
     model = HubModel(name, "bert_hub_url")
     assert model.has_tensor("pooler.dense.weight") and prompts_of(model, False) == ("", "")
-    spec = Pretrained(model).architecture(is_cross=False)
+    pretrained = Pretrained(model)
+    spec = pretrained.architecture(is_cross=False, ranks=False)
     pooling = spec.stages[0].activation if spec.stages else spec.pooling[0]
-    return pooling, tokenizer_of(model)[1].options["lower_case"]
+    return pooling, tokenizer_of(model, pretrained.settings.lowers)[1].options["lower_case"]
 
 
 def fetch(name, but=()):
@@ -133,11 +135,6 @@ def test_a_file_that_matters_and_is_not_cached_is_an_error(but, offline):
     name = fetch("sentences", but)
     with pytest.raises(DetextError, match=f"{but[0]} is not cached.*Run once without it"):
         offline(name)
-
-
-def test_a_cache_that_never_asked_for_prompts_still_serves(offline, logged):
-    assert offline(fetch("sentences")) == MODELS["sentences"][1]
-    assert any("config_sentence_transformers.json is not cached" in line for line in logged)
 
 
 def test_a_failed_request_is_an_error(server):

@@ -38,9 +38,12 @@ def test_the_first_layers_can_be_kept_alone(name, oracle, tmp_path):
 
 
 @pytest.mark.parametrize("name", read_by("pooled"))
-def test_a_bare_bert_has_pytorchs_pooled_vectors(name, oracle, tmp_path):
+def test_a_classifier_on_a_bare_bert_has_pytorchs_pooled_vectors(name, oracle, tmp_path):
     place, expected = oracle[name]
-    np.testing.assert_allclose(encoded_queries(pretrained(tmp_path, place))[1].vectors, expected, atol=1e-4)
+    rows = [{"text": text, "label": label} for text, label in zip(TEXTS, "abababab", strict=True)]
+    built = pretrained(tmp_path, place, rows)
+    [encoded] = built.model.deep.encoder([built.tokens(rows)["text"]], dropout=Dropout())
+    np.testing.assert_allclose(encoded.vectors, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", read_by("sentences"))

@@ -14,12 +14,14 @@ from detext.cli.main import main
 from detext.export.huggingface.folder import huggingface_files
 from detext.export.saved_model import Order, Stored
 from detext.model import weights
-from test.pretrained.tiny_models import FAMILIES, LISTS, TINY_RANKER, ask_torch, pretrained
+from detext.spec import model_json
+from test.pretrained.tiny_models import FAMILIES, LISTS, TINY_RANKER, ask_torch, pretrained, with_config
 from test.support import ROOT, SAMPLES, read_jsonl, train, write_jsonl
 
 pytestmark = pytest.mark.xdist_group("bert")
 
 CROSS = {"bert_mode": "cross"}
+OWN_SETTINGS = ("dot", "manhattan", "truncated", "short_queries", "ends", "ends_ranker", "untyped_ranker")
 # Export → the checkpoint and the flags that it is made from.
 CASES = {
     **{name: (name, {}) for name in ("mpnet", "sharded", "added_tokens", "all_poolings", "dense")},
@@ -30,7 +32,36 @@ CASES = {
     "new_head": ("roberta", CROSS | {"max_len": 21}),
     "new_modern_head": ("modern_biased", CROSS),
     "head_on_mean": ("mean", CROSS),
+    **{name: (name, {"max_len": None}) for name in OWN_SETTINGS},
 }
+
+
+IDENTITY = "torch.nn.modules.linear.Identity"  # vLLM takes no shorter name.
+# The keys of config.json that have no default in Text Embeddings Inference.
+SHARED = """
+    vocab_size hidden_size num_hidden_layers num_attention_heads intermediate_size max_position_embeddings
+    initializer_range pad_token_id
+"""
+BERT_KEYS = f"{SHARED} hidden_act hidden_dropout_prob attention_probs_dropout_prob layer_norm_eps"
+DEMANDED = {
+    **dict.fromkeys(["bert", "roberta", "xlm-roberta"], f"{BERT_KEYS} type_vocab_size"),
+    "mpnet": f"{BERT_KEYS} relative_attention_num_buckets",
+    "distilbert": """
+        vocab_size dim n_layers n_heads hidden_dim activation max_position_embeddings pad_token_id
+    """,
+    "modernbert": f"""
+        {SHARED} hidden_activation initializer_cutoff_factor norm_eps norm_bias eos_token_id bos_token_id
+        cls_token_id sep_token_id global_rope_theta local_rope_theta attention_bias attention_dropout
+        global_attn_every_n_layers local_attention classifier_activation
+    """,
+}
+
+
+def write_export(folder, built):
+    stored = Stored("run", built.spec, weights.read(built.variables), 0)
+    for file, content in huggingface_files(Order(stored, {})).items():
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        (folder / file).write_bytes(content)
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +74,7 @@ def exports(oracle, tmp_path_factory):
             key: one + rng.normal(0, 0.05, one.shape) for key, one in weights.read(built.variables).items()
         }
         weights.assign(built.variables, moved)
-        stored = Stored("run", built.spec, weights.read(built.variables), 0)
-        for file, content in huggingface_files(Order(stored, {})).items():
-            (folder / name / file).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name / file).write_bytes(content)
+        write_export(folder / name, built)
         ours[name] = built.scores(LISTS)[:, 0]
     theirs = ask_torch(folder, dict.fromkeys(CASES, "exported"))
     return {name: (folder / name, ours[name], theirs[name]) for name in CASES}
@@ -54,7 +82,9 @@ def exports(oracle, tmp_path_factory):
 
 def as_our_scores(outputs, folder):
     """Applies the rule on the model's card."""
-    rule = re.search(r"score is (\S+) × the cosine( \S+)?\.(?: |$)", (folder / "README.md").read_text(), re.M)
+    rule = re.search(
+        r"score is (\S+) × the [A-Za-z ]+( \S+)?\.(?: |$)", (folder / "README.md").read_text(), re.M
+    )
     return np.array(outputs) * float(rule[1]) + float(rule[2] or 0) if rule else np.array(outputs)
 
 
@@ -62,7 +92,7 @@ def as_our_scores(outputs, folder):
 def test_sentence_transformers_gives_our_scores(name, exports):
     folder, ours, theirs = exports[name]
     assert np.ptp(ours) > 0.05
-    np.testing.assert_allclose(as_our_scores(theirs, folder), ours, atol=1e-4)
+    np.testing.assert_allclose(as_our_scores(theirs, folder), ours, atol=1e-4, rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["cut", "two_labels", "modular_ranker", "unpooled_prompts", "mpnet_ranker"])
@@ -80,6 +110,58 @@ def test_a_cross_encoder_is_its_familys_own_class_wherever_that_can_hold_it(expo
     assert architecture("new_head") == ["RobertaForSequenceClassification"]
     assert architecture("new_modern_head") == ["ModernBertForSequenceClassification"]
     assert architecture("head_on_mean") == ["BertModel"]
+
+
+def config_of(folder, file="config.json"):
+    return json.loads(Path(folder, file).read_text())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_config_has_every_key_of_its_source(name, exports, oracle):
+    source, config = config_of(oracle[CASES[name][0]][0]), config_of(exports[name][0])
+    assert config.keys() >= source.keys() and config["initializer_range"] == 0.3
+
+
+def test_the_sources_keys_outlast_it_and_say_nothing_that_no_longer_holds(oracle, tmp_path):
+    stale = {
+        "_name_or_path": "/home/me/secret",
+        "torch_dtype": "float16",
+        "num_labels": 2,
+        "problem_type": "single_label_classification",
+        "sbert_ce_default_activation_function": "torch.nn.modules.activation.Sigmoid",
+    }
+    source = with_config(oracle["two_labels"][0], tmp_path, own_key=[1], **stale)
+    built = pretrained(tmp_path, source)
+    shutil.rmtree(source)
+    spec = model_json.decode(model_json.encode(built.spec), "model.json")
+    files = huggingface_files(Order(Stored("run", spec, weights.read(built.variables), 0), {}))
+    config = json.loads(files["config.json"])
+    assert [config[key] for key in ("own_key", *stale)] == [[1], "", "float32", 1, None, IDENTITY]
+
+
+def assert_servers_can_read(folder):
+    config, encoder = config_of(folder), config_of(folder, "sentence_bert_config.json")
+    assert [key for key in DEMANDED[config["model_type"]].split() if config.get(key) is None] == []
+    assert encoder["max_seq_length"] == config_of(folder, "tokenizer_config.json")["model_max_length"]
+    assert encoder["do_lower_case"] is False
+    if config["architectures"][0].endswith("Classification"):
+        assert (config["id2label"], config["label2id"]) == ({"0": "LABEL_0"}, {"LABEL_0": 0})
+        assert config["sentence_transformers"] == {"activation_fn": IDENTITY}
+    for dense in folder.glob("*_Dense"):
+        assert config_of(dense)["activation_function"].startswith("torch.nn.modules.")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_export_has_what_vllm_and_text_embeddings_inference_demand(name, exports):
+    assert_servers_can_read(exports[name][0])
+
+
+@pytest.mark.parametrize("name", [*FAMILIES, "sharded", "distilled_ranker"])
+def test_so_has_that_of_a_run_which_stored_no_source_config(name, oracle, tmp_path):
+    built = pretrained(tmp_path, oracle[name][0])
+    built.spec.transformer.source_config = {}
+    write_export(tmp_path / "model", built)
+    assert_servers_can_read(tmp_path / "model")
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,14 @@ VOCABULARY = [
     "?",
 ]
 FAMILIES = ("roberta", "xlm", "mpnet", "modern")
+# The models that differ in a setting of sentence-transformers → our scores / its similarities.
+SETTINGS = {
+    **dict.fromkeys(["dot", "euclidean", "manhattan", "unit_manhattan", "truncated_dot"], 1),
+    **dict.fromkeys(["unit_dot", "truncated", "short", "short_queries", "short_documents", "ends"], 20),
+    **dict.fromkeys(["default_prompt", "bare"], 20),
+    **dict.fromkeys(["ends_ranker", "spaced_ranker", "untyped_ranker", "generic_ranker"], 1),
+    "unit_euclidean": None,  # It has only the cosine's order.
+}
 # Model → how torch_oracle.py reads it. It makes those without a slash.
 MODELS = {
     **dict.fromkeys([TINY_BERT, "distilled", "sharded", "added_tokens"], "pooled"),
@@ -46,6 +54,7 @@ MODELS = {
     **dict.fromkeys([TINY_RANKER, "distilled_ranker", "two_labels", "distilled_positive_first"], "pairs"),
     **{f"{family}_ranker": "pairs" for family in FAMILIES},
     **dict.fromkeys(["modular_ranker", "prompted_ranker"], "cross_encoder"),
+    **dict.fromkeys(SETTINGS, "as_it_is"),
 }
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import shutil
 
 import tokenizers
 import torch
@@ -29,6 +30,12 @@ ROBERTA = BERT | {"type_vocab_size": 1, "layer_norm_eps": 1e-5}
 MODERN = BERT | {"num_hidden_layers": 4, "local_attention": 8, "pad_token_id": 1}
 MARKERS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
 ONE = {"num_labels": 1}
+FILES = {
+    "general": "config_sentence_transformers.json",
+    "encoder": "sentence_bert_config.json",
+    "tokenizer": "tokenizer_config.json",
+    "pieces": "tokenizer.json",
+}
 
 
 def shaken(model):
@@ -47,6 +54,7 @@ def save_tiny_models(folder, vocabulary, texts):
     save_berts(save, {token: index for index, token in enumerate(vocabulary)})
     save_other_families(save, vocabulary, texts)
     save_sentence_models(folder)
+    save_settings(folder)
 
 
 def save_berts(save, ids):
@@ -59,6 +67,7 @@ def save_berts(save, ids):
     labels = {"id2label": {0: "entailment", 1: "not_entailment"}}
     save("distilled_positive_first", "DistilBertForSequenceClassification", DISTILLED | labels, uncased)
     save("two_labels", "BertForSequenceClassification", BERT | {"num_labels": 2}, cased)
+    save("bert_ranker", "BertForSequenceClassification", BERT | ONE, cased)
     save("three_labels", "BertForSequenceClassification", BERT | {"num_labels": 3}, cased)
     save("sharded", "BertModel", BERT | {"hidden_act": "gelu_new"}, cased, max_shard_size="8KB")
     extended = transformers.BertTokenizer(ids)
@@ -131,3 +140,35 @@ def save_sentence_models(folder):
     save("modular_ranker", "modern", *head, kind=CrossEncoder)
     prompted = CrossEncoder(str(folder / "xlm_ranker"), prompts={"ask": "ice? "}, default_prompt_name="ask")
     prompted.save(str(folder / "prompted_ranker"))
+
+
+def save_settings(folder):
+    """Copies of the other models, each with some of the settings that sentence-transformers reads."""
+
+    def save(name, base, **files):
+        shutil.copytree(folder / base, folder / name)
+        for key, changes in files.items():
+            path = folder / name / FILES[key]
+            path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+    for name in ("dot", "euclidean", "manhattan"):
+        save(name, "prompts", general={"similarity_fn_name": name}, encoder={"max_seq_length": 100})
+        save(f"unit_{name}", "mean", general={"similarity_fn_name": name})
+    save("truncated", "dense", general={"truncate_dim": 3}, encoder={"max_seq_length": 100})
+    save("truncated_dot", "mean", general={"truncate_dim": 5, "similarity_fn_name": "dot"})
+    save("short", "mean", encoder={"max_seq_length": 12})
+    (folder / "short" / FILES["encoder"]).rename(folder / "short/sentence_roberta_config.json")
+    save(
+        "short_queries", "prompts", encoder={"query_length": 11, "document_length": 40, "max_seq_length": 20}
+    )
+    save("short_documents", "mean", encoder={"document_length": 7}, tokenizer={"model_max_length": 30})
+    save("ends", "unpooled_prompts", tokenizer={"truncation_side": "left", "model_max_length": 24})
+    cutting = {"direction": "Left", "max_length": 9, "strategy": "LongestFirst", "stride": 0}
+    save(
+        "ends_ranker", "distilled_ranker", pieces={"truncation": cutting}, tokenizer={"model_max_length": 16}
+    )
+    save("default_prompt", "mean", general={"prompts": {"query": "ice "}, "default_prompt_name": "query"})
+    save("spaced_ranker", "roberta_ranker", tokenizer={"add_prefix_space": True, "model_max_length": 40})
+    save("untyped_ranker", "bert_ranker", tokenizer={"model_input_names": ["input_ids", "attention_mask"]})
+    save("generic_ranker", "bert_ranker", tokenizer={"tokenizer_class": "PreTrainedTokenizerFast"})
+    save("bare", "sharded")

@@ -59,6 +59,17 @@ def cross_encoder(name, job):
     return model.predict(all_pairs(job), activation_fn=torch.nn.Identity())
 
 
+def as_it_is(name, job):
+    """Scores every pair with no option of ours. A cross-encoder's activation keeps the order."""
+    if name.endswith("ranker"):
+        return CrossEncoder(name, device="cpu").predict(all_pairs(job), activation_fn=torch.nn.Identity())
+    return similarities(SentenceTransformer(name, device="cpu"), job["texts"])
+
+
+def similarities(model, texts):
+    return model.similarity(model.encode_query(texts), model.encode_document(texts)).ravel()
+
+
 def exported(name, job):
     """Runs the code on the model's card, with no option of ours, and scores every pair with its model."""
     code = Path(name, "README.md").read_text().split("```python")[1].split("```")[0]
@@ -69,7 +80,7 @@ def exported(name, job):
     assert not any(loading.values()), (name, loading)
     if isinstance(model, CrossEncoder):
         return model.predict(all_pairs(job))
-    return model.similarity(model.encode_query(texts), model.encode_document(texts)).ravel()
+    return similarities(model, texts)
 
 
 def pairs(name, job):
@@ -88,7 +99,9 @@ def main(folder):
     torch.set_grad_enabled(False)
     if job["vocabulary"]:
         save_tiny_models(folder, job["vocabulary"], job["texts"])
-    readers = {one.__name__: one for one in (pooled, states, sentences, pairs, cross_encoder, exported)}
+    readers = {
+        one.__name__: one for one in (pooled, states, sentences, pairs, cross_encoder, as_it_is, exported)
+    }
     answers = {
         name: readers[reader](name if "/" in name else str(folder / name), job)
         for name, reader in job["models"].items()

@@ -10,6 +10,12 @@ from detext.pretrained.hub import is_model_name
 from detext.registry import MODEL_FAMILIES
 from detext.version import VERSION
 
+_SIMILARITIES = {
+    "cosine": "cosine",
+    "dot": "dot product",
+    "euclidean": "negative Euclidean distance",
+    "manhattan": "negative Manhattan distance",
+}
 _CROSS_USE = """from sentence_transformers import CrossEncoder
 
 model = CrossEncoder("path/to/this/folder")
@@ -55,7 +61,7 @@ def score_rule(model: Folded) -> str:
     if model.is_cross:
         return "Its scores are DeText's."
     offset = f" {model.offset:+.7g}" * bool(model.offset)
-    return f"DeText's score is {model.scale:.8g} × the cosine{offset}."
+    return f"DeText's score is {model.scale:.8g} × the {_SIMILARITIES[model.shape.similarity]}{offset}."
 
 
 def _metric_table(metrics: Mapping[str, Any]) -> str:

@@ -8,19 +8,20 @@ import numpy as np
 import safetensors.numpy
 
 from detext.errors import DetextError
+from detext.export.huggingface.config import IDENTITY, exported_config
 from detext.pretrained import sentence_modules
 from detext.pretrained.configs import architecture_of, config_of
+from detext.pretrained.sentence_settings import ENCODER_SETTINGS, SETTINGS
 from detext.pretrained.weight_names import encoder_links, stage_links, their_tensors
 from detext.registry import MODEL_FAMILIES
 from detext.spec.library_tokenizer import library_tokenizer
 from detext.spec.model_spec import COSINE_SCALE, ModelSpec
-from detext.spec.transformer import RANKING_HEAD, Stage, TransformerSpec
+from detext.spec.transformer import COSINE, RANKING_HEAD, Stage, TransformerSpec
 from detext.spec.weights import ENCODER, Weights
 
 Files = dict[str, bytes]
 
 CONFIG = "config.json"
-_IDENTITY = "torch.nn.Identity"  # Otherwise CrossEncoder would pass the scores through a sigmoid.
 _SPECIAL = {"pad": ("[PAD]", "<pad>"), "unk": ("[UNK]", "<unk>"), "mask": ("[MASK]", "<mask>")}
 
 
@@ -30,7 +31,7 @@ class Folded(NamedTuple):
     spec: ModelSpec
     shape: TransformerSpec  # A cross-encoder's last stage gives its score.
     weights: Weights
-    scale: float = 1.0  # A bi-encoder's score is its cosine × scale + offset.
+    scale: float = 1.0  # A bi-encoder's score is its similarity × scale + offset.
     offset: float = 0.0
 
     @property
@@ -56,7 +57,9 @@ def folded(spec: ModelSpec, weights: Weights) -> Folded:
         return Folded(spec, dataclasses.replace(shape, stages=stages), weights | summed)
     scale = head["kernel"].item() + COSINE_SCALE * bool(spec.args.bert_hub_url)
     if scale <= 0:
-        raise DetextError("This model puts the lowest cosine first. Train it from a --bert_hub_url.")
+        raise DetextError("This model puts the least similar first. Train it from a --bert_hub_url.")
+    if shape.similarity != COSINE:
+        return Folded(spec, shape, weights, scale / COSINE_SCALE, head["bias"].item())
     stages = [*shape.stages, Stage("", "unit", shape.widths[-1])]
     return Folded(spec, dataclasses.replace(shape, stages=stages), weights, scale, head["bias"].item())
 
@@ -66,22 +69,33 @@ def model_files(model: Folded) -> Files:
     shape, family = model.shape, MODEL_FAMILIES[model.shape.family]
     files, token_ids = _tokenizer_files(model)
     tensors = their_tensors(model.weights, encoder_links(shape))
-    config = config_of(shape) | token_ids | {"dtype": "float32"}
+    files[ENCODER_SETTINGS] = _json(_encoder_settings(model))
     if model.needs_modules:
-        config["architectures"] = [f"{family.class_name}Model"]
         files |= _module_files(model)
         if family.has_bare_pooler:  # Nothing reads it, but transformers warns if it is missing.
             tensors["pooler.dense.weight"] = np.eye(shape.width, dtype=np.float32)
             tensors["pooler.dense.bias"] = np.zeros(shape.width, np.float32)
     else:
-        config["architectures"] = [f"{family.class_name}ForSequenceClassification"]
-        config |= {"id2label": {"0": "LABEL_0"}, "sentence_transformers": {"activation_fn": _IDENTITY}}
         tensors = {family.prefix + name: values for name, values in tensors.items()}
         for stage in shape.stages:
             tensors |= their_tensors(model.weights, stage_links(stage, shape.width, family.head[stage.name]))
         if model.spec.args.query_prefix:  # sentence-transformers reads prompts only beside modules.json.
-            files |= _listing(model, [], "sequence-classification")
+            files |= _listing(model, [])
+    config = exported_config(shape, token_ids, has_head=not model.needs_modules)
     return files | {"model.safetensors": _safetensors(tensors), CONFIG: _json(config)}
+
+
+def _encoder_settings(model: Folded) -> dict[str, Any]:
+    """Returns sentence_bert_config.json, from which servers take the length even without modules."""
+    shape = model.shape
+    others = {
+        "query_length": shape.query_length,
+        "document_length": shape.document_length,
+        "transformer_task": "" if model.needs_modules else "sequence-classification",
+    }
+    # The tokenizer does any lowering. vLLM ignores the file unless it has both keys.
+    settings = {"max_seq_length": model.spec.args.max_len, "do_lower_case": False}
+    return settings | {key: value for key, value in others.items() if value}
 
 
 def _tokenizer_files(model: Folded) -> tuple[Files, dict[str, Any]]:
@@ -93,14 +107,16 @@ def _tokenizer_files(model: Folded) -> tuple[Files, dict[str, Any]]:
     special = {"cls": options["start"], "sep": options["end"], "pad": options["end"]}
     special |= {role: name for role, names in _SPECIAL.items() for name in names if name in added}
     special |= {} if padding is None else {"pad": known.tokens[padding]}
+    has_types = model.shape.sides > 1 and any(side for _, side in known.tokenizer.template(known.tokens))
     settings = {
         # A family's own class would replace parts of tokenizer.json with its usual ones.
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_max_length": model.spec.args.max_len,
-        "model_input_names": ["input_ids", *["token_type_ids"] * (model.shape.sides > 1), "attention_mask"],
+        "model_input_names": ["input_ids", *["token_type_ids"] * has_types, "attention_mask"],
+        "truncation_side": "left" if model.shape.keeps_end else "right",
         **{f"{role}_token": name for role, name in special.items()},
     }
-    roles = {"pad": "pad", "bos": "cls", "eos": "sep"}
+    roles = {"pad": "pad", "bos": "cls", "eos": "sep", "cls": "cls", "sep": "sep"}
     ids = {f"{key}_token_id": tokenizer.token_to_id(special[role]) for key, role in roles.items()}
     return {"tokenizer.json": tokenizer.to_str().encode(), "tokenizer_config.json": _json(settings)}, ids
 
@@ -126,13 +142,13 @@ def _module_files(model: Folded) -> Files:
 def _stage_config(stage: Stage, inputs: int) -> dict[str, Any]:
     if stage.kind == "norm":
         return {"dimension": inputs}
-    activation = f"torch.nn.{sentence_modules.TORCH_ACTIVATIONS[stage.activation]}"
+    activation = sentence_modules.TORCH_ACTIVATIONS[stage.activation]
     config = {"in_features": inputs, "out_features": stage.width, "bias": stage.has_bias}
     output = {"module_output_name": "scores"} if stage.name == RANKING_HEAD else {}
     return config | {"activation_function": activation} | output
 
 
-def _listing(model: Folded, classes: list[str], task: str = "") -> Files:
+def _listing(model: Folded, classes: list[str]) -> Files:
     """Returns the files that list the modules after the transformer, and the model's prompts."""
     args = model.spec.args
     modules = [
@@ -145,16 +161,14 @@ def _listing(model: Folded, classes: list[str], task: str = "") -> Files:
         for number, name in enumerate(["Transformer", *classes])
     ]
     prompts = {"query": args.query_prefix or "", "document": args.doc_prefix or ""}
-    settings: dict[str, Any] = {"model_type": "SentenceTransformer", "similarity_fn_name": "cosine"}
+    settings: dict[str, Any] = {
+        "model_type": "SentenceTransformer",
+        "similarity_fn_name": model.shape.similarity,
+    }
     if model.is_cross:
         default = "query" if args.query_prefix else None
-        settings = {"model_type": "CrossEncoder", "activation_fn": _IDENTITY, "default_prompt_name": default}
-    transformer = {"max_seq_length": args.max_len} | ({"transformer_task": task} if task else {})
-    return {
-        "modules.json": _json(modules),
-        "sentence_bert_config.json": _json(transformer),
-        sentence_modules.SETTINGS: _json(settings | {"prompts": prompts}),
-    }
+        settings = {"model_type": "CrossEncoder", "activation_fn": IDENTITY, "default_prompt_name": default}
+    return {"modules.json": _json(modules), SETTINGS: _json(settings | {"prompts": prompts})}
 
 
 def _safetensors(tensors: Weights) -> bytes:

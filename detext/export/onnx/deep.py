@@ -8,11 +8,11 @@ from typing import Any
 
 from detext.errors import DetextError
 from detext.export.onnx.graph import FLOAT, INT64, Value
-from detext.export.onnx.interactions import Sides
+from detext.export.onnx.interactions import Sides, similarities
 from detext.export.onnx.layers import Layer, unit_length
 from detext.model.deep import Deep
 from detext.registry import ONNX_ENCODERS, ONNX_INTERACTIONS
-from detext.spec.model_spec import COSINE_SCALE, ModelSpec
+from detext.spec.model_spec import COSINE_SCALE, ModelSpec, similarity_of
 from detext.spec.onnx_folder import PAIR_VECTORS
 from detext.spec.towers import Group, groups
 from detext.spec.transformer import RANKING_HEAD
@@ -48,7 +48,7 @@ class Comparison:
         self._layer, self._graph, self._deep, self._lists = layer, layer.graph, deep, lists
         self._width = deep.encoder.width if deep.encoder else spec.network.num_units_for_id_ftr
         self._user, self._query, self._doc = sides = groups(spec.network, spec.schema)
-        self._token_width = token_width
+        self._token_width, self._similarity = token_width, similarity_of(spec)
         self._fields = {group.name: self._input(group) for group in sides if group.size}
         is_cross = spec.network.bert_mode == "cross"
         self._pair = layer.graph.input(PAIR_VECTORS, FLOAT, ["documents", self._width]) if is_cross else None
@@ -63,18 +63,17 @@ class Comparison:
         if not self._deep.interactions:
             return pair + [one.reshape(0, -1) for one in docs + context]
         asked = [one.take(self._lists) for one in self._tokens(self._user) + self._tokens(self._query)]
-        sides = Sides(self._graph.join(context, 1), docs[0], asked, self._tokens(self._doc))
+        sides = Sides(self._graph.join(context, 1), docs[0], asked, self._tokens(self._doc), self._similarity)
         return pair + [_part(ONNX_INTERACTIONS, name)(sides) for name in self._deep.interactions]
 
     def pretrained_score(self) -> Value:
-        """Returns the cross-encoder's own score, or the scaled mean cosine of the texts: [N, 1]."""
+        """Returns the cross-encoder's own score, or the scaled mean similarity of the texts: [N, 1]."""
         if self._pair:
             return (self._layer / "encoder" / RANKING_HEAD).dense(self._pair)
-        asked, read = (
-            unit_length(self._fields[group.name].part(0, len(group.text), 1)).sum(1) / float(len(group.text))
-            for group in (self._query if self._query.size else self._user, self._doc)
-        )
-        return (asked.take(self._lists) * read).sum(1, keepdims=True) * COSINE_SCALE
+        sides = (self._query if self._query.size else self._user, self._doc)
+        asked, read = (self._fields[group.name].part(0, len(group.text), 1) for group in sides)
+        total = similarities(self._similarity, asked.take(self._lists), read).sum(1, keepdims=True)
+        return total * (COSINE_SCALE / len(sides[0].text) / len(sides[1].text))
 
     def _input(self, group: Group) -> Value:
         return self._graph.input(group.key, FLOAT, [self._rows(group), group.size, self._width])

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from detext.export.onnx.graph import Value
 from detext.export.onnx.layers import unit_length
 from detext.model.interactions import KERNEL_FACTORS, KERNEL_MEANS
+from detext.spec.model_spec import COSINE_SCALE
+from detext.spec.transformer import COSINE
 
 
 class Sides(NamedTuple):
@@ -16,10 +18,11 @@ class Sides(NamedTuple):
     docs: Value  # [N, F, D]
     context_tokens: list[Value]  # Each [N, longest, D + 1]. The last channel is 1, or 0 for padding.
     doc_tokens: list[Value]
+    similarity: str
 
 
 def inner(sides: Sides) -> Value:
-    return (unit_length(sides.context) @ unit_length(sides.docs).transpose(0, 2, 1)).reshape(0, -1)
+    return similarities(sides.similarity, sides.context, sides.docs)
 
 
 def hadamard(sides: Sides) -> Value:
@@ -50,6 +53,18 @@ def knrm(sides: Sides) -> Value:
         return found
 
     return _over_token_pairs(sides, soft_counts)
+
+
+def similarities(kind: str, context: Value, docs: Value) -> Value:
+    if kind == COSINE:
+        return (unit_length(context) @ unit_length(docs).transpose(0, 2, 1)).reshape(0, -1)
+    graph, q, d = docs.graph, context.with_axis(2), docs.with_axis(1)
+    formulas = {
+        "dot": lambda: (q * d).sum(3),
+        "euclidean": lambda: graph.Neg(graph.ReduceL2(q - d, [3])),
+        "manhattan": lambda: graph.Neg(graph.ReduceL1(q - d, [3])),
+    }
+    return formulas[kind]().reshape(0, -1) / COSINE_SCALE
 
 
 def _over_token_pairs(sides: Sides, pool: Callable[[Value, Value], list[Value]]) -> Value:

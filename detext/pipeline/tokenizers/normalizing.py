@@ -15,3 +15,9 @@ def without_mark_runs(texts: tf.Tensor) -> tf.Tensor:
 def readable_part(texts: tf.Tensor) -> tf.Tensor:
     """Returns the start of each text, past which no encoder reads."""
     return tf.strings.substr(texts, 0, READ_BYTES)
+
+
+def readable_end(texts: tf.Tensor) -> tf.Tensor:
+    """Returns the end of each text, in so few characters that `readable_part` keeps them all."""
+    lengths = tf.strings.length(texts, unit="UTF8_CHAR")
+    return tf.strings.substr(texts, tf.maximum(lengths - READ_BYTES // 4, 0), lengths, unit="UTF8_CHAR")

@@ -21,6 +21,7 @@ BERT = Family(
         "attention_dropout": "attention_probs_dropout_prob",
     },
     defaults={"sides": 2},
+    unused={"initializer_range": 0.02, "position_embedding_type": "absolute", "use_cache": True},
     prefix="bert.",
     outer={
         "words": "embeddings.word_embeddings",

@@ -75,6 +75,7 @@ MODERNBERT = Family(
         "has_inner_bias": False,
         "has_norm_bias": False,
     },
+    unused={"initializer_range": 0.02, "initializer_cutoff_factor": 2.0, "classifier_activation": "gelu"},
     prefix="model.",
     outer={"words": "embeddings.tok_embeddings", "norm": "embeddings.norm", "final_norm": "final_norm"},
     block={

@@ -55,7 +55,7 @@ def new_model(
     words = ids = vocabulary.Vocabulary([])
     if uses_vectors(args, schema) and schema.text:
         words = (
-            vocabulary.for_bert(args, bert, pretrained.files if pretrained else None)
+            vocabulary.for_bert(args, bert, pretrained)
             if bert
             else given_words or vocabulary.for_words(args, counts)
         )

@@ -6,7 +6,7 @@ from detext.errors import DetextError
 from detext.pretrained.configs import architecture_of
 from detext.pretrained.hub import read_json
 from detext.pretrained.loading import Pretrained, without_modules
-from detext.pretrained.sentence_modules import prompts_of
+from detext.pretrained.prompts import prompts_of
 from detext.spec.library_tokenizer import library_tokenizer
 from detext.spec.model_spec import ModelSpec, prefixes
 from detext.spec.schema import Schema
@@ -22,7 +22,7 @@ def with_transformer(
     ranks_pairs = bool(model and model.has_ranking_head and schema.list_text and schema.doc_text)
     mode = args.bert_mode or ("cross" if ranks_pairs else "bi")
     if model:
-        shape = model.architecture(mode == "cross")
+        shape = model.architecture(mode == "cross", schema.ranks)
         args = _with_prompts(args, *prompts_of(model.files, mode == "cross"))
     else:
         file = args.bert_config_file
@@ -31,10 +31,7 @@ def with_transformer(
         )
     shape.has_ranking_head = ranks_pairs and mode == "cross" and schema.ranks
     _keep_layers(shape, args.num_bert_layers or shape.layers)
-    max_len = args.max_len or min(256, shape.longest)
-    if max_len > shape.longest:
-        raise DetextError(f"--max_len is {max_len}, and this BERT reads at most {shape.longest}. Lower it.")
-    return args.replace(bert_mode=mode, max_len=max_len), shape
+    return args.replace(bert_mode=mode, max_len=_settle_lengths(shape, args.max_len)), shape
 
 
 def leave_prefixes_unpooled(spec: ModelSpec) -> None:
@@ -51,8 +48,20 @@ def _with_prompts(args: DetextArg, query: str, document: str) -> DetextArg:
     prompts = {"query_prefix": query, "doc_prefix": document}
     taken = {flag: prompt for flag, prompt in prompts.items() if getattr(args, flag) is None}
     for flag in filter(taken.get, taken):
-        log.info(f"The model's own prompt gives --{flag} {taken[flag]!r}.")
+        log.info(f"The model expects --{flag} {taken[flag]!r}, so that is used.")
     return args.replace(**taken)
+
+
+def _settle_lengths(shape: TransformerSpec, given: int | None) -> int:
+    """Returns max_len. It stands for the longer of the model's own two lengths, and bounds the shorter."""
+    lengths = shape.query_length, shape.document_length
+    max_len = given or max(lengths) or min(256, shape.longest)
+    if max_len > shape.longest:
+        raise DetextError(f"--max_len is {max_len}, and this BERT reads at most {shape.longest}. Lower it.")
+    shape.query_length, shape.document_length = (one * (one < min(max(lengths), max_len)) for one in lengths)
+    if max(lengths) and not given:
+        log.info(f"The model reads up to {max_len:,} tokens, as its files say. A lower --max_len costs less.")
+    return max_len
 
 
 def _keep_layers(shape: TransformerSpec, count: int) -> None:

@@ -28,10 +28,10 @@ class Vocabulary(NamedTuple):
     tokenizer: TokenizerSpec | None = None  # None where the tokens are whole words.
 
 
-def for_bert(args: VocabularyArgs, bert: TransformerSpec, model: HubModel | None) -> Vocabulary:
+def for_bert(args: VocabularyArgs, bert: TransformerSpec, model: loading.Pretrained | None) -> Vocabulary:
     """Returns BERT's vocabulary: the pretrained model's, or else the one in --vocab_file."""
-    tokens, tokenizer = tokenizer_of(model) if model else _given_pieces(args)
-    origin = model.origin if model else args.vocab_file
+    tokens, tokenizer = tokenizer_of(model.files, model.settings.lowers) if model else _given_pieces(args)
+    origin = model.files.origin if model else args.vocab_file
     if missing := {*map(tokenizer.options.get, ("start", "end", "unknown"))} - {*tokens, None}:
         raise DetextError(f"{origin}: the vocabulary lacks {', '.join(sorted(map(str, missing)))}. Add them.")
     if len(tokens) > bert.tokens:
