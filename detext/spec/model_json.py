@@ -54,6 +54,7 @@ def encode(spec: ModelSpec) -> bytes:
         "profile": spec.profile and _picked(spec.profile._asdict(), _PROFILE_KEYS),
         "learned": spec.learned and _encode_learned(spec.learned),
         "outcomes": spec.outcomes,
+        "grades": spec.grades,
     }
     return json.dumps(stamped(stored)).encode()
 
@@ -78,6 +79,7 @@ def decode(content: bytes, origin: str) -> ModelSpec:
             profile=stored["profile"] and Profile(**_picked(stored["profile"], _PROFILE_KEYS)),
             learned=stored["learned"] and _decode_learned(stored["learned"]),
             outcomes=stored["outcomes"],
+            grades=list(map(float, stored["grades"])),
         )
     except (ValueError, KeyError, TypeError) as error:
         raise DetextError(f"{origin} is damaged ({error!r}). Copy it again, or train anew.") from error
