@@ -59,10 +59,11 @@ class DocumentVectors:
         self._vectors = {key: _arrays(table[key]) for key in backend.widths}
 
     def columns_of(self, key: Any) -> dict[str, Any]:
-        """Returns the text and id columns of the key's document: empty and marked if it is unknown."""
+        """Returns the text and id columns of the key's document, or a marked one without any value."""
         document = self._by_key.get(str(key)) or self._by_key.get(self._spelling.of(key_of(key)))
         if document is None:
-            return {**dict.fromkeys(self._columns, b""), unknown_keys.UNKNOWN: True}
+            blank = dict.fromkeys(self.spec.schema.dense) | dict.fromkeys(self._columns, b"")
+            return {**blank, unknown_keys.UNKNOWN: True}
         return dict(zip(self._columns, document, strict=True))
 
     def check_has(self, columns: list[str]) -> None:

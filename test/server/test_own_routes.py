@@ -114,8 +114,10 @@ def test_a_run_is_served_through_tensorflow_with_its_stored_vectors(tmp_path):
         results = server.post("/rank", body)["results"]
         assert [row["score"] for row in results] == pytest.approx(sorted(recorded, reverse=True), abs=1e-5)
         assert len(server.scores([{"text": "rug", "doc_id": "new"}, "lamp"])) == 2
-        message = server.refusal("/rank", body | {"documents": [{"doc_id": "new"}]})
-        assert message == "The document 'new' has no stored vector. Give its text."
+        last = server.post("/rank", body | {"documents": [{"doc_id": "new"}, *body["documents"]]})["results"][
+            -1
+        ]
+        assert (last["doc_id"], last["unknown_key"]) == ("new", True)
 
 
 @pytest.mark.slow

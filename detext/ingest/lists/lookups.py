@@ -13,7 +13,7 @@ from detext.ingest.formats.row import Row
 from detext.ingest.inputs.side_tables import SideTable
 from detext.ingest.lists.database import Database
 from detext.ingest.records import cells
-from detext.ingest.records.keys import Spelling, key_of, loosely  # noqa: F401
+from detext.ingest.records.keys import Spelling, key_of
 from detext.text.queries import query_key
 
 _CHUNK_ROWS = 1024
