@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from detext.args.groups import MULTILABEL
+from detext.ingest import splits
 from detext.ingest.records.record import Record
 from detext.spec.schema import PADDING, Schema
-from detext.text.plain_words import plain_words
 
 _TEXTS_SAMPLED = 5000
 _MOST_SHOWN = 6
@@ -27,7 +27,7 @@ class Profile:
     without_positive: int = 0
     missing: Counter[str] = field(default_factory=Counter)
     values: Counter[str] = field(default_factory=Counter)
-    queries: set[int] = field(default_factory=set)  # Their hashes. For a classifier, those of its texts.
+    queries: set[int | str] = field(default_factory=set)  # Their hashes, or else the lists' keys.
     texts: dict[str, list[bytes]] = field(default_factory=dict)  # An even sample of each column.
     _strides: Counter[str] = field(default_factory=Counter)
     # The count, sum and sum of squares of the lists' leads: how early in a list its high labels come.
@@ -74,10 +74,9 @@ class Profile:
                 sample += columns[name]
             if len(sample) > 2 * _TEXTS_SAMPLED:
                 self.texts[name], self._strides[name] = sample[::2], self._strides[name] + 1
-        asking = [schema.query] if schema.query else [] if schema.ranks else schema.doc_text
-        query = tuple(plain_words(b" ".join(columns[name][0] for name in asking))) or record.uid
-        if query is not None:
-            self.queries.add(hash(query))
+        query = splits.query_hash(record.notes | columns, splits.query_columns(schema))
+        if query is not None or record.uid is not None:
+            self.queries.add(str(record.uid) if query is None else query)
 
     def facts(self, lengths: Callable[[list[bytes]], np.ndarray], room: int) -> Iterator[tuple[str, str]]:
         """Yields the name and value of each statistic, as text for a table.
@@ -136,7 +135,8 @@ class Profile:
 def shared_queries(profiles: list[tuple[str, Profile]]) -> Iterator[str]:
     """Yields a warning for each pair of named data sets that have queries in common."""
     for (one, first), (other, second) in itertools.combinations(profiles, 2):
-        if shared := len(first.queries & second.queries):
+        # Data that is split by time has queries on both sides, as a model in service does.
+        if not first.schema.time and (shared := len(first.queries & second.queries)):
             what = "queries" if first.schema.ranks else "texts"
             yield (
                 f"{shared:,} of the {len(second.queries):,} {what} in {other} are also in {one}, "

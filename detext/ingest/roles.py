@@ -30,6 +30,7 @@ from detext.ingest.sizes import find_sizes, widths_of, with_numbered_features
 from detext.spec.schema import UNRETRIEVED, Schema
 
 ROWS_FOR_NAMES = 100
+CONTEXT = ("time_column_name", "position_column_name")  # When and where a document was shown.
 _TOLD_BY_NAME = [flag for flag in names.FEATURES if "_text_" not in flag]
 _KEYS = ("uid_column_name", "doc_key_column_name")
 
@@ -73,11 +74,11 @@ def find_roles(data: Input) -> Roles:
 
 
 def with_time_and_position(data: Input) -> DataArgs:
-    """Returns `data.args`, whose other columns have their roles, with these two inferred unless given."""
+    """Returns `data.args`, whose other columns have their roles, with these two inferred where None."""
     first = list(itertools.islice(data.rows(), ROWS_FOR_NAMES))
     excerpt = Excerpt(data, first, data.args.task_type == RANKING)
     taken = _named_columns(data.args)
-    return with_context(excerpt, [name for name in excerpt.names if name not in taken])[0]
+    return with_context(excerpt, [name for name in _free(data.args, excerpt.names) if name not in taken])[0]
 
 
 def role_flags(args: DataArgs) -> list[str]:
@@ -102,15 +103,15 @@ def _screened(data: Input, first: list[Row], present: list[str]) -> tuple[DataAr
     free = [name for name in _candidates(args, free) if name not in taken and not is_closed]
     args, reasons = with_context(excerpt, free)
     screened = screen(excerpt, {*taken, *reasons, args.time_column_name, args.position_column_name})
-    context = {flag: getattr(args, flag) for flag in ("time_column_name", "position_column_name")}
+    context = {flag: getattr(args, flag) for flag in CONTEXT}
     return data.args.replace(**context), reasons | screened.outcomes, screened
 
 
 def _warn_of_telling(data: Input, columns: list[str]) -> None:
     for name in columns:
         data.reading().warn(
-            f"Column {name!r} alone gives the label away, though it does not look like an outcome. If it is "
-            f"not known at the time of ranking, leave it out with --ignore_column_names {shlex.quote(name)}."
+            f"Column {name!r} alone gives the label away. If it is not known at the time of ranking, "
+            f"leave it out with --ignore_column_names {shlex.quote(name)}."
         )
 
 

@@ -57,7 +57,7 @@ def assign_roles(
     for flag, named in (("column_roles", wanted), ("ignore_column_names", args.ignore_column_names)):
         check_are_present(named, flag, [*columns, *taken], data.origin)
     choices = {name: _choice(column, wanted.get(name), args) for name, column in columns.items()}
-    chosen = [one for name, one in columns.items() if one.side and choices[name].role]
+    chosen = [one for name, one in columns.items() if choices[name].role and choices[name].width == 1]
     screened = _screened(chosen, survey, first[0], args)
     choices |= {name: Choice(None, reason) for name, reason in screened.outcomes.items()}
     if not _has_document_strings(_with_roles(args, choices)):
@@ -94,13 +94,13 @@ def _warn_of_losses(data: Input, choices: dict[str, Choice]) -> None:
 
 
 def _screened(columns: list[Column], survey: Survey, row: Row, args: DataArgs) -> Screened:
-    """Tests the columns of joined tables against the labels, but for those that a flag names."""
+    """Tests the columns of joined tables, and those that a flag names, which stay whatever they show."""
     named = {*parse_column_roles(args.column_roles)}.union(*(getattr(args, f) or [] for f in names.FEATURES))
     labels = [one.get(args.label_column_name) for one in survey.rows]
     grades = grades_of(labels, args, args.task_type == RANKING, row)
-    values = {one.name: leaks.Values.of(one.judged) for one in columns if one.name not in named}
+    values = {one.name: leaks.Values.of(one.judged) for one in columns if one.side or one.name in named}
     telling = [name for name, one in values.items() if leaks.gives_away(one, grades)]
-    tallies = dict.fromkeys(filter(leaks.is_tally, telling), "an outcome: it alone gives the label away")
+    tallies = {name: leaks.GIVES_AWAY for name in telling if leaks.is_tally(name) and name not in named}
     return Screened(tallies, [name for name in telling if name not in tallies])
 
 

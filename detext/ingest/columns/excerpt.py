@@ -20,7 +20,7 @@ from detext.ingest.records import cells
 from detext.spec.schema import PADDING
 
 _CELLS, _FEWEST_DOCUMENTS, _MOST_DOCUMENTS = 500_000, 1000, 8000  # A wide table gives fewer documents.
-_ENOUGH = 300  # Later documents are added until so many have another label than the commonest.
+_ENOUGH = 1000  # Later documents are added until so many have another label than the commonest.
 _MOST_SEARCHED = 500_000
 
 

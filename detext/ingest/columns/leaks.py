@@ -15,28 +15,29 @@ from detext.ingest.columns.excerpt import numbered
 from detext.ingest.columns.kinds import is_missing, text_of
 from detext.ingest.records import cells
 
+GIVES_AWAY = "an outcome: it alone gives the label away"
+
 _PLACES = r"(.*_)?position|pos|rank|slot|propensity"
 _RATERS = r"(.*_)?(rater|annotator|assessor|judge)_?(\d+|[a-e])?(_(grade|rating|score|vote|relevance))?"
 _LABELS = rf"(.*_)?label|relevance|grade|{_RATERS}"
-# These may be outcomes or features, so their values decide.
+# These may be outcomes or features, so their values decide. The first seldom describe a document.
+_ENGAGEMENT = r"(.*_)?(click|purchas|booking|conver[st]|dwell|watch|time_on|spent|seconds|scroll|engage).*"
 _DOUBTFUL = (
-    r".*(click|purchas|book|order|conver|cart|sold|sales|revenue|dwell|watch|time_on|spent|second|engag|like"
-    r"|label|relevan|grade|rating|rater|judg|annot|vote|outcome|target).*"
+    rf"{_ENGAGEMENT}|(.*_)?(order|cart|sold|sales|revenue|paid|like|duration|label|relevan|grade|rating|rater"
+    r"|judg|annot|vote|outcome|target).*"
 )
 # What was counted earlier, and what is computed from the query and the document.
-_OF_PAST = (
-    r"(.*_)?(past|prior|prev(ious)?|hist(orical|ory)?|last|avg|average|mean|ctr|rate|\d+_?(d|h|w|days?))"
-    r"(_.*)?"
-)
+_OF_PAST = r"(.*_)?(past|prior|prev(ious)?|hist(orical|ory)?|last|avg|average|mean|\d+_?(d|h|w|days?))(_.*)?"
 _OF_MATCH = (
-    r"(.*_)?(exact\w*|match\w*|bm25\w*|tf_?idf|overlap|sim|similarity|cos|cosine|term|word|phrase|teacher|model"
-    r"|pred|predicted|encoder|retriever|ranker|reranker)(_.*)?"
+    r"(.*_)?(exact\w*|match\w*|bm25\w*|tf_?idf|overlap|sim|similarity|cos|cosine|term|word|phrase|teacher"
+    r"|model|pred|predicted|encoder|retriever|ranker|reranker)(_.*)?"
 )
-_OF_CATALOGUE = r"(.*_)?(brand|category|colou?r|genre|price|stock)"
+_RATES = r"(.*_)?(ctr|cvr|rate)(_.*)?"  # Of the past, unless the labels were cut from them.
+_OF_CATALOGUE = r"((doc|item|product)_)?(brand|category|colou?r|genre|price|in_stock)"
 
 _FEWEST = 10  # Documents on each side of a comparison. Fewer may line up by chance.
 _PURE = 0.97  # Logs are untidy: some bookings have lost their click.
-_SURE, _LIKELY = 0.99, 0.95  # AUCs, or shares of the rows.
+_EXACT, _SURE, _LIKELY = 0.999, 0.99, 0.95  # AUCs, or shares of the rows.
 _AGREEING, _REPEATING = 0.5, 0.75  # Kappas.
 _MOST_LEVELS = 40
 
@@ -59,13 +60,10 @@ class Values(NamedTuple):
         codes = numbered(None if gap else text_of(value) for value, gap in zip(values, missing, strict=True))
         return cls(np.full(len(values), np.nan), codes, missing)
 
-    def at(self, rows: np.ndarray) -> "Values":
-        return Values(*(part[rows] for part in self))
-
 
 def named_outcome(name: str) -> str:
     """Returns why the name alone shows an outcome; "" if it does not."""
-    if names.means(_OF_PAST, name) or names.means(_OF_MATCH, name):
+    if _is_named_as_known(name) or names.means(_RATES, name):
         return ""
     if names.means(_PLACES, name):
         return "named as a place in a ranking, which a ranker cannot know"
@@ -82,18 +80,18 @@ def outcomes(columns: Mapping[str, Values], grades: np.ndarray, documents: np.nd
     found = {name: reason for name in columns if (reason := named_outcome(name))}
     # With purchases as the label, what comes with a click is an outcome too.
     actions = {name: columns[name].numbers for name in found if names.means(names.ACTIONS, name)}
-    tested = {
-        name: values
-        for name, values in columns.items()
-        if not (names.means(_OF_MATCH, name) or _is_attribute(name, values, documents))
-    }
+    tested = {name: one for name, one in columns.items() if not _is_known_before(name, one, documents)}
     for name, values in tested.items():
-        reasons = (_follows(name, values, signal, f"rows with {other}") for other, signal in actions.items())
-        reason = (
-            _follows(name, values, grades, "positives") or found.get(name) or next(filter(None, reasons), "")
-        )
-        found |= {name: reason} if reason else {}
-    return found | dict(_other_grades(tested, grades))
+        reasons = [
+            _set_only_on(values, grades, "positives"),
+            found.get(name),
+            GIVES_AWAY * _tells_all(name, values, grades),
+            *(_set_only_on(values, signal, f"rows with {other}") for other, signal in actions.items()),
+        ]
+        if reason := next(filter(None, reasons), ""):
+            found[name] = reason
+    graded = {name: one for name, one in tested.items() if not names.means(_OF_MATCH, name)}
+    return found | dict(_other_grades(graded, grades))
 
 
 def copies_classes(values: Values, classes: np.ndarray) -> bool:
@@ -121,7 +119,11 @@ def gives_away(values: Values, grades: np.ndarray, auc: float = _SURE) -> bool:
 
 def is_tally(name: str) -> bool:
     """Whether a column is named as a count or a grade that may include the very rows that are labelled."""
-    return names.means(_DOUBTFUL, name) and not names.means(_OF_PAST, name)
+    return names.means(_DOUBTFUL, name) and not _is_named_as_known(name)
+
+
+def _is_named_as_known(name: str) -> bool:
+    return names.means(_OF_PAST, name) or names.means(_OF_MATCH, name)
 
 
 def _sides(grades: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -130,12 +132,12 @@ def _sides(grades: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return grades > lowest, grades == lowest
 
 
-def _is_attribute(name: str, values: Values, documents: np.ndarray) -> bool:
-    """Whether the column describes a document, whatever it is shown for, as a catalogue's column does."""
-    if names.means(_OF_CATALOGUE, name) and not names.means(_DOUBTFUL, name):
-        return True
+def _is_known_before(name: str, values: Values, documents: np.ndarray) -> bool:
+    """Whether the column is a match with the query, or the same for a document wherever that is shown."""
     if names.means(_DOUBTFUL, name) or not len(documents):
         return False
+    if names.means(_OF_MATCH, name) or names.means(_OF_CATALOGUE, name):
+        return True
     some = np.zeros(documents.max() + 1, int)
     some[documents] = values.codes
     is_unusual = some != np.bincount(values.codes).argmax()
@@ -144,8 +146,8 @@ def _is_attribute(name: str, values: Values, documents: np.ndarray) -> bool:
     )
 
 
-def _follows(name: str, values: Values, signal: np.ndarray, which: str) -> str:
-    """Returns how the column follows from `signal` [N], whose higher values mark `which`; else ""."""
+def _set_only_on(values: Values, signal: np.ndarray, which: str) -> str:
+    """Returns a reason if the column is set only on `which`, where `signal` [N] is above its lowest."""
     is_high, is_low = _sides(signal)
     if min(is_high.sum(), is_low.sum()) < _FEWEST:
         return ""
@@ -155,13 +157,19 @@ def _follows(name: str, values: Values, signal: np.ndarray, which: str) -> str:
         expected = is_set.mean() * is_low.sum()
         if min(hits, expected) >= _FEWEST and max(strays / hits, is_set[is_low].mean() / share) <= 1 - _PURE:
             return f"an outcome: set on {share:.0%} of the {which}, and on {'almost ' * bool(strays)}no other"
-    if names.means(_OF_PAST, name) or which != "positives":
-        return ""
-    if _lie_apart(values.numbers[is_low], values.numbers[is_high]):
-        return "an outcome: the positives have values of their own, far from all others"
-    is_telling = names.means(_DOUBTFUL, name) or bool(np.isnan(values.numbers).all())
-    auc = _LIKELY if names.means(_DOUBTFUL, name) else _SURE
-    return "an outcome: it alone gives the label away" * (is_telling and gives_away(values, signal, auc))
+    return ""
+
+
+def _tells_all(name: str, values: Values, grades: np.ndarray) -> bool:
+    """Whether the column gives the label away as no feature would. A good score alone does not count."""
+    is_high, is_low = _sides(grades)
+    if _is_named_as_known(name):
+        return False
+    if names.means(_RATES, name):
+        return gives_away(values, grades, _EXACT)
+    if names.means(_DOUBTFUL, name) or np.isnan(values.numbers).all():
+        return gives_away(values, grades, _LIKELY if names.means(_ENGAGEMENT, name) else _SURE)
+    return _lie_apart(values.numbers[is_low], values.numbers[is_high])
 
 
 def _ways_to_be_set(values: Values, is_low: np.ndarray) -> Iterator[np.ndarray]:

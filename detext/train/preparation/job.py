@@ -17,7 +17,14 @@ from detext.export.saved_model import Stored
 from detext.ingest.inputs.input import Input
 from detext.ingest.records.empty_columns import check_filled, trained_shares
 from detext.ingest.role_display import report_roles
-from detext.ingest.roles import ROWS_FOR_NAMES, Roles, columns_in_use, find_roles
+from detext.ingest.roles import (
+    CONTEXT,
+    ROWS_FOR_NAMES,
+    Roles,
+    columns_in_use,
+    find_roles,
+    with_time_and_position,
+)
 from detext.model import weights
 from detext.model.scorer import Scorer
 from detext.objectives.metrics import is_graded
@@ -235,10 +242,13 @@ def _inherited_roles(given: DetextArg, earlier: Stored, train: Input) -> Roles:
     features = old.schema.inputs - {old.schema.label, old.schema.weight, *old.schema.signals}
     present = [*own, *(name for side in train.side_tables() for name in side.first_names)]
     args = inherited_flags(given, old.args, [name for name in present if name not in features])
+    sought = {flag: None for flag in CONTEXT if not (getattr(args, flag) or given.is_named(flag))}
+    context = with_time_and_position(train.read_as(args.replace(**sought)))
+    args = args.replace(**{flag: getattr(context, flag) for flag in CONTEXT})
     schema = dataclasses.replace(old, args=args).schema
-    if unused := [name for name in own if name not in columns_in_use(schema)]:
+    if unused := [name for name in own if name not in (*columns_in_use(schema), *old.outcomes)]:
         log.info(f"The model of --init_from does not read {brief(unused)}. Only a new model could.")
-    return Roles(args, schema, [], {})
+    return Roles(args, schema, [], dict(old.outcomes), old.outcomes)
 
 
 def _with_pmetric(args: DetextArg, data: Datasets) -> DetextArg:

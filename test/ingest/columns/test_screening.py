@@ -1,6 +1,7 @@
 """The position, the time and the outcomes, on each path on which columns are chosen by default."""
 
 import datetime
+import json
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from detext.ingest.role_display import report_roles
 from detext.ingest.roles import find_roles
 from test.ingest.catalogues import saved
 from test.ingest.reading import input_of, records_of, refusal, roles_of, schema_of
-from test.support import public_data
+from test.support import command, public_data, train
 
 SIZE, SEARCHES = 6, 200
 ROWS = SIZE * SEARCHES
@@ -176,10 +177,14 @@ OUTCOMES = {
     "x3": 3 * drawn(9) + 20 * CLICK,
     "x4": np.where(drawn(10) < 0.003, 1, BOOKED),
     "x5": 1 - CLICK,
+    "final_price": BOOKED * drawn(22),
+    "prior_value": BOOKED * drawn(23),
     "seconds_viewed": 3 * CLICK + noise(11),
 }
 HONEST = {
     "bm25": 5 * CLICK + noise(12),
+    "seller_rating": 3 * CLICK + noise(20),
+    "ctr": 3 * CLICK + noise(21),
     "x6": 4 * CLICK + noise(13),
     "exact_match": CLICK * (drawn(14) < 0.4),
     "past_click_rate": (0.3 * CLICK + 0.2 * drawn(15)) * (drawn(16) < 0.3 + 0.6 * CLICK),
@@ -228,6 +233,11 @@ def test_what_comes_with_a_click_leaks_a_purchase():
 def test_a_label_that_is_a_features_threshold_keeps_the_feature(logged):
     assert list(schema_of(table(label=QUALITY > 0.7)).dense) == ["quality"]
     assert any("'quality' alone gives the label away" in line for line in logged)
+
+
+@pytest.mark.parametrize("name", ["ctr", "user_rating"])
+def test_a_rate_or_a_rating_that_the_label_was_cut_from(name):
+    assert list(schema_of(table(label=drawn(2) > 0.7, **{name: drawn(2)})).dense) == ["quality"]
 
 
 def test_a_documents_own_attribute_stays():
@@ -287,3 +297,19 @@ def test_real_features_all_stay():
         np.concatenate(lists["label"]),
     )
     assert len(schema_of(frame).dense) == 46
+
+
+@pytest.mark.slow
+def test_the_log_inspect_and_the_report_give_the_reason_also_when_retraining(tmp_path):
+    path, reason = tmp_path / "log.csv", "of the positives, and on no other"
+    log = table(click=CLICK, paid=BOOKED)
+    log.to_csv(path, index=False)
+    shown = command("inspect", path).stdout
+    assert reason in shown and "--all_columns" not in shown
+    train(tmp_path / "a", train_file=path, dev_file="", report=True)
+    later = log.assign(position=PLACE, timestamp=START + HOURS)
+    train(tmp_path / "b", train_file=later, dev_file="", report=True, init_from=tmp_path / "a")
+    for run in (tmp_path / "a", tmp_path / "b"):
+        assert reason in (run / "logging.txt").read_text() and reason in (run / "report.html").read_text()
+    flags = json.loads((tmp_path / "b" / "hparams").read_text())
+    assert (flags["position_column_name"], flags["time_column_name"]) == ("position", "timestamp")
