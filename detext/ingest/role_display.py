@@ -6,7 +6,7 @@ from detext.args.column_roles import parse_column_roles
 from detext.console import log
 from detext.ingest import names
 from detext.ingest.roles import Roles
-from detext.spec.schema import Schema
+from detext.spec.schema import UNREAD_QUERY, Schema
 
 _NAMES_SHOWN, _REASONS_SHOWN = 12, 200
 
@@ -48,7 +48,7 @@ def reason_rows(found: Roles) -> list[tuple[str, str, str]]:
 
 def unused_hint(found: Roles) -> str:
     """Returns a sentence on --all_columns if it is off, and could make features of unused columns."""
-    ignored = found.args.ignore_column_names
+    ignored = [*found.args.ignore_column_names, UNREAD_QUERY]
     unused = [name for name in found.unused if name not in found.reasons and not names.matches(name, ignored)]
     is_of_use = unused and not found.args.all_columns
     return f"Add --all_columns to learn from {_listed(unused)} too." if is_of_use else ""
@@ -56,18 +56,13 @@ def unused_hint(found: Roles) -> str:
 
 def outcome_hint(found: Roles) -> str:
     """Returns a sentence on the columns that were left out as leaks, if there are any."""
-    what = "1 column is" if len(found.outcomes) == 1 else f"{len(found.outcomes):,} columns are"
-    return (
-        f"{what} left out, as a ranker cannot know such values in time. --column_roles overrules that."
-        if found.outcomes
-        else ""
-    )
+    hint = "Columns that would leak the label are left out. --column_roles keeps one that is known in time."
+    return hint if found.outcomes else ""
 
 
 def _other_role(name: str, schema: Schema) -> str:
-    return {schema.time: "time", schema.position: "position"}.get(name) or (
-        "ids" if name in schema.ids else "not used"
-    )
+    roles = dict.fromkeys(schema.ids, "ids") | {schema.time: "time", schema.position: "position"}
+    return roles.get(name, "not used")
 
 
 def _listed(columns: Sequence[str]) -> str:

@@ -27,7 +27,7 @@ from detext.ingest.inputs.input import Input
 from detext.ingest.precision import precise_columns
 from detext.ingest.records import cells, labels, sparse
 from detext.ingest.sizes import find_sizes, widths_of, with_numbered_features
-from detext.spec.schema import UNRETRIEVED, Schema
+from detext.spec.schema import MINED, UNRETRIEVED, Schema
 
 ROWS_FOR_NAMES = 100
 CONTEXT = ("time_column_name", "position_column_name")  # When and where a document was shown.
@@ -96,7 +96,7 @@ def _screened(data: Input, first: list[Row], present: list[str]) -> tuple[DataAr
     ranks = args.task_type == RANKING if args.task_type else _has_grades(args, first)
     excerpt = Excerpt(data.read_as(args), first, ranks)
     declared = [name for name in free for flag in _TOLD_BY_NAME if names.fits(names.FEATURES[flag], name)]
-    taken = {*_named_columns(args), *parse_column_roles(args.column_roles), *declared, UNRETRIEVED}
+    taken = {*_named_columns(args), *parse_column_roles(args.column_roles), *declared, UNRETRIEVED, MINED}
     taken |= {name + end for name in [*taken, "wide_ftrs_sp"] if name for end in sparse.SUFFIXES}
     # As for the weight, a command for TFRecords that names its label and features names all that it wants.
     is_closed = first[0].is_example and _names_features(given) and given.label_column_name is not None
@@ -128,7 +128,7 @@ def _by_values(
     args = args.replace(**_not_given(args, usual) if args.all_columns else {})
     args = args.replace(task_type=args.task_type or _task(args, first))
     args = args.replace(nums_dense_ftrs=args.nums_dense_ftrs or widths_of(args, first))
-    taken = {*_named_columns(args), UNRETRIEVED} & set(present) | set(aside)
+    taken = {*_named_columns(args), UNRETRIEVED, MINED} & set(present) | set(aside)
     taken |= {name + end for name in _named_columns(args) if name for end in sparse.SUFFIXES}
     return assign_roles(data.read_as(args), first, taken, data.args)
 
@@ -342,4 +342,5 @@ def columns_in_use(schema: Schema) -> set[str]:
         schema.time,
         *schema.notes,
         UNRETRIEVED,
+        MINED,
     }
