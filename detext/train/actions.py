@@ -7,7 +7,6 @@ from typing import Any
 from detext.console import log
 from detext.export.saved_model import export
 from detext.objectives.metrics import Evaluation
-from detext.report.calibrating import calibrate
 from detext.spec.blend import has_blend
 from detext.train import provenance
 from detext.train.checkpoints import Checkpoint, CheckpointManager
@@ -96,9 +95,9 @@ def publish(job: Job, context: Context, folds: CrossValidation | None, result: F
     job.scorer.load(result.weights)
     samples = Samples(job, context.run, folds, result.samples)
     if job.scorer.schema.ranks:
-        job.scorer.spec.calibration = calibrate(samples.outcomes("dev" if job.data.dev else "train"))
+        job.scorer.spec.calibration = samples.calibration()
     _replace_export(job, context.run, result)
-    write_metrics(context.run, job.args.pmetric, folds, result)
+    write_metrics(context.run, job.pmetric, folds, result)
     if job.args.report:
         context.run_log.flush()  # The report reads the summaries.
         write_report(samples)

@@ -133,11 +133,15 @@ def _in_int8(trained: Scorer, exact: Backend, records: list[Record]) -> dict[str
 def _print_metric(exact: Backend, rounded: Backend, dev: list[Record]) -> None:
     if not dev:
         return
-    spec, metric = exact.spec, exact.spec.args.pmetric
-    before, after = (
-        StreamEvaluator(spec.schema, [metric], one.examination).result(_scored(one, dev)).metrics[metric]
+    spec, pmetric = exact.spec, exact.spec.args.pmetric
+    found = [
+        StreamEvaluator(spec.schema, [pmetric], one.examination, trained=spec.grades).result(
+            _scored(one, dev)
+        )
         for one in (exact, rounded)
-    )
+    ]
+    metric = found[0].deciding(pmetric)
+    before, after = (one.metrics[metric] for one in found)
     data = f"{len(dev):,} {spec.schema.unit}"
     say(f"dev {metric} on {data}: {_shown(before)} in float32, {_shown(after)} in int8")
     if before and before - (after or 0) > _NOTABLE_LOSS:

@@ -47,7 +47,7 @@ def search(
                 study.postpone(trial)
                 log.info("The time ran out during a trial. A larger --max_minutes begins with that one.")
             else:
-                log.info(describe(Findings(study.finished(), space), trial.number, default.args.pmetric))
+                log.info(describe(Findings(study.finished(), space), trial.number, default.pmetric))
     with study.exclusively():  # The first process to come here trains the winner.
         findings = Findings(study.finished(), space)
         flags = findings.winner.user_attrs["flags"]

@@ -39,7 +39,7 @@ class _Watcher:
 
     def __call__(self, result: DevResult) -> None:
         assert result.dev
-        self._curve.append(result.dev.metrics[self._pmetric] or 0.0)
+        self._curve.append(result.dev.value(self._pmetric))
         if result.is_best:
             self.best = Checkpoint(result.step, result.weights, {})
         if time.monotonic() > self._deadline:
@@ -52,8 +52,9 @@ class TrialRunner:
     """Measures flags on dev or, with --num_folds, on the folds."""
 
     def __init__(self, default: Job, space: Space, context: Context) -> None:
-        self._space, self._context, self._pmetric = space, context, default.args.pmetric
-        self.metric = compared_metric(default.args, bool(default.data.choosing.census.top_label))
+        self._space, self._context, self._pmetric = space, context, default.pmetric
+        census = default.data.choosing.census
+        self.metric = census.deciding(compared_metric(default.args, bool(census.top_label)))
         self._setups, self._split = [default.setup], "dev"
         if count := default.args.num_folds:
             folds = folds_of(default)
@@ -85,7 +86,7 @@ class TrialRunner:
             watcher = _Watcher(trial, self._pmetric, deadline, may_prune=len(self._setups) == 1)
             found, state = self._train(dataclasses.replace(setup, args=setup.args.replace(**flags)), watcher)
             found = _comparable(found, study)
-            figures.append(found.evaluation().metrics[self._pmetric])
+            figures.append(found.evaluation().metrics.get(self._pmetric))
             values += [round(one, 5) for one in found.list_values(self.metric).tolist() if not np.isnan(one)]
             # A fold says more than an evaluation does, so two are enough for the first rung.
             if len(figures) < len(self._setups) and lags(trial, _mean(figures), len(figures) + 1):
