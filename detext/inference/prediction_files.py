@@ -13,11 +13,11 @@ from typing import Any, BinaryIO
 
 from detext import storage
 from detext.errors import DetextError
-from detext.inference.predictions import UNKNOWN_KEY
 
 Rows = Iterable[dict[str, Any]]
 Fields = Generator[list[str] | None, None, None]  # Each row's fields; None for a row that we did not write.
 
+UNKNOWN_KEY = "unknown_key"  # Marks a row whose key a joined file lacks.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 _PARQUET_GROUP, _SPOOLED = 65_536, 1024
 _RANKED = ["uid", "doc_id", "score", "rank"]

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detext.args.groups import BINARY, MULTILABEL
+from detext.inference.prediction_files import UNKNOWN_KEY
 from detext.ingest.records import unknown_keys
 from detext.ingest.records.record import Record
 from detext.spec.schema import PADDING, Schema
 
 Prediction = dict[str, Any]
 
-UNKNOWN_KEY = "unknown_key"  # Marks a row whose key a joined file lacks.
 _BATCH_BYTES = 16 << 20  # Of text. Matching it takes about 75 times as much memory.
 
 

@@ -18,7 +18,7 @@ POSITION = "<position>"  # The key of a document. The model's own key may be one
 
 def as_objects(served: Served, given: list[Any], name: str, rank_fields: list[str]) -> list[Fields]:
     """Returns an object for each document in the field `name`, with its texts in the model's columns."""
-    are_keys, objects = _are_keys(served, given), []
+    are_keys, objects = _are_keys(served, given), list[Fields]()
     for index, one in enumerate(given):
         where = f"{name}[{index}]"
         if not isinstance(one, str | dict):

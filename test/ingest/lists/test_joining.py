@@ -149,6 +149,22 @@ def test_keys_that_a_catalogue_tells_apart_stay_apart(files):
     assert "'07' is not in" in refusal(records_of, changed(JUDGMENTS, "product_id", ["07", *"Aa7a"]), **flags)
 
 
+@pytest.mark.parametrize(("known", "lacking"), [("Ab3", "aB3"), ("Ab3", "ab3"), ("ab3", "Ab3"), ("007", "7")])
+def test_a_key_that_the_catalogue_lacks_takes_no_other_row(files, known, lacking):
+    flags = files(changed(CATALOGUE, "id", [known, "x", "y", "z"]))
+    judged = changed(JUDGMENTS, "product_id", [lacking, "z", "y", "x", known])
+    assert f"{lacking!r} is not in" in refusal(records_of, judged, **flags)
+
+
+def test_a_query_finds_the_row_of_another_spelling_only_if_there_is_one_such_row(files):
+    judged = changed(renamed(JUDGMENTS, query_id="query"), "query", ["Red Hat", "c", "Red Hat", "c", "c"])
+    queries = changed(renamed(QUERIES, text="query"), "query", ["red hat", "c"])
+    queries = [{name: one[name] for name in ("query", "age")} for one in queries]
+    assert column(records_of(judged, **files(queries=queries)), "age") == [[30] * 2, [41] * 3]
+    queries.append({"query": "RED HAT", "age": 50})
+    assert "'Red Hat' is not in" in refusal(records_of, judged, **files(queries=queries))
+
+
 def test_an_empty_key_is_not_the_key_0(files):
     flags = files(changed(CATALOGUE, "id", [1, 2, 0, 4]))
     assert "'' is not in" in refusal(
