@@ -9,7 +9,7 @@ from detext import storage
 from detext.args import DetextArg
 from detext.args.flag import narrow
 from detext.args.groups import RANKING, InputArgs
-from detext.args.metric_names import DEFAULT_METRICS, METRICS
+from detext.args.metric_names import CORRECTED, DEFAULT_METRICS, METRICS
 from detext.args.tune_args import TuneArgs
 from detext.cli.arguments import EmbedArgs, EvaluateArgs, PredictArgs, ReportArgs
 from detext.cli.outputs import check_is_no_input, replaceable
@@ -165,7 +165,7 @@ def _write_lists(rows: Iterator[dict[str, Any]], args: EvaluateArgs) -> None:
 
     def is_own(path: str) -> bool:
         fields = written_fields(path) or []
-        names = {name.partition("@")[0] for name in fields[1:]}
+        names = {name.partition("@")[0].removeprefix(CORRECTED) for name in fields[1:]}
         # A classifier's rows hold only the uid, and so might a user's.
         return fields in map(list, first) or (fields[:1] == ["uid"] and set() < names <= {*METRICS[RANKING]})
 

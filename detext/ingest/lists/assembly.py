@@ -47,7 +47,7 @@ def read_records(data: Input, schema: Schema, labelled: bool = True) -> Iterator
         else:
             records = _one_for_each_row(rows, reader, reading, repeats)
         if were_triples:
-            records = (_without_repeats(record, schema) for record in records)
+            records = (mining.marked(_without_repeats(record, schema), b"triples") for record in records)
         if mining.negatives_per_list(data.args) and reader.is_labelled and (is_judged or not data.parts):
             records = _with_negatives(records, data, join, is_judged)
         records = join.completed(records)
