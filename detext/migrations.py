@@ -57,7 +57,7 @@ def _model_5_to_6(model: Content) -> Content:
     lengths = {"query_length": 0, "document_length": 0}
     settings = lengths | {"similarity": "cosine", "keeps_end": False, "source_config": {}}
     bert = model["bert"] and model["bert"] | settings
-    return model | {"learned": None, "outcomes": {}, "grades": [], "bert": bert}
+    return model | {"joined": None, "learned": None, "outcomes": {}, "grades": [], "bert": bert}
 
 
 def _manifest_5_to_6(manifest: Content) -> Content:

@@ -48,13 +48,18 @@ class Catalogue:
                 table.reading.reject(error)
         table.reading.report(table.origin)
         self._blank = dict.fromkeys(name for document in self._documents.values() for name in document)
-        if lacking := lacking_group(schema, self._columns.of_document, set(self._blank)):
+        # What the lists had in training, requests are taken to have.
+        joined = {name for spec in specs for name in spec.joined or self._columns.of_document}
+        found = {*self._blank, *(set(self._columns.of_document) - joined if self._blank else ())}
+        if lacking := lacking_group(schema, self._columns.of_document, found):
             raise DetextError(
                 f"--corpus_file {table.origin} has none of the columns {brief(lacking)}, "
                 "which the model reads. Name the catalogue that it was trained with."
             )
         for spec in specs:
             self._check_filled(spec)
+        if absent := sorted(joined - {*self._blank, self._columns.key}):
+            log.warning(f"{table.origin} has no {brief(absent)}, taken as missing unless a request gives it.")
         self._spelling, self.shapes = Spelling(self._documents), KeyShapes(self._documents)
         log.info(
             f"The catalogue {table.origin} has {len(self):,} documents, with {brief(list(self._blank))}."
@@ -94,16 +99,12 @@ class Catalogue:
         return self._documents.get(self._spelling.of(key_of(key))) if type(key) in _KEYS else None
 
     def _check_filled(self, spec: ModelSpec) -> None:
-        """Refuses what `predict` would, given lists of only keys. A request may bring a number or an id."""
-        due = {*self._blank, *self._schema.doc_text}
+        """Refuses what `predict` would. A model that does not say what it joined needs at least its texts."""
+        due = {*self._blank, *(spec.joined or spec.schema.doc_text)}
         trained = {name: share * (name in due) for name, share in trained_shares(spec).items()}
         # Lists repeat a catalogue's documents, so even a single one is a pattern.
         census = Census(self._schema, records=len(self), documents=max(len(self), 2), filled=self._filled)
         check_filled(census, spec.schema, trained, f"--corpus_file {self._table.origin}", log.warning)
-        if others := [one for one in self._columns.of_document if one not in {*due, self._columns.key}]:
-            self._table.reading.warn(
-                f"{self._table.origin} has no {brief(others)}, so requests must give it."
-            )
 
     def _rows(self, data: Input) -> Iterator[Row]:
         table, reading = self._table, self._table.reading

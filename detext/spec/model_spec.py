@@ -72,6 +72,8 @@ class ModelSpec:
     outcomes: dict[str, str] = dataclasses.field(default_factory=dict)
     # The training data's lowest and highest label, for `spec.grades`. Empty before format 6.
     grades: list[float] = dataclasses.field(default_factory=list)
+    # The columns that training took from a catalogue. None without one, and before format 6.
+    joined: list[str] | None = None
 
     @property
     def schema(self) -> Schema:

@@ -2,7 +2,7 @@
 
 import functools
 
-from detext.ingest.inputs.catalogue_texts import catalogue_texts
+from detext.ingest.inputs.catalogue_texts import catalogue_columns, catalogue_texts
 from detext.ingest.inputs.input import Input
 from detext.ingest.shards.source import Source
 from detext.pipeline import statistics
@@ -29,6 +29,10 @@ class Counting:
     def of_part(self, part: Source) -> "Counting":
         """Returns the counting of only some of the training data."""
         return Counting(part, self.schema, self._seed, self._data)
+
+    def joined_columns(self) -> list[str] | None:
+        """Returns the columns that the lists get from a catalogue; None if they get none."""
+        return (self._data and catalogue_columns(self._data, self.schema)) or None
 
     def _counts(self, analyzer: Analyzer) -> statistics.Counts:
         return statistics.count(self.train, self.schema, analyzer, self._seed)

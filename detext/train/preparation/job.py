@@ -203,7 +203,7 @@ def new_job(setup: Setup, scratch: str, is_resolved: bool = False) -> Job:
     else:
         words = setup.teacher.words(data.training) if args.use_teacher_embeddings else None
         spec, initial = new_model(args, setup.counting, words, is_resolved)
-    spec.learned = data.learned
+    spec.learned, spec.joined = data.learned, setup.counting.joined_columns() or spec.joined
     spec.grades = data.training.census.grades
     scorer = Scorer(spec)
     if args.init_from:
