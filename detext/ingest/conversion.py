@@ -5,13 +5,11 @@ import contextlib
 import dataclasses
 import json
 import os
-import shutil
 from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from detext import storage
-from detext.args.composites import DataArgs
 from detext.args.groups import MULTILABEL
 from detext.console import log
 from detext.errors import DetextError, brief
@@ -41,10 +39,9 @@ def convert(
     `shares` are the relative sizes of train, dev and test. Without them all records go into `output_dir`
     itself, whose name in the result is "".
     """
-    storage.check_is_empty(output_dir)
     folders = SPLITS[: len(shares)] or ("",)
     counts = dict.fromkeys(folders, 0)
-    with storage.scratch_folder() as staging, storage.explained("write", staging):
+    with storage.output_folder(output_dir) as staging:
         with contextlib.ExitStack() as stack:
             writers = [_writer(os.path.join(staging, folder), shard_mb, stack) for folder in folders]
             parts = _split(data, schema, shares, seed) if shares else _whole(data, schema)
@@ -57,7 +54,10 @@ def convert(
             raise DetextError(
                 f"--split leaves {empty[0]} empty, as {data.origin} has few queries. Give it more."
             )
-        _publish(staging, output_dir, data.args, counts)
+        storage.write_bytes(os.path.join(staging, FLAGS), "\n".join([*role_flags(data.args), ""]).encode())
+        storage.write_bytes(
+            os.path.join(staging, MANIFEST), json.dumps(stamped({"records": counts})).encode()
+        )
     if schema.precise:
         log.warning(
             f"A TFRecord holds float32, which cannot tell the values of {brief(schema.precise)} apart. "
@@ -128,27 +128,3 @@ def _with_class_names(record: Record, schema: Schema) -> Record:
     classes: Iterable[int] = np.flatnonzero(labels) if schema.task == MULTILABEL else [int(labels[0])]
     names = [schema.class_names[index].encode() for index in classes]
     return dataclasses.replace(record, columns=record.columns | {schema.label: names})
-
-
-def _publish(staging: str, output_dir: str, args: DataArgs, counts: dict[str, int]) -> None:
-    """Moves the staged files to `output_dir`, then writes the manifest. A failure removes them again."""
-    storage.write_bytes(os.path.join(staging, FLAGS), "\n".join([*role_flags(args), ""]).encode())
-    storage.check_is_empty(output_dir)  # Again, since converting takes long.
-    written: list[str] = []
-    folders = [storage.join(output_dir, name) for name in counts if name]
-    folders += [] if storage.exists(output_dir) else [output_dir]
-    try:
-        for file in storage.walk(staging):
-            written.append(storage.join(output_dir, os.path.relpath(file.path, staging)))
-            with open(file.path, "rb") as source, storage.writing(written[-1]) as target:
-                shutil.copyfileobj(source, target)
-            os.remove(file.path)
-        manifest = stamped({"records": counts})
-        written.append(storage.join(output_dir, MANIFEST))
-        storage.write_bytes(written[-1], json.dumps(manifest).encode())
-    except BaseException:
-        for path in written + folders:  # An empty folder would keep the next attempt out.
-            with contextlib.suppress(DetextError):
-                if path in written or not storage.children(path):
-                    storage.remove(path)
-        raise

@@ -13,7 +13,6 @@ from detext.storage.bundles import (
 )
 from detext.storage.cache import ShardCache, cache_bytes
 from detext.storage.files import (
-    check_is_empty,
     children,
     exists,
     expand,
@@ -48,7 +47,6 @@ __all__ = [
     "admit",
     "bundled",
     "cache_bytes",
-    "check_is_empty",
     "children",
     "decoded",
     "decompressed",

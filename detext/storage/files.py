@@ -153,9 +153,3 @@ def _matches(pattern: str) -> list[File]:
     folders = [match.path for match in _matches(parent)] if _WILDCARD.search(parent) else [parent]
     entries = (entry for folder in folders for entry in children(folder))
     return [entry for entry in entries if fnmatch.fnmatchcase(entry.name, name) and _is_data(entry)]
-
-
-def check_is_empty(output_dir: str) -> None:
-    """Refuses an --output_dir that holds anything."""
-    if is_file(output_dir) or children(output_dir):
-        raise DetextError(f"--output_dir {output_dir} is not empty. Name a new or empty folder.")

@@ -244,6 +244,12 @@ def test_init_from_is_measured_only_on_later_lists_and_resumes_on_the_same(tmp_p
     assert "Resuming from step 1." in logged and not any("is not the data" in line for line in logged)
 
 
+@pytest.mark.slow
+def test_init_from_follows_a_time_that_the_earlier_model_lacked(tmp_path):
+    first = train(tmp_path / "a", news(range(5)), time_column_name="").out_dir
+    assert uids(job_of(tmp_path, news(range(5, 15)), init_from=first).data.dev, 1000) == {14}
+
+
 def test_a_model_with_more_queries_than_it_records_may_have_learned_any_beyond_them():
     learned = Learned().plus(np.arange(0, 400_000, 2, np.uint32), np.array([np.nan]))
     assert learned.has(np.array([2, 3, 300_000, 300_001])).tolist() == [True, False, True, True]

@@ -11,7 +11,7 @@ from detext.ingest.formats.row import MAX_LIST_SIZE, Row, too_long
 from detext.ingest.records import cells, sparse
 from detext.ingest.records.labels import LabelReader
 from detext.ingest.records.record import Record
-from detext.spec.schema import PADDING, UNREAD_QUERY, UNRETRIEVED, Schema
+from detext.spec.schema import MINED, PADDING, UNREAD_QUERY, UNRETRIEVED, Schema
 
 
 class RecordReader:
@@ -121,6 +121,8 @@ class RecordReader:
             notes[UNREAD_QUERY] = [cells.text(row, UNREAD_QUERY, cells.items(row, UNREAD_QUERY)[0])]
         if UNRETRIEVED in row.values:
             notes[UNRETRIEVED] = cells.required_numbers(row, UNRETRIEVED, row.values[UNRETRIEVED])
+        if MINED in row.values:
+            notes[MINED] = [cells.text(row, MINED, cells.single(row, MINED))]
         return notes
 
     def _keys(self, row: Row, size: int) -> tuple[Any, list[Any] | None]:

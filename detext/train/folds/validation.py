@@ -84,7 +84,8 @@ class CrossValidation:
 
     def summary(self) -> dict[str, Any]:
         """Returns `cv` of metrics.json: each metric's mean over the folds, 95% interval, and folds."""
-        names = [name for name in self.folds[0].metrics if name != "confusion_matrix"]
+        shared = (name for name in self.folds[0].metrics if all(name in one.metrics for one in self.folds))
+        names = [name for name in shared if name != "confusion_matrix"]
         return {name: _summary(name, self.folds) for name in names}
 
     def evaluation(self) -> Evaluation:
@@ -97,7 +98,7 @@ class CrossValidation:
         job = new_job(fold_setup(whole, dealt, number, scratch), scratch, is_resolved=True)
         model, evaluator = fit(job, context), evaluator_of(job, "test")
         scores, blend = evaluator.score(model.weights), Blend.within(model.weights)
-        held = Measurement(job.args, list(scores.values()), job.scorer.examination())
+        held = Measurement(job.args, list(scores.values()), job.scorer.examination(), evaluator.floor)
         evaluation, places = held.evaluation(), np.flatnonzero(dealt.of_records == number)
         by_list = [name for name in evaluation.metrics if name == "accuracy" or job.scorer.schema.ranks]
         sample = evaluator.sample(scores, whole.data.training)
@@ -122,7 +123,7 @@ def _summary(metric: str, folds: list[Fold]) -> dict[str, Any]:
     if not len(known):
         return {"mean": None, "interval": None, "folds": figures}
     mean, half = float(known.mean()), 0.0
-    if metric in folds[0].values:
+    if all(metric in fold.values for fold in folds):
         values = np.concatenate([fold.values[metric] for fold in folds])
         half = margin(values[~np.isnan(values)])
     elif len(known) > 1:
