@@ -75,11 +75,9 @@ def job_of(folder, data, **flags):
 
 
 def uids(source, unit=1):
-    """The source's uids, by TensorFlow's own parser."""
-    records = list(tf_data.first_records(source, 10**6))
+    records = list(records_in(tf_data.first_records(source, 10**6), source, source.census.schema))
     assert len(records) == source.count
-    found = tf.io.parse_example(records, {"uid": tf.io.RaggedFeature(tf.int64)})["uid"].values
-    return set((found.numpy() // unit).tolist())
+    return {int(one.uid) // unit for one in records}
 
 
 def train(folder, lists, **flags):
@@ -235,7 +233,7 @@ def test_init_from_is_measured_only_on_queries_that_are_new_to_it(tmp_path):
 
 @pytest.mark.slow
 def test_init_from_is_measured_only_on_later_lists_and_resumes_on_the_same(tmp_path, logged):
-    first = train(tmp_path / "a", news(range(19)), num_folds=2).out_dir
+    first = train(tmp_path / "a", news(range(19)), dev_file=write_jsonl(tmp_path / "dev", news([30]))).out_dir
     assert uids(job_of(tmp_path, news(range(20)), init_from=first).data.dev, 1000) == {19}
     folds = folds_of(job_of(tmp_path, news(range(22)), init_from=first, num_folds=2))
     assert set(folds.keys.times[folds.of_records >= 0] // 86400 - START.timestamp() // 86400) == {20, 21}
@@ -268,7 +266,7 @@ def test_a_run_of_format_5_keeps_the_dev_set_that_it_had(tmp_path, monkeypatch, 
     assert resumed.dev == pytest.approx(stored["dev"]) and not any(
         "is not the data" in line for line in logged
     )
-    job_of(tmp_path, "lists.jsonl", init_from="earlier")
+    first_job(DetextArg(train_file="lists.jsonl", out_dir="new", init_from="earlier"), str(tmp_path))
     assert any("has no record of its training lists" in line for line in logged)
 
 
