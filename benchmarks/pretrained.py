@@ -85,7 +85,7 @@ def agreement(folder: Path) -> dict[str, Any]:
     texts, found = [*texts, " ".join(texts)], {}
     for model in (*CHECKPOINTS, MPNET, MULTILINGUAL):
         scorer, expected = (
-            load_scorer(str(brief_run(model, 0, folder))),
+            load_scorer(str(brief_run(model, 0, folder, "--max_len=256"))),  # Where the peer cuts.
             theirs("states", model, texts, folder),
         )
         ids = scorer.featurizer.fields({"query": tf.constant(texts)}).tokens["query"]

@@ -44,6 +44,7 @@ class Bert:
             for name, lists in (("train", self._train), ("dev", self._dev))
         ]
         self._flags = [f"--train_file={self._files[0]}", f"--dev_file={self._files[1]}", "--noreport"]
+        self._flags.append("--max_len=256")  # Where the peers cut.
 
     def our_training(self, model: str, precision: str) -> Figures:
         length = ["--train_batch_size=4", "--num_epochs=1", "--num_eval_rounds=1"]
