@@ -15,16 +15,7 @@ from detext.features.packed import Packed, distinct, splits_of
 from detext.features.subwords import Subwords, pairs
 from detext.features.words import WordLookup, Words, WordSplitter
 from detext.spec.characters import Characters
-from detext.spec.model_spec import (
-    Analyzer,
-    ModelSpec,
-    asking,
-    keeps_end,
-    markers,
-    prefixes,
-    token_limits,
-    uses_lexical,
-)
+from detext.spec.model_spec import Analyzer, ModelSpec, asking, markers, prefixes, token_limits, uses_lexical
 from detext.spec.signals import LEXICAL_WORDS
 
 
@@ -43,7 +34,7 @@ class Featurizer:
         args, schema, known = spec.network, spec.schema, spec.vocabularies
         tokens, tokenizer = known.tokens, known.tokenizer
         self.args, self.schema, self.prefixes = args, schema, prefixes(spec)
-        self.limits, self.keeps_end = token_limits(spec), keeps_end(spec)
+        self.limits, self.keeps_end = token_limits(spec), spec.keeps_end
         self.texts = list(dict.fromkeys(schema.text + schema.matched * uses_lexical(args, schema)))
         self.respells = spec.feature_version > 1
         analyzer = Analyzer.of(args, spec.feature_version)

@@ -19,16 +19,7 @@ from detext.pipeline.relations import CommonCategories, mentions, relations
 from detext.pipeline.tokenizers.normalizing import readable_end
 from detext.pipeline.tokenizers.subwords import SubwordTokenizer, build_tokenizer
 from detext.pipeline.tokenizers.words import WordLookup, Words, split_words
-from detext.spec.model_spec import (
-    Analyzer,
-    ModelSpec,
-    asking,
-    keeps_end,
-    markers,
-    prefixes,
-    token_limits,
-    uses_lexical,
-)
+from detext.spec.model_spec import Analyzer, ModelSpec, asking, markers, prefixes, token_limits, uses_lexical
 from detext.spec.signals import LEXICAL_WORDS, MENTIONING_WORDS, mentionable_columns
 
 
@@ -65,7 +56,7 @@ class Featurizer(tf.Module):
         object.__setattr__(self, "_template", tokenizer and tokenizer.template(tokens))
         object.__setattr__(self, "_prefixes", {} if reader else prefixes(spec))
         object.__setattr__(self, "_limits", token_limits(spec))
-        self._keeps_end = keeps_end(spec)
+        self._keeps_end = spec.keeps_end
         self._analyzer = Analyzer.of(args, spec.feature_version)
         self._subwords = reader or (build_tokenizer(tokens, tokenizer) if tokenizer else None)
         self._words = WordLookup(tokens) if tokens and not tokenizer else None

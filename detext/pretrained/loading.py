@@ -75,7 +75,9 @@ class Pretrained:
 
     def _module_weights(self, spec: TransformerSpec) -> Weights:
         assert self._modules
-        weights = {f"{ENCODER}{RANKING_HEAD}/bias": np.zeros(1, np.float32)} if spec.has_ranking_head else {}
+        weights: Weights = {}
+        if spec.has_ranking_head:
+            weights[f"{ENCODER}{RANKING_HEAD}/bias"] = np.zeros(1, np.float32)
         for stage, inputs in zip(self._modules.stages, spec.widths, strict=False):
             if stage.name == RANKING_HEAD and not spec.has_ranking_head:
                 log.warning(

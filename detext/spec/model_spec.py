@@ -84,6 +84,11 @@ class ModelSpec:
         """The flags that the featurizer and the layers read."""
         return self.args
 
+    @property
+    def keeps_end(self) -> bool:
+        """Whether a text with too many tokens loses its start, and not its end."""
+        return bool(self.transformer and self.transformer.keeps_end)
+
 
 def prefixes(spec: ModelSpec) -> dict[str, str]:
     """Returns what is put before each text column's texts, for the columns that get anything.
@@ -106,11 +111,6 @@ def token_limits(spec: ModelSpec) -> dict[str, int]:
     query, document = (shape.query_length, shape.document_length) if shape else (0, 0)
     lengths = {name: document if name in schema.doc_text else query for name in schema.text}
     return {name: length or spec.network.max_len for name, length in lengths.items()}
-
-
-def keeps_end(spec: ModelSpec) -> bool:
-    """Whether a text with too many tokens loses its start, and not its end."""
-    return bool(spec.transformer and spec.transformer.keeps_end)
 
 
 def similarity_of(spec: ModelSpec) -> str:
