@@ -7,7 +7,6 @@ format. docs/architecture.md says how to change a format.
 from collections.abc import Callable
 from typing import Any, Literal
 
-from detext.args.metric_names import named
 from detext.errors import DetextError
 
 FORMAT_VERSION = 6
@@ -63,9 +62,12 @@ def _model_5_to_6(model: Content) -> Content:
 def _manifest_5_to_6(manifest: Content) -> Content:
     """Until format 6, a fold of clicks had its corrected metrics under the plain names."""
     match manifest:
-        case {"recipe": dict(flags), "metrics": dict(metrics)}:
-            corrected = bool(flags.get("position_column_name") or flags.get("propensity_column_name"))
-            return manifest | {"metrics": {named(name, corrected): one for name, one in metrics.items()}}
+        case {"recipe": dict(flags), "metrics": dict(metrics)} if (
+            flags["position_column_name"] or flags["propensity_column_name"]
+        ):
+            plain = ("auc", "teacher_agreement")
+            renamed = {name if name in plain else f"corrected_{name}": one for name, one in metrics.items()}
+            return manifest | {"metrics": renamed}
     return manifest
 
 
