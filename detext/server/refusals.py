@@ -9,7 +9,6 @@ _LONGEST = 600  # A message may quote the name of a field, which may be as long 
 _REWORDINGS = [
     (r"^rank\(\)[:,] ", ""),
     (r"(?<=[.?]) [^.?]*(--[a-z]|column flags)[^.]*\.$", ""),
-    (r"(?<=^The document )(.*) is not in .*, or embed it\.$", r"\1 has no stored vector. Give its text."),
     (r"only rank\(\) takes a sparse column in this form", "this form is only for ranking"),
     (r"^this model has no list column", "This model reads no field"),
     (r" It reads \[\] once a list\.", " Remove it."),

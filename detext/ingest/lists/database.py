@@ -10,10 +10,14 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from detext import storage
+from detext import cores, storage
 from detext.errors import DetextError
 
-_SETTINGS: dict[str, Any] = {"memory_limit": "600MB", "threads": 2, "autoinstall_known_extensions": False}
+_SETTINGS: dict[str, Any] = {
+    "memory_limit": "600MB",
+    "threads": min(2, cores.usable()),
+    "autoinstall_known_extensions": False,
+}
 
 
 class Database(NamedTuple):
