@@ -39,6 +39,13 @@ def test_max_len_replaces_the_longer_length_and_bounds_the_shorter(max_len, kept
     assert [max(tokens[name].lengths) for name in ("query", "doc_text")] == kept
 
 
+@pytest.mark.parametrize(("steps", "max_len"), [(0, 8192), (None, 512)])
+def test_only_training_shortens_a_long_context(steps, max_len, oracle, tmp_path):
+    place = with_config(oracle["modern_ranker"][0], tmp_path, max_position_embeddings=8192)
+    place = with_config(place, tmp_path / "again", TOKENIZER, model_max_length=8192)
+    assert pretrained(tmp_path, place, max_len=None, num_train_steps=steps).spec.args.max_len == max_len
+
+
 @pytest.mark.parametrize("name", ["ends", "ends_ranker"])
 def test_the_end_of_a_text_is_kept_however_long_it_is(name, oracle, tmp_path):
     built = pretrained(tmp_path, oracle[name][0], max_len=None)

@@ -12,6 +12,9 @@ from detext.spec.model_spec import ModelSpec, prefixes
 from detext.spec.schema import Schema
 from detext.spec.transformer import TransformerSpec
 
+# Training keeps each layer's attention weights, which take gigabytes for a list of longer texts.
+_LONGEST_TRAINED = 512
+
 
 def with_transformer(
     args: DetextArg, schema: Schema, model: Pretrained | None
@@ -31,7 +34,7 @@ def with_transformer(
         )
     shape.has_ranking_head = ranks_pairs and mode == "cross" and schema.ranks
     _keep_layers(shape, args.num_bert_layers or shape.layers)
-    return args.replace(bert_mode=mode, max_len=_settle_lengths(shape, args.max_len)), shape
+    return args.replace(bert_mode=mode, max_len=_settle_lengths(shape, args)), shape
 
 
 def leave_prefixes_unpooled(spec: ModelSpec) -> None:
@@ -52,15 +55,16 @@ def _with_prompts(args: DetextArg, query: str, document: str) -> DetextArg:
     return args.replace(**taken)
 
 
-def _settle_lengths(shape: TransformerSpec, given: int | None) -> int:
+def _settle_lengths(shape: TransformerSpec, args: DetextArg) -> int:
     """Returns max_len. It stands for the longer of the model's own two lengths, and bounds the shorter."""
     lengths = shape.query_length, shape.document_length
-    max_len = given or max(lengths) or min(256, shape.longest)
+    own = max(lengths) or min(256, shape.longest)
+    max_len = args.max_len or (own if args.num_train_steps == 0 else min(own, _LONGEST_TRAINED))
     if max_len > shape.longest:
         raise DetextError(f"--max_len is {max_len}, and this BERT reads at most {shape.longest}. Lower it.")
     shape.query_length, shape.document_length = (one * (one < min(max(lengths), max_len)) for one in lengths)
-    if max(lengths) and not given:
-        log.info(f"The model reads up to {max_len:,} tokens, as its files say. A lower --max_len costs less.")
+    if max(lengths) and not args.max_len:
+        log.info(f"The model's files allow {own:,} tokens, and it reads up to {max_len:,}. See --max_len.")
     return max_len
 
 
