@@ -20,6 +20,7 @@ _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _LONGEST_INTEGER = 64
 _LATEST_SECOND = 1e11  # A later time is in milli-, micro- or nanoseconds.
+_LARGEST = 1e100  # Sums of smaller numbers cannot overflow.
 _MOST_POSITION = 1 << 24  # Up to here float32 holds every whole number.
 WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 
@@ -202,15 +203,15 @@ def _number(text: str, has_decimal_commas: bool) -> float:
 
 
 def loose_numbers(values: list[Any], has_decimal_commas: bool = False) -> np.ndarray:
-    """Returns float64 [n], with NaN for each value that is not one finite number."""
+    """Returns float64 [n], with NaN for each value that is not one number of a usable size."""
     with contextlib.suppress(ValueError, TypeError, OverflowError):
         if (array := np.asarray(values, np.float64)).ndim == 1:
-            return np.where(np.isfinite(array), array, np.nan)
+            return np.where(np.abs(array) < _LARGEST, array, np.nan)
     found = np.full(len(values), np.nan)
     for at, value in enumerate(values):
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             found[at] = _number(value, has_decimal_commas) if isinstance(value, str) else float(value)
-    return np.where(np.isfinite(found), found, np.nan)
+    return np.where(np.abs(found) < _LARGEST, found, np.nan)
 
 
 def positions(row: Row, column: str, size: int) -> np.ndarray:
