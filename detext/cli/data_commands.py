@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from detext import storage
-from detext.args.composites import NetworkArgs
+from detext.args import DetextArg
 from detext.args.defaults import with_defaults
 from detext.cli.arguments import ConvertArgs, InspectArgs
 from detext.console import log, print_table, say
 from detext.errors import DetextError
 from detext.runtime import using_tensorflow
+from detext.spec.schema import Schema
 
 
 def convert(args: ConvertArgs) -> None:
@@ -53,7 +54,7 @@ def inspect(args: InspectArgs) -> None:
     inputs = [data.read_as(resolved)]
     inputs += [Input.of(getattr(args, f), f, resolved) for f in ("dev_file", "test_file") if getattr(args, f)]
     profiles = [(one.origin, Profile.of(read_records(one, schema), schema)) for one in inputs]
-    lengths, room = _token_counter(with_defaults(given.replace(**vars(resolved)), 1))
+    lengths, room = _token_counter(given.replace(**vars(resolved)), schema)
 
     print_table(["task", schema.task], list(described_roles(found).items()), "left")
     if found.reasons:
@@ -75,7 +76,7 @@ def inspect(args: InspectArgs) -> None:
         say(f"{hint}\n  {given.replace(all_columns=True).command()}")
 
 
-def _token_counter(args: NetworkArgs) -> tuple[Callable[[list[bytes]], Any], int]:
+def _token_counter(args: DetextArg, schema: Schema) -> tuple[Callable[[list[bytes]], Any], int]:
     """Returns a function from texts to their lengths, and how many tokens of each the model would read.
 
     This is the only use of TensorFlow in these commands: the counts come from the model's own tokenizer.
@@ -84,9 +85,13 @@ def _token_counter(args: NetworkArgs) -> tuple[Callable[[list[bytes]], Any], int
         from detext.pipeline.tokenizers.subwords import build_tokenizer
         from detext.pipeline.tokenizers.words import split_words
         from detext.pretrained.hub import HubModel
+        from detext.pretrained.loading import Pretrained
         from detext.pretrained.tokenizer_files import tokenizer_of
         from detext.spec.model_spec import Analyzer, markers
+        from detext.train.preparation.transformer import with_transformer
 
-    pieces = args.bert_hub_url and build_tokenizer(*tokenizer_of(HubModel(args.bert_hub_url, "bert_hub_url")))
+    model = Pretrained(HubModel(args.bert_hub_url, "bert_hub_url")) if args.bert_hub_url else None
+    args = with_defaults(with_transformer(args, schema, model)[0] if model else args, 1)
+    pieces = model and build_tokenizer(*tokenizer_of(model.files, model.settings.lowers))
     split = pieces or (lambda texts: split_words(texts, Analyzer()).texts.ragged())
     return lambda texts: split(texts).row_lengths().numpy(), args.max_len - 2 * markers(args)
