@@ -27,8 +27,8 @@ use_environment() {
   stamp="$DETEXT_VENV/installed-${extra:-base}"
   wanted=$(echo "$DETEXT_ROOT" | cat - "$DETEXT_ROOT/pyproject.toml" "$DETEXT_ROOT/constraints.txt" | cksum)
   if [[ ! -x "$DETEXT_VENV/bin/python" ]]; then
-    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
-      die "DeText needs Python 3.10 or later. Set PYTHON to one."
+    "$python" -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 14))' ||
+      die "DeText needs Python 3.10 to 3.13. Set PYTHON to one."
     "$python" -m venv "$DETEXT_VENV"
   fi
   export PATH="$DETEXT_VENV/bin:$PATH"

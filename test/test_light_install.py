@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from detext import __version__, load_model
 from detext.cli.main import main
@@ -132,6 +133,14 @@ def test_the_light_ranges_lie_within_the_full_ones():
         for name, bounds in ranges.items():
             assert bounds >= allowed[name], name
         assert not extra or ranges.keys() >= full[extra].keys()
+
+
+@pytest.mark.parametrize("folder", [ROOT, ROOT / "packaging/serve"], ids=["full", "light"])
+def test_the_declared_pythons_are_those_that_have_every_wheel(folder):
+    project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+    allowed = list(SpecifierSet(project["requires-python"]).filter(f"3.{minor}" for minor in range(30)))
+    listed = [one.rpartition(" ")[2] for one in project["classifiers"] if "Python :: 3." in one]
+    assert allowed == listed == ["3.10", "3.11", "3.12", "3.13"]
 
 
 @pytest.mark.slow

@@ -10,6 +10,8 @@ from typing import BinaryIO
 
 from detext.storage.store import PARTIAL, File
 
+_INVALID_NAME = 123  # Windows' error for a path with a wildcard, which no file there can have.
+
 
 class LocalStore:
     """The `Store` for local paths."""
@@ -19,6 +21,10 @@ class LocalStore:
             found = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
+        except OSError as error:
+            if getattr(error, "winerror", 0) == _INVALID_NAME:
+                return None
+            raise
         is_folder = stat.S_ISDIR(found.st_mode)
         return File(path, found.st_size, is_folder, not (is_folder or stat.S_ISREG(found.st_mode)))
 

@@ -162,8 +162,8 @@ def beir_qrels(folder: str, flag: str, given: list[str]) -> str | None:
 
 
 def _is_within(path: str, folder: str) -> bool:
-    inner, outer = (posixpath.abspath(posixpath.expanduser(storage.admit(one))) for one in (path, folder))
-    return f"{inner}/".startswith(f"{outer}/")
+    inner, outer = (os.path.abspath(os.path.expanduser(storage.admit(one))) for one in (path, folder))
+    return f"{inner}{os.sep}".startswith(f"{outer}{os.sep}")
 
 
 def _beir_part(folder: str, name: str) -> list[storage.File]:

@@ -157,6 +157,8 @@ def connect(url: Url) -> Client:
     """Returns a WebHDFS client if Hadoop's configuration allows, and else one for the `hdfs` command."""
     if address := _web_address(url, _settings()):
         return WebHdfs(address, {})
+    if os.name != "posix":
+        raise DetextError(f"{url.scheme}:// cannot use Hadoop's hdfs command on Windows. Use webhdfs://.")
     if not shutil.which("hdfs"):
         raise DetextError(f"{url.scheme}:// needs Hadoop's hdfs command on PATH. Add it, or use webhdfs://.")
     return HdfsCommand(url)
