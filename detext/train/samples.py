@@ -1,20 +1,25 @@
 """The scored lists from which a finished run fits its calibration and makes its report."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from detext.console import log
 from detext.inference.predictions import Scored, in_batches
+from detext.ingest.records.record import Record
+from detext.ingest.shards.source import Source
 from detext.model import weights
 from detext.model.scorer import Scorer
 from detext.pipeline import tf_data
+from detext.pipeline.parts import held_part
 from detext.report.calibrating import Outcomes, calibrate
 from detext.report.gathering import without_padding
 from detext.spec.calibration import Calibration
 from detext.spec.grades import floor_of
+from detext.spec.schema import MINED
 from detext.train.evaluator import evaluator_of
+from detext.train.folds.splitting import folds_of
 from detext.train.folds.stored_fold import load_fold_scorer
 from detext.train.folds.validation import CrossValidation
 from detext.train.preparation.datasets import records_in
@@ -65,7 +70,9 @@ class Samples:
         return floor_of(grades, spec.grades) if spec.schema.ranks else 0.0
 
     def is_mined(self, split: str) -> bool:
-        return self.job.data.by_name()[split].census.mined > 0
+        """Whether the data set has mined negatives, or got them when its folds were scored."""
+        census = self.job.data.by_name()[split].census
+        return census.mined > 0 or any(MINED in record.notes for record, _ in self.of(split))
 
     def calibration(self) -> Calibration | None:
         """Returns the final model's calibration on dev, or else on the folds; None if it can have none."""
@@ -98,17 +105,29 @@ class Samples:
         return np.concatenate([outputs[:, 0] for _, outputs in scored]).astype(float)
 
     def _read(self, split: str) -> dict[int, Scored]:
-        job, schema, source = self.job, self.job.scorer.schema, self.job.data.by_name()[split]
+        job, schema = self.job, self.job.scorer.schema
         if split not in self._outputs:
             evaluator = evaluator_of(job, split)
             self._outputs[split] = evaluator.sample(evaluator.score(weights.read(job.scorer.all_variables)))
         outputs = self._outputs[split]
-        serialized = (
-            one for i, one in enumerate(tf_data.first_records(source, max(outputs) + 1)) if i in outputs
-        )
-        records = zip(sorted(outputs), records_in(serialized, source, schema), strict=True)
+        records: dict[int, Record] = {}
+        for source, numbers in self._scored_sources(split, max(outputs) + 1):
+            numbered = zip(numbers, tf_data.first_records(source, len(numbers)), strict=True)
+            sampled = {number: one for number, one in numbered if number in outputs}
+            records.update(zip(sampled, records_in(sampled.values(), source, schema), strict=True))
         return {
             key: one
-            for key, record in records
-            for one in without_padding([Scored(record, outputs[key])], schema)
+            for key in sorted(outputs)
+            for one in without_padding([Scored(records[key], outputs[key])], schema)
         }
+
+    def _scored_sources(self, split: str, count: int) -> Iterator[tuple[Source, Sequence[int]]]:
+        """Yields the split's first `count` lists as they were scored, in parts, each with their numbers."""
+        job, source = self.job, self.job.data.by_name()[split]
+        if split != "train" or not source.census.has_only_positives:
+            yield source, range(count)
+            return
+        folds = folds_of(job)  # Training took its negatives from the batch, but each fold had some mined.
+        for is_held in (folds.of_records == number for number in range(job.args.num_folds)):
+            held = held_part(folds.keys, is_held, job.scorer.schema, job.args, job.scratch)
+            yield held, np.flatnonzero(is_held).tolist()

@@ -131,12 +131,20 @@ PAIRS = [
 TRIPLES = [{"query": one["query"], "positive": one["text"], "negative": "something else"} for one in PAIRS]
 
 
-@pytest.mark.parametrize(("rows", "is_converted"), [(PAIRS, False), (PAIRS, True), (TRIPLES, False)])
-def test_mined_negatives_are_declared_and_give_no_probabilities(tmp_path, rows, is_converted):
+@pytest.mark.parametrize(
+    ("rows", "is_converted", "flags"),
+    [
+        (PAIRS, False, {}),
+        (PAIRS, True, {}),
+        (PAIRS, False, {"in_batch_negatives": True, "num_folds": 2}),
+        (TRIPLES, False, {}),
+    ],
+)
+def test_mined_negatives_are_declared_and_give_no_probabilities(tmp_path, rows, is_converted, flags):
     data = write_jsonl(tmp_path / "pairs.jsonl", rows)
     if is_converted:
         main(["convert", "--input_file", data, "--output_dir", (data := str(tmp_path / "records"))])
-    result = train(tmp_path / "run", train_file=data, dev_file="", trees=False, report=True)
+    result = train(tmp_path / "run", train_file=data, dev_file="", trees=False, report=True, **flags)
     page = Path(result.out_dir, "report.html").read_text()
     assert "mined negatives" in result.comparison["verdict"] and "were mined or sampled" in page
     assert "calibration error" not in page and "&lt;mined" not in page
