@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: run_scripts/test.sh [--slow | --cluster] [pytest arguments]
 # Sets up .venv, then runs ruff, mypy, import-linter, shellcheck and the quick tests.
-# With --slow it runs only the tests that are marked as slow.
+# With --slow it runs only the tests that are marked as slow; OpenSearch's need Java, Maven, micromamba and unzip.
 # With --cluster it builds Horovod and runs only the tests that start several processes, HDFS and YARN,
 # all on loopback; those need a C++ compiler, a JDK and Maven. The report's tests need Chromium.
 # The tests on public data need DETEXT_DATA (docs/performance.md); without it they skip and say so.
