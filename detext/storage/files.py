@@ -12,7 +12,7 @@ from detext.errors import DetextError
 from detext.storage.lake_tables import LakeTables
 from detext.storage.local import LocalStore
 from detext.storage.remote import RemoteStore
-from detext.storage.store import File, Store
+from detext.storage.store import MOVING, File, Store
 from detext.storage.urls import admit, is_remote
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -118,6 +118,7 @@ def expand(paths: str, flag: str) -> list[File]:
         matches = _matches(os.path.expanduser(part))
         if not matches:
             raise DetextError(f"--{flag}: there is no file at {part}. Check the path.")
+        _check_is_whole(matches[0], flag)
         found = [file for match in matches for file in _data_files(match, tables)]
         if not found:
             raise DetextError(f"--{flag}: the folder {part} holds no data file. Check the path.")
@@ -131,6 +132,20 @@ def expand(paths: str, flag: str) -> list[File]:
         if file.is_stream:
             raise DetextError(f"--{flag}: {file.path} is a pipe, and data is read twice. Save it as a file.")
     return list(dict.fromkeys(files))
+
+
+def _check_is_whole(file: File, flag: str) -> None:
+    """Refuses part of what a command was killed in writing. Its shards are at most two levels down."""
+    folder = file.path.rstrip("/") if file.is_folder else os.path.dirname(file.path)
+    for place in filter(_is_being_filled, (folder, os.path.dirname(folder))):
+        raise DetextError(f"--{flag}: {place} is only partly written. Run the command that writes it again.")
+
+
+def _is_being_filled(folder: str) -> bool:
+    try:
+        return not folder.endswith(":") and exists(join(folder, MOVING))  # Nothing is above a bucket.
+    except DetextError:  # One may not be allowed to look there.
+        return False
 
 
 def _is_data(file: File) -> bool:

@@ -13,11 +13,10 @@ from detext.storage import files
 from detext.storage.bundles import in_order, own_parts
 from detext.storage.lock import lock
 from detext.storage.scratch import scratch_folder
-from detext.storage.store import PARTIAL, Locked
+from detext.storage.store import MOVING, WORK, Locked
 from detext.storage.urls import is_remote
 
-_WORK = f".detext{PARTIAL}"
-_LOCK, _STAGING, _NAMES = f"{_WORK}/lock", f"{_WORK}/files", f"{_WORK}/names"
+_LOCK, _STAGING = f"{WORK}/lock", f"{WORK}/files"
 
 
 @contextlib.contextmanager
@@ -50,26 +49,26 @@ def _claimed(path: str) -> Iterator[None]:
             ) from None
         yield
     with contextlib.suppress(DetextError):
-        if not files.children(files.join(path, _WORK)):  # The lock leaves a folder that it did not make.
-            files.remove(files.join(path, _WORK))
+        if not files.children(files.join(path, WORK)):  # The lock leaves a folder that it did not make.
+            files.remove(files.join(path, WORK))
 
 
 def _check_is_free(path: str) -> None:
-    ours = {files.join(path, _WORK), *_moved(path)}
+    ours = {files.join(path, WORK), *_moved(path)}
     if files.is_file(path) or any(one.path not in ours for one in files.children(path)):
         raise DetextError(f"--output_dir {path} is not empty. Name a new or empty folder.")
 
 
 def _moved(path: str) -> list[str]:
     """Returns the files and folders that an unfinished command has moved into place."""
-    listed = files.join(path, _NAMES)
+    listed = files.join(path, MOVING)
     if not files.exists(listed):
         return []
     return own_parts(path, set(files.read_bytes(listed).decode(errors="replace").splitlines()))
 
 
 def _remove_unfinished(path: str) -> None:
-    for part in [*_moved(path), files.join(path, _NAMES), files.join(path, _STAGING)]:
+    for part in [*_moved(path), files.join(path, MOVING), files.join(path, _STAGING)]:
         files.remove(part)
 
 
@@ -77,7 +76,7 @@ def _move(staging: str, path: str) -> None:
     names = in_order(staging)
     if any(files.exists(files.join(path, top)) for top in {name.partition("/")[0] for name in names}):
         raise DetextError(f"--output_dir {path} is not empty any more. Name a new or empty folder.")
-    files.write_bytes(files.join(path, _NAMES), "\n".join(names).encode())
+    files.write_bytes(files.join(path, MOVING), "\n".join(names).encode())
     if is_remote(path):
         for name in names:
             files.upload(os.path.join(staging, name), files.join(path, name))
@@ -88,4 +87,4 @@ def _move(staging: str, path: str) -> None:
         for top in dict.fromkeys(name.partition("/")[0] for name in names):
             os.rename(os.path.join(staging, top), os.path.join(path, top))
         files.remove(staging)
-    files.remove(files.join(path, _NAMES))
+    files.remove(files.join(path, MOVING))

@@ -9,6 +9,9 @@ from detext.errors import DetextError
 
 # Ends the name of a file or folder that is still being written.
 PARTIAL = ".partial"
+# Within an --output_dir: the folder for unfinished work, and the list of the files that are being moved out.
+WORK = f".detext{PARTIAL}"
+MOVING = f"{WORK}/names"
 
 
 class Locked(DetextError):

@@ -71,7 +71,10 @@ def long_input(tmp_path_factory):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
 def test_a_signal_leaves_nothing_of_a_conversion(long_input, tmp_path, number):
     last = stopped(
-        ["convert", long_input.rstrip("*") + "1*", "--output_dir", "out"], tmp_path, "*/files/part-*", number
+        ["convert", long_input.rstrip("*") + "1*", "--output_dir", "out"],
+        tmp_path,
+        "out/*/files/part-*",
+        number,
     )
     assert last == f"Stopped by {number.name}." and not list(tmp_path.iterdir())
 

@@ -12,6 +12,7 @@ from detext import DetextError, load_model, storage
 from detext.cli.main import main
 from test.storage.conftest import dummy_keys, s3, s3_api, s3_server  # noqa: F401
 from test.stored import put, refusal, stored  # noqa: F401
+from test.support import SAMPLES
 
 pytestmark = pytest.mark.usefixtures("stored")
 
@@ -55,6 +56,18 @@ def test_a_second_export_is_refused_until_the_first_is_killed(capsys):
         load_model("out").predict("data.jsonl")
     )
     assert "is not empty" in refusal(EXPORT, capsys)
+
+
+@pytest.mark.slow
+def test_half_a_conversion_is_not_taken_for_data_and_is_done_again(capsys):
+    words = f"convert {SAMPLES / 'dev.jsonl'} --output_dir out --split 1 1"
+    with halfway(words.replace("--split 1 1", "--split 1 1 1")) as first:
+        first.kill()
+    put("out/dev/part-00000.tfrecord", "")  # As on a store to which the shards go one by one.
+    for path in ("out", "out/dev", "out/dev/part-*"):
+        assert "out is only partly written" in refusal(f"convert {path} --output_dir other", capsys)
+    main(words.split())
+    assert sorted(os.listdir("out")) == ["_flags", "_manifest.json", "dev", "train"]
 
 
 def test_a_failed_command_leaves_no_folder(capsys):

@@ -13,6 +13,7 @@ from detext import storage
 from detext.cli.main import main
 from detext.inference.prediction_files import holds_predictions, writer_for
 from test.stored import contents, put, refusal, stored  # noqa: F401
+from test.support import SAMPLES
 
 pytestmark = pytest.mark.usefixtures("stored")
 
@@ -126,7 +127,8 @@ def test_predictions_that_someone_added_to_are_theirs(name, line):
 
 
 def test_a_conversion_that_fails_at_the_end_leaves_no_folder_in_the_way(monkeypatch):
-    words, write = ["convert", "data.jsonl", "--output_dir", "out", "--split", "1", "1"], storage.write_bytes
+    words = ["convert", str(SAMPLES / "dev.jsonl"), "--output_dir", "out", "--split", "1", "1"]
+    write = storage.write_bytes
 
     def interrupted(path, content):
         if path.endswith("_manifest.json"):
