@@ -47,12 +47,16 @@ def test_intervals_choices_and_lists():
         ("dropout", "is no range"),
         ("dropout=0 dropout=0.1", "twice"),
         ("pmetric=map,mrr", "how it is measured"),
-        ("random_seed=1,2", "picks the lists"),
     ],
 )
 def test_a_bad_range_is_refused(text, message):
     with pytest.raises(DetextError, match=message):
         ranges_of(text)
+
+
+def test_the_seed_of_the_folds_has_no_range():
+    with pytest.raises(DetextError, match="picks the lists"):
+        TuneArgs.__from_argv__(f"{FILES} --num_trials 2 --num_folds 2 --ranges random_seed=1,2")
 
 
 def test_a_budget_is_needed():
