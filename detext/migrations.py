@@ -81,7 +81,9 @@ MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {
     ("manifest", 5): _manifest_5_to_6,
     ("evidence", 2): lambda evidence: evidence | {"parts": []},
     ("evidence", 4): lambda evidence: evidence | {"reliability": None, "explanations": []},
-    ("evidence", 5): lambda evidence: evidence | {"floor": 0.0, "is_mined": False, "outcomes": {}},
+    ("evidence", 5): lambda evidence: (
+        evidence | {"floor": 0.0, "is_mined": False, "outcomes": {}, "queries": []}
+    ),
 }
 
 # For each flag that format 1 did not have: the value that makes a model stored without it behave as it did.

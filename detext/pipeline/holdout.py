@@ -45,11 +45,14 @@ def hold_out(keys: Keys, schema: Schema, args: DetextArg, learned: Learned | Non
     return HeldOut(train.source, dev, rule, learned and learned.plus(train.queries, train.times))
 
 
+def are_few(queries: np.ndarray) -> bool:
+    """Whether lists have a handful of `queries` [n], asked again and again: all that will ever be asked."""
+    count = len(np.unique(queries))
+    return count == 1 or count < _FEWEST_QUERIES <= len(queries) / count
+
+
 def by_record_if_few(keys: Keys) -> Keys:
-    """A handful of queries that are asked again and again are all that will be asked, so none is held out."""
-    count = len(np.unique(keys.groups))
-    are_few = count == 1 or count < _FEWEST_QUERIES <= len(keys.groups) / count
-    return keys.by_record() if are_few else keys
+    return keys.by_record() if are_few(keys.groups) else keys
 
 
 def _chosen(keys: Keys, schema: Schema, learned: Learned) -> tuple[np.ndarray, str]:

@@ -225,9 +225,8 @@ def compare(evidence: Evidence) -> Comparison:
     counted = ~np.isnan(values[MODEL])
     if not counted.any():
         raise DetextError(f"No list in {evidence.run}'s {evidence.split} sample has a relevant document.")
-    tests = {
-        name: paired(values[MODEL][counted], one[counted]) for name, one in values.items() if name != MODEL
-    }
+    model, queries = values[MODEL][counted], np.array(evidence.queries)[counted] if evidence.queries else None
+    tests = {name: paired(model, one[counted], queries) for name, one in values.items() if name != MODEL}
     return Comparison(evidence, values, tests)
 
 

@@ -53,6 +53,8 @@ class Evidence:
     floor: float = 0.0  # Only labels above it are relevant.
     is_mined: bool = False  # Whether any of these lists has negatives that nobody judged or saw.
     outcomes: dict[str, str] = dataclasses.field(default_factory=dict)  # Why each column was left out.
+    # [L]: a number that the lists of one query share. Empty where each list is evidence of its own.
+    queries: list[int] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.metric = named(self.metric, corrected=PROPENSITY in self.signals)
@@ -100,6 +102,7 @@ class Evidence:
             "floor": self.floor,
             "is_mined": self.is_mined,
             "outcomes": self.outcomes,
+            "queries": self.queries,
         }
         content = json.dumps(stamped(stored), separators=(",", ":"))
         return gzip.compress(content.encode(), compresslevel=3, mtime=0)
@@ -137,6 +140,7 @@ class Evidence:
                 reliability=stored["reliability"],
                 explanations=stored["explanations"],
                 floor=stored["floor"],
+                queries=stored["queries"],
                 is_mined=stored["is_mined"],
                 outcomes=stored["outcomes"],
             )

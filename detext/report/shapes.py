@@ -21,6 +21,7 @@ _EVIDENCE = {
     **dict.fromkeys(("total", "importance_lists"), int),
     **{key: [str] for key in ("titles", "documents", "class_names")},
     "sizes": [int],
+    "queries": [int],
     "floor": NUMBER,
     "is_mined": bool,
     "outcomes": {str: str},
@@ -62,6 +63,7 @@ def is_evidence(stored: Any) -> bool:
     return (
         min(sizes, default=0) > 0
         and all(len(one) == len(sizes) for one in (stored["titles"], *stored["slices"].values()))
+        and len(stored["queries"]) in (0, len(sizes))
         and all(len(one) == sum(sizes) for one in (*columns, *stored["signals"].values()))
         and all(set(map(len, points)) == {2} for points in curves)
         and (not stored["reliability"] or set(map(len, stored["reliability"]["bins"])) == {3})

@@ -36,15 +36,18 @@ class Paired:
         return "better" if self.difference > 0 else "worse"
 
 
-def paired(model: np.ndarray, baseline: np.ndarray) -> Paired:
+def paired(model: np.ndarray, baseline: np.ndarray, queries: np.ndarray | None = None) -> Paired:
     """Compares two systems, given each one's metric on every list: [L].
 
-    The interval is a percentile bootstrap, and the p-value is from a two-sided sign-flip test.
+    The interval is a percentile bootstrap, and the p-value is from a two-sided sign-flip test. Lists with the
+    same number in `queries` [L] are drawn and flipped together, since a repeat is no new evidence.
     """
     gains = np.where(np.abs(model - baseline) > _TIE, model - baseline, 0.0)
     counts = (int(np.sum(np.sign(gains) == sign)) for sign in (1, 0, -1))
     means = (float(values.mean()) for values in (model, baseline, gains))
-    return Paired(*means, _interval(gains), _p_value(gains), *counts)  # type: ignore[call-arg, arg-type]
+    owners = np.arange(len(gains)) if queries is None else np.unique(queries, return_inverse=True)[1]
+    sums, sizes = np.bincount(owners, gains), np.bincount(owners)
+    return Paired(*means, _interval(sums, sizes), _p_value(sums), *counts)  # type: ignore[call-arg, arg-type]
 
 
 def margin(values: np.ndarray) -> float:
@@ -52,11 +55,15 @@ def margin(values: np.ndarray) -> float:
     return float(_Z * values.std(ddof=1) / math.sqrt(len(values))) if len(values) > 1 else 0.0
 
 
-def _interval(gains: np.ndarray) -> tuple[float, float]:
-    if len(gains) > MOST_RESAMPLED:
-        return float(gains.mean() - margin(gains)), float(gains.mean() + margin(gains))
-    rng, shape = np.random.default_rng(0), (RESAMPLES // _BLOCKS, len(gains))
-    means = [gains[rng.integers(len(gains), size=shape)].mean(1) for _ in range(_BLOCKS)]
+def _interval(sums: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
+    """Returns the interval of the lists' mean gain, from each query's total gain and number of lists, [Q]."""
+    if len(sums) > MOST_RESAMPLED:
+        mean = float(sums.sum() / sizes.sum())
+        half = margin((sums - mean * sizes) / sizes.mean())
+        return mean - half, mean + half
+    rng, shape = np.random.default_rng(0), (RESAMPLES // _BLOCKS, len(sums))
+    draws = (rng.integers(len(sums), size=shape) for _ in range(_BLOCKS))
+    means = [sums[drawn].sum(1) / sizes[drawn].sum(1) for drawn in draws]
     low, high = np.quantile(means, [LEVEL / 2, 1 - LEVEL / 2])
     return float(low), float(high)
 

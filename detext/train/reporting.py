@@ -81,6 +81,7 @@ def _gather(samples: Samples) -> Comparison:
         sample, scorer.spec, scorer.examination(), run.path, _title(split), total, samples.floor(split)
     )
     evidence.scores |= {name: scores.tolist() for name, scores in click_baselines(samples, split).items()}
+    evidence.queries = samples.query_numbers(split)
     if samples.folds:
         evidence.slices["fold"] = list(map(str, samples.fold_numbers() + 1))
     if job.earlier:

@@ -7,12 +7,15 @@ import numpy as np
 
 from detext.console import log
 from detext.inference.predictions import Scored, in_batches
+from detext.ingest.columns.excerpt import numbered
 from detext.ingest.records.record import Record
 from detext.ingest.shards.source import Source
+from detext.ingest.splits import query_columns, query_hash
 from detext.model import weights
 from detext.model.scorer import Scorer
 from detext.pipeline import tf_data
-from detext.pipeline.parts import held_part
+from detext.pipeline.holdout import are_few
+from detext.pipeline.parts import Keys, held_part
 from detext.report.calibrating import Outcomes, calibrate
 from detext.report.gathering import without_padding
 from detext.spec.calibration import Calibration
@@ -54,6 +57,18 @@ class Samples:
     def fold_numbers(self) -> np.ndarray:
         """Returns the fold of each list in the sample of "train", [L]."""
         return np.array([self._fold_of[key] for key in self._numbered("train")])
+
+    def query_numbers(self, split: str) -> list[int]:
+        """Returns a number for each list's query, [L], where the sample stands for new queries; else none."""
+        schema, sample = self.job.scorer.schema, self.of(split)
+        if schema.time:
+            return []
+        hashes = (query_hash(one.whole(schema), query_columns(schema)) for one, _ in sample)
+        numbers = numbered(found or -1 - index for index, found in enumerate(hashes))
+        # Only a sample of few queries can come from training data of few, so most runs are spared that pass.
+        train = self.job.data.train
+        recur = are_few(numbers) and train and are_few(Keys.of(train, schema).groups)
+        return [] if recur else numbers.tolist()
 
     def scorers(self, split: str) -> Iterator[tuple[Scorer, np.ndarray]]:
         """Yields each model that has scored the sample, one at a time, with the indices of its lists."""

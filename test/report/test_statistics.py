@@ -13,6 +13,15 @@ def systems(lists, lead):
     return baseline + (rng.random(lists) < 0.7) * (rng.exponential(0.2, lists) - 0.2 + lead), baseline
 
 
+@pytest.mark.parametrize("lists", [243, 3000])
+def test_repeats_of_a_query_are_no_new_evidence(lists):
+    once = paired(*systems(lists, 0.0))
+    repeated = paired(*(np.repeat(one, 5) for one in (*systems(lists, 0.0), np.arange(lists))))
+    assert repeated.interval == pytest.approx(once.interval) and repeated.p_value == pytest.approx(
+        once.p_value
+    )
+
+
 @pytest.mark.parametrize(("lists", "lead"), [(40, 0.0), (243, 0.03), (243, -0.03), (3000, 0.005)])
 def test_the_interval_and_the_test_agree_with_scipy(lists, lead):
     model, baseline = systems(lists, lead)

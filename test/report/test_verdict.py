@@ -153,6 +153,12 @@ def test_mined_negatives_are_declared_and_give_no_probabilities(tmp_path, rows, 
         load_model(result.out_dir).rank("word1", ["about word1"], probabilities=True)
 
 
+def test_positives_without_any_negative_are_not_measured_as_perfect(tmp_path):
+    pairs = write_jsonl(tmp_path / "pairs.jsonl", [one | {"docId_shop": "a"} for one in PAIRS])
+    with pytest.raises(DetextError, match="so any order is perfect"):
+        train(tmp_path / "run", train_file=pairs, dev_file="", in_batch_negatives=True)
+
+
 def test_the_page_says_why_a_column_was_left_out(tmp_path):
     rng = np.random.default_rng(0)
     rows = [

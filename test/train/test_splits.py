@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 import subprocess
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from detext.cli.main import main
 from detext.ingest.inputs import sampling
 from detext.pipeline import history, tf_data
 from detext.pipeline.tokenizers.words import split_words
+from detext.report.evidence import Evidence
 from detext.spec.learned import Learned
 from detext.spec.model_spec import Analyzer
 from detext.text.queries import query_key
@@ -280,3 +282,5 @@ def test_dev_scores_as_new_data_does_where_favourites_are_arbitrary(tmp_path, li
     result = run_detext(DetextArg(train_file=write_jsonl(tmp_path / "a", lists), out_dir=tmp_path / "run"))
     truth = load_model(result.out_dir).evaluate(unseen).metrics["ndcg@10"]
     assert result.dev["ndcg@10"] == pytest.approx(truth, abs=0.15) and truth < 0.7
+    evidence = Evidence.from_bytes((tmp_path / "run/evidence.json.gz").read_bytes(), "")
+    assert set(Counter(evidence.queries).values()) == (set() if "timestamp" in lists[0] else {len(SPELLINGS)})

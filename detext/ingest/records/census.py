@@ -131,11 +131,6 @@ class Census:
             return
         if not self.top_label:
             raise DetextError(f"{where} No list has a relevant document. Use data with labels above 0.")
-        if self.has_only_positives:
-            raise DetextError(
-                f"{where} Every label is {self.top_label:g}, so any order is perfect. Give a --dev_file and "
-                "a --test_file that have irrelevant documents too."
-            )
         if self.top_label < 1 and not is_graded:
             raise DetextError(f"{where} It counts labels of 1 or more as relevant. Use --pmetric ndcg@10.")
 

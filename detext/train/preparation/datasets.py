@@ -10,6 +10,7 @@ from detext.console import log
 from detext.errors import DetextError
 from detext.ingest.formats import tfrecord
 from detext.ingest.inputs.input import Input
+from detext.ingest.lists.mining import can_mine
 from detext.ingest.records.drift import ENOUGH_LISTS, Drift, sampled_documents
 from detext.ingest.records.empty_columns import check_filled
 from detext.ingest.records.reader import RecordReader
@@ -152,6 +153,16 @@ def warn_of_unknown_ids(data: Datasets, spec: ModelSpec) -> None:
 def chooses_by_agreement(args: DetextArg, dev: Source) -> bool:
     """Whether the best model is the one most like its teacher: dev has no labels, and no pmetric is given."""
     return args.has_teacher and args.pmetric is None and not dev.census.top_label
+
+
+def check_has_negatives(source: Source, metric: str) -> None:
+    """Refuses lists of positives alone. Where negatives can be mined, the folds of such lists get some."""
+    census, schema = source.census, source.census.schema
+    if schema.ranks and metric != AGREEMENT and census.has_only_positives and not can_mine(schema):
+        raise DetextError(
+            f"{source.origin}, column {schema.label!r}: every label is {census.top_label:g}, so any order is "
+            "perfect. Give a --dev_file and a --test_file that have irrelevant documents too."
+        )
 
 
 def _check_training(train: Source, args: DetextArg) -> None:

@@ -40,6 +40,7 @@ from detext.train.plan import Position
 from detext.train.preparation.counting import Counting
 from detext.train.preparation.datasets import (
     Datasets,
+    check_has_negatives,
     chooses_by_agreement,
     open_datasets,
     training_profile,
@@ -223,6 +224,7 @@ def _check(job: Job, given: DetextArg) -> None:
     args, data = job.args, job.data
     for source in filter(None, (data.choosing, data.test)):
         source.census.check_measurable(source.origin, args.pmetric, is_graded(args.pmetric))
+        check_has_negatives(source, args.pmetric)
     if args.pmetric == AGREEMENT and not (
         args.teacher or data.choosing.census.with_signal[args.teacher_score_column_name]
     ):
