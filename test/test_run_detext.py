@@ -78,7 +78,7 @@ def test_the_run_directory_holds_the_result(default_run):
     assert (metrics["best_step"], metrics["train"]["steps"]) == (default_run.best_step, default_run.steps)
     with open(run.join("hparams")) as file:
         hparams = json.load(file)
-    assert (hparams["format_version"], hparams["versions"]["tensorflow"]) == (5, tf.__version__)
+    assert (hparams["format_version"], hparams["versions"]["tensorflow"]) == (6, tf.__version__)
     assert {"title=text", "brand=category", "price=number"} < set(hparams["column_roles"])
     with open(run.join("logging.txt")) as log, open(run.join("eval_log.txt")) as evaluations:
         assert "named as a text" in log.read()
