@@ -141,14 +141,21 @@ def earliest(row: Row, column: str) -> float:
 
 
 def _seconds(row: Row, column: str, value: Any) -> float:
+    is_plain = isinstance(value, float | np.number) or (type(value) is int and abs(value) < 2**63)
+    seconds = float(value) if is_plain else _parsed_time(row, column, value)
+    if math.isinf(seconds):
+        raise row.error(column, "the time is infinite. Use a finite number.")
+    while seconds > _LATEST_SECOND:
+        seconds /= 1000
+    return seconds
+
+
+def _parsed_time(row: Row, column: str, value: Any) -> float:
     spelled = text(row, column, value).decode()
     with contextlib.suppress(ValueError):
         return round(dates.days_of(spelled) * dates.SECONDS_IN_DAY, 0)
     with contextlib.suppress(ValueError):
-        if math.isfinite(seconds := _number(spelled, row.has_decimal_commas)):
-            while seconds > _LATEST_SECOND:
-                seconds /= 1000
-            return seconds
+        return _number(spelled, row.has_decimal_commas)
     remedy = "Write it as 2024-03-31 14:05:00 or as seconds since 1970, or give --time_column_name ''."
     raise row.error(column, f"{brief(spelled)} is not a time. {remedy}")
 

@@ -95,10 +95,13 @@ class RecordReader:
         return {name: self._signal(row, name, size)} if name else {}
 
     def time(self, row: Row) -> dict[str, Column]:
-        """Returns the list's time, float64 [1], by its name; {} if there is none, or nothing is learned."""
+        """Returns the list's time, [1], by its name; {} if there is none, or nothing is learned."""
         name = self.schema.time
-        is_read = name and self.is_labelled and name in row.values
-        return {name: np.array([cells.earliest(row, name)])} if is_read else {}
+        if not (name and self.is_labelled and name in row.values):
+            return {}
+        time = cells.earliest(row, name)
+        # A record stores an integer exactly, and far faster than a float64.
+        return {name: np.array([int(time) if time.is_integer() and time > -(2**63) else time])}
 
     def settings(self, row: Row) -> dict[str, Column]:
         """Returns the list's weight and task columns, where the schema has them."""
