@@ -41,7 +41,7 @@ def days_of(texts: tf.Tensor, column: str) -> tf.Tensor:
     message = f"{column} needs dates such as 2024-03-31, or empty strings."
     check = tf.raw_ops.Assert(condition=tf.reduce_all(is_missing | (is_date & exists)), data=[message])
     with tf.control_dependencies([check]):
-        days = first + day - 1 + ((hour * 60 + minute - ahead) * 60 + second) / 86400
+        days = first + day - 1 + ((hour * 60 + minute - ahead) * 60 + second) / dates.SECONDS_IN_DAY
         return tf.where(is_missing, np.float64("nan"), days)
 
 

@@ -100,7 +100,7 @@ def _split(data: Input, schema: Schema, shares: Sequence[float], seed: int) -> P
     sizes = np.array(shares)[used] / sum(shares)
     with storage.scratch_folder() as folder:
         times, hashes = _staged(data, schema, seed, folder)
-        if len(np.unique(times[~np.isnan(times)])) > 1:
+        if splits.differ_in_time(times):
             log.info(f"--split follows {schema.time!r}: train has the earliest {schema.unit}.")
             if (parts := splits.parts_in_time(times, sizes.tolist())) is None:
                 raise DetextError(f"--split needs more distinct times than column {schema.time!r} has.")

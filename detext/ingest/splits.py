@@ -43,6 +43,11 @@ def seeded_hash(content: bytes, seed: int) -> int:
     return int.from_bytes(digest, "big")
 
 
+def differ_in_time(times: np.ndarray) -> bool:
+    """Whether lists with these `times` [n], NaN where there is none, can be split by them at all."""
+    return len(np.unique(times[~np.isnan(times)])) > 1
+
+
 def parts_in_time(times: np.ndarray, shares: Sequence[float]) -> np.ndarray | None:
     """Cuts lists into consecutive parts of about these shares, and returns each list's part, [n].
 

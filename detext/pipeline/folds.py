@@ -33,7 +33,7 @@ def deal(keys: Keys, schema: Schema, count: int, seed: int, learned: Learned | N
     """Returns `count` folds of the lists that the model has not `learned`, which is as in `hold_out`."""
     if learned is None:
         return Folds(keys, format_5_splits.folds(keys.source, schema, count, seed), False, None)
-    if len(np.unique(keys.times[~np.isnan(keys.times)])) > 1:
+    if splits.differ_in_time(keys.times):
         return Folds(keys, _by_time(keys, schema, count, learned), True, learned)
     keys = keys if len(np.unique(keys.groups)) > 1 else keys.by_record()
     return Folds(keys, _by_query(keys, count, seed, learned), False, learned)

@@ -60,9 +60,7 @@ class Keys(NamedTuple):
 def held_part(keys: Keys, chosen: np.ndarray, schema: Schema, args: DataArgs, scratch: str) -> Source:
     """Returns the `chosen` lists as a data set of their own, written under `scratch`."""
     held = keys.part(chosen).source
-    chunks = tf_data.iterate(tf_data.in_order(held).batch(1024), held)
-    records = (record for chunk in chunks for record in chunk.numpy())
-    shards = write_shards(records, tempfile.mkdtemp(dir=scratch))
+    shards = write_shards(tf_data.first_records(held, held.count), tempfile.mkdtemp(dir=scratch))
     reading = args.replace(input_format="tfrecord", max_bad_rows=0, corpus_file="", queries_file="")
     written = open_source(Input(reading, shards), schema.as_stored(), scratch)
     return dataclasses.replace(written, origin=f"the share held out of {held.origin}")

@@ -24,7 +24,7 @@ _OTHERS = (
     r"|deadline|publi|releas|updat|modif|expir|birth|sign_?up|regist|join|last|first|user|customer|account).*"
 )
 _EPOCH_2000 = 9.4e8  # A smaller number is a count or a duration, if its name does not say otherwise.
-_SAME_SEARCH = 600 / 86400  # In days. A page's impressions may be logged one by one.
+_SAME_SEARCH = 600 / dates.SECONDS_IN_DAY  # In days. A page's rows may be logged one by one.
 _MOST = 0.9
 
 
@@ -63,7 +63,7 @@ def _times(excerpt: Excerpt, name: str) -> np.ndarray:
         is_stamp = not names.means(_DAYS, name) and is_other_date(list(map(text_of, values)))
         return numbered(values, repr).astype(float) if is_stamp else _days(excerpt, name)
     if (typical := np.median(known)) >= _EPOCH_2000 / 10:  # Seconds, or any thousandth part of them.
-        return np.asarray(numbers / 1000 ** max(np.log10(typical / 1e8) // 3, 0) / 86400)
+        return np.asarray(numbers / 1000 ** max(np.log10(typical / 1e8) // 3, 0) / dates.SECONDS_IN_DAY)
     is_packed = 19_000_101 <= typical <= 21_001_231  # Such as 20240331.
     is_count = (
         names.means("day", name) and len(set(known)) > 7 and "month" not in map(names.fold, excerpt.names)

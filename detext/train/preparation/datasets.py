@@ -38,7 +38,7 @@ class Datasets:
     train: Source | None  # None in an evaluator task that has a dev_file, and fits no trees.
     dev: Source | None  # None where folds take its place, and no list is held out.
     test: Source | None
-    learned: Learned | None = None  # What the model has learned once it has trained on `train`.
+    learned: Learned | None = None  # What the model has learned after `train`; see `add_learned`.
 
     @property
     def training(self) -> Source:
@@ -81,16 +81,12 @@ def open_datasets(
         _check_training(train, args)
         for source in (one for one in (dev, test) if one and one.is_exact):
             check_filled(source.census, schema, train.census.filled_shares, source.origin, log.warning)
+    after = None
     if dev is None and not args.num_folds:
         assert train is not None
-        train, dev, rule, learned = hold_out(Keys.of(train, schema), schema, args, learned, scratch)
+        train, dev, rule, after = hold_out(Keys.of(train, schema), schema, args, learned, scratch)
         log.info(f"No --dev_file: {dev.count:,} training {schema.unit}, {rule}, are held out as dev.")
-    elif learned and train and (train.is_exact or args.num_folds):
-        keys = by_record_if_few(Keys.of(train, schema))
-        learned = learned.plus(keys.queries, keys.times)
-    else:
-        learned = None
-    found = Datasets(train, dev, test, learned)
+    found = Datasets(train, dev, test, after)
     for name, source in found.by_name().items():
         log.info(f"{name.title()}: {_describe(source, schema)}")
         if schema.ranks and (floor := floor_of(source.census.grades, train.census.grades if train else ())):
@@ -103,6 +99,13 @@ def open_datasets(
             if measured or name == "train":
                 setattr(found, name, teacher.with_scores(source, scratch))
     return found
+
+
+def add_learned(data: Datasets, before: Learned | None, schema: Schema, args: DetextArg) -> None:
+    """Sets `data.learned` where no hold-out has. That reads all the lists, so only the chief does it."""
+    if before and not data.learned and (data.training.is_exact or args.num_folds):
+        keys = by_record_if_few(Keys.of(data.training, schema))
+        data.learned = before.plus(keys.queries, keys.times)
 
 
 def open_dev(spec: ModelSpec, scratch: str) -> Source:

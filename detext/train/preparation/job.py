@@ -40,6 +40,7 @@ from detext.train.plan import Position
 from detext.train.preparation.counting import Counting
 from detext.train.preparation.datasets import (
     Datasets,
+    add_learned,
     check_has_negatives,
     chooses_by_agreement,
     open_datasets,
@@ -168,6 +169,7 @@ def first_job(given: DetextArg, scratch: str, splits_as_format_5: bool = False) 
     try:
         learned = None if splits_as_format_5 else learned_by(earlier)
         data = open_datasets(args, schema, scratch, teacher, learned, train)
+        add_learned(data, learned, schema, args)
         if earlier and data.training.is_exact:
             check_filled(
                 data.training.census, schema, trained_shares(earlier.spec), train.origin, log.warning
@@ -277,6 +279,7 @@ def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:
     teacher = Teacher.of_run(narrow(args, TeacherConfig), run)
     report_roles(Roles(args, schema, [], {}))
     data = open_datasets(args, schema, scratch, teacher, stored.learned)
+    add_learned(data, stored.learned, schema, args)
     args = with_defaults(
         _with_pmetric(args, data), data.training.census.documents / data.training.census.records
     )
