@@ -152,7 +152,7 @@ def languages(folder: Path) -> dict[str, Any]:
 
 def large_table(folder: Path) -> dict[str, Any]:
     """The same twelve layers under 250,000 word embeddings and under 30,000."""
-    from detext.train.run_directory import RunDirectory
+    from detext.train.run_directory.directory import RunDirectory
 
     found = {}
     for model in (MULTILINGUAL, "sentence-transformers/all-MiniLM-L12-v2"):

@@ -19,7 +19,7 @@ from typing import Any
 
 from benchmarks.common import DETEXT, ROOT, free_addresses, report, splits, tf_config
 from detext import storage
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 
 CLUSTER_TIMEOUT, LONGEST_WAIT = 30, 600
 FLAGS = [

@@ -60,7 +60,7 @@ MODEL_FAMILIES = Registry(
     **{"xlm-roberta": "pretrained.families.xlm_roberta:XLM_ROBERTA"},
 )
 
-# --format of detext export. Each turns an `Order` into files.
+# --format of detext export. Each turns an `ExportRequest` into files.
 EXPORT_FORMATS = Registry(
     onnx="train.onnx_export:checked_files",
     huggingface="export.huggingface.folder:huggingface_files",

@@ -13,7 +13,7 @@ from detext.errors import DetextError, brief
 from detext.inference import forks
 from detext.runtime import own_process
 from detext.train import run
-from detext.train.result import RunResult
+from detext.train.run_directory.result import RunResult
 
 __all__ = ["DetextArg", "main", "run_detext"]
 

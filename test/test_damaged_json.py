@@ -13,9 +13,9 @@ from detext.ingest.shards import cache
 from detext.report import page
 from detext.report.comparison import compare
 from detext.report.evidence import Evidence
-from detext.train import provenance
-from detext.train.result import read_result
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory import provenance
+from detext.train.run_directory.directory import RunDirectory
+from detext.train.run_directory.result import read_result
 from test.stored import put, refusal, resume, stored  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("stored")

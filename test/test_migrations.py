@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from detext import DetextError, load_model, migrations
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 from test.support import ROOT, read_jsonl
 
 FIXTURES = ROOT / "test/fixtures/format-1"

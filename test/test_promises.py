@@ -16,7 +16,7 @@ from detext.cli.main import main
 from detext.objectives.metrics import Evaluation
 from detext.server.app import Routes
 from detext.server.metrics import Metrics
-from detext.train.result import RunResult
+from detext.train.run_directory.result import RunResult
 from detext.trained_model import Model
 from test.priced import documents_of, priced_lists
 from test.support import ROOT, read_jsonl

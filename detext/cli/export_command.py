@@ -11,7 +11,7 @@ from detext.console import log
 from detext.errors import DetextError
 from detext.registry import EXPORT_FORMATS
 from detext.runtime import using_tensorflow
-from detext.train.run_directory import METRICS
+from detext.train.run_directory.directory import METRICS
 
 _METRICS = {"best_step": int, "dev": dict, "test": dict, "lists": dict}
 
@@ -22,10 +22,10 @@ def export(args: ExportArgs) -> None:
         raise DetextError("--quantize is for --format onnx. Remove it.")
     folder = storage.admit(args.output_dir)
     with storage.output_folder(folder) as staging, using_tensorflow(args.verbose):
-        from detext.export.saved_model import Order, read_export
+        from detext.export.saved_model import ExportRequest, read_export
 
         stored = read_export(storage.admit(args.model_dir))
-        order = Order(stored, _metrics_beside(stored.path, stored.step), args.quantize or "")
+        order = ExportRequest(stored, _metrics_beside(stored.path, stored.step), args.quantize or "")
         for name, content in EXPORT_FORMATS[args.format](order).items():
             storage.write_bytes(storage.join(staging, name), content)
     log.info(f"Wrote {folder}")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from detext import storage
 from detext.cli.commands import COMMANDS
 from detext.cli.help import command_help, overview
-from detext.cluster.signals import Signals
+from detext.cluster.interrupts import Interrupts
 from detext.console import STDERR, printable, say
 from detext.errors import DetextError, Interrupted, suggest
 from detext.runtime import check_is_full_install, own_process
@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         own_process()
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        with Signals().handled():  # A signal unwinds the command, which removes its unfinished files.
+        with Interrupts().handled():  # A signal unwinds the command, which removes its unfinished files.
             _dispatch(words)
     except DetextError as error:
         _exit(f"error: {error}", error.exit_status)

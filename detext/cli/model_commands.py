@@ -19,7 +19,7 @@ from detext.console import log, print_table, say
 from detext.errors import DetextError
 from detext.inference.prediction_files import evenly_marked, holds_predictions, writer_for, written_fields
 from detext.train.run import run_detext
-from detext.train.run_directory import REPORT, TUNING
+from detext.train.run_directory.directory import REPORT, TUNING
 from detext.tuning import search
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ def report(args: ReportArgs) -> None:
     """Rebuild a run's report, or compare the first run with the others."""
     from detext.report import page
     from detext.report.comparison import compare, with_rivals
-    from detext.train.stored_evidence import evidence_of
+    from detext.train.run_directory.stored_evidence import evidence_of
 
     runs = [storage.admit(folder) for folder in args.run_dirs]
     path = storage.admit(args.output_file) or (

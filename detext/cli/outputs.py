@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from detext import storage
 from detext.errors import DetextError
-from detext.train.run_directory import run_that_owns
+from detext.train.run_directory.directory import run_that_owns
 
 
 def check_is_no_input(output_file: str, inputs: Iterable[str]) -> None:

@@ -16,7 +16,7 @@ def serve(args: ServeArgs) -> None:
     from detext.inference.loading import BackendConfig
     from detext.server import process
     from detext.server.limits import Limits
-    from detext.server.served import Source
+    from detext.server.loaded_model import Source
 
     source = narrow(
         args,

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from detext import storage
 from detext.args import DetextArg
-from detext.cluster.signals import Signals
+from detext.cluster.interrupts import Interrupts
 from detext.errors import DetextError, Interrupted
 
 
@@ -53,7 +53,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     try:
-        with Signals().handled():
+        with Interrupts().handled():
             main()
     except Interrupted as interruption:
         sys.exit(interruption.exit_status)

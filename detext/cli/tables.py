@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from detext.console import log, print_table, say
-from detext.train.result import RunResult
+from detext.train.run_directory.result import RunResult
 
 
 def print_result(result: RunResult) -> None:

@@ -117,7 +117,7 @@ def evaluator_for(predictor: Predictor, metrics: Sequence[str] | None, trec_eval
 def _as_batch(scored: Scored, schema: Schema) -> ScoredBatch:
     record, outputs = scored
     labels = record.columns[schema.label]
-    signals = {role: record.columns[name] for role, name in schema.signal_roles.items()}
+    signals = {role: record.columns[name] for role, name in schema.auxiliary_roles.items()}
     return ScoredBatch(
         outputs,
         labels if len(labels) == len(outputs) else labels[None],

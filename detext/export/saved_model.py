@@ -65,7 +65,7 @@ class Stored(NamedTuple):
     step: int | None
 
 
-class Order(NamedTuple):
+class ExportRequest(NamedTuple):
     """What `detext export` asks a format to write."""
 
     stored: Stored

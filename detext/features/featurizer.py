@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detext.data.packed import Packed, distinct, splits_of
 from detext.features.ids import IdLookup, Ids
 from detext.features.normalizing import readable_end
-from detext.features.packed import Packed, distinct, splits_of
 from detext.features.subwords import Subwords, pairs
 from detext.features.words import WordLookup, Words, WordSplitter
 from detext.spec.characters import Characters

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from detext.data.packed import Packed
 from detext.features.matching import Index
 from detext.features.number_table import NumberTable, fingerprints
-from detext.features.packed import Packed
 from detext.features.words import Words
 from detext.spec.history import EIGHTHS, History
 from detext.spec.signals import HISTORY_WORDS

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detext.data.packed import Packed, integers, splits_of
 from detext.features.number_table import NumberTable, fingerprints
-from detext.features.packed import Packed, integers, splits_of
 from detext.text.ids import MAX_IDS, canonical_id, written_ids
 
 

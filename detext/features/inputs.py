@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detext.features.packed import integers
+from detext.data.packed import integers
 from detext.ingest.formats.examples import as_float32
 from detext.ingest.records.record import Record
 from detext.spec.schema import Schema

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from detext.data.packed import Packed
 from detext.features.matching import Kind, Matches, Rows, ratio
-from detext.features.packed import Packed
 from detext.features.terms import FOLDED, IDF_ROW, SPELLED, STEM, Terms, TermStatistics
 from detext.spec.signals import HASHES, RUN_FACTOR, TRIGRAM_GAIN, signal_names
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detext.features.packed import Packed
+from detext.data.packed import Packed
 from detext.spec.signals import BM25_B, BM25_K1, HASHES
 
 _TERM_BITS = HASHES.bit_length() - 1

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from detext.data.packed import Packed, splits_of
 from detext.features import numbers
 from detext.features.featurizer import Columns
 from detext.features.history import HistorySignals, document_keys
@@ -15,7 +16,6 @@ from detext.features.ids import CommonCategories
 from detext.features.inputs import Inputs
 from detext.features.lexical import Lexical
 from detext.features.matching import probe_counts
-from detext.features.packed import Packed, splits_of
 from detext.features.terms import Terms, TermStatistics
 from detext.spec.model_spec import Analyzer, ModelSpec, uses_lexical
 from detext.spec.signals import LEXICAL_WORDS, MENTIONING_WORDS, mentionable_columns

@@ -5,8 +5,8 @@ import string
 import numpy as np
 from tokenizers import Regex, pre_tokenizers
 
+from detext.data.packed import Packed, splits_of
 from detext.features.normalizing import Normalizer, readable_part
-from detext.features.packed import Packed, splits_of
 from detext.spec.characters import Characters
 from detext.spec.library_tokenizer import library_tokenizer
 from detext.spec.tokenizer import FIRST_TEXT, SECOND_TEXT, WORDPIECE, Template, TokenizerSpec

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detext.data.packed import Packed, integers
 from detext.features.matching import Index, first_tokens
 from detext.features.number_table import NumberTable, fingerprints
-from detext.features.packed import Packed, integers
 from detext.features.words import Words
 from detext.spec.signals import HASHES, STEM_CHARACTERS, TRIGRAM_HASHES, term_statistics, trigram_number
 from detext.spec.vocabularies import Corpus, Vocabularies

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import unicodedata2
 
+from detext.data.packed import Packed, distinct, integers, splits_of
 from detext.features.normalizing import Normalizer, inside, readable_part
 from detext.features.number_table import NumberTable, fingerprints
-from detext.features.packed import Packed, distinct, integers, splits_of
 from detext.spec.characters import Characters
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import CHARACTER_BITS, HASHES

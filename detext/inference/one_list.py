@@ -12,7 +12,7 @@ from detext.ingest import names
 from detext.ingest.formats import tables
 from detext.ingest.formats.nesting import flattened
 from detext.ingest.formats.python_cells import column_items, plain, plain_row
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.records import cells, sparse
 from detext.spec.schema import Schema
@@ -26,7 +26,7 @@ _LEFT_OUT = float("nan")  # A missing value that, by its identity, differs from 
 def as_documents(given: Any, schema: Schema, args: DataArgs) -> list[Document]:
     """Returns the columns of each document, given a table or an iterable of dicts or of single values."""
     table = coercion.in_order(given, _PLACE, "a list or a table of documents")
-    items = tables.items(table, f"{_PLACE}: the {type(given).__name__}", Reading(args))
+    items = tables.items(table, f"{_PLACE}: the {type(given).__name__}", ReadContext(args))
     needed = _needed(schema)
     documents = [_as_dict(item, index, needed) for index, item in enumerate(items)]
     return _as_in_files(documents, schema) if schema.kinds else documents

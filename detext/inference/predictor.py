@@ -17,11 +17,11 @@ from detext.inference.explanations.shapley import Explainer
 from detext.inference.extras import Extras
 from detext.inference.model_input import model_input
 from detext.inference.predictions import Prediction, Scored, in_batches, predictions
-from detext.ingest.formats.reading import Purpose
+from detext.ingest.formats.read_context import Purpose
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
 from detext.ingest.records import unknown_keys
-from detext.ingest.records.census import Census
+from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.drift import Drift, EvenSample
 from detext.ingest.records.empty_columns import check_filled, trained_shares
 from detext.ingest.records.record import Record
@@ -90,14 +90,14 @@ class Predictor:
 
     def _checked(self, records: Iterator[Record], schema: Schema, data: Input) -> Iterator[Record]:
         """Yields the records. After the last, it knows which columns were empty, or unlike training's."""
-        census, sample = Census(schema), EvenSample(schema)
+        counts, sample = DataCounts(schema), EvenSample(schema)
         for record in records:
-            census.add(record)
+            counts.add(record)
             sample.add(record)
             yield record
         for one in filter(None, (self.first, self)):
-            check_filled(census, one._own_schema, one._trained, data.origin, data.reading().warn)
-        for warning in self._drift.warnings(sample.records, census, data.origin):
+            check_filled(counts, one._own_schema, one._trained, data.origin, data.reading().warn)
+        for warning in self._drift.warnings(sample.records, counts, data.origin):
             data.reading().warn(warning)
 
     def _read(self, data: Input, schema: Schema, labelled: bool) -> Iterator[Record]:

@@ -328,7 +328,9 @@ def _roles_per_column(schema: Schema) -> Counter[str]:
     """Counts each column's roles. Text and ids count as one, because a column may give both."""
     strings = [*set(schema.list_strings), *set(schema.doc_strings)]
     return Counter(
-        filter(None, [*strings, *schema.dense, *schema.signals, schema.label, schema.weight, schema.task_id])
+        filter(
+            None, [*strings, *schema.dense, *schema.auxiliary, schema.label, schema.weight, schema.task_id]
+        )
     )
 
 

@@ -135,9 +135,9 @@ class Ranker(Layer):
         """Returns the chance that each document was examined, [N]; None for data that is not clicks."""
         curve = self.examination()
         if curve is None:
-            return targets.signals.get(PROPENSITY)
-        is_known = targets.signals[POSITION] >= 0  # An unknown position is NaN, and is not corrected for.
-        places = tf.cast(tf.where(is_known, targets.signals[POSITION], 0.0), tf.int32)
+            return targets.auxiliary.get(PROPENSITY)
+        is_known = targets.auxiliary[POSITION] >= 0  # An unknown position is NaN, and is not corrected for.
+        places = tf.cast(tf.where(is_known, targets.auxiliary[POSITION], 0.0), tf.int32)
         return tf.where(is_known, tf.gather(curve, tf.minimum(places, tf.size(curve) - 1)), 1.0)
 
     def _apply_heads(self, features: tf.Tensor, wide: Wide) -> tf.Tensor:

@@ -22,12 +22,12 @@ class Examination(NamedTuple):
     curve: np.ndarray | None  # The chance at each position from 0; later positions share the last.
     min_propensity: float  # Smaller chances are raised to this, which bounds the weights.
 
-    def weights(self, signals: Mapping[str, np.ndarray]) -> np.ndarray | None:
+    def weights(self, auxiliary: Mapping[str, np.ndarray]) -> np.ndarray | None:
         """Returns each document's weight, 1 / max(chance, lowest), as [N]; 1 where the chance is unknown.
 
         Returns None if no document has a known chance, as in data with relevance judgements and no clicks.
         """
-        chances, positions = signals.get(PROPENSITY), signals.get(POSITION)
+        chances, positions = auxiliary.get(PROPENSITY), auxiliary.get(POSITION)
         if chances is None and positions is not None and self.curve is not None:
             places = np.minimum(np.nan_to_num(positions), len(self.curve) - 1).astype(int)
             chances = np.where(np.isnan(positions), np.nan, self.curve[places])

@@ -44,7 +44,7 @@ def batch_loss(
     data that is clicks. With a teacher, the loss is α·teacher loss + (1 − α)·ranking loss, where α is
     `teacher_weight`.
     """
-    wide, (labels, _, signals) = batch.features.wide, batch.targets
+    wide, (labels, _, auxiliary) = batch.features.wide, batch.targets
     weights = list_weights(config, batch.targets, wide)
     if config.task_type != RANKING:
         return classification_loss(config.task_type, outputs, labels, weights)
@@ -53,11 +53,11 @@ def batch_loss(
     lists = Lists(scores, labels, owners, weights)
     clicked = lists if chances is None else _as_examined(config, lists, tf.gather(chances, real))
     loss = RANKING_LOSSES[config.ltr_loss_fn]
-    if TEACHER_SCORE not in signals:
+    if TEACHER_SCORE not in auxiliary:
         return loss.compute(clicked)
     # Both parts are means over the lists, so that they can share one count.
     each_once = clicked._replace(weights=weights / loss.terms_in_each_list(lists))
-    teacher = tf.gather(signals[TEACHER_SCORE], real) / config.teacher_temperature
+    teacher = tf.gather(auxiliary[TEACHER_SCORE], real) / config.teacher_temperature
     taught = tf.reduce_sum(weights * TEACHER_LOSSES[config.teacher_loss](lists, teacher))
     total = config.teacher_weight * taught + (1 - config.teacher_weight) * loss.compute(each_once).total
     return Loss(total, tf.reduce_sum(tf.cast(weights > 0, tf.float32)))

@@ -20,12 +20,12 @@ Arrays = dict[str, np.ndarray]
 
 
 class ScoredBatch(NamedTuple):
-    """A model's outputs for N documents or examples, with their labels, lists and signals."""
+    """A model's outputs for N documents or examples, with their labels, lists and auxiliary."""
 
     outputs: np.ndarray  # [N, outputs]
     labels: np.ndarray  # [N]; for multilabel [N, classes].
     lists: np.ndarray  # [N], ascending from 0: the list that each document belongs to.
-    signals: Arrays  # [N] each, by role: positions, propensities and a teacher's scores.
+    auxiliary: Arrays  # [N] each, by role: positions, propensities and a teacher's scores.
 
     @classmethod
     def concat(cls, parts: "Sequence[ScoredBatch]") -> "ScoredBatch":
@@ -35,7 +35,7 @@ class ScoredBatch(NamedTuple):
             np.concatenate([part.outputs for part in parts]),
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.lists + first for part, first in zip(parts, firsts, strict=True)]),
-            {role: np.concatenate([part.signals[role] for part in parts]) for role in parts[0].signals},
+            {role: np.concatenate([part.auxiliary[role] for part in parts]) for role in parts[0].auxiliary},
         )
 
 
@@ -89,9 +89,9 @@ class MetricAccumulator:
             return {}
         real = batch.labels != PADDING
         scores, labels = batch.outputs[real, 0], batch.labels[real]
-        signals = {role: values[real] for role, values in batch.signals.items()}
+        auxiliary = {role: values[real] for role, values in batch.auxiliary.items()}
         ranking = Ranking(scores, labels, batch.lists[real], int(batch.lists[-1]) + 1, self.floor)
-        weights = self._examination.weights(signals) if self._examination else None
+        weights = self._examination.weights(auxiliary) if self._examination else None
         clicks = ranking.above_floor * (1 if weights is None else weights[ranking.order])
         self._keep(
             has_gain=(ranking.sums(clicks) > 0) | self._counts_every_list,
@@ -101,7 +101,7 @@ class MetricAccumulator:
         if "auc" in self._names:  # AUC is over all documents, not list by list, as in DeText.
             self._keep(outputs=scores[ranking.order], relevant=ranking.relevant > 0)
         values = {
-            name: self._list_values(name, ranking, clicks, signals) for name in self._names if name != "auc"
+            name: self._list_values(name, ranking, clicks, auxiliary) for name in self._names if name != "auc"
         }
         self._keep(**values)
         return {name: one for name, one in values.items() if weights is not None or not is_corrected(name)}
@@ -133,11 +133,13 @@ class MetricAccumulator:
         counted = ~np.isnan(values)
         return values * clicks / clicks[counted].mean() if is_corrected(name) and counted.any() else values
 
-    def _list_values(self, metric: str, ranking: Ranking, clicks: np.ndarray, signals: Arrays) -> np.ndarray:
+    def _list_values(
+        self, metric: str, ranking: Ranking, clicks: np.ndarray, auxiliary: Arrays
+    ) -> np.ndarray:
         """Returns a ranking metric's value for each list. A corrected one is of the weighted `clicks`."""
         name, cutoff = split_metric(metric)
         if name == AGREEMENT:
-            return agreement(ranking, signals.get(TEACHER_SCORE))
+            return agreement(ranking, auxiliary.get(TEACHER_SCORE))
         if is_corrected(metric):
             return click_metric(RANKING_METRICS[name], cutoff, ranking, clicks)
         values = RANKING_METRICS[name].compute(ranking, cutoff)

@@ -154,11 +154,11 @@ PAIR, PAIR_SIDES = "<pair>", "<sides>"
 
 
 class Targets(NamedTuple):
-    """What the loss compares a batch's scores with: labels, list weights, and click or teacher signals."""
+    """What the loss reads beside the scores: labels, list weights, positions and a teacher's scores."""
 
     labels: tf.Tensor  # [N]; for multilabel [N, classes].
     weights: tf.Tensor  # [B]: each list's weight in the loss.
-    signals: dict[str, tf.Tensor]  # [N] each, by role: positions, propensities and a teacher's scores.
+    auxiliary: dict[str, tf.Tensor]  # [N] each, by role: positions, propensities and a teacher's scores.
 
 
 class Batch(NamedTuple):

@@ -20,7 +20,7 @@ def parse(serialized: tf.Tensor, schema: Schema) -> tuple[Inputs, Targets]:
     return _inputs(columns, sizes, schema), Targets(
         labels=tf.reshape(labels, [-1, schema.num_classes]) if schema.task == MULTILABEL else labels,
         weights=columns[schema.weight].values if schema.weight else tf.ones_like(sizes, tf.float32),
-        signals={role: columns[name].values for role, name in schema.signal_roles.items()},
+        auxiliary={role: columns[name].values for role, name in schema.auxiliary_roles.items()},
     )
 
 
@@ -50,7 +50,7 @@ def _columns(serialized: tf.Tensor, schema: Schema, labelled: bool) -> tuple[Col
         iter((dict.fromkeys(schema.doc_strings, 1) | schema.dense).items()), (schema.label, 1)
     )
     types = dict.fromkeys(
-        [schema.label, schema.weight, *schema.signals] if labelled else [counted], tf.float32
+        [schema.label, schema.weight, *schema.auxiliary] if labelled else [counted], tf.float32
     )
     types |= dict.fromkeys(schema.list_strings + schema.doc_strings, tf.string)
     types |= dict.fromkeys(schema.dense, tf.float32) | {schema.task_id: tf.int64}
@@ -147,7 +147,7 @@ def _target_rules(columns: Columns, sizes: tf.Tensor, schema: Schema) -> list[tf
     labels = columns[schema.label]
     holds = [sizes > 0, _are_labels(labels.values, schema)]
     holds.append(labels.row_lengths() == (schema.num_classes if schema.task == MULTILABEL else sizes))
-    holds += [columns[name].row_lengths() == sizes for name in schema.signals]
+    holds += [columns[name].row_lengths() == sizes for name in schema.auxiliary]
     if schema.weight:
         holds += [columns[schema.weight].row_lengths() == 1, columns[schema.weight].values >= 0]
     return holds

@@ -20,7 +20,7 @@ def positions_in(source: Source, schema: Schema, are_learned: bool = True) -> li
 
     With `are_learned`, it warns if too few documents change position for the bias to be learned.
     """
-    lists = max(1, _SAMPLE_DOCUMENTS * source.census.records // source.census.documents)
+    lists = max(1, _SAMPLE_DOCUMENTS * source.counts.records // source.counts.documents)
     records = tf_data.shuffled(source, 0, 0).take(lists).batch(512)
     chunks = tf_data.decoded(records, source, lambda chunk: _impressions(chunk, schema))
     pairs, positions = (np.concatenate(part) for part in zip(*tf_data.iterate(chunks, source), strict=True))
@@ -47,5 +47,5 @@ def _impressions(records: tf.Tensor, schema: Schema) -> tuple[tf.Tensor, tf.Tens
     # Numbers such as a price change between impressions, so they name a document only if nothing else does.
     named = tf.strings.join(parts, "|") if parts else inputs.wide.dense
     hashes = tf.bitcast(tf.fingerprint(named), tf.int64)
-    real = (targets.labels != PADDING) & (targets.signals[POSITION] >= 0)  # An unknown position is NaN.
-    return tf.boolean_mask(hashes, real), tf.boolean_mask(targets.signals[POSITION], real)
+    real = (targets.labels != PADDING) & (targets.auxiliary[POSITION] >= 0)  # An unknown position is NaN.
+    return tf.boolean_mask(hashes, real), tf.boolean_mask(targets.auxiliary[POSITION], real)

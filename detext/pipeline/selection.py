@@ -27,7 +27,7 @@ def select(inputs: Inputs, targets: Targets, schema: Schema, docs: tf.Tensor) ->
     strings = inputs.strings | {name: tf.gather(inputs.strings[name], docs) for name in schema.doc_strings}
     sparse = {name: kept(entries) for name, entries in wide.sparse.items()}
     wide = wide._replace(lists=tf.gather(wide.lists, docs), dense=tf.gather(wide.dense, docs), sparse=sparse)
-    signals = {role: tf.gather(values, docs) for role, values in targets.signals.items()}
+    signals = {role: tf.gather(values, docs) for role, values in targets.auxiliary.items()}
     return Inputs(strings, wide), Targets(tf.gather(targets.labels, docs), targets.weights, signals)
 
 

@@ -108,12 +108,12 @@ def distinct_documents(source: Source, schema: Schema, seed: int) -> Iterator[di
 
 
 def _lists_sampled(source: Source) -> int:
-    return max(1, _MOST_DOCUMENTS * source.census.records // source.census.documents)
+    return max(1, _MOST_DOCUMENTS * source.counts.records // source.counts.documents)
 
 
 def sampled_chunks(source: Source, schema: Schema, seed: int) -> Iterator[Parsed]:
     """Yields the training data or its sample, parsed and without padding."""
-    list_size, lists = source.census.documents / source.census.records, _lists_sampled(source)
+    list_size, lists = source.counts.documents / source.counts.records, _lists_sampled(source)
     records = tf_data.in_order(source)
     if source.count > lists or source.count * list_size * sum(schema.dense.values()) > _MOST_DENSE_VALUES:
         records = tf_data.shuffled(source, seed, 0).take(lists)

@@ -143,7 +143,7 @@ def decoded(batches: tf.data.Dataset, source: Source, decode: Callable[..., Any]
 
     def checked(*element: tf.Tensor) -> Any:
         *number, records = element
-        return decode(*number, records if source.is_exact else verified(records, source.census.schema))
+        return decode(*number, records if source.is_exact else verified(records, source.counts.schema))
 
     return batches.map(without_autograph(checked), num_parallel_calls=2, deterministic=True).prefetch(4)
 
@@ -176,7 +176,7 @@ def _find_bad_record(source: Source) -> None:
     """
     for shard in source.shards:
         if not _parses(dataclasses.replace(source, shards=[shard], is_exact=False, record_filter=None)):
-            reader = RecordReader(source.census.schema)
+            reader = RecordReader(source.counts.schema)
             odd = (
                 row.where
                 for row in Input(DataArgs(), [shard]).rows()

@@ -33,7 +33,7 @@ class Outcomes(NamedTuple):
         def joined(name: str) -> np.ndarray:
             return np.concatenate([record.columns[name] for record, _ in sample]).astype(float)
 
-        signals = {role: joined(name) for role, name in schema.signal_roles.items()}
+        signals = {role: joined(name) for role, name in schema.auxiliary_roles.items()}
         weights, labels = examination and examination.weights(signals), joined(schema.label)
         return cls(
             np.concatenate([outputs[:, 0] for _, outputs in sample]).astype(float),

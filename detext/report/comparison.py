@@ -72,7 +72,7 @@ class Comparison:
         if not is_corrected(evidence.metric):
             return np.ones(len(evidence.sizes))
         labels = above(np.array(evidence.labels), evidence.floor)
-        clicks = np.bincount(evidence.lists, labels / evidence.signals[PROPENSITY])
+        clicks = np.bincount(evidence.lists, labels / evidence.auxiliary[PROPENSITY])
         return np.asarray(clicks / clicks[self.counted].mean())
 
     @property
@@ -239,7 +239,7 @@ def list_values(evidence: Evidence, scores: Any) -> np.ndarray:
     accumulator = MetricAccumulator(
         evidence.task, [evidence.metric], Examination(None, 0.0), floor=evidence.floor
     )
-    signals = {role: np.array(values) for role, values in evidence.signals.items()}
+    signals = {role: np.array(values) for role, values in evidence.auxiliary.items()}
     accumulator.add(
         ScoredBatch(np.array(scores, float)[:, None], np.array(evidence.labels), evidence.lists, signals)
     )

@@ -36,7 +36,7 @@ class Evidence:
     documents: list[str]  # [N]
     labels: list[Any]  # [N] grades; for a classifier, the lists of its true classes.
     scores: dict[str, list[Any]]  # For MODEL and each baseline: [N] scores, or the lists of chosen classes.
-    signals: dict[str, list[float]]  # [N] by role: the chance of being examined, and a teacher's score.
+    auxiliary: dict[str, list[float]]  # [N] by role: the chance of being examined, and a teacher's score.
     slices: dict[str, list[str]]  # For each way of slicing, the slice of each list: [L].
     class_names: list[str]
     preferred: str = ""  # The baseline that the user named, or a rival run.
@@ -57,7 +57,7 @@ class Evidence:
     queries: list[int] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.metric = named(self.metric, corrected=PROPENSITY in self.signals)
+        self.metric = named(self.metric, corrected=PROPENSITY in self.auxiliary)
 
     @property
     def ranks(self) -> bool:
@@ -85,7 +85,7 @@ class Evidence:
             "documents": self.documents,
             "labels": self.labels,
             "scores": self.scores,
-            "signals": self.signals,
+            "signals": self.auxiliary,
             "slices": self.slices,
             "class_names": self.class_names,
             "preferred": self.preferred,
@@ -125,7 +125,7 @@ class Evidence:
                 documents=stored["documents"],
                 labels=stored["labels"],
                 scores=stored["scores"],
-                signals=stored["signals"],
+                auxiliary=stored["signals"],
                 slices=stored["slices"],
                 class_names=stored["class_names"],
                 preferred=stored["preferred"],

@@ -65,7 +65,7 @@ def collect(
         documents=[text for record in records for text in _documents(record, schema)] if schema.ranks else [],
         labels=labels,
         scores={MODEL: answers(outputs, schema), **others},
-        signals=_signals(records, schema, examination),
+        auxiliary=_signals(records, schema, examination),
         slices=_slices(records, schema),
         class_names=[] if schema.ranks else schema.class_names or list(map(str, range(schema.num_classes))),
         preferred=schema.baseline and baselines.column_title(schema.baseline),
@@ -84,7 +84,7 @@ def of_lists(evidence: Evidence, lists: np.ndarray) -> Evidence:
         sizes=[evidence.sizes[index] for index in lists],
         labels=[evidence.labels[doc] for doc in docs],
         scores={MODEL: [evidence.scores[MODEL][doc] for doc in docs]},
-        signals={role: [values[doc] for doc in docs] for role, values in evidence.signals.items()},
+        auxiliary={role: [values[doc] for doc in docs] for role, values in evidence.auxiliary.items()},
     )
 
 
@@ -117,7 +117,7 @@ def _signals(
     records: list[Record], schema: Schema, examination: Examination | None
 ) -> dict[str, list[float]]:
     """Returns each document's propensity and teacher's score, by role, where the run has them."""
-    roles = schema.signal_roles
+    roles = schema.auxiliary_roles
     found = {
         role: np.concatenate([record.columns[name] for record in records]) for role, name in roles.items()
     }

@@ -52,7 +52,7 @@ def render(evidence: Evidence, comparison: Comparison) -> str:
         examination=evidence.examination and charts.line_chart(evidence.examination, from_zero=True),
         importance=evidence.importance[:_MOST_IMPORTANCES],
         reach=max(abs(end) for test in comparison.tests.values() for end in (*test.interval, 1e-9)),
-        is_corrected=PROPENSITY in evidence.signals,
+        is_corrected=PROPENSITY in evidence.auxiliary,
         has_past_clicks=CLICK_RATE in evidence.scores,
         reliability=evidence.reliability and charts.reliability_chart(evidence.reliability["bins"]),
         has_dev=any(one["name"] == "dev" for one in evidence.data),

@@ -53,7 +53,7 @@ def past_click_scores(
     clicks, examined, with_query = _Sums(docs), _Sums(docs), _Sums(pairs)
     for chunk in itertools.chain([first], chunks):
         shown, labels = _pairs(chunk, schema, by_key), _joined(chunk, schema.label)
-        signals = {role: _joined(chunk, name) for role, name in schema.signal_roles.items()}
+        signals = {role: _joined(chunk, name) for role, name in schema.auxiliary_roles.items()}
         weights = examination and examination.weights(signals)
         with_query.add(shown, above(labels, floor))
         clicks.add([doc for _, doc in shown], above(labels, floor))

@@ -8,8 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from detext.inference.predictions import Scored
+from detext.server.loaded_model import Job
 from detext.server.metrics import Metrics
-from detext.server.served import Job
 
 Batch = list[tuple[Future[bytes], Job]]
 

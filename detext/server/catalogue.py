@@ -15,7 +15,7 @@ from detext.ingest.inputs import corpus
 from detext.ingest.inputs.input import Input
 from detext.ingest.inputs.side_tables import SideTable
 from detext.ingest.records import cells
-from detext.ingest.records.census import Census
+from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.empty_columns import check_filled, lacking_group, trained_shares
 from detext.ingest.records.keys import Spelling, key_of
 from detext.ingest.records.reader import RecordReader
@@ -103,8 +103,8 @@ class Catalogue:
         due = {*self._blank, *(spec.joined or spec.schema.doc_text)}
         trained = {name: share * (name in due) for name, share in trained_shares(spec).items()}
         # Lists repeat a catalogue's documents, so even a single one is a pattern.
-        census = Census(self._schema, records=len(self), documents=max(len(self), 2), filled=self._filled)
-        check_filled(census, spec.schema, trained, f"--corpus_file {self._table.origin}", log.warning)
+        counts = DataCounts(self._schema, records=len(self), documents=max(len(self), 2), filled=self._filled)
+        check_filled(counts, spec.schema, trained, f"--corpus_file {self._table.origin}", log.warning)
 
     def _rows(self, data: Input) -> Iterator[Row]:
         table, reading = self._table, self._table.reading

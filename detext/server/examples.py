@@ -4,7 +4,7 @@ from typing import Any
 
 from detext.args.column_roles import BOOLEAN, CATEGORY_KINDS, DATE, LIST_KINDS
 from detext.server.fields import Fields
-from detext.server.served import Served
+from detext.server.loaded_model import LoadedModel
 from detext.spec.schema import Schema
 
 _QUERY, _TEXTS = "blue lamp", ("A blue desk lamp", "A red wool rug")
@@ -38,12 +38,12 @@ def column_schema(schema: Schema, name: str) -> Fields:
     return _nullable("string", str(meaning), "example")
 
 
-def example_columns(served: Served) -> list[str]:
+def example_columns(served: LoadedModel) -> list[str]:
     """Returns the columns of a classifier's example."""
     return [*filter(None, [served.schema.query]), *served.columns.of_list, *served.columns.of_document]
 
 
-def own_example(served: Served) -> Fields:
+def own_example(served: LoadedModel) -> Fields:
     """Returns a request to /rank or, for a classifier, to /predict."""
     columns = served.columns
     if not served.schema.ranks:
@@ -51,7 +51,7 @@ def own_example(served: Served) -> Fields:
     return _asked(served, columns.of_list) | {"documents": _documents(served, columns.of_document)}
 
 
-def rerank_example(served: Served, field: str) -> Fields:
+def rerank_example(served: LoadedModel, field: str) -> Fields:
     """Returns a request to a rerank route, with its documents in `field`."""
     texts = _texts(served) if served.columns.texts else _documents(served, served.columns.of_document)
     return _asked(served, list(filter(None, [served.schema.task_id]))) | {field: texts}
@@ -61,19 +61,19 @@ def _nullable(kind: str, meaning: str, example: Any) -> Fields:
     return {"type": [kind, "null"], "description": meaning, "examples": [example]}
 
 
-def _values(served: Served, names: list[str]) -> Fields:
+def _values(served: LoadedModel, names: list[str]) -> Fields:
     return {name: column_schema(served.schema, name)["examples"][0] for name in names}
 
 
-def _asked(served: Served, columns: list[str]) -> Fields:
+def _asked(served: LoadedModel, columns: list[str]) -> Fields:
     return ({"query": _QUERY} if served.schema.query else {}) | _values(served, columns)
 
 
-def _texts(served: Served) -> list[str]:
+def _texts(served: LoadedModel) -> list[str]:
     return list(_TEXTS[: served.limits.max_documents])
 
 
-def _documents(served: Served, columns: list[str]) -> list[Fields]:
+def _documents(served: LoadedModel, columns: list[str]) -> list[Fields]:
     main = [name for name in served.columns.texts[:1] if served.schema.kinds.get(name) not in LIST_KINDS]
     own = [name for name in columns if name == served.columns.key]  # As a feature too, it must differ.
     return [

@@ -4,7 +4,7 @@ from typing import Any
 
 from detext.server import examples
 from detext.server.fields import Fields
-from detext.server.served import Served
+from detext.server.loaded_model import LoadedModel
 from detext.version import VERSION
 
 _REFUSALS = {
@@ -17,7 +17,7 @@ _REFUSALS = {
 }
 
 
-def description(served: Served, needs_key: bool) -> Fields:
+def description(served: LoadedModel, needs_key: bool) -> Fields:
     """Returns the document of /openapi.json."""
     scoring = _ranking_routes(served) if served.schema.ranks else {"/predict": _predict(served)}
     paths = {path: {"post": operation} for path, operation in scoring.items()}
@@ -41,7 +41,7 @@ def description(served: Served, needs_key: bool) -> Fields:
     }
 
 
-def _summary(served: Served) -> str:
+def _summary(served: LoadedModel) -> str:
     limits, task = served.limits, served.schema.task.replace("_", " ")
     return (
         f"Model {served.version}, for {task}. A request may have {limits.max_body_bytes:,} bytes, "
@@ -50,7 +50,7 @@ def _summary(served: Served) -> str:
     )
 
 
-def _ranking_routes(served: Served) -> Fields:
+def _ranking_routes(served: LoadedModel) -> Fields:
     rerank = {"query": _query(served), "documents": _rerank_documents(served)} | _rerank_options(served)
     result = {"index": _typed("integer", "In the request."), "relevance_score": _relevance(served)}
     billing = {"usage": _typed("object", "The number of words, as tokens."), "meta": {"type": "object"}}
@@ -65,7 +65,7 @@ def _ranking_routes(served: Served) -> Fields:
     }
 
 
-def _texts_or_documents(served: Served, with_documents: Fields, its_reply: Fields) -> Fields:
+def _texts_or_documents(served: LoadedModel, with_documents: Fields, its_reply: Fields) -> Fields:
     own = {
         "query": _query(served),
         "texts": _rerank_documents(served),
@@ -81,7 +81,7 @@ def _texts_or_documents(served: Served, with_documents: Fields, its_reply: Field
     )
 
 
-def _rank(served: Served) -> Fields:
+def _rank(served: LoadedModel) -> Fields:
     options = _explain(served)
     if served.has_probabilities:
         options["probabilities"] = _switch("Add the probability that each document is relevant.")
@@ -99,11 +99,11 @@ def _rank(served: Served) -> Fields:
     return _operation(summary, request, examples.own_example(served), reply) | _in_url(options)
 
 
-def _required(served: Served) -> list[str]:
+def _required(served: LoadedModel) -> list[str]:
     return [*["query"] * bool(served.schema.query), "documents", *served.columns.of_list]
 
 
-def _predict(served: Served) -> Fields:
+def _predict(served: LoadedModel) -> Fields:
     example = _object(_columns(served, examples.example_columns(served)), [])
     example["type"] = ["object", "string"] if len(served.schema.text) == 1 else "object"
     given = _list(example) | {"maxItems": served.limits.max_documents, "description": "What to classify."}
@@ -118,7 +118,7 @@ def _predict(served: Served) -> Fields:
     return operation | _in_url(_explain(served))
 
 
-def _rerank_documents(served: Served) -> Fields:
+def _rerank_documents(served: LoadedModel) -> Fields:
     texts = served.columns.texts
     forms = [f"Texts, which are read as {texts[0]}"] if texts else []
     forms += ["keys of the catalogue"] * bool(served.catalogue) + ["objects of the model's columns."]
@@ -126,7 +126,7 @@ def _rerank_documents(served: Served) -> Fields:
     return _documents(served, meaning[0].upper() + meaning[1:])
 
 
-def _rerank_options(served: Served) -> Fields:
+def _rerank_options(served: LoadedModel) -> Fields:
     return {
         "model": _typed(["string", "null"], "Any name."),
         "top_n": _typed(["integer", "null"], "How many results to give. Default, or 0: all.")
@@ -137,7 +137,7 @@ def _rerank_options(served: Served) -> Fields:
     } | _columns(served, served.columns.of_list)
 
 
-def _documents(served: Served, meaning: str) -> Fields:
+def _documents(served: LoadedModel, meaning: str) -> Fields:
     key = {served.columns.key: _typed(["string", "number"], "key")}
     document = {
         "type": ["object", "string", "number"],
@@ -146,22 +146,22 @@ def _documents(served: Served, meaning: str) -> Fields:
     return _list(document) | {"maxItems": served.limits.max_documents, "description": meaning}
 
 
-def _columns(served: Served, names: list[str]) -> Fields:
+def _columns(served: LoadedModel, names: list[str]) -> Fields:
     return {name: examples.column_schema(served.schema, name) for name in names}
 
 
-def _query(served: Served) -> Fields:
+def _query(served: LoadedModel) -> Fields:
     if not served.schema.query:
         return _typed("null", "This model reads no query.")
     return _typed("string", "The query.")
 
 
-def _relevance(served: Served) -> Fields:
+def _relevance(served: LoadedModel) -> Fields:
     meaning = "The calibrated probability of relevance" if served.spec.calibration else "The score's sigmoid"
     return _typed("number", f"{meaning}, from 0 to 1.")
 
 
-def _explain(served: Served) -> Fields:
+def _explain(served: LoadedModel) -> Fields:
     meaning = f"Add each column's contribution to each score, for up to {served.most_explained:,} at a time."
     return {"explain": _switch(meaning)} if served.most_explained else {}
 

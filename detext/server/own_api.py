@@ -10,13 +10,13 @@ from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.record import Record
 from detext.server import fields
 from detext.server.fields import Fields
+from detext.server.loaded_model import Job, LoadedModel
 from detext.server.refusals import Refusal
-from detext.server.served import Job, Served
 
 _IN_URL = {"true": True, "false": False}
 
 
-def rank(served: Served, body: Fields, url: Mapping[str, str]) -> Job:
+def rank(served: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
     """Reads a request to /rank. Every field that is no option is one of the list's columns."""
     check_ranks(served)
     given = fields.items(body, "documents", served.limits.max_documents)
@@ -32,7 +32,7 @@ def rank(served: Served, body: Fields, url: Mapping[str, str]) -> Job:
     return Job(served, records, lambda scored: {"results": best_first(rows(scored))}, explain)
 
 
-def predict(served: Served, body: Fields, url: Mapping[str, str]) -> Job:
+def predict(served: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
     """Reads a request to /predict."""
     if served.schema.ranks:
         raise Refusal("This model is a ranker. Use /rank, or a rerank route such as /v2/rerank.", 404)
@@ -46,12 +46,12 @@ def predict(served: Served, body: Fields, url: Mapping[str, str]) -> Job:
     return Job(served, records, lambda scored: {"results": list(rows(scored)), "classes": classes}, explain)
 
 
-def check_ranks(served: Served) -> None:
+def check_ranks(served: LoadedModel) -> None:
     if not served.schema.ranks:
         raise Refusal("This model is a classifier, and does not rank. Use /predict.", 404)
 
 
-def query_of(served: Served, body: Fields) -> str | None:
+def query_of(served: LoadedModel, body: Fields) -> str | None:
     query = body.get("query")
     if not isinstance(query, str) and (query is not None or served.schema.query):
         raise fields.wrong_type("query", "a text", query)
@@ -64,7 +64,7 @@ def _take_option(name: str, body: Fields, url: Mapping[str, str], columns: Conta
     return fields.switch({name: _IN_URL.get(url[name], url[name]) if name in url else in_body}, name)
 
 
-def _document(served: Served, index: int, given: Any) -> Any:
+def _document(served: LoadedModel, index: int, given: Any) -> Any:
     where = f"documents[{index}]"
     if given is None:
         raise fields.wrong_type(where, "an object", given)
@@ -74,7 +74,7 @@ def _document(served: Served, index: int, given: Any) -> Any:
     return served.catalogue.completed(document, where) if served.catalogue else document
 
 
-def _example(served: Served, index: int, given: Any) -> Record:
+def _example(served: LoadedModel, index: int, given: Any) -> Record:
     schema, where = served.schema, f"examples[{index}]"
     if isinstance(given, str) and len(schema.text) == 1:
         given = {schema.text[0]: given}

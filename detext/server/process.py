@@ -23,10 +23,10 @@ from detext.server import log_rate
 from detext.server.app import Routes
 from detext.server.connections import IDLE_SECONDS, Connection
 from detext.server.limits import Limits
+from detext.server.loaded_model import Source
 from detext.server.metrics import Metrics
 from detext.server.reloading import Reloader
 from detext.server.scoring import Scoring
-from detext.server.served import Source
 
 # Kubernetes kills a process 30 seconds after SIGTERM. Requests get the first span, and the exit both.
 _DRAIN_SECONDS, _EXIT_SECONDS = 20, 25

@@ -3,10 +3,10 @@
 import numpy as np
 
 from detext.inference.predictions import Scored, task_of
-from detext.server.served import Served
+from detext.server.loaded_model import LoadedModel
 
 
-def best_first(served: Served, scored: list[Scored], is_raw: bool) -> list[tuple[int, float]]:
+def best_first(served: LoadedModel, scored: list[Scored], is_raw: bool) -> list[tuple[int, float]]:
     """Returns each document's index and score. Sorted by that score, they stay in the model's order."""
     if not scored:
         return []

@@ -16,8 +16,8 @@ from detext.errors import DetextError
 from detext.server import own_api
 from detext.server.examples import own_example
 from detext.server.limits import Limits
+from detext.server.loaded_model import LoadedModel, Source
 from detext.server.metrics import Metrics
-from detext.server.served import Served, Source
 from detext.spec.exports import export_path
 
 
@@ -30,7 +30,7 @@ class Reloader:
         self._is_asked = False
         self.problem = ""  # Why the folder's model is not the current one.
         self._seen = self._failed = ""  # The state of the files at the last look, and at the last failure.
-        self._retired: list[weakref.ref[Served]] = []
+        self._retired: list[weakref.ref[LoadedModel]] = []
         metrics.stale.set_function(lambda: bool(self.problem))
 
     def load_first(self) -> None:
@@ -80,12 +80,12 @@ class Reloader:
             self._take(loaded)
             log.info(f"Now serving model {version}.")
 
-    def _loaded(self, version: str) -> Served:
-        served = Served(self._source, self._limits, version)
+    def _loaded(self, version: str) -> LoadedModel:
+        served = LoadedModel(self._source, self._limits, version)
         _warm_up(served)
         return served
 
-    def _take(self, served: Served) -> None:
+    def _take(self, served: LoadedModel) -> None:
         self.current, self.problem, self._failed = served, "", ""
         self._metrics.loads.inc()
         self._metrics.catalogue.set(len(served.catalogue or ()))
@@ -128,7 +128,7 @@ class Reloader:
         return repr([version, files])
 
 
-def _warm_up(served: Served) -> None:
+def _warm_up(served: LoadedModel) -> None:
     """Answers the example of the OpenAPI page, so that no caller waits for what is built on first use."""
     job = (own_api.rank if served.schema.ranks else own_api.predict)(served, own_example(served), {})
     job.reply(list(served.predictor.scored(job.records)))

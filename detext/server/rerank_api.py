@@ -13,17 +13,17 @@ from detext.inference.ranking import list_record
 from detext.ingest.records.record import Record
 from detext.server import fields, rerank_documents
 from detext.server.fields import Fields
+from detext.server.loaded_model import Job, LoadedModel
 from detext.server.own_api import check_ranks, query_of
 from detext.server.refusals import Refusal
 from detext.server.relevance import best_first
-from detext.server.served import Job, Served
 from detext.version import VERSION
 
 _MOST_RANK_FIELDS = 100
 _NO_COLUMNS = {"model", "query", "documents", "texts"}  # These mean the API's, whatever a model reads.
 
 
-def cohere(served: Served, body: Fields, url: Mapping[str, str]) -> Job:
+def cohere(served: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
     """Reads a request with `documents`."""
     records, given = _records(served, body, "documents"), body["documents"]
     top, echoes = _top(body), fields.switch(body, "return_documents")
@@ -45,7 +45,7 @@ def cohere(served: Served, body: Fields, url: Mapping[str, str]) -> Job:
     return Job(served, records, reply)
 
 
-def either(served: Served, body: Fields, url: Mapping[str, str]) -> Job:
+def either(served: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
     """Reads a request with `texts`, as Text Embeddings Inference has it, or else with `documents`."""
     if body.get("texts") is None:
         return cohere(served, body, url)
@@ -63,7 +63,7 @@ def either(served: Served, body: Fields, url: Mapping[str, str]) -> Job:
     return Job(served, records, reply)
 
 
-def info(served: Served) -> Fields:
+def info(served: LoadedModel) -> Fields:
     """Describes the model as Text Embeddings Inference does. Dify asks before it sends a request."""
     names = ["relevance"] if served.schema.ranks else list(served.schema.class_names)
     labels = {"id2label": dict(enumerate(names)), "label2id": {name: at for at, name in enumerate(names)}}
@@ -82,7 +82,7 @@ def _top(body: Fields) -> int | None:
     return fields.whole_number(body, "top_n", 0) or None  # vLLM's and LocalAI's clients send 0 for all.
 
 
-def _notes(served: Served, records: list[Record]) -> Fields:
+def _notes(served: LoadedModel, records: list[Record]) -> Fields:
     """Returns any warnings, and the bill that clients expect of a service. Words stand in for tokens."""
     names = dict.fromkeys(served.schema.text)
     words = sum(
@@ -94,7 +94,7 @@ def _notes(served: Served, records: list[Record]) -> Fields:
     }
 
 
-def _records(served: Served, body: Fields, name: str) -> list[Record]:
+def _records(served: LoadedModel, body: Fields, name: str) -> list[Record]:
     """Returns the record of the query and the documents in the field `name`; none if that is empty."""
     check_ranks(served)
     query, given = query_of(served, body), fields.items(body, name, served.limits.max_documents)

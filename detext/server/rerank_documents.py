@@ -10,13 +10,13 @@ from detext.ingest.records.record import Record
 from detext.ingest.records.unknown_keys import UNKNOWN, marked
 from detext.server import fields
 from detext.server.fields import Fields
+from detext.server.loaded_model import LoadedModel
 from detext.server.refusals import Refusal
-from detext.server.served import Served
 
 POSITION = "<position>"  # The key of a document. The model's own key may be one of its features.
 
 
-def as_objects(served: Served, given: list[Any], name: str, rank_fields: list[str]) -> list[Fields]:
+def as_objects(served: LoadedModel, given: list[Any], name: str, rank_fields: list[str]) -> list[Fields]:
     """Returns an object for each document in the field `name`, with its texts in the model's columns."""
     are_keys, objects = _are_keys(served, given), list[Fields]()
     for index, one in enumerate(given):
@@ -40,13 +40,13 @@ def warnings(records: list[Record]) -> Fields:
     return {"warnings": [f"documents[{index}] has an unknown key." for index in unknown]} if unknown else {}
 
 
-def shortened(served: Served, document: Fields, cut: Callable[[str], str]) -> Fields:
+def shortened(served: LoadedModel, document: Fields, cut: Callable[[str], str]) -> Fields:
     """Returns the document with only the start of each text."""
     texts = {name: document.get(name) for name in served.columns.texts}
     return document | {name: cut(text) for name, text in texts.items() if isinstance(text, str)}
 
 
-def by_position(served: Served, objects: list[Fields], name: str) -> list[Any]:
+def by_position(served: LoadedModel, objects: list[Fields], name: str) -> list[Any]:
     """Returns the documents with every column, and with their positions as their keys.
 
     The reply names them by position, so several may have one id, as the passages of a page do.
@@ -63,7 +63,7 @@ def by_position(served: Served, objects: list[Fields], name: str) -> list[Any]:
     return documents
 
 
-def _are_keys(served: Served, given: list[Any]) -> bool:
+def _are_keys(served: LoadedModel, given: list[Any]) -> bool:
     """Whether the plain strings stand for documents of the catalogue: if any is its key, or all look so."""
     if not (catalogue := served.catalogue):
         return False
@@ -72,7 +72,7 @@ def _are_keys(served: Served, given: list[Any]) -> bool:
     return is_any_known or not served.columns.texts or all(map(catalogue.shapes.looks_like_key, strings))
 
 
-def _completed(served: Served, given: Any, where: str) -> Fields:
+def _completed(served: LoadedModel, given: Any, where: str) -> Fields:
     """Returns a key or an object with the catalogue's columns. A sentence among keys is read as a text."""
     catalogue, own = served.catalogue, served.columns.pruned(given) if isinstance(given, dict) else given
     if not catalogue or (isinstance(own, dict) and "text" in own and catalogue.key_in(own) is None):
@@ -82,13 +82,13 @@ def _completed(served: Served, given: Any, where: str) -> Fields:
     return catalogue.completed(own, where)
 
 
-def _with_prefixes(served: Served, document: Fields) -> Fields:
+def _with_prefixes(served: LoadedModel, document: Fields) -> Fields:
     """Returns the document with a field such as title under the model's doc_title too."""
     names = served.columns.of_document
     return {f"doc_{name}": value for name, value in document.items() if f"doc_{name}" in names} | document
 
 
-def _whole(served: Served, document: Fields, where: str) -> Fields:
+def _whole(served: LoadedModel, document: Fields, where: str) -> Fields:
     """Puts `text` into a text column that the object has not filled itself, unless the model reads it."""
     is_filled = all(document.get(name) is not None for name in served.columns.texts)
     if document.get("text") is None or "text" in served.columns.document_fields or is_filled:
@@ -96,7 +96,7 @@ def _whole(served: Served, document: Fields, where: str) -> Fields:
     return document | {_text_column(served, document, where): document["text"]}
 
 
-def _chosen(served: Served, document: Fields, rank_fields: list[str], where: str) -> Fields:
+def _chosen(served: LoadedModel, document: Fields, rank_fields: list[str], where: str) -> Fields:
     """Keeps only `rank_fields`. Those that are no column are joined, in order, into a text column."""
     columns = served.columns
     # A model's only text column takes all the texts, so that their order is the caller's.
@@ -115,7 +115,7 @@ def _chosen(served: Served, document: Fields, rank_fields: list[str], where: str
     return kept
 
 
-def _text_column(served: Served, document: Fields, where: str) -> str:
+def _text_column(served: LoadedModel, document: Fields, where: str) -> str:
     """Returns the first text column that the document has not filled, or else the main one."""
     texts = served.columns.texts
     if not texts:

@@ -12,11 +12,11 @@ from detext.console import log
 from detext.server import fields
 from detext.server.batching import Batcher
 from detext.server.limits import Gate, Limits
+from detext.server.loaded_model import Job, LoadedModel
 from detext.server.metrics import Metrics
 from detext.server.reloading import Reloader
-from detext.server.served import Job, Served
 
-Read = Callable[[Served, fields.Fields, Mapping[str, str]], Job]
+Read = Callable[[LoadedModel, fields.Fields, Mapping[str, str]], Job]
 
 _LARGE_BYTES = 1 << 19
 

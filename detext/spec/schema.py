@@ -10,7 +10,7 @@ from detext.args.composites import DataArgs
 from detext.args.groups import BINARY, RANKING
 from detext.args.label_map import parse_label_map
 
-# The keys of `Schema.signal_roles`. TEACHER_SCORE also names the column that takes the scores of --teacher.
+# The keys of `Schema.auxiliary_roles`. TEACHER_SCORE also names the column for the scores of --teacher.
 POSITION, PROPENSITY, TEACHER_SCORE = "position", "propensity", "<teacher score>"
 # The query column of a model without text. It is no feature, but it says which lists belong together.
 UNREAD_QUERY = "query"
@@ -164,15 +164,15 @@ class Schema:
         )
 
     @functools.cached_property
-    def signal_roles(self) -> dict[str, str]:
-        """The column of each signal, by role. A signal is a per-document number for the loss only."""
+    def auxiliary_roles(self) -> dict[str, str]:
+        """The columns, by role, of the numbers that each document has for the loss alone."""
         columns = {POSITION: self.position, PROPENSITY: self.propensity, TEACHER_SCORE: self.teacher_score}
         return {role: name for role, name in columns.items() if name}
 
     @functools.cached_property
-    def signals(self) -> list[str]:
+    def auxiliary(self) -> list[str]:
         """The position, propensity and teacher score columns that are in use."""
-        return list(self.signal_roles.values())
+        return list(self.auxiliary_roles.values())
 
     @functools.cached_property
     def notes(self) -> list[str]:
@@ -183,7 +183,7 @@ class Schema:
     def inputs(self) -> set[str]:
         """The columns that training reads, except the sparse ones."""
         strings = [*self.list_strings, *self.doc_strings]
-        return {*strings, *self.dense, *self.signals, self.label, self.weight, self.task_id} - {""}
+        return {*strings, *self.dense, *self.auxiliary, self.label, self.weight, self.task_id} - {""}
 
     def sparse_keys(self, column: str) -> list[str]:
         """Returns a sparse column's keys in a record: document numbers (if ranking), features, values."""

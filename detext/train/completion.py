@@ -5,10 +5,10 @@ import numpy as np
 from detext.console import log
 from detext.spec.blend import Blend, has_blend
 from detext.train.blending.blend import USUAL_SHARE, blended
-from detext.train.checkpoints import Checkpoint
 from detext.train.context import Context
-from detext.train.evaluator import evaluator_of
+from detext.train.loop.evaluator import evaluator_of
 from detext.train.preparation.job import Job
+from detext.train.run_directory.checkpoints import Checkpoint
 
 _STEP = "<step>"
 

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 
+from detext.cluster.interrupts import Interrupts
 from detext.cluster.replicas import Replicas
-from detext.cluster.signals import Signals
 from detext.cluster.team import Team
-from detext.train.run_directory import RunDirectory
-from detext.train.run_log import RunLog
+from detext.train.run_directory.directory import RunDirectory
+from detext.train.run_directory.run_log import RunLog
 
 
 @dataclass(frozen=True)
 class Context:
-    """This process's handles on the run's directory and logs, on the cluster, and on signals."""
+    """This process's handles on the run's directory and logs, on the cluster, and on interrupts."""
 
     run: RunDirectory
     run_log: RunLog
     team: Team
     replicas: Replicas
-    signals: Signals
+    interrupts: Interrupts
     scratch: str  # A local folder for converted data.

@@ -16,15 +16,15 @@ from detext.inference.predictions import chosen_classes
 from detext.objectives.clicks import Examination
 from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch, reported
 from detext.report.gathering import classes_of
-from detext.train.checkpoints import Checkpoint
 from detext.train.completion import completed
 from detext.train.context import Context
-from detext.train.evaluator import evaluator_of
-from detext.train.model_selection import Actions, DevResult, ModelSelection, SelectionConfig
+from detext.train.loop.evaluator import evaluator_of
+from detext.train.loop.model_selection import Actions, DevResult, ModelSelection, SelectionConfig
+from detext.train.loop.trainer import Trainer
 from detext.train.plan import Plan, PlanConfig, make_plan
 from detext.train.preparation.job import Job
-from detext.train.run_log import RunLog
-from detext.train.trainer import Trainer
+from detext.train.run_directory.checkpoints import Checkpoint
+from detext.train.run_directory.run_log import RunLog
 
 
 class Measurement(NamedTuple):

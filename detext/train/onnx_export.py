@@ -15,7 +15,7 @@ from detext.evaluation.probes import probes
 from detext.evaluation.stream import StreamEvaluator
 from detext.export.onnx.folder import onnx_files
 from detext.export.onnx.int8 import PRODUCTS
-from detext.export.saved_model import Order, Stored, scorer_of
+from detext.export.saved_model import ExportRequest, Stored, scorer_of
 from detext.inference.backend import Backend
 from detext.inference.onnx.backend import OnnxBackend
 from detext.inference.predictions import Scored, in_batches
@@ -24,7 +24,7 @@ from detext.model.scorer import Scorer
 from detext.pipeline import tf_data
 from detext.train.preparation.datasets import open_dev, records_in
 from detext.train.preparation.teacher import Teacher, TeacherConfig
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 
 _TOLERANCE = 1e-4  # Of a score, or of its size if that is above 1.
 # The documents of dev that are compared with the trained model, and those on which int8 is measured.
@@ -35,7 +35,7 @@ _NOTABLE_LOSS = 0.01
 _NAME = "The export"
 
 
-def checked_files(order: Order) -> dict[str, bytes]:
+def checked_files(order: ExportRequest) -> dict[str, bytes]:
     """Returns the files of the folder by name, in the order in which to write them."""
     trained, spec = scorer_of(order.stored), order.stored.spec
     compared, measured = (_BERT_COMPARED, _BERT_MEASURED) if spec.transformer else (_COMPARED, _MEASURED)

@@ -14,20 +14,20 @@ from detext.console import log
 from detext.errors import DetextError, Interrupted
 from detext.export.saved_model import load_scorer
 from detext.model import weights
-from detext.train.actions import actions_of
 from detext.train.blending.blend import USUAL_SHARE
-from detext.train.checkpoints import Checkpoint
 from detext.train.completion import completed
 from detext.train.context import Context
-from detext.train.evaluator import evaluator_of
 from detext.train.fitting import plan_of
 from detext.train.folds.validation import CrossValidation
-from detext.train.model_selection import ModelSelection, SelectionConfig
+from detext.train.loop.evaluator import evaluator_of
+from detext.train.loop.model_selection import ModelSelection, SelectionConfig
+from detext.train.loop.trainer import Trainer
 from detext.train.plan import Plan
 from detext.train.preparation.job import Job, load_job, prepare
-from detext.train.run_directory import RunDirectory
+from detext.train.results.actions import actions_of
+from detext.train.run_directory.checkpoints import Checkpoint
+from detext.train.run_directory.directory import RunDirectory
 from detext.train.starting import start_run
-from detext.train.trainer import Trainer
 
 
 def run_role(args: DetextArg, context: Context, job: Job | None = None) -> None:
@@ -54,7 +54,7 @@ def _run_evaluator_or_server(args: DetextArg, context: Context) -> None:
     except Interrupted as interruption:
         # Leaving now would fail the run before it is saved. So ask the chief to save, and end when it does.
         context.team.note(signal=interruption.signal_number)
-        with context.signals.held():
+        with context.interrupts.held():
             context.team.finish()
         if context.team.is_released():  # A worker that the others can do without.
             raise

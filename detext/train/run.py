@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from detext import storage
 from detext.args import DetextArg
 from detext.cluster.heartbeats import HeartbeatFolder
+from detext.cluster.interrupts import Interrupts
 from detext.cluster.layout import Layout, find_layout
-from detext.cluster.signals import Signals
 from detext.cluster.team import Team
 from detext.runtime import using_tensorflow
-from detext.train.result import RunResult, read_result
-from detext.train.run_directory import HEARTBEATS, RunDirectory
+from detext.train.run_directory.directory import HEARTBEATS, RunDirectory
+from detext.train.run_directory.result import RunResult, read_result
 
 if TYPE_CHECKING:
     from detext.train.context import Context
@@ -39,7 +39,7 @@ def running(
 ) -> Iterator["Context"]:
     """Takes the `claim`, imports TensorFlow, joins the other tasks, and yields this process's handles."""
     with (
-        Signals().handled() as signals,
+        Interrupts().handled() as interrupts,
         claim,
         Team(layout, HeartbeatFolder(run.join(HEARTBEATS)), args.cluster_timeout) as team,
         using_tensorflow(args.verbose),
@@ -47,12 +47,12 @@ def running(
     ):
         from detext.cluster.connect import connect
         from detext.train.context import Context
-        from detext.train.run_log import RunLog
+        from detext.train.run_directory.run_log import RunLog
 
         with RunLog(run).listening() as run_log:
             replicas = connect(args, team, _has_small_ops(args))
-            with signals.handled():  # Again, because a multi-worker strategy takes SIGTERM for itself.
-                yield Context(run, run_log, team, replicas, signals, scratch)
+            with interrupts.handled():  # Again, because a multi-worker strategy takes SIGTERM for itself.
+                yield Context(run, run_log, team, replicas, interrupts, scratch)
 
 
 def without_credentials(args: DetextArg) -> DetextArg:

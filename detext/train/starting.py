@@ -9,10 +9,10 @@ from detext.args.flag import flags_of
 from detext.console import log
 from detext.spec import model_json
 from detext.spec.stored_flags import encode_flags
-from detext.train import provenance
 from detext.train.plan import Plan
 from detext.train.preparation.job import Job
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory import provenance
+from detext.train.run_directory.directory import RunDirectory
 
 # The flags that matter only after training. The others are not recorded for a run that takes no step.
 _MEASURING_FLAGS = (

@@ -6,13 +6,13 @@ from detext import storage
 from detext.args import DetextArg
 from detext.args.tune_args import Range
 from detext.console import log, quietly
-from detext.train import provenance
-from detext.train.actions import FEWEST_TRUSTED
 from detext.train.context import Context
 from detext.train.preparation.job import Job, add_profile, first_job, new_job
-from detext.train.result import RunResult, read_result
+from detext.train.results.actions import FEWEST_TRUSTED
 from detext.train.roles import run_role
-from detext.train.run_directory import REPORT, RunDirectory
+from detext.train.run_directory import provenance
+from detext.train.run_directory.directory import REPORT, RunDirectory
+from detext.train.run_directory.result import RunResult, read_result
 from detext.tuning.findings import Findings
 from detext.tuning.outputs import describe, write_outputs
 from detext.tuning.space import Space

@@ -10,8 +10,8 @@ from detext.args import DetextArg
 from detext.args.tune_args import Interval
 from detext.inference.prediction_files import writer_for
 from detext.report import charts, page
-from detext.train.result import RunResult
-from detext.train.run_directory import REPORT, TUNING, RunDirectory
+from detext.train.run_directory.directory import REPORT, TUNING, RunDirectory
+from detext.train.run_directory.result import RunResult
 from detext.tuning.findings import FEWEST_FOR_IMPORTANCE, Findings, Gain, figure_of
 from detext.tuning.study import is_default
 

@@ -7,9 +7,9 @@ from detext.args.flag import narrow
 from detext.args.tune_args import TuneArgs, parse_ranges
 from detext.cluster.layout import find_layout
 from detext.errors import DetextError
-from detext.train.result import RunResult
 from detext.train.run import running, without_credentials
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
+from detext.train.run_directory.result import RunResult
 
 
 def tune(args: TuneArgs) -> tuple[RunResult, str]:

@@ -17,8 +17,8 @@ from optuna.trial import FrozenTrial, TrialState
 from detext import storage
 from detext.errors import DetextError
 from detext.migrations import stamped, upgrade
-from detext.train import provenance
-from detext.train.run_directory import STUDY, TUNING, RunDirectory
+from detext.train.run_directory import provenance
+from detext.train.run_directory.directory import STUDY, TUNING, RunDirectory
 from detext.tuning.journal import Journal
 from detext.tuning.locks import awaited, try_lock
 from detext.tuning.space import Space

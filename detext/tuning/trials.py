@@ -16,12 +16,12 @@ from detext.console import quietly
 from detext.errors import DetextError
 from detext.objectives.clicks import Examination
 from detext.report.gathering import compared_metric
-from detext.train.checkpoints import Checkpoint
 from detext.train.context import Context
 from detext.train.fitting import Measurement, fit, measured
 from detext.train.folds.splitting import fold_setup, folds_of
-from detext.train.model_selection import DevResult
+from detext.train.loop.model_selection import DevResult
 from detext.train.preparation.job import Job, Setup, new_job
+from detext.train.run_directory.checkpoints import Checkpoint
 from detext.tuning.space import Space
 from detext.tuning.study import Study, is_default, lags
 
@@ -53,8 +53,8 @@ class TrialRunner:
 
     def __init__(self, default: Job, space: Space, context: Context) -> None:
         self._space, self._context, self._pmetric = space, context, default.pmetric
-        census = default.data.choosing.census
-        self.metric = census.deciding(compared_metric(default.args, bool(census.top_label)))
+        counts = default.data.choosing.counts
+        self.metric = counts.deciding(compared_metric(default.args, bool(counts.top_label)))
         self._setups, self._split = [default.setup], "dev"
         if count := default.args.num_folds:
             folds = folds_of(default)

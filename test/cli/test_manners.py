@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 from test.cluster.harness import wait_until
 from test.support import ROOT, SAMPLES, read_jsonl, write_jsonl
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import common
 from detext import DetextArg
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 from test.pretrained.tiny_models import TINY_RANKER
 from test.support import ON_LOOPBACK, SAMPLES, TINY, read_jsonl, write_jsonl
 

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from detext import DetextError, load_model
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 from test.cluster.harness import BASE, ENDLESS, argv_of, assert_same_state, metrics_of, newest, wait_until
 from test.support import train
 

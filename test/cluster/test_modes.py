@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from detext import load_model
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 from test.cluster.harness import (
     BASE,
     HOROVODRUN,

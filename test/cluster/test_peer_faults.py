@@ -57,7 +57,7 @@ def test_a_stalled_horovod_rank_ends_the_other(tasks, horovod, tmp_path):
 IN_A_DEADLOCK = """
 import threading
 from detext.run_detext import main
-from detext.train.step import Step
+from detext.train.loop.step import Step
 Step.submit = lambda *arguments: threading.Event().wait()
 main()
 """

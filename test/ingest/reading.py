@@ -61,7 +61,7 @@ def source_of(path, cache, schema=None, **flags):
 def batch_of(source):
     """The whole source as one parsed batch."""
     batches = tf_data.in_order(source).batch(100_000)
-    parsed = tf_data.decoded(batches, source, lambda batch: parse(batch, source.census.schema))
+    parsed = tf_data.decoded(batches, source, lambda batch: parse(batch, source.counts.schema))
     [batch] = tf_data.iterate(parsed, source)
     return batch
 

@@ -143,6 +143,6 @@ def test_impossible_roles_are_refused(everything, flags, message):
 )
 def test_files_written_for_detext_need_no_sizes(tmp_path, name, records, flags, sizes):
     source = source_of(public_data("formats", "detext", f"{name}.tfrecord"), tmp_path, **flags)
-    schema = source.census.schema
+    schema = source.counts.schema
     assert schema.dense | schema.sparse == sizes
     assert len(batch_of(source)[1].weights) == source.count == records

@@ -12,7 +12,7 @@ from detext.model.ranker import Ranker
 from detext.pipeline.batch import PAIR
 from detext.pipeline.featurizer import Featurizer
 from detext.pipeline.parsing import parse
-from detext.train.preparation.counting import Counting
+from detext.train.preparation.counting import TrainingStatistics
 from detext.train.preparation.new_model import new_model
 from test.ingest.reading import args_of, roles_of, source_of
 from test.support import write_jsonl
@@ -26,7 +26,7 @@ class Built:
         roles, schema, _ = roles_of(path, **flags)
         args = args_of(path, **flags).replace(**vars(roles))
         self.spec, initial = new_model(
-            args, Counting(source_of(path, folder, **flags), schema, args.random_seed)
+            args, TrainingStatistics(source_of(path, folder, **flags), schema, args.random_seed)
         )
         self.model, self.featurizer = Ranker(self.spec), Featurizer(self.spec)
         self.variables = weights.variables_of(self.model)

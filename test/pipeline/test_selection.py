@@ -29,7 +29,7 @@ def test_long_lists_keep_positives_and_draw_other_negatives_each_time(tmp_path):
     seen = set()
     for seed in range(40):
         inputs, targets = shortened(
-            *batch_of(source), source.census.schema, 5, tf.constant([seed, 0], tf.int64)
+            *batch_of(source), source.counts.schema, 5, tf.constant([seed, 0], tf.int64)
         )
         long, short, positives = lists_in(inputs, targets)
         assert len(long) == 5 and (long["17"], long["19"]) == (1, 2)
@@ -46,7 +46,7 @@ def test_a_querys_own_positive_is_never_its_negative(tmp_path):
     rows = [{"query": query, "text": [text], "label": [1]} for query, text in pairs]
     source = source_of(write_jsonl(tmp_path / "all", rows), tmp_path, num_negatives=0)
     batch = batch_of(source_of(write_jsonl(tmp_path / "batch", rows[:4]), tmp_path, num_negatives=0))
-    assert lists_in(*BatchNegatives(source, source.census.schema)(*batch)) == [
+    assert lists_in(*BatchNegatives(source, source.counts.schema)(*batch)) == [
         {"cap": 1, "mat": 0},
         {"beret": 1, "mat": 0},
         {"cap": 1, "beret": 0, "mat": 0},

@@ -8,11 +8,11 @@ from test.support import write_jsonl, write_tfrecord
 
 
 def counts_of(source):
-    return statistics.count(source, source.census.schema, Analyzer(), seed=0)
+    return statistics.count(source, source.counts.schema, Analyzer(), seed=0)
 
 
 def corpora_of(source):
-    return count_terms(statistics.distinct_documents(source, source.census.schema, 0), Analyzer(), 100)
+    return count_terms(statistics.distinct_documents(source, source.counts.schema, 0), Analyzer(), 100)
 
 
 def test_a_word_counts_once_in_each_document_and_padding_not_at_all(tmp_path):

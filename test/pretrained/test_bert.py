@@ -22,8 +22,8 @@ from detext.pretrained.families.bert import BERT
 from detext.pretrained.hub import HubModel
 from detext.pretrained.loading import Pretrained
 from detext.spec.weights import ENCODER
+from detext.train.loop.trainer import _settles_most_texts
 from detext.train.preparation.job import first_job
-from detext.train.trainer import _settles_most_texts
 from test.model.building import Built, all_pairs
 from test.pretrained.tiny_models import (
     LISTS,

@@ -12,7 +12,7 @@ import pytest
 from detext import DetextArg, DetextError, load_model, run_detext
 from detext.cli.main import main
 from detext.export.huggingface.folder import huggingface_files
-from detext.export.saved_model import Order, Stored
+from detext.export.saved_model import ExportRequest, Stored
 from detext.model import weights
 from detext.spec import model_json
 from test.pretrained.tiny_models import FAMILIES, LISTS, TINY_RANKER, ask_torch, pretrained, with_config
@@ -59,7 +59,7 @@ DEMANDED = {
 
 def write_export(folder, built):
     stored = Stored("run", built.spec, weights.read(built.variables), 0)
-    for file, content in huggingface_files(Order(stored, {})).items():
+    for file, content in huggingface_files(ExportRequest(stored, {})).items():
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         (folder / file).write_bytes(content)
 
@@ -134,7 +134,7 @@ def test_the_sources_keys_outlast_it_and_say_nothing_that_no_longer_holds(oracle
     built = pretrained(tmp_path, source)
     shutil.rmtree(source)
     spec = model_json.decode(model_json.encode(built.spec), "model.json")
-    files = huggingface_files(Order(Stored("run", spec, weights.read(built.variables), 0), {}))
+    files = huggingface_files(ExportRequest(Stored("run", spec, weights.read(built.variables), 0), {}))
     config = json.loads(files["config.json"])
     assert [config[key] for key in ("own_key", *stale)] == [[1], "", "float32", 1, None, IDENTITY]
 
@@ -180,7 +180,7 @@ def test_so_has_that_of_a_run_which_stored_no_source_config(name, oracle, tmp_pa
 def test_a_part_that_the_format_cannot_hold_is_named(flags, message, oracle, tmp_path):
     built = pretrained(tmp_path, oracle["mean"][0], **flags)
     with pytest.raises(DetextError, match=message):
-        huggingface_files(Order(Stored("run", built.spec, {}, 0), {}))
+        huggingface_files(ExportRequest(Stored("run", built.spec, {}, 0), {}))
 
 
 def export(run, folder):

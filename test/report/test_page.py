@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from detext.cli.main import main
 from detext.report import page as pages
-from detext.train import evaluator
+from detext.train.loop import evaluator
 from test.support import missing, train, write_jsonl
 
 pytestmark = pytest.mark.xdist_group("page")

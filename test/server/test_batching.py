@@ -11,9 +11,9 @@ from detext.inference.loading import BackendConfig
 from detext.server import own_api
 from detext.server.batching import Batcher
 from detext.server.limits import Limits
+from detext.server.loaded_model import LoadedModel, Source
 from detext.server.metrics import Metrics
 from detext.server.scoring import encoded
-from detext.server.served import Served, Source
 from test.server.servers import QUERY, TEXTS
 
 pytestmark = pytest.mark.xdist_group("server")
@@ -29,7 +29,9 @@ def test_nothing_piles_up_while_the_queue_stays_full(exported):
     unused = dict.fromkeys(["document_vectors_file", "first_pass_model_dir", "corpus_file"], "")
     folder = str(exported("format-1-kinds/bert_mean"))
     source = Source(model_dir=folder, rerank_top=10, backend=BackendConfig(), reading={}, **unused)
-    served = Served(source, Limits(max_body_mb=1, max_documents=10, max_text_length=99, max_queue=64), "")
+    served = LoadedModel(
+        source, Limits(max_body_mb=1, max_documents=10, max_text_length=99, max_queue=64), ""
+    )
     job = own_api.rank(served, {"query": QUERY, "documents": TEXTS}, {})
     before, held, replies = live_futures(), [], []
 

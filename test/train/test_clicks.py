@@ -6,8 +6,8 @@ from detext.ingest.propensities import read_propensities
 from detext.pipeline.positions import positions_in
 from detext.report.comparison import compare
 from detext.spec.blend import Blend
-from detext.train.run_directory import RunDirectory
-from detext.train.stored_evidence import evidence_of
+from detext.train.run_directory.directory import RunDirectory
+from detext.train.run_directory.stored_evidence import evidence_of
 from test.ingest.reading import refusal, source_of
 from test.support import train
 from test.train.test_blending import scores_of
@@ -90,7 +90,7 @@ def test_known_propensities_in_a_column_or_a_file(flags, tmp_path):
 @pytest.mark.parametrize(("noise", "warns"), [(0, True), (1, False)])
 def test_a_log_in_which_nothing_moves_gets_a_warning(tmp_path, logged, noise, warns):
     source = source_of(list(impressions(90, noise)), tmp_path, position_column_name="rank")
-    assert positions_in(source, source.census.schema) == [1, 5]
+    assert positions_in(source, source.counts.schema) == [1, 5]
     assert any("may not separate position from relevance" in line for line in logged) == warns
 
 

@@ -16,7 +16,7 @@ from detext.train.folds.splitting import fold_setup, folds_of
 from detext.train.folds.stored_fold import load_fold, load_fold_scorer
 from detext.train.preparation.datasets import records_in
 from detext.train.preparation.job import first_job
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 from test.priced import NUMBERS, priced_lists, train_priced
 from test.stored import contents
 from test.support import write_jsonl

@@ -17,7 +17,7 @@ from detext.objectives.losses import LossConfig
 from detext.objectives.ranking_losses import Lists
 from detext.registry import ENCODERS, INTERACTIONS, RANKING_LOSSES, TEACHER_LOSSES
 from detext.spec.transformer import ACTIVATIONS, POOLINGS, Stage
-from detext.train.step import Step, StepConfig
+from detext.train.loop.step import Step, StepConfig
 from test.inference.cases import BERT_CONFIG, PREFIXES, SHALLOW, SPARSE, Case, as_row, make_lists
 from test.model.building import Built
 from test.model.encoders.test_fast_paths import MODERN, MPNET, bert

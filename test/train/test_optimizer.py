@@ -5,7 +5,7 @@ import tensorflow as tf
 from pytest import approx
 
 from detext.args.groups import OptimizerArgs
-from detext.train.optimizer import Gradient, Optimizer
+from detext.train.loop.optimizer import Gradient, Optimizer
 
 RATE = 0.1
 every_rule = pytest.mark.parametrize("rule", ["sgd", "adam", "adamw", "lamb"])

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from detext import DetextArg, DetextError, load_model, storage
-from detext.train import provenance
-from detext.train.checkpoints import Checkpoint
 from detext.train.preparation.job import prepare
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory import provenance
+from detext.train.run_directory.checkpoints import Checkpoint
+from detext.train.run_directory.directory import RunDirectory
 from test.stored import contents, put, resume, stored  # noqa: F401
 from test.support import ROOT, read_jsonl, train, write_jsonl
 

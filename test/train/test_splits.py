@@ -77,7 +77,7 @@ def job_of(folder, data, **flags):
 
 
 def uids(source, unit=1):
-    records = list(records_in(tf_data.first_records(source, 10**6), source, source.census.schema))
+    records = list(records_in(tf_data.first_records(source, 10**6), source, source.counts.schema))
     assert len(records) == source.count
     return {int(one.uid) // unit for one in records}
 

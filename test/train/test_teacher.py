@@ -6,7 +6,7 @@ import pytest
 from detext import DetextError, load_model
 from detext.args.flag import narrow
 from detext.train.preparation import teacher as teachers
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 from test.ingest.reading import args_of, batch_of, source_of
 from test.support import train
 
@@ -76,7 +76,7 @@ def test_scoring_goes_on_where_it_was_interrupted(teacher, tmp_path, monkeypatch
         teachers.Teacher(args).with_scores(source, str(tmp_path))
     taught = teachers.Teacher(args).with_scores(source, str(tmp_path))
     assert calls == [40] * 4  # The first two parts once, and the third twice.
-    [scores] = batch_of(taught)[1].signals.values()
+    [scores] = batch_of(taught)[1].auxiliary.values()
     np.testing.assert_allclose(
         scores, [row["score"] for row in load_model(teacher.out_dir).predict(rows)], atol=1e-5
     )
@@ -91,7 +91,7 @@ def test_a_hugging_face_cross_encoder_teaches(tmp_path):
     ]
     source = source_of(rows, tmp_path, teacher=CROSS)
     teacher = teachers.Teacher(narrow(args_of(rows, teacher=CROSS), teachers.TeacherConfig))
-    [[banana, paris]] = batch_of(teacher.with_scores(source, str(tmp_path)))[1].signals.values()
+    [[banana, paris]] = batch_of(teacher.with_scores(source, str(tmp_path)))[1].auxiliary.values()
     assert banana < -5 < 5 < paris
     assert teacher.words(source).rows.shape == (30522, 128) and teacher.words(source).tokenizer
 

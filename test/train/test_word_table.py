@@ -8,9 +8,9 @@ import safetensors.numpy
 
 from detext import DetextError
 from detext.spec.weights import WORD_TABLE
-from detext.train import word_table
-from detext.train.checkpoints import Checkpoint
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory import word_table
+from detext.train.run_directory.checkpoints import Checkpoint
+from detext.train.run_directory.directory import RunDirectory
 from test.support import train
 
 MOMENT = f"optimizer/{WORD_TABLE}/0"

@@ -10,7 +10,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from detext import DetextError
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 from detext.tuning.study import Budget, Study, is_default
 from test.support import ROOT
 from test.tuning.test_space import space_of
@@ -92,7 +92,7 @@ SEARCH = """
 import os, sys
 from optuna.trial import TrialState
 from detext import DetextError
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 from detext.tuning.study import Budget, Study
 from test.tuning.test_space import space_of
 

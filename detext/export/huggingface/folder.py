@@ -4,10 +4,10 @@ from detext.console import log
 from detext.export.huggingface.card import model_card, score_rule
 from detext.export.huggingface.layout import Files, folded, model_files
 from detext.export.huggingface.obstacles import refuse_unless_it_fits
-from detext.export.saved_model import Order
+from detext.export.saved_model import ExportRequest
 
 
-def huggingface_files(order: Order) -> Files:
+def huggingface_files(order: ExportRequest) -> Files:
     """Returns the files of the folder by path, in the order in which to write them."""
     stored, metrics = order.stored, order.metrics
     refuse_unless_it_fits(stored.spec, stored.path)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from detext.data.packed import Packed, distinct
 from detext.errors import DetextError
 from detext.features.featurizer import Columns, Featurizer
 from detext.features.inputs import Inputs
 from detext.features.numbers import DenseScaler
-from detext.features.packed import Packed, distinct
 from detext.features.signals import Signals
 from detext.inference.backend import by_column, check_is_splittable
 from detext.inference.onnx.document_cache import Description, Document, DocumentCache

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from detext.features.packed import Packed, integers, splits_of
+from detext.data.packed import Packed, integers, splits_of
 
 Document = tuple[bytes, ...]  # The values of its text and id columns. A changed document is another one.
 Description = dict[str, Packed]  # By name, one sequence for each document.

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from detext.data.packed import Packed, splits_of
 from detext.features.featurizer import Columns, Tokens
-from detext.features.packed import Packed, splits_of
 from detext.inference.onnx.sessions import Session, on_all_cores
 from detext.spec.model_spec import ModelSpec, markers
 from detext.spec.onnx_folder import ENCODER, IDS

@@ -13,12 +13,12 @@ from detext.args.groups import RANKING
 from detext.errors import DetextError, suggest
 from detext.ingest import names
 from detext.ingest.columns import leaks
+from detext.ingest.columns.column_sample import Column, ColumnSample
 from detext.ingest.columns.excerpt import grades_of
 from detext.ingest.columns.joins import is_joined
 from detext.ingest.columns.kinds import Finding, is_missing, kind_of
 from detext.ingest.columns.screening import Screened
-from detext.ingest.columns.survey import Column, Survey
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
 from detext.ingest.inputs.sampling import rows_to_inspect
@@ -49,7 +49,7 @@ def assign_roles(
     args, rows = data.args, rows_to_inspect(data)
     if all(row.values.keys() <= taken - {args.weight_column_name} for row in first):
         rows = itertools.islice(rows, _ROWS_FOR_LEAKS)  # Only the test for leaks needs the lists.
-    survey = Survey(rows, first, args, args.task_type == RANKING)
+    survey = ColumnSample(rows, first, args, args.task_type == RANKING)
     if given.weight_column_name is None and survey.varies(args.weight_column_name):  # A product's weight.
         args, taken = args.replace(weight_column_name=""), taken - {args.weight_column_name}
     columns = {one.name: one for one in _named_apart(_candidates(data, survey, taken), taken, data.reading())}
@@ -93,7 +93,7 @@ def _warn_of_losses(data: Input, choices: dict[str, Choice]) -> None:
         warn("The lists have no query. If they should, name it with --query_column_name or --queries_file.")
 
 
-def _screened(columns: list[Column], survey: Survey, row: Row, args: DataArgs) -> Screened:
+def _screened(columns: list[Column], survey: ColumnSample, row: Row, args: DataArgs) -> Screened:
     """Tests the columns of joined tables, and those that a flag names, which stay whatever they show."""
     named = {*parse_column_roles(args.column_roles)}.union(*(getattr(args, f) or [] for f in names.FEATURES))
     labels = [one.get(args.label_column_name) for one in survey.rows]
@@ -119,7 +119,7 @@ def _with_roles(args: DataArgs, choices: dict[str, Choice]) -> DataArgs:
     return args.replace(**flags, column_roles=entries, nums_dense_ftrs=[widths[one] for one in flags[_DENSE]])
 
 
-def _candidates(data: Input, survey: Survey, taken: Collection[str]) -> Iterator[Column]:
+def _candidates(data: Input, survey: ColumnSample, taken: Collection[str]) -> Iterator[Column]:
     args = data.args
     has_catalogue = any(not side.is_of_query for side in data.side_tables()) and is_joined(data)
     yield from (
@@ -134,7 +134,7 @@ def _candidates(data: Input, survey: Survey, taken: Collection[str]) -> Iterator
         yield from (one for one in columns.values() if not (side.is_of_query and one.name == query))
 
 
-def _named_apart(columns: Iterator[Column], taken: Collection[str], reading: Reading) -> Iterator[Column]:
+def _named_apart(columns: Iterator[Column], taken: Collection[str], reading: ReadContext) -> Iterator[Column]:
     """Yields each column once. Of two that share a name, a side table's gets its prefix.
 
     If both describe the same thing, the query or the document, the lists' own is used.

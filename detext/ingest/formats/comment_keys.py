@@ -13,7 +13,7 @@ import numpy as np
 
 from detext.ingest.formats import svmlight
 from detext.ingest.formats.header import LOOK_AHEAD
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 
 _MOST_REPEATS = 0.1  # The share of lines that may give a document again.
 
@@ -26,7 +26,7 @@ class _Comment(NamedTuple):
     text: str
 
 
-def tell_documents_apart(paths: list[str], reading: Reading) -> bool:
+def tell_documents_apart(paths: list[str], reading: ReadContext) -> bool:
     """Whether each comment's first word tells its document from the others of its list.
 
     A few lines may repeat a whole comment: they give one document twice. Where words that mostly are keys
@@ -54,7 +54,7 @@ def tell_documents_apart(paths: list[str], reading: Reading) -> bool:
     return False
 
 
-def _why_not(paths: list[str], reading: Reading, is_new: np.ndarray) -> str:
+def _why_not(paths: list[str], reading: ReadContext, is_new: np.ndarray) -> str:
     """Describes the first line without a word of its own."""
     one = next(
         one for one, new in zip(_comments(paths, reading), is_new, strict=True) if not (new and one.word)
@@ -63,7 +63,7 @@ def _why_not(paths: list[str], reading: Reading, is_new: np.ndarray) -> str:
     return f"{one.path}, line {one.number}: {problem}"
 
 
-def _comments(paths: list[str], reading: Reading) -> Iterator[_Comment]:
+def _comments(paths: list[str], reading: ReadContext) -> Iterator[_Comment]:
     """Yields each line's comment. A line that is cut short, and so is a bad row, does not count."""
     for path in paths:
         sizes = svmlight.list_sizes(path) or []

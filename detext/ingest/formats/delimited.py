@@ -12,7 +12,7 @@ from detext.errors import DetextError, brief
 from detext.ingest.formats.block import Block
 from detext.ingest.formats.format import Format, starts_with
 from detext.ingest.formats.header import LOOK_AHEAD, Numbered, find_header, table_rows
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, lines_of
 from detext.ingest.formats.tidy_lines import tidy_blocks
 
@@ -33,14 +33,14 @@ class _Dialect(NamedTuple):
     has_decimal_commas: bool
 
 
-def rows(path: str, reading: Reading, separator: str = "") -> Iterator[Row]:
+def rows(path: str, reading: ReadContext, separator: str = "") -> Iterator[Row]:
     """Yields the rows of a delimited file. Without a `separator`, it is detected from the first lines."""
     separator, is_spaced, has_decimal_commas = _dialect(path, reading, separator)
     table = cells_of(path, separator, reading, is_spaced)
     return table_rows(table, f"{path}, line", reading, has_decimal_commas)
 
 
-def blocks(path: str, reading: Reading, separator: str = "") -> Iterator[Block | Row]:
+def blocks(path: str, reading: ReadContext, separator: str = "") -> Iterator[Block | Row]:
     """Yields the same rows: in blocks for as long as the file is tidy, and from there on one by one."""
     dialect, remaining = _dialect(path, reading, separator), rows(path, reading, separator)
     if (first := next(remaining, None)) is None:
@@ -56,7 +56,7 @@ def blocks(path: str, reading: Reading, separator: str = "") -> Iterator[Block |
         )
 
 
-def _dialect(path: str, reading: Reading, separator: str) -> _Dialect:
+def _dialect(path: str, reading: ReadContext, separator: str) -> _Dialect:
     first = [line for line in itertools.islice(_lines(path, reading), LOOK_AHEAD) if line.strip()]
     separator = separator or max(_SEPARATORS, key=lambda one: _fitness(first, one, reading))
     cells = (cell for line in first for cell in line.split(separator))
@@ -65,13 +65,13 @@ def _dialect(path: str, reading: Reading, separator: str) -> _Dialect:
     return _Dialect(separator, is_spaced, has_decimal_commas)
 
 
-def triple_rows(path: str, reading: Reading) -> Iterator[Row]:
+def triple_rows(path: str, reading: ReadContext) -> Iterator[Row]:
     """Yields the rows of an MS MARCO triples file: query, positive and negative, with tabs and no header."""
     table = itertools.chain([(0, ["query", "positive", "negative"])], cells_of(path, "\t", reading))
     return table_rows(table, f"{path}, line", reading)
 
 
-def cells_of(path: str, separator: str, reading: Reading, is_spaced: bool = False) -> Iterator[Numbered]:
+def cells_of(path: str, separator: str, reading: ReadContext, is_spaced: bool = False) -> Iterator[Numbered]:
     """Yields the line number and the cells of each row that is not blank.
 
     `is_spaced` skips the spaces after a separator, as in `a, b, c`.
@@ -95,7 +95,7 @@ def cells_of(path: str, separator: str, reading: Reading, is_spaced: bool = Fals
             number = table.line_num + 1
 
 
-def _fitness(lines: list[str], separator: str, reading: Reading) -> tuple[int, int]:
+def _fitness(lines: list[str], separator: str, reading: ReadContext) -> tuple[int, int]:
     """Scores a separator on a file's first lines: (known column names, rows as wide as the header)."""
     table = [[cell.strip('"\r\n') for cell in line[:100_000].split(separator)] for line in lines] or [[]]
     header, known = find_header(table, reading)
@@ -103,7 +103,7 @@ def _fitness(lines: list[str], separator: str, reading: Reading) -> tuple[int, i
     return known, sum(len(cells) >= width for cells in table) * (width > 1 and header < len(table) - 1)
 
 
-def _has_bare_quotes(path: str, separator: str, reading: Reading) -> bool:
+def _has_bare_quotes(path: str, separator: str, reading: ReadContext) -> bool:
     """Whether quotes in a TSV are only text. Its writer either quoted by CSV's rules, or not at all."""
     if separator != "\t" or not _has_quotes(path, reading):
         return False
@@ -123,12 +123,12 @@ def _has_bare_quotes(path: str, separator: str, reading: Reading) -> bool:
     return False
 
 
-def _has_quotes(path: str, reading: Reading) -> bool:
+def _has_quotes(path: str, reading: ReadContext) -> bool:
     with storage.open_text(path, reading.args.encoding, newline="") as text:
         return any('"' in part for part in iter(functools.partial(text.read, 1 << 20), ""))
 
 
-def _lines(path: str, reading: Reading) -> Iterator[str]:
+def _lines(path: str, reading: ReadContext) -> Iterator[str]:
     """Yields the file's lines. One that cannot be decoded is read as Windows-1252 if it can be that."""
     has_warned = False
     with storage.open_text(path, reading.args.encoding, newline="") as text:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from detext import storage
 from detext.ingest.formats.block import Block
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 
 
@@ -17,9 +17,9 @@ class Format(NamedTuple):
     has `blocks`, which gives the same rows, with as many as it can in a `Block`.
     """
 
-    rows: Callable[[str, Reading], Iterator[Row]]
+    rows: Callable[[str, ReadContext], Iterator[Row]]
     recognises: Callable[[bytes], object] = lambda head: False
-    blocks: Callable[[str, Reading], Iterator[Block | Row]] | None = None
+    blocks: Callable[[str, ReadContext], Iterator[Block | Row]] | None = None
 
 
 def starts_with(pattern: str) -> Callable[[bytes], object]:

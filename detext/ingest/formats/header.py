@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from detext.errors import DetextError, brief
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import MAX_COLUMNS, Row
 
 Cells = Sequence[Any]
@@ -27,7 +27,7 @@ def is_blank(cells: Cells) -> bool:
     return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in cells)
 
 
-def find_header(first: Sequence[Cells], reading: Reading) -> tuple[int, int]:
+def find_header(first: Sequence[Cells], reading: ReadContext) -> tuple[int, int]:
     """Returns the index of the header among a table's `first` rows, and how many of its names are known.
 
     The header is the row with the most known names or, with none, the first that is about as wide as the
@@ -42,7 +42,7 @@ def find_header(first: Sequence[Cells], reading: Reading) -> tuple[int, int]:
 
 
 def table_rows(
-    table: Iterable[Numbered], place: str, reading: Reading, has_decimal_commas: bool = False
+    table: Iterable[Numbered], place: str, reading: ReadContext, has_decimal_commas: bool = False
 ) -> Iterator[Row]:
     """Yields a Row for each row below the header. `table` gives the non-blank rows with their numbers."""
     remaining = iter(table)
@@ -67,7 +67,7 @@ def table_rows(
 
 
 def _without_totals(
-    table: Iterable[Numbered], width: int, place: str, reading: Reading
+    table: Iterable[Numbered], width: int, place: str, reading: ReadContext
 ) -> Iterator[Numbered]:
     """Yields the rows, except a last one such as `Total,,12`, whose sums would be read as a label."""
     held = None
@@ -87,7 +87,7 @@ def _fits(cells: Cells, names: list[str], header: Cells) -> bool:
     return is_blank(cells[len(names) :]) and is_blank(header[len(cells) :])
 
 
-def _names(header: Cells, where: str, reading: Reading) -> list[str]:
+def _names(header: Cells, where: str, reading: ReadContext) -> list[str]:
     if len(header) > MAX_COLUMNS:
         raise DetextError(f"{where} passes the limit of {MAX_COLUMNS:,} columns. Check the file's separator.")
     names = reading.spelled("" if cell is None else str(cell) for cell in header)

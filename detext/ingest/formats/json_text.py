@@ -9,7 +9,7 @@ from typing import Any, TextIO
 from detext import storage
 from detext.errors import DetextError
 from detext.ingest.formats.format import Format, starts_with
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, lines_of, too_large
 
 _LINES_START = r"[\s\ufeff]*(\{|$)"
@@ -20,7 +20,7 @@ _BLOCK = 1 << 20
 _LONGEST_TOKEN = 16  # An error this near the end of a block may only mean that the block cut a value.
 
 
-def line_rows(path: str, reading: Reading) -> Iterator[Row]:
+def line_rows(path: str, reading: ReadContext) -> Iterator[Row]:
     place = f"{path}, line"
     with storage.open_text(path, reading.args.encoding) as text:
         for number, line in enumerate(lines_of(text, path), start=1):
@@ -32,7 +32,7 @@ def line_rows(path: str, reading: Reading) -> Iterator[Row]:
                 reading.reject(error)
 
 
-def array_rows(path: str, reading: Reading) -> Iterator[Row]:
+def array_rows(path: str, reading: ReadContext) -> Iterator[Row]:
     place = f"{path}, record"
     with storage.open_text(path, reading.args.encoding) as text:
         for number, values in enumerate(_Array(text, place), start=1):

@@ -14,7 +14,7 @@ from detext import storage
 from detext.errors import DetextError, brief
 from detext.ingest.formats.block import Block
 from detext.ingest.formats.format import Format
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, too_large
 
 # Texts that recur are stored once, so a row may be far larger than the file tells. Hence the few rows.
@@ -26,13 +26,13 @@ def recognises(head: bytes) -> bool:
     return head.startswith(b"PAR1")
 
 
-def rows(path: str, reading: Reading) -> Iterator[Row]:
+def rows(path: str, reading: ReadContext) -> Iterator[Row]:
     for block in blocks(path, reading):
         with _unless_damaged(path):
             yield from block.rows()
 
 
-def blocks(path: str, reading: Reading) -> Iterator[Block]:
+def blocks(path: str, reading: ReadContext) -> Iterator[Block]:
     number, partition = 1, _partition(path, reading)
     with storage.open_seekable(path) as stream, _unless_damaged(path):
         file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
@@ -52,7 +52,7 @@ def _unless_damaged(path: str) -> Iterator[None]:
         raise DetextError(f"{path} is cut short or damaged ({error}). Copy or write it again.") from error
 
 
-def _batches(file: pq.ParquetFile, path: str, reading: Reading) -> Iterator[pa.RecordBatch]:
+def _batches(file: pq.ParquetFile, path: str, reading: ReadContext) -> Iterator[pa.RecordBatch]:
     stored = file.schema_arrow.names
     for name, count in Counter(filter(None, map(str.strip, stored))).items():
         if count > 1 and reading.needs(name):
@@ -67,7 +67,7 @@ def _batches(file: pq.ParquetFile, path: str, reading: Reading) -> Iterator[pa.R
         yield from file.iter_batches(size, row_groups=[index], columns=columns, use_threads=False)
 
 
-def _partition(path: str, reading: Reading) -> dict[str, Any]:
+def _partition(path: str, reading: ReadContext) -> dict[str, Any]:
     """Returns the columns that the path's `name=value` folders give to every row of the file."""
     pairs = re.findall(r"(?:^|/)(\w+)=([^/]*)(?=/)", path)
     values = (None if value == _NULL_PARTITION else unquote(value) for _, value in pairs)

@@ -12,7 +12,7 @@ from detext import storage
 from detext.errors import DetextError
 from detext.ingest.formats.format import Format
 from detext.ingest.formats.header import LOOK_AHEAD, Numbered, find_header, is_blank, table_rows
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 
 MAX_UNZIPPED_BYTES = 1 << 30
@@ -22,7 +22,7 @@ def recognises(head: bytes) -> bool:
     return head.startswith(b"PK\x03\x04")
 
 
-def rows(path: str, reading: Reading) -> Iterator[Row]:
+def rows(path: str, reading: ReadContext) -> Iterator[Row]:
     with storage.open_seekable(path) as stream, _explained(path):
         _check_archive(stream, path)
         values, formulas = _workbook(stream, data_only=True), _workbook(stream, data_only=False)
@@ -63,7 +63,7 @@ def _workbook(stream: BinaryIO, data_only: bool) -> Any:
     return workbook
 
 
-def _sheet_name(workbook: Any, path: str, reading: Reading) -> str:
+def _sheet_name(workbook: Any, path: str, reading: ReadContext) -> str:
     """Returns the name of the sheet whose header has the most known column names."""
     known = {}
     for sheet in workbook.worksheets:
@@ -75,7 +75,7 @@ def _sheet_name(workbook: Any, path: str, reading: Reading) -> str:
     return name
 
 
-def _cells(values: Any, formulas: Any, place: str, reading: Reading) -> Iterator[Numbered]:
+def _cells(values: Any, formulas: Any, place: str, reading: ReadContext) -> Iterator[Numbered]:
     """Yields each non-blank row's number and cells. A row with a formula that has no saved value is bad."""
     width = 0
     for number, (row, written) in enumerate(zip(values.rows, formulas.rows, strict=True), start=1):

@@ -16,7 +16,7 @@ from detext.errors import DetextError, brief
 from detext.ingest import names
 from detext.ingest.formats.format import Format, starts_with
 from detext.ingest.formats.header import LOOK_AHEAD
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import MAX_LIST_SIZE, Row, lines_of, too_long
 
 _START = r"(\s*#.*\n)*\s*[-+]?[\d.]+(e[-+]?\d+)?[ \t]+(qid:\S+|\d+:\S+)(\s|$)"
@@ -39,7 +39,7 @@ class Line(NamedTuple):
     values: np.ndarray
 
 
-def rows(path: str, reading: Reading) -> Iterator[Row]:
+def rows(path: str, reading: ReadContext) -> Iterator[Row]:
     """Yields a row for each line or, with a file of list sizes, for each list. An omitted feature is 0."""
     place, sizes = f"{path}, line", list_sizes(path)
     if sizes is None:
@@ -61,13 +61,13 @@ def rows(path: str, reading: Reading) -> Iterator[Row]:
         raise _mismatch(path, sum(sizes), "more")
 
 
-def lines(path: str, reading: Reading) -> Iterator[Line | None]:
+def lines(path: str, reading: ReadContext) -> Iterator[Line | None]:
     """Yields each line that has data, parsed; None for a bad line that --max_bad_rows allows."""
     for number, content, comment in data_lines(path, reading):
         yield _parse(content, comment, number, path, reading)
 
 
-def data_lines(path: str, reading: Reading) -> Iterator[tuple[int, str, str]]:
+def data_lines(path: str, reading: ReadContext) -> Iterator[tuple[int, str, str]]:
     """Yields the number, the content and the comment of each line that has data."""
     with storage.open_text(path, reading.args.encoding) as text:
         for number, line in enumerate(lines_of(text, path), start=1):
@@ -102,7 +102,7 @@ def first_word(comment: str) -> str | None:
     return found[1] if found else None
 
 
-def _in_one_layout(parsed: Iterator[Line], place: str, reading: Reading) -> Iterator[Line]:
+def _in_one_layout(parsed: Iterator[Line], place: str, reading: ReadContext) -> Iterator[Line]:
     """Yields the lines that, like most of the first, have a qid or have none. A classifier needs neither."""
     first = list(itertools.islice(parsed, LOOK_AHEAD))
     has_qids = 2 * sum(line.uid is not None for line in first) >= len(first)
@@ -116,7 +116,7 @@ def _in_one_layout(parsed: Iterator[Line], place: str, reading: Reading) -> Iter
             reading.reject(DetextError(f"{place} {line.number} {problem}. Give every line its qid."))
 
 
-def _parse(content: str, comment: str, number: int, path: str, reading: Reading) -> Line | None:
+def _parse(content: str, comment: str, number: int, path: str, reading: ReadContext) -> Line | None:
     label, uid, pairs = parts_of(content)
     try:
         if not is_well_formed(label, pairs):
@@ -136,7 +136,7 @@ def _parse(content: str, comment: str, number: int, path: str, reading: Reading)
     return Line(number, label, uid, key, features, values)
 
 
-def _features(line: Line, place: str, reading: Reading) -> dict[str, Any]:
+def _features(line: Line, place: str, reading: ReadContext) -> dict[str, Any]:
     """Returns a line's features as the dense columns, or the sparse column, that the flags ask for."""
     args = reading.args
     first = 1 if args.first_feature is None else args.first_feature
@@ -164,7 +164,7 @@ def _features(line: Line, place: str, reading: Reading) -> dict[str, Any]:
     return dict(zip(columns, np.split(dense, np.cumsum(sizes[:-1], dtype=int)), strict=False))
 
 
-def _list(group: list[Line], place: str, reading: Reading) -> dict[str, Any]:
+def _list(group: list[Line], place: str, reading: ReadContext) -> dict[str, Any]:
     """Returns the columns of the list whose documents are these lines."""
     docs = [_features(line, place, reading) for line in group]
     values: dict[str, Any] = {name: [doc[name] for doc in docs] for name in docs[0]}

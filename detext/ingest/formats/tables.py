@@ -10,13 +10,13 @@ import pyarrow as pa
 from detext.errors import DetextError, brief
 from detext.ingest.formats.block import values_of
 from detext.ingest.formats.python_cells import column_items, plain_row
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 
 _SLICE = 2048
 
 
-def rows(table: Any, name: str, reading: Reading) -> Iterator[Row]:
+def rows(table: Any, name: str, reading: ReadContext) -> Iterator[Row]:
     place = f"{name}, record"
     for index, item in enumerate(items(table, name, reading)):
         values = cells_of(item)
@@ -27,7 +27,7 @@ def rows(table: Any, name: str, reading: Reading) -> Iterator[Row]:
         yield Row(values, place, index)
 
 
-def items(table: Any, name: str, reading: Reading) -> Iterable[Any]:
+def items(table: Any, name: str, reading: ReadContext) -> Iterable[Any]:
     """Returns a table's rows as dicts, or the items of a single column or any other iterable."""
     if isinstance(table, np.ndarray):
         fields = table.dtype.names if table.ndim == 1 else None
@@ -50,7 +50,7 @@ def cells_of(item: Any) -> Mapping[str, Any] | None:
     return plain_row(dict(zip(names, item, strict=True))) if names and isinstance(item, tuple) else None
 
 
-def _names(header: Iterable[Any], table: str, reading: Reading) -> list[str]:
+def _names(header: Iterable[Any], table: str, reading: ReadContext) -> list[str]:
     """Returns the columns' names as the flags spell them, and refuses two that are then the same."""
     names = reading.spelled(map(str, header))
     for name, count in Counter(filter(None, names)).items():
@@ -63,7 +63,7 @@ def _named(rows: Iterable[Any], names: list[str]) -> Iterator[dict[str, Any]]:
     return (dict(zip(names, row, strict=True)) for row in rows)
 
 
-def _arrow_dicts(table: Any, name: str, reading: Reading) -> Iterator[dict[str, Any]]:
+def _arrow_dicts(table: Any, name: str, reading: ReadContext) -> Iterator[dict[str, Any]]:
     try:
         batches = pa.RecordBatchReader.from_stream(table)
         names = _names(batches.schema.names, name, reading)
@@ -75,7 +75,7 @@ def _arrow_dicts(table: Any, name: str, reading: Reading) -> Iterator[dict[str, 
         raise DetextError(f"Cannot read {name} ({error}). Give its columns as texts and numbers.") from error
 
 
-def _pandas_dicts(frame: Any, name: str, reading: Reading) -> Iterator[dict[str, Any]]:
+def _pandas_dicts(frame: Any, name: str, reading: ReadContext) -> Iterator[dict[str, Any]]:
     """Yields a DataFrame's rows as dicts. It avoids Arrow, which refuses a column that mixes types."""
     levels = [level for level, key in enumerate(frame.index.names) if key and key not in frame.columns]
     names = _names([*(frame.index.names[level] for level in levels), *frame.columns], name, reading)

@@ -18,7 +18,7 @@ from detext import storage
 from detext.errors import DetextError
 from detext.ingest.formats.format import Format
 from detext.ingest.formats.protos import Example, ExampleListWithContext
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, too_large
 from detext.spec.schema import FLOAT64
 
@@ -53,7 +53,7 @@ def compression_of(path: str) -> str | None:
     return "GZIP" if head.startswith(b"\x1f\x8b") else None
 
 
-def rows(path: str, reading: Reading | None = None) -> Iterator[Row]:
+def rows(path: str, reading: ReadContext | None = None) -> Iterator[Row]:
     with storage.open_read(path) as stream, storage.decompressed(stream, path) as content:
         yield from rows_in(content, path)
 
@@ -70,7 +70,7 @@ def example_row(record: bytes, place: str, number: int, only: Sequence[str] = ()
     return Row(_features(_parsed(Example, record, f"{place} {number}"), only), place, number, is_example=True)
 
 
-def list_rows(path: str, reading: Reading) -> Iterator[Row]:
+def list_rows(path: str, reading: ReadContext) -> Iterator[Row]:
     """Yields a row for each ExampleListWithContext. A dense feature that a document omits is missing."""
     place = f"{path}, record"
     with storage.open_read(path) as stream, storage.decompressed(stream, path) as content:
@@ -83,7 +83,7 @@ def list_rows(path: str, reading: Reading) -> Iterator[Row]:
             yield Row(columns | context, place, number)
 
 
-def _dense_names(reading: Reading) -> list[str]:
+def _dense_names(reading: ReadContext) -> list[str]:
     return reading.args.dense_ftrs_column_names or []
 
 

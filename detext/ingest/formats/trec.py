@@ -11,7 +11,7 @@ from detext.errors import DetextError, brief
 from detext.ingest import names
 from detext.ingest.formats.format import Format
 from detext.ingest.formats.header import LOOK_AHEAD
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row, lines_of
 
 _BEIR_HEADER = "query-id\t"
@@ -27,11 +27,11 @@ _RUN = ("query", "Q0", "document", "rank", "score", "tag")
 Layout = tuple[str, ...]
 
 
-def qrels_rows(path: str, reading: Reading) -> Iterator[Row]:
+def qrels_rows(path: str, reading: ReadContext) -> Iterator[Row]:
     return _rows(path, reading, _qrels_layout)
 
 
-def run_rows(path: str, reading: Reading) -> Iterator[Row]:
+def run_rows(path: str, reading: ReadContext) -> Iterator[Row]:
     return _rows(path, reading, _run_layout)
 
 
@@ -47,7 +47,7 @@ def _run_layout(first: list[list[str]]) -> Layout:
     return _RUN + ("tag",) * (max(widths, key=widths.__getitem__, default=0) - len(_RUN))
 
 
-def _rows(path: str, reading: Reading, layout_of: Callable[[list[list[str]]], Layout]) -> Iterator[Row]:
+def _rows(path: str, reading: ReadContext, layout_of: Callable[[list[list[str]]], Layout]) -> Iterator[Row]:
     """Yields a row of `uid`, `doc_id` and `value` (the label or score) for each line.
 
     All lines have one layout, or else a missing field would shift the others into its place.

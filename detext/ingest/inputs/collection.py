@@ -15,7 +15,7 @@ from detext.errors import DetextError
 from detext.ingest import names
 from detext.ingest.formats import trec
 from detext.ingest.formats.detection import format_of
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import corpus
 from detext.ingest.inputs.corpus import Wanted, documents
@@ -61,7 +61,7 @@ class Collection:
     def files(self) -> list[storage.File]:
         return self.qrels + self.run + self.queries + self.corpus
 
-    def rows(self, reading: Reading) -> Iterator[Row]:
+    def rows(self, reading: ReadContext) -> Iterator[Row]:
         """Yields one list for each query: the run's documents or, without a run, the judged ones.
 
         A document without a judgment gets label 0.
@@ -94,7 +94,7 @@ class Collection:
                     values[UNKNOWN] = places
                 yield first._replace(values=values)
 
-    def _check_keys(self, candidates: Entries, queries: Texts, docs: Texts, reading: Reading) -> None:
+    def _check_keys(self, candidates: Entries, queries: Texts, docs: Texts, reading: ReadContext) -> None:
         """Reports the candidates whose query or document has no text."""
         rows = [(uid, doc, row) for uid, entries in candidates.items() for doc, row in entries.items()]
         for files, column in ((self.queries, "uid"), (self.corpus, "doc_id")):
@@ -108,7 +108,7 @@ class Collection:
                 missing.report(reading)
                 rows = kept
 
-    def _candidates(self, judged: Entries, retrieved: Entries, reading: Reading) -> Entries:
+    def _candidates(self, judged: Entries, retrieved: Entries, reading: ReadContext) -> Entries:
         if not (self.qrels and self.run):
             return retrieved or judged
         if absent := len(judged.keys() - retrieved.keys()):
@@ -186,7 +186,7 @@ def _form(
     texts: Texts,
     files: list[storage.File],
     spelling: Spelling,
-    reading: Reading,
+    reading: ReadContext,
 ) -> Form:
     """Returns the function that gives a key the form under which it is joined.
 
@@ -207,7 +207,7 @@ def _form(
     return lambda key: key.strip() if (form := canonical_key(key)) in distinguished else spelling.of(form)
 
 
-def _entries(rows: list[Row], uid_form: Form, doc_form: Form, reading: Reading) -> Entries:
+def _entries(rows: list[Row], uid_form: Form, doc_form: Form, reading: ReadContext) -> Entries:
     """Indexes qrels or run rows by query and document. A repeat with another number is a bad row."""
     found: Entries = {}
     repeats = []

@@ -12,7 +12,7 @@ from detext.ingest import names
 from detext.ingest.formats import delimited
 from detext.ingest.formats.detection import format_of
 from detext.ingest.formats.header import LOOK_AHEAD, Cells, Numbered, is_blank
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.records import cells
 from detext.ingest.records.keys import Spelling, key_of, loosely
@@ -46,7 +46,7 @@ class Wanted:
 
 
 def documents(
-    corpus: list[storage.File], reading: Reading, wanted: Wanted | None = None
+    corpus: list[storage.File], reading: ReadContext, wanted: Wanted | None = None
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Yields each document's key and text columns. A model's only text column gets title and text joined.
 
@@ -63,20 +63,20 @@ def documents(
             yield key, {only: f"{title} {text}".strip()} if only and only not in _FIELDS else apart
 
 
-def has_texts(corpus: list[storage.File], reading: Reading) -> bool:
+def has_texts(corpus: list[storage.File], reading: ReadContext) -> bool:
     """Whether a corpus starts as a test collection's does: with a key, and a title or a text."""
     row = next(rows_of(corpus[0].path, reading), None)
     return row is None or bool(_name(row, _KEYS) and _name(row, f"{_TITLES}|{_TEXTS}"))
 
 
-def other_columns(corpus: list[storage.File], reading: Reading) -> list[str]:
+def other_columns(corpus: list[storage.File], reading: ReadContext) -> list[str]:
     """Returns the columns that the first document has values in, beside its key, title and text."""
     row = next(rows_of(corpus[0].path, reading), Row({}, ""))
     read = {_name(row, pattern) for pattern in (_KEYS, _TITLES, _TEXTS)}
     return [name for name, value in row.values.items() if value and name not in read]
 
 
-def _has_only_the_other(corpus: list[storage.File], column: str, reading: Reading) -> bool:
+def _has_only_the_other(corpus: list[storage.File], column: str, reading: ReadContext) -> bool:
     """Whether no document has the field that the column reads, and some have the other. If so, it warns.
 
     The whole corpus decides, so that a document is read alike whichever others are candidates.
@@ -92,7 +92,7 @@ def _has_only_the_other(corpus: list[storage.File], column: str, reading: Readin
     return has_other
 
 
-def entries(files: list[storage.File], reading: Reading, wanted: Wanted | None = None) -> Iterator[Entry]:
+def entries(files: list[storage.File], reading: ReadContext, wanted: Wanted | None = None) -> Iterator[Entry]:
     """Yields each query or document, or only those that may be `wanted`."""
     seen: dict[str, Entry] = {}
     for file in files:
@@ -129,7 +129,7 @@ def _field(row: Row, pattern: str) -> str | None:
     return None if name is None else cells.text(row, name, row.values[name]).decode()
 
 
-def rows_of(path: str, reading: Reading) -> Iterator[Row]:
+def rows_of(path: str, reading: ReadContext) -> Iterator[Row]:
     """Yields the rows of a queries or corpus file.
 
     It is any table with a header or, as in MS MARCO, `key TAB [title TAB] text` without one.
@@ -160,7 +160,7 @@ def _names_keys(cell: str, key: str | None) -> bool:
     return is_usual or bool(cell and cell == key) or bool(re.fullmatch("[A-Za-z]*[a-z]I[dD]", cell))
 
 
-def _headerless(table: Iterator[Numbered], place: str, reading: Reading) -> Iterator[Row]:
+def _headerless(table: Iterator[Numbered], place: str, reading: ReadContext) -> Iterator[Row]:
     """Yields rows of key, optional title, and text.
 
     Most of the first lines set the width, so that a stray tab does not turn a text into a title.

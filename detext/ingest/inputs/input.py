@@ -15,7 +15,7 @@ from detext.ingest.formats.block import Block
 from detext.ingest.formats.detection import format_of
 from detext.ingest.formats.format import Format
 from detext.ingest.formats.nesting import flat_row
-from detext.ingest.formats.reading import Purpose, Reading
+from detext.ingest.formats.read_context import Purpose, ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import collection, triples
 from detext.ingest.inputs.side_tables import SideTable
@@ -80,11 +80,11 @@ class Input:
     def format_of(self, file: storage.File) -> str | None:
         return format_of(file.path, self.args.input_format)
 
-    def reading(self, takes_all: bool = True) -> Reading:
+    def reading(self, takes_all: bool = True) -> ReadContext:
         """Starts a new pass. Without `takes_all`, a format may skip the columns that no flag names."""
-        return Reading(self.args, takes_all, self.warned, self.purpose)
+        return ReadContext(self.args, takes_all, self.warned, self.purpose)
 
-    def open(self, reading: Reading) -> tuple[Iterator[Row], bool]:
+    def open(self, reading: ReadContext) -> tuple[Iterator[Row], bool]:
         """Returns the rows in file order, and whether they were expanded from triples.
 
         An empty file is allowed, but an input without any row is refused.
@@ -103,7 +103,7 @@ class Input:
     def rows(self) -> Iterator[Row]:
         return self.open(self.reading())[0]
 
-    def blocks(self, reading: Reading) -> Iterator[Block | Row] | None:
+    def blocks(self, reading: ReadContext) -> Iterator[Block | Row] | None:
         """Returns the rows, as far as possible in blocks; None if they need work one by one."""
         if self.table is not None or self.parts or self._is_nested or self.args.max_bad_rows:
             return None
@@ -145,7 +145,7 @@ class Input:
                 found.append(SideTable(source, part == "queries", self.reading()))
         return found
 
-    def _stored_rows(self, reading: Reading) -> Iterator[Row]:
+    def _stored_rows(self, reading: ReadContext) -> Iterator[Row]:
         if self.table is not None:
             yield from tables.rows(self.table.rows, self.table, reading)
         elif self.parts:
@@ -155,7 +155,7 @@ class Input:
             for path, kind in self._formats(reading):
                 yield from kind.rows(path, reading)
 
-    def _formats(self, reading: Reading) -> Iterator[tuple[str, Format]]:
+    def _formats(self, reading: ReadContext) -> Iterator[tuple[str, Format]]:
         """Yields the path and the format of each file that is not empty."""
         for file in self.files:
             kind = self.format_of(file)
@@ -166,7 +166,7 @@ class Input:
                 yield file.path, FORMATS[kind]
 
 
-def _counted(rows: Iterator[Row], reading: Reading) -> Iterator[Row]:
+def _counted(rows: Iterator[Row], reading: ReadContext) -> Iterator[Row]:
     """Sets each row's `ordinal`. Skipped bad lines count too, so that predictions join back to the input."""
     ordinal, known = 0, reading.bad_rows
     for row in rows:

@@ -3,7 +3,7 @@
 import dataclasses
 
 from detext.errors import DetextError, brief
-from detext.ingest.formats.reading import Purpose, Reading
+from detext.ingest.formats.read_context import Purpose, ReadContext
 
 _MOST_SHARE = 0.05
 _SHOWN = 5
@@ -27,7 +27,7 @@ class MissingKeys:
         if len(self.examples) < _SHOWN:
             self.examples[brief(key)] = None
 
-    def report(self, reading: Reading) -> None:
+    def report(self, reading: ReadContext) -> None:
         """Warns of the rows. Raises if they are more than drift explains or, for predictions, if all are."""
         if not self.missing:
             return

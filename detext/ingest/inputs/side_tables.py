@@ -13,7 +13,7 @@ from detext.errors import DetextError, brief
 from detext.ingest import names
 from detext.ingest.formats import tables
 from detext.ingest.formats.nesting import flat_row
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import corpus
 from detext.ingest.records import cells
@@ -27,7 +27,7 @@ class SideTable:
 
     source: list[storage.File] | InMemory
     is_of_query: bool
-    reading: Reading
+    reading: ReadContext
 
     @property
     def origin(self) -> str:
@@ -42,7 +42,7 @@ class SideTable:
         """What goes before the name of a column that another file has too."""
         return "query_" if self.is_of_query else "doc_"
 
-    def rows(self, reading: Reading | None = None) -> Iterator[Row]:
+    def rows(self, reading: ReadContext | None = None) -> Iterator[Row]:
         """Yields the rows. Bad ones count in `reading`, or else only within this pass."""
         reading = reading or dataclasses.replace(self.reading, bad_rows=0, errors=[])
         if isinstance(self.source, InMemory):

@@ -7,7 +7,7 @@ from typing import Any
 from detext.args.composites import DataArgs
 from detext.errors import DetextError
 from detext.ingest import names
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.records import cells
 
@@ -35,7 +35,7 @@ def _is_absent(doc: Any) -> bool:
     return doc is None or (isinstance(doc, float) and math.isnan(doc))
 
 
-def one_for_each_document(rows: Iterable[Row], reading: Reading) -> Iterator[Row]:
+def one_for_each_document(rows: Iterable[Row], reading: ReadContext) -> Iterator[Row]:
     """Yields a row for each positive (label 1) and each negative (label 0) of each triple."""
     args = reading.args
     text = (args.doc_text_column_names or ["doc_text"])[0]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from detext.errors import DetextError
 from detext.ingest import names
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import collection
 from detext.ingest.inputs.input import Input
@@ -111,7 +111,7 @@ def _holds_list(row: Row, schema: Schema) -> bool:
 
 
 def _one_for_each_row(
-    rows: Iterable[Row], reader: RecordReader, reading: Reading, repeats: Repeats | None
+    rows: Iterable[Row], reader: RecordReader, reading: ReadContext, repeats: Repeats | None
 ) -> Iterator[Record]:
     for index, row in enumerate(rows):
         try:

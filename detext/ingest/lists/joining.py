@@ -14,7 +14,7 @@ import numpy as np
 
 from detext.errors import DetextError, brief
 from detext.ingest.formats.examples import Column
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
 from detext.ingest.inputs.missing_keys import MissingKeys
@@ -32,7 +32,7 @@ _BATCH_KEYS, _BATCH_DOCUMENTS = 16_384, 500_000
 
 
 @contextlib.contextmanager
-def joining(data: Input, schema: Schema, first: list[Row], reading: Reading) -> Iterator["Join"]:
+def joining(data: Input, schema: Schema, first: list[Row], reading: ReadContext) -> Iterator["Join"]:
     """Yields the join that gives the lists of `data` the columns which its `first` rows lack."""
     present = dict.fromkeys(name for row in first for name in row.values)
     of_query = [*schema.list_strings, *schema.list_dense, *schema.slices]
@@ -76,7 +76,7 @@ def _key(side: SideTable, schema: Schema, present: Collection[str], row: Row) ->
 class Join:
     """The side tables of one pass over an input, with the columns that each has still to supply."""
 
-    def __init__(self, schema: Schema, origin: str, reading: Reading) -> None:
+    def __init__(self, schema: Schema, origin: str, reading: ReadContext) -> None:
         self._schema, self._origin, self._reading = schema, origin, reading
         self._sources: dict[Lookup, dict[str, str]] = {}  # For each of the model's columns, the table's.
         self._absent: dict[Lookup, list[str]] = {}  # The columns that neither the lists nor the table have.
@@ -139,7 +139,7 @@ class Join:
 class _Joiner:
     """Adds some columns of one side table to records."""
 
-    def __init__(self, lookup: Lookup, sources: dict[str, str], schema: Schema, reading: Reading) -> None:
+    def __init__(self, lookup: Lookup, sources: dict[str, str], schema: Schema, reading: ReadContext) -> None:
         self._lookup, self._sources, self._schema, self._reading = lookup, sources, schema, reading
         self._is_of_query = lookup.side.is_of_query
         self._reader = RecordReader(dataclasses.replace(schema, list_dense=[]))

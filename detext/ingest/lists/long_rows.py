@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from detext.errors import DetextError, brief
 from detext.ingest.formats.block import Block
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import MAX_LIST_SIZE, Row, too_long
 from detext.ingest.lists import grouping
 from detext.ingest.lists.repeats import Repeats
@@ -26,7 +26,7 @@ class LongRows:
     """A grouper that turns rows of one document each into checked lists, by their uid or query."""
 
     def __init__(
-        self, reader: RecordReader, reading: Reading, first: list[Row], repeats: Repeats | None
+        self, reader: RecordReader, reading: ReadContext, first: list[Row], repeats: Repeats | None
     ) -> None:
         """The `first` rows show which key columns the table has."""
         self._reader, self._reading, self._repeats = reader, reading, repeats

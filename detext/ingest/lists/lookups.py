@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 import pyarrow as pa
 
 from detext.errors import DetextError, brief
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.side_tables import SideTable
 from detext.ingest.lists.database import Database
@@ -28,7 +28,7 @@ class Lookup:
     """A side table, staged on disk by its keys."""
 
     def __init__(
-        self, side: SideTable, key: str, database: Database, reading: Reading, are_queries: bool
+        self, side: SideTable, key: str, database: Database, reading: ReadContext, are_queries: bool
     ) -> None:
         """`key` is the name that the lists have for the keys. With `are_queries`, those are texts."""
         self.side, self.key, self._database, self._reading = side, key, database, reading

@@ -28,7 +28,7 @@ def negatives_per_list(args: DataArgs) -> int:
 
 def can_mine(schema: Schema) -> bool:
     """Whether negatives can be mined: the model ranks by a query, and needs only a document's text."""
-    has_more = schema.doc_ids or schema.dense or schema.all_sparse or set(schema.signals) - {TEACHER_SCORE}
+    has_more = schema.doc_ids or schema.dense or schema.all_sparse or set(schema.auxiliary) - {TEACHER_SCORE}
     return bool(schema.ranks and schema.query and schema.doc_text and not has_more)
 
 

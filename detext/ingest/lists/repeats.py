@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from detext.errors import brief
 from detext.ingest import names
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.records.cells import canonical_key
 from detext.ingest.records.record import Record
@@ -57,7 +57,7 @@ class Repeats:
         """Adds a list that came as one row."""
         self.add(record, lambda doc: f"{row.where}, document {doc + 1}")
 
-    def report(self, origin: str, reading: Reading) -> None:
+    def report(self, origin: str, reading: ReadContext) -> None:
         if not self._repeats or self._looks_like_log():
             return
         count = f"{self._repeats:,} documents repeat" if self._repeats > 1 else "1 document repeats"

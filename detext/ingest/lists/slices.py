@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.records.cells import canonical_key
 from detext.ingest.records.record import Record
 
 
-def spelled_alike(records: Iterable[Record], columns: list[str], reading: Reading) -> Iterator[Record]:
+def spelled_alike(records: Iterable[Record], columns: list[str], reading: ReadContext) -> Iterator[Record]:
     """Yields the records, with each value of these columns as it was first written."""
     first_of: dict[tuple[str, str], bytes] = {}
     merged: set[str] = set()

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from detext.args.column_roles import DATE
 from detext.errors import DetextError
 from detext.ingest.formats.block import Block, is_number, is_text, values_of
-from detext.ingest.formats.reading import Reading
+from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import MAX_TEXT_BYTES, Row
 from detext.ingest.records import cells, sparse
 from detext.ingest.records.reader import RecordReader
@@ -32,7 +32,7 @@ class Staging:
     `floats`, and one column of bytes for each of `texts`.
     """
 
-    def __init__(self, reader: RecordReader, reading: Reading, first: list[Row]) -> None:
+    def __init__(self, reader: RecordReader, reading: ReadContext, first: list[Row]) -> None:
         """The `first` rows show which key columns the table has."""
         self._reader, self._reading, schema = reader, reading, reader.schema
         present = {name for row in first for name in row.values}

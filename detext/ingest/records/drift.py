@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from detext.args.column_roles import DATE
-from detext.ingest.records.census import Census
+from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.record import Record
 from detext.ingest.records.unknown_ids import UnknownIds
 from detext.spec.model_spec import ModelSpec
@@ -53,7 +53,7 @@ class Drift:
     def __init__(self, spec: ModelSpec) -> None:
         self._spec, self._schema = spec, spec.schema
 
-    def warnings(self, sample: list[Record], census: Census, origin: str) -> Iterator[str]:
+    def warnings(self, sample: list[Record], counts: DataCounts, origin: str) -> Iterator[str]:
         """Yields the first problem of each column. One that is empty throughout has its own message."""
         was = self._spec.profile
         if not was or len(sample) < _FEWEST_LISTS:
@@ -61,7 +61,7 @@ class Drift:
         now = self.profile(sample)
         found = [
             f"{origin}, column {name!r}: {problem}"
-            for name in filter(census.filled.get, now.missing)
+            for name in filter(counts.filled.get, now.missing)
             for problem in itertools.islice(self._problems(name, was, now), 1)
         ]
         yield from found[:_COLUMNS_NAMED]

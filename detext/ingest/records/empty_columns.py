@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from detext.errors import DetextError, brief
-from detext.ingest.records.census import Census
+from detext.ingest.records.data_counts import DataCounts
 from detext.spec.model_spec import ModelSpec
 from detext.spec.schema import Schema
 
@@ -40,11 +40,11 @@ def lacking_group(schema: Schema, of_docs: list[str], found: set[str]) -> list[s
 
 
 def check_filled(
-    census: Census, schema: Schema, trained: Shares, origin: str, warn: Callable[[str], None]
+    counts: DataCounts, schema: Schema, trained: Shares, origin: str, warn: Callable[[str], None]
 ) -> None:
-    """Raises if the model needs a column that `census` found empty, and warns if it can do without."""
-    empty = [name for name, share in trained.items() if share and not census.filled.get(name)]
-    if needed := _needed(empty, census, schema, trained):
+    """Raises if the model needs a column that `counts` found empty, and warns if it can do without."""
+    empty = [name for name, share in trained.items() if share and not counts.filled.get(name)]
+    if needed := _needed(empty, counts, schema, trained):
         join = " join it with --corpus_file or --queries_file," * bool(schema.kinds)
         raise DetextError(
             f"{_described(needed, origin)} empty throughout, and the model needs it."
@@ -55,7 +55,7 @@ def check_filled(
         warn(f"{_described(empty, origin)} empty throughout, though the model reads it.{shares}")
 
 
-def _needed(empty: list[str], census: Census, schema: Schema, trained: Shares) -> list[str]:
+def _needed(empty: list[str], counts: DataCounts, schema: Schema, trained: Shares) -> list[str]:
     """Returns the `empty` columns that the model cannot do without.
 
     Those are all its texts of a document, or all that it knows of one, or the query, or what training
@@ -64,10 +64,10 @@ def _needed(empty: list[str], census: Census, schema: Schema, trained: Shares) -
     texts = schema.doc_text if sum(trained[name] for name in schema.doc_text) >= 0.5 else []  # Not rare ones.
     for group in (texts, [*schema.doc_strings, *schema.dense, *schema.all_sparse]):
         learned = [name for name in group if trained[name]]
-        if learned and census.documents > 1 and set(learned) <= set(empty):
+        if learned and counts.documents > 1 and set(learned) <= set(empty):
             return learned
     usual = [name for name in empty if trained[name] >= _NEARLY_ALL and name not in schema.doc_text]
-    return [name for name in usual if census.records >= (2 if name == schema.query else _FEW_RECORDS)]
+    return [name for name in usual if counts.records >= (2 if name == schema.query else _FEW_RECORDS)]
 
 
 def _shares(columns: list[str], trained: Shares) -> str:

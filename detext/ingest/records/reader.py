@@ -65,7 +65,7 @@ class RecordReader:
 
     def optional_of_documents(self) -> list[str]:
         """Returns the names of the per-document columns that are read if present."""
-        return [name for name in (self.schema.label, *self.schema.signals, self.schema.baseline) if name]
+        return [name for name in (self.schema.label, *self.schema.auxiliary, self.schema.baseline) if name]
 
     def documents(self, row: Row, size: int) -> dict[str, Column]:
         """Returns the text, id, dense and signal columns of the row's `size` documents."""
@@ -79,7 +79,7 @@ class RecordReader:
     def numbers(self, row: Row, size: int) -> dict[str, Column]:
         """Returns only the dense and signal columns."""
         dense = {name: self.dense(row, name, size, width) for name, width in self.schema.dense.items()}
-        return dense | {name: self._signal(row, name, size) for name in self.schema.signals}
+        return dense | {name: self._auxiliary(row, name, size) for name in self.schema.auxiliary}
 
     def strings(self, row: Row, column: str, values: list[Any]) -> list[bytes]:
         """Returns values of a text or id column as a record holds them."""
@@ -92,7 +92,7 @@ class RecordReader:
     def baseline(self, row: Row, size: int) -> dict[str, Column]:
         """Returns the column of baseline scores, float64 [size], by its name; {} if there is none."""
         name = self.schema.baseline
-        return {name: self._signal(row, name, size)} if name else {}
+        return {name: self._auxiliary(row, name, size)} if name else {}
 
     def time(self, row: Row) -> dict[str, Column]:
         """Returns the list's time, [1], by its name; {} if there is none, or nothing is learned."""
@@ -137,7 +137,7 @@ class RecordReader:
             docs and [cells.key(row, doc_key, value) for value in docs],
         )
 
-    def _signal(self, row: Row, column: str, size: int) -> np.ndarray:
+    def _auxiliary(self, row: Row, column: str, size: int) -> np.ndarray:
         """Returns an optional number for each document, such as its position: [size], NaN if absent."""
         if row.values.get(column) is None or not self.is_labelled:
             return self._typed(column, np.full(size, np.nan))

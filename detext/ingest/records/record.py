@@ -46,7 +46,7 @@ class Record:
                 return [values[doc] for doc in docs]
             return values.reshape(self.size, -1)[list(docs)].ravel()
 
-        of_docs = {schema.label, *schema.doc_strings, *schema.dense, *schema.signals, schema.baseline}
+        of_docs = {schema.label, *schema.doc_strings, *schema.dense, *schema.auxiliary, schema.baseline}
         columns, notes = (
             {name: taken(values) if name in of_docs else values for name, values in part.items()}
             for part in (self.columns, self.notes)

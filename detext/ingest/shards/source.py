@@ -18,7 +18,7 @@ from detext.ingest.inputs.input import Input
 from detext.ingest.lists import mining
 from detext.ingest.lists.assembly import read_records
 from detext.ingest.lists.repeats import Repeats
-from detext.ingest.records.census import Census
+from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.shards import cache
 from detext.ingest.shards.remote import RemoteShards
@@ -36,8 +36,8 @@ class Source:
     shards: list[storage.File]
     compression: str
     count: int
-    is_exact: bool  # Otherwise `count` and `census` come from a sample.
-    census: Census
+    is_exact: bool  # Otherwise `count` and `counts` come from a sample.
+    counts: DataCounts
     # A filter that runs in the graph: it maps serialized records [n] to whether each is kept, bool [n].
     record_filter: Callable[[Any], Any] | None = None
     remote: RemoteShards | None = None  # The reader of the shards; None if all are local.
@@ -75,23 +75,23 @@ def _in_place(data: Input, schema: Schema, scratch: str) -> Source | None:
     }
     if compression is None or others:
         return None
-    reader, census = RecordReader(schema), Census(schema)
+    reader, counts = RecordReader(schema), DataCounts(schema)
     repeats = None
     for row in sample or data.rows():
         record = reader.read(row)
         if not record.is_stored_as(row):
             return None
-        census.add(record)
+        counts.add(record)
         repeats = repeats or Repeats(schema, True, row.values)
         repeats.add_row(record, row)
-    if census.has_only_positives and mining.negatives_per_list(data.args) and mining.can_mine(schema):
+    if counts.has_only_positives and mining.negatives_per_list(data.args) and mining.can_mine(schema):
         return None
     if repeats and data.is_users:
         repeats.report(f"A sample of {data.origin}" if sample else data.origin, data.reading())
-    count = sample.estimated_records() if sample else census.records
+    count = sample.estimated_records() if sample else counts.records
     is_remote = any(storage.is_remote(shard.path) for shard in shards)
     remote = RemoteShards(_shard_cache(scratch)) if is_remote else None
-    return Source(data.origin, shards, compression, count, sample is None, census, remote=remote)
+    return Source(data.origin, shards, compression, count, sample is None, counts, remote=remote)
 
 
 def _is_joined(data: Input, schema: Schema) -> bool:
@@ -103,23 +103,23 @@ def _converted(data: Input, schema: Schema, folder: str) -> Source:
     key = _cache_key(data, schema)
     if facts := key and cache.fetch(key, folder):
         log.info(f"{data.origin} is unchanged, so its earlier conversion is used.")
-        census = Census(schema, **facts["census"])
+        counts = DataCounts(schema, **facts["census"])
         for warning in facts["warnings"]:
             data.reading().warn(warning)
     else:
-        census = Census(schema)
-        write_shards(_counted(data, census), folder)
+        counts = DataCounts(schema)
+        write_shards(_counted(data, counts), folder)
         if key and key == _cache_key(data, schema):  # The files did not change meanwhile.
-            cache.keep(key, folder, {"census": census.counts(), "warnings": sorted(data.warned)})
-    return Source(data.origin, storage.children(folder), "", census.records, True, census)
+            cache.keep(key, folder, {"census": counts.counts(), "warnings": sorted(data.warned)})
+    return Source(data.origin, storage.children(folder), "", counts.records, True, counts)
 
 
-def _counted(data: Input, census: Census) -> Iterator[bytes]:
-    """Yields the serialized records of `data`, and adds each to `census`."""
+def _counted(data: Input, counts: DataCounts) -> Iterator[bytes]:
+    """Yields the serialized records of `data`, and adds each to `counts`."""
     serialize = Serializer()
-    for record in read_records(data, census.schema):
-        census.add(record)
-        yield serialize(record.whole(census.schema))
+    for record in read_records(data, counts.schema):
+        counts.add(record)
+        yield serialize(record.whole(counts.schema))
 
 
 def _cache_key(data: Input, schema: Schema) -> str:
@@ -129,7 +129,9 @@ def _cache_key(data: Input, schema: Schema) -> str:
         name: getattr(data.args, name) for name in [*flags_of(InputArgs), "first_feature", "all_columns"]
     }
     paths = [file.path for file in files]  # Paths show in warnings, and hold Spark's partition columns.
-    counted = list(Census(schema).counts())  # An entry stores these fields, so a rename must change the key.
+    counted = list(
+        DataCounts(schema).counts()
+    )  # An entry stores these fields, so a rename must change the key.
     recipe = [paths, dataclasses.asdict(schema), settings, counted]
     is_stored = data.files and not any(isinstance(value, InMemory) for value in settings.values())
     return cache.key_of(cache.digest(files), *recipe) if is_stored else ""

@@ -18,7 +18,7 @@ class Lists:
 
     features: np.ndarray  # [N, F]
     labels: np.ndarray  # [N]
-    signals: dict[str, np.ndarray]  # [N] each: positions or propensities.
+    auxiliary: dict[str, np.ndarray]  # [N] each: positions or propensities.
     sizes: np.ndarray  # [L]
     weights: np.ndarray  # [L]
     examination: Examination | None
@@ -37,7 +37,7 @@ class Lists:
     @functools.cached_property
     def bias(self) -> np.ndarray:
         """The log of the chance that each document was examined, [N]. A fit adds it to the score."""
-        weights = self.examination.weights(self.signals) if self.examination else None
+        weights = self.examination.weights(self.auxiliary) if self.examination else None
         return np.zeros(len(self.labels)) if weights is None else -np.log(weights)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
@@ -47,8 +47,8 @@ class Lists:
     def take(self, is_kept: np.ndarray) -> "Lists":
         """Returns the lists for which `is_kept` [L] holds."""
         docs = is_kept[self.owners]
-        signals = {role: values[docs] for role, values in self.signals.items()}
-        kept = self.features[docs], self.labels[docs], signals, self.sizes[is_kept], self.weights[is_kept]
+        auxiliary = {role: values[docs] for role, values in self.auxiliary.items()}
+        kept = self.features[docs], self.labels[docs], auxiliary, self.sizes[is_kept], self.weights[is_kept]
         return Lists(*kept, self.examination, self.floor)
 
     def measure(self, scores: np.ndarray, metric: str) -> np.ndarray:
@@ -56,9 +56,11 @@ class Lists:
 
         It is corrected if these lists have positions, which dev may lack where the training data has them.
         """
-        metric = named(metric, bool(self.examination and self.examination.weights(self.signals) is not None))
+        metric = named(
+            metric, bool(self.examination and self.examination.weights(self.auxiliary) is not None)
+        )
         accumulator = MetricAccumulator(RANKING, [metric], self.examination, floor=self.floor)
-        accumulator.add(ScoredBatch(scores[:, None], self.labels, self.owners, self.signals))
+        accumulator.add(ScoredBatch(scores[:, None], self.labels, self.owners, self.auxiliary))
         values = accumulator.contributions(metric)
         return np.asarray(values[~np.isnan(values)])
 

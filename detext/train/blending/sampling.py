@@ -21,7 +21,7 @@ def sample(feed: Feed, scorer: Scorer, loss: LossConfig, is_dev: bool) -> tuple[
     assert scorer.blender
     source, args, blender = feed.source, scorer.spec.args, scorer.blender
     documents = min(_MOST_DOCUMENTS, _MOST_VALUES // blender.width)
-    count = max(1, documents * source.census.records // source.census.documents)
+    count = max(1, documents * source.counts.records // source.counts.documents)
     is_whole = source.is_exact and source.count <= count
     records = (
         tf_data.in_order(source) if is_whole else tf_data.shuffled(source, args.random_seed, 0).take(count)
@@ -40,11 +40,11 @@ def sample(feed: Feed, scorer: Scorer, loss: LossConfig, is_dev: bool) -> tuple[
         docs = _ordered_documents(labels, owners, weights.numpy(), rng)
         kept, sizes = np.unique(owners[docs], return_counts=True)
         scores = finite(scorer.forward(features))[:, 0] if is_dev else labels
-        of_docs = (matrix.numpy(), labels, scores, *map(np.asarray, targets.signals.values()))
+        of_docs = (matrix.numpy(), labels, scores, *map(np.asarray, targets.auxiliary.values()))
         parts.append((sizes, weights.numpy()[kept], *(values[docs] for values in of_docs)))
     sizes, weights, matrix, labels, scores, *signals = map(np.concatenate, zip(*parts, strict=True))
-    by_role = dict(zip(targets.signals, signals, strict=True))
-    floor = floor_of(source.census.grades, scorer.spec.grades)
+    by_role = dict(zip(targets.auxiliary, signals, strict=True))
+    floor = floor_of(source.counts.grades, scorer.spec.grades)
     lists = Lists(matrix, labels, by_role, sizes, weights, scorer.examination(), floor)
     return (lists, scores) if len(sizes) else None
 

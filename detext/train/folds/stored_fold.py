@@ -13,8 +13,8 @@ from detext.model.scorer import Scorer
 from detext.spec import model_json
 from detext.spec.model_spec import ModelSpec
 from detext.spec.weights import Weights
-from detext.train.checkpoints import WEIGHTS, write_arrays
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.checkpoints import WEIGHTS, write_arrays
+from detext.train.run_directory.directory import RunDirectory
 
 _SCORES, _MODEL, _VALUES = "scores.safetensors", "model.json", "values/"
 _FACTS = {

@@ -16,16 +16,16 @@ from detext.objectives.metrics import Evaluation
 from detext.pipeline.folds import Folds
 from detext.report.statistics import LEVEL, margin
 from detext.spec.blend import Blend
-from detext.train import provenance
 from detext.train.context import Context
-from detext.train.evaluator import evaluator_of
 from detext.train.fitting import Measurement, fit, plan_of
 from detext.train.folds.splitting import fold_setup, folds_of
 from detext.train.folds.stored_fold import Fold, has_fold, load_fold, save_fold
+from detext.train.loop.evaluator import evaluator_of
 from detext.train.plan import Plan
 from detext.train.preparation.job import Job, new_job
-from detext.train.run_directory import RunDirectory
-from detext.train.run_log import EVALUATION
+from detext.train.run_directory import provenance
+from detext.train.run_directory.directory import RunDirectory
+from detext.train.run_directory.run_log import EVALUATION
 
 
 class CrossValidation:

@@ -16,7 +16,7 @@ from detext.spec.schema import Schema
 from detext.spec.vocabularies import Corpus
 
 
-class Counting:
+class TrainingStatistics:
     """Counts on demand and only once, since each count is a pass over the data, and trials share them."""
 
     def __init__(self, train: Source, schema: Schema, seed: int, data: Input | None = None) -> None:
@@ -26,9 +26,9 @@ class Counting:
         self.terms = functools.cache(self._terms)
         self.history = functools.cache(self._history)
 
-    def of_part(self, part: Source) -> "Counting":
+    def of_part(self, part: Source) -> "TrainingStatistics":
         """Returns the counting of only some of the training data."""
-        return Counting(part, self.schema, self._seed, self._data)
+        return TrainingStatistics(part, self.schema, self._seed, self._data)
 
     def joined_columns(self) -> list[str] | None:
         """Returns the columns that the lists get from a catalogue; None if they get none."""
@@ -44,6 +44,6 @@ class Counting:
 
     def _history(self, analyzer: Analyzer) -> History:
         chunks = statistics.sampled_chunks(self.train, self.schema, self._seed)
-        floor = floor_of(self.train.census.grades)
+        floor = floor_of(self.train.counts.grades)
         chunks = ((inputs, from_zero(targets, floor)) for inputs, targets in chunks)
         return count_history(chunks, self.schema, analyzer)

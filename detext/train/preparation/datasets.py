@@ -80,7 +80,7 @@ def open_datasets(
     if train:
         _check_training(train, args)
         for source in (one for one in (dev, test) if one and one.is_exact):
-            check_filled(source.census, schema, train.census.filled_shares, source.origin, log.warning)
+            check_filled(source.counts, schema, train.counts.filled_shares, source.origin, log.warning)
     after = None
     if dev is None and not args.num_folds:
         assert train is not None
@@ -89,7 +89,7 @@ def open_datasets(
     found = Datasets(train, dev, test, after)
     for name, source in found.by_name().items():
         log.info(f"{name.title()}: {_describe(source, schema)}")
-        if schema.ranks and (floor := floor_of(source.census.grades, train.census.grades if train else ())):
+        if schema.ranks and (floor := floor_of(source.counts.grades, train.counts.grades if train else ())):
             log.info(describe_floor(floor))
     _check_notes(found.by_name()[reported_split(args)], schema)
     if args.teacher:
@@ -137,7 +137,7 @@ def records_in(serialized: Iterable[bytes], source: Source, schema: Schema) -> I
 
 def training_profile(train: Source, spec: ModelSpec) -> Profile:
     """Returns the profile of a random sample of the training data."""
-    lists = max(ENOUGH_LISTS, sampled_documents(spec.schema) * train.census.records // train.census.documents)
+    lists = max(ENOUGH_LISTS, sampled_documents(spec.schema) * train.counts.records // train.counts.documents)
     sample = tf_data.shuffled(train, spec.args.random_seed, 0).take(lists).batch(256)
     chunks = tf_data.iterate(sample, train)
     records = records_in((one for chunk in chunks for one in chunk.numpy()), train, spec.schema)
@@ -148,29 +148,29 @@ def warn_of_unknown_ids(data: Datasets, spec: ModelSpec) -> None:
     """Warns of each id column that the first records of a dev or test file write unlike the training data."""
     check, given = UnknownIds(spec), [data.dev if spec.args.dev_file else None, data.test]
     for source in filter(None, given if spec.schema.ids else []):
-        lists = max(1, _DOCUMENTS_CHECKED * source.census.records // source.census.documents)
+        lists = max(1, _DOCUMENTS_CHECKED * source.counts.records // source.counts.documents)
         records = records_in(tf_data.first_records(source, lists), source, spec.schema)
         collections.deque(check.watched(records, source.origin), maxlen=0)
 
 
 def chooses_by_agreement(args: DetextArg, dev: Source) -> bool:
     """Whether the best model is the one most like its teacher: dev has no labels, and no pmetric is given."""
-    return args.has_teacher and args.pmetric is None and not dev.census.top_label
+    return args.has_teacher and args.pmetric is None and not dev.counts.top_label
 
 
 def check_has_negatives(source: Source, metric: str) -> None:
     """Refuses lists of positives alone. Where negatives can be mined, the folds of such lists get some."""
-    census, schema = source.census, source.census.schema
-    if schema.ranks and metric != AGREEMENT and census.has_only_positives and not can_mine(schema):
+    counts, schema = source.counts, source.counts.schema
+    if schema.ranks and metric != AGREEMENT and counts.has_only_positives and not can_mine(schema):
         raise DetextError(
-            f"{source.origin}, column {schema.label!r}: every label is {census.top_label:g}, so any order is "
+            f"{source.origin}, column {schema.label!r}: every label is {counts.top_label:g}, so any order is "
             "perfect. Give a --dev_file and a --test_file that have irrelevant documents too."
         )
 
 
 def _check_training(train: Source, args: DetextArg) -> None:
-    census, schema = train.census, train.census.schema
-    if not schema.ranks and (schema.signals or args.in_batch_negatives or schema.baseline):
+    counts, schema = train.counts, train.counts.schema
+    if not schema.ranks and (schema.auxiliary or args.in_batch_negatives or schema.baseline):
         raise DetextError(
             f"Clicks, teachers, baselines and in-batch negatives are for ranking, not {schema.task}."
         )
@@ -179,9 +179,9 @@ def _check_training(train: Source, args: DetextArg) -> None:
             "--in_batch_negatives pairs each query with other lists' documents, so it needs a query, and "
             "takes no dense or sparse features. Name only text and id columns."
         )
-    for name in schema.signals[: -1 if args.teacher else None]:
-        lacking = census.documents - census.with_signal[name]
-        if name == schema.position and 0 < lacking < census.documents:
+    for name in schema.auxiliary[: -1 if args.teacher else None]:
+        lacking = counts.documents - counts.with_value[name]
+        if name == schema.position and 0 < lacking < counts.documents:
             log.warning(
                 f"{train.origin}, column {name!r}: {lacking:,} documents have no position, and count as seen."
             )
@@ -189,25 +189,25 @@ def _check_training(train: Source, args: DetextArg) -> None:
             raise DetextError(
                 f"{train.origin}, column {name!r}: {lacking:,} documents lack it. Give each a number."
             )
-    if args.has_teacher and census.documents == census.records:
+    if args.has_teacher and counts.documents == counts.records:
         raise DetextError(f"{train.origin}: every list has one document, so a teacher has nothing to order.")
-    if not args.has_teacher and not (args.in_batch_negatives and census.top_label):
-        census.check_learnable(train.origin, RANKING_LOSSES[args.ltr_loss_fn].is_pointwise)
+    if not args.has_teacher and not (args.in_batch_negatives and counts.top_label):
+        counts.check_learnable(train.origin, RANKING_LOSSES[args.ltr_loss_fn].is_pointwise)
 
 
 def _check_notes(source: Source, schema: Schema) -> None:
     """Refuses data that lacks a column which only the report reads."""
     for name in schema.notes:
-        if not source.census.with_signal.get(name):
+        if not source.counts.with_value.get(name):
             raise DetextError(
                 f"{source.origin}, column {name!r}: the report reads it, and no record has it. Add it."
             )
 
 
 def _describe(source: Source, schema: Schema) -> str:
-    census = source.census
-    size = f" of {census.documents / census.records:.1f} documents on average" if schema.ranks else ""
-    padding = f"; {census.padding:,} documents labelled -1 count as padding" if census.padding else ""
+    counts = source.counts
+    size = f" of {counts.documents / counts.records:.1f} documents on average" if schema.ranks else ""
+    padding = f"; {counts.padding:,} documents labelled -1 count as padding" if counts.padding else ""
     if source.is_exact:
         return f"{source.count:,} {schema.unit}{size}{padding}."
     return f"about {source.count:,} {schema.unit}{size}, an estimate from a sample of the files{padding}."

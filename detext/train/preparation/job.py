@@ -34,10 +34,8 @@ from detext.spec.model_spec import ModelSpec, uses_lexical
 from detext.spec.profile import Profile
 from detext.spec.schema import Schema
 from detext.spec.weights import Weights
-from detext.train import provenance
-from detext.train.checkpoints import Checkpoint
 from detext.train.plan import Position
-from detext.train.preparation.counting import Counting
+from detext.train.preparation.counting import TrainingStatistics
 from detext.train.preparation.datasets import (
     Datasets,
     add_learned,
@@ -58,7 +56,9 @@ from detext.train.preparation.warm_start import (
     warn_of_new_scales,
     warn_of_unknown_past,
 )
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory import provenance
+from detext.train.run_directory.checkpoints import Checkpoint
+from detext.train.run_directory.directory import RunDirectory
 
 _MOST_SIGNALS = 1 << 30  # Each takes four bytes in the scratch folder.
 _DATA_FLAGS = ("train_file", "dev_file", "test_file", "queries_file", "corpus_file", "run_file")
@@ -71,7 +71,7 @@ class Setup:
     args: DetextArg  # With the columns' roles. The other defaults may still be open.
     data: Datasets
     teacher: Teacher
-    counting: Counting
+    counting: TrainingStatistics
     earlier: Stored | None = None  # The model of --init_from, if it has been read.
 
 
@@ -98,7 +98,7 @@ class Job:
     @property
     def pmetric(self) -> str:
         """The name of the metric that picks the best model: --pmetric, corrected if dev has positions."""
-        return self.data.choosing.census.deciding(self.args.pmetric)
+        return self.data.choosing.counts.deciding(self.args.pmetric)
 
     @functools.cached_property
     def earlier(self) -> Stored | None:
@@ -117,7 +117,7 @@ class Job:
             feed, layout = scorer.feed(source), scorer.batch_spec.features
             # BERT dwarfs that work, in-batch negatives make new pairs, and huge data would fill the disk.
             is_idle = self.args.ftr_ext == "bert" or (self.args.in_batch_negatives and split == "train")
-            is_huge = not source.is_exact or source.census.documents * layout.lexical.shape[1] > _MOST_SIGNALS
+            is_huge = not source.is_exact or source.counts.documents * layout.lexical.shape[1] > _MOST_SIGNALS
             if scorer.schema.ranks and uses_lexical(self.args, scorer.schema) and not (is_idle or is_huge):
                 feed = precomputed(feed, layout, scorer.featurizer.scaled, self.scratch)
             self._feeds[split] = feed
@@ -172,7 +172,7 @@ def first_job(given: DetextArg, scratch: str, splits_as_format_5: bool = False) 
         add_learned(data, learned, schema, args)
         if earlier and data.training.is_exact:
             check_filled(
-                data.training.census, schema, trained_shares(earlier.spec), train.origin, log.warning
+                data.training.counts, schema, trained_shares(earlier.spec), train.origin, log.warning
             )
     except DetextError as error:
         if not earlier:
@@ -180,7 +180,7 @@ def first_job(given: DetextArg, scratch: str, splits_as_format_5: bool = False) 
         raise DetextError(f"{error} The data must fit the model of --init_from {given.init_from}.") from error
     if earlier:
         warn_of_unknown_past(args, earlier.spec)
-    counting = Counting(data.training, schema, args.random_seed, train)
+    counting = TrainingStatistics(data.training, schema, args.random_seed, train)
     job = new_job(Setup(_with_pmetric(args, data), data, teacher, counting, earlier), scratch)
     job.scorer.spec.outcomes = dict(roles.outcomes)
     profile = add_profile(job)
@@ -207,7 +207,7 @@ def new_job(setup: Setup, scratch: str, is_resolved: bool = False) -> Job:
         words = setup.teacher.words(data.training) if args.use_teacher_embeddings else None
         spec, initial = new_model(args, setup.counting, words, is_resolved)
     spec.learned, spec.joined = data.learned, setup.counting.joined_columns() or spec.joined
-    spec.grades = data.training.census.grades
+    spec.grades = data.training.counts.grades
     scorer = Scorer(spec)
     if args.init_from:
         weights.assign({name: scorer.variables[name] for name in initial}, initial)
@@ -219,16 +219,18 @@ def new_job(setup: Setup, scratch: str, is_resolved: bool = False) -> Job:
 def reopened(args: DetextArg, schema: Schema, data: Datasets, teacher: Teacher) -> Setup:
     """Returns the setup of a run that has begun."""
     train = Input.of(args.train_file, "train_file", args) if args.num_folds else None
-    return Setup(args, data, teacher, Counting(data.train or data.choosing, schema, args.random_seed, train))
+    return Setup(
+        args, data, teacher, TrainingStatistics(data.train or data.choosing, schema, args.random_seed, train)
+    )
 
 
 def _check(job: Job, given: DetextArg) -> None:
     args, data = job.args, job.data
     for source in filter(None, (data.choosing, data.test)):
-        source.census.check_measurable(source.origin, args.pmetric, is_graded(args.pmetric))
+        source.counts.check_measurable(source.origin, args.pmetric, is_graded(args.pmetric))
         check_has_negatives(source, args.pmetric)
     if args.pmetric == AGREEMENT and not (
-        args.teacher or data.choosing.census.with_signal[args.teacher_score_column_name]
+        args.teacher or data.choosing.counts.with_value[args.teacher_score_column_name]
     ):
         raise DetextError(
             f"{data.choosing.origin} has neither labels above 0 nor the teacher's scores. Add one."
@@ -243,7 +245,7 @@ def _inherited_roles(given: DetextArg, earlier: Stored, train: Input) -> Roles:
     train = train.read_as(given.replace(first_feature=old.args.first_feature))
     rows = itertools.islice(train.rows(), ROWS_FOR_NAMES)
     own = list(dict.fromkeys(str(name) for row in rows for name in row.values))
-    features = old.schema.inputs - {old.schema.label, old.schema.weight, *old.schema.signals}
+    features = old.schema.inputs - {old.schema.label, old.schema.weight, *old.schema.auxiliary}
     present = [*own, *(name for side in train.side_tables() for name in side.first_names)]
     args = inherited_flags(given, old.args, [name for name in present if name not in features])
     sought = {flag: None for flag in CONTEXT if not (getattr(args, flag) or given.is_named(flag))}
@@ -281,7 +283,7 @@ def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:
     data = open_datasets(args, schema, scratch, teacher, stored.learned)
     add_learned(data, stored.learned, schema, args)
     args = with_defaults(
-        _with_pmetric(args, data), data.training.census.documents / data.training.census.records
+        _with_pmetric(args, data), data.training.counts.documents / data.training.counts.records
     )
     scorer = Scorer(dataclasses.replace(stored, args=args, learned=data.learned))
     setup = reopened(args, schema, data, teacher)

@@ -9,7 +9,7 @@ from detext.args.defaults import SMALL_CNN
 from detext.args.flag import flags_of
 from detext.errors import DetextError
 from detext.ingest import names
-from detext.train.provenance import differences
+from detext.train.run_directory.provenance import differences
 
 _GROUPS = (groups.ColumnArgs, groups.VocabularyArgs, groups.EncoderArgs, groups.ScorerArgs)
 _OF_MODEL = [name for group in _GROUPS for name in flags_of(group)]

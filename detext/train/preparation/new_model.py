@@ -26,7 +26,7 @@ from detext.spec.vocabularies import Vocabularies
 from detext.spec.weights import ID_TABLE, WORD_TABLE, Weights
 from detext.train.blending.boosting import import_lightgbm
 from detext.train.preparation import vocabulary
-from detext.train.preparation.counting import Counting
+from detext.train.preparation.counting import TrainingStatistics
 from detext.train.preparation.transformer import leave_prefixes_unpooled, with_transformer
 
 _WIDTH_FLAGS = {WORD_TABLE: "num_units", ID_TABLE: "num_units_for_id_ftr"}
@@ -34,7 +34,7 @@ _WIDTH_FLAGS = {WORD_TABLE: "num_units", ID_TABLE: "num_units_for_id_ftr"}
 
 def new_model(
     given: DetextArg,
-    counting: Counting,
+    counting: TrainingStatistics,
     given_words: vocabulary.Vocabulary | None = None,
     is_resolved: bool = False,
 ) -> tuple[ModelSpec, Weights]:
@@ -46,7 +46,7 @@ def new_model(
     is_pretrained = given.bert_hub_url and schema.text
     pretrained = Pretrained(HubModel(given.bert_hub_url, "bert_hub_url")) if is_pretrained else None
     args, bert = with_transformer(given, schema, pretrained)
-    args = with_defaults(args, train.census.documents / train.census.records)
+    args = with_defaults(args, train.counts.documents / train.counts.records)
     if not is_resolved:
         _check_interactions(args, given, schema)
 
@@ -75,9 +75,15 @@ def new_model(
     _check_room(spec)
     if pretrained and not pretrained.pools_prefix:
         leave_prefixes_unpooled(spec)
-    spec.precise, spec.filled = schema.precise, train.census.filled_shares
+    spec.precise, spec.filled = schema.precise, train.counts.filled_shares
     # Clicks that depend on positions would bring their bias along.
-    if args.all_columns and args.trees and schema.query and uses_lexical(args, schema) and not schema.signals:
+    if (
+        args.all_columns
+        and args.trees
+        and schema.query
+        and uses_lexical(args, schema)
+        and not schema.auxiliary
+    ):
         spec.history = counting.history(analyzer)
     settle_trees(spec, are_asked_for=bool(given.trees))
     add_position_bias(spec, train)

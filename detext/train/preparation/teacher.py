@@ -29,10 +29,10 @@ from detext.objectives.metrics import finite
 from detext.pipeline import tf_data
 from detext.spec.schema import TEACHER_SCORE, Schema
 from detext.spec.weights import WORD_TABLE
-from detext.train.preparation.counting import Counting
+from detext.train.preparation.counting import TrainingStatistics
 from detext.train.preparation.new_model import new_model
 from detext.train.preparation.vocabulary import Vocabulary
-from detext.train.run_directory import TEACHER_SCORES, RunDirectory
+from detext.train.run_directory.directory import TEACHER_SCORES, RunDirectory
 
 _DOCUMENTS_IN_PART = 4096
 _SECONDS_BETWEEN_LINES = 30
@@ -94,9 +94,9 @@ class Teacher:
         return Vocabulary(tokens, rows[: len(known.tokens)], known.tokenizer)
 
     def _scored_records(self, source: Source) -> Iterator[bytes]:
-        census = source.census
+        counts = source.counts
         parts = tf_data.in_order(source).batch(
-            max(1, _DOCUMENTS_IN_PART * census.records // census.documents)
+            max(1, _DOCUMENTS_IN_PART * counts.records // counts.documents)
         )
         done, said_at = 0, time.monotonic()
         for part in tf_data.iterate(tf_data.decoded(parts, source, tf.identity), source):
@@ -140,7 +140,7 @@ class Teacher:
 
     def _load(self, source: Source) -> Scorer:
         if self._scorer is None:
-            name, schema = self._config.teacher, source.census.schema
+            name, schema = self._config.teacher, source.counts.schema
             log.info(f"The teacher, {name}, scores the lists. What it has scored before is not scored again.")
             is_run = any(storage.exists(storage.join(name, part)) for part in ("hparams", "saved_model.pb"))
             self._scorer = _of_run(self._config, schema) if is_run else _of_hub(self._config, source)
@@ -171,7 +171,7 @@ def _of_run(config: TeacherConfig, student: Schema) -> Scorer:
 
 def _of_hub(config: TeacherConfig, source: Source) -> Scorer:
     """Builds a teacher from a Hugging Face cross-encoder."""
-    student = source.census.schema
+    student = source.counts.schema
     if not (student.query and student.doc_text):
         raise DetextError(f"--teacher {config.teacher} needs a query and document text. Name those columns.")
     own = DetextArg(train_file="-", out_dir="-", ftr_ext="bert", bert_hub_url=config.teacher).replace(
@@ -181,7 +181,7 @@ def _of_hub(config: TeacherConfig, source: Source) -> Scorer:
         label_column_name=student.label,
     )
     try:
-        spec, initial = new_model(own, Counting(source, Schema.of(own, []), own.random_seed))
+        spec, initial = new_model(own, TrainingStatistics(source, Schema.of(own, []), own.random_seed))
     except DetextError as error:
         raise DetextError(str(error).replace("--bert_hub_url", "--teacher")) from error
     if not (spec.transformer and spec.transformer.has_ranking_head):

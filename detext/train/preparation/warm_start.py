@@ -24,9 +24,9 @@ from detext.spec.learned import Learned
 from detext.spec.model_spec import Analyzer, ModelSpec, uses_lexical
 from detext.spec.profile import Profile
 from detext.spec.weights import ID_TABLE, WORD_TABLE, Weights
-from detext.train.preparation.counting import Counting
+from detext.train.preparation.counting import TrainingStatistics
 from detext.train.preparation.new_model import add_position_bias, settle_trees
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 
 _SLOPE, _OFFSETS = "position_bias/slope", "position_bias/offsets"
 
@@ -70,12 +70,12 @@ def warn_of_new_scales(earlier: ModelSpec, profile: Profile, origin: str) -> Non
         log.warning(f"{change} for the model of --init_from. Check their unit, or train without --init_from.")
 
 
-def grown_model(given: DetextArg, earlier: Stored, counting: Counting) -> tuple[ModelSpec, Weights]:
+def grown_model(given: DetextArg, earlier: Stored, counting: TrainingStatistics) -> tuple[ModelSpec, Weights]:
     """Returns the earlier model with the new data's words and ids, and the weights of its network."""
-    old, census = earlier.spec, counting.train.census
+    old, counts = earlier.spec, counting.train.counts
     spec = dataclasses.replace(
         old,
-        args=with_defaults(given, census.documents / census.records),
+        args=with_defaults(given, counts.documents / counts.records),
         vocabularies=dataclasses.replace(old.vocabularies),
         **dict.fromkeys(("positions", "propensities", "calibration")),  # type: ignore[arg-type]
     )
@@ -85,7 +85,7 @@ def grown_model(given: DetextArg, earlier: Stored, counting: Counting) -> tuple[
     if spec.vocabularies.ids:
         weights[ID_TABLE] = _add_ids(spec, counting.counts(analyzer), weights[ID_TABLE])
     if spec.args.num_epochs or spec.args.num_train_steps != 0:
-        spec.filled, spec.profile = census.filled_shares, None
+        spec.filled, spec.profile = counts.filled_shares, None
         _recount(spec, counting, analyzer)
     settle_trees(spec, are_asked_for=not old.args.trees)
     _carry_position_bias(spec, old, counting.train, weights)
@@ -140,7 +140,7 @@ def _newcomers(counts: Counter[str], known: list[str], most: int) -> list[str]:
     return list(commonest(unknown, max(0, most - len(known)), statistics.FEWEST_TEXTS))
 
 
-def _recount(spec: ModelSpec, counting: Counting, analyzer: Analyzer) -> None:
+def _recount(spec: ModelSpec, counting: TrainingStatistics, analyzer: Analyzer) -> None:
     """Takes the word statistics and the history from the new data, unless the old had more to tell.
 
     They cannot be added up, since the new data may contain the old.
@@ -150,5 +150,5 @@ def _recount(spec: ModelSpec, counting: Counting, analyzer: Analyzer) -> None:
     words, trigrams = counting.terms(analyzer, spec.args.max_vocab_size)
     if words.documents >= spec.vocabularies.corpus.documents:
         spec.vocabularies.corpus, spec.vocabularies.trigrams = words, trigrams
-    if spec.history and not spec.schema.signals:
+    if spec.history and not spec.schema.auxiliary:
         spec.history = max(counting.history(analyzer), spec.history, key=lambda one: len(one.keys))

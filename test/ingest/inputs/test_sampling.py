@@ -25,7 +25,7 @@ def test_the_estimate_is_close(tmp_path, monkeypatch, compression, sizes):
         write_tfrecord(tmp_path / f"part-{part}", rows, compression)
     source = source_of(tmp_path / "part-*", tmp_path / "cache")
     assert not source.is_exact
-    assert source.census.records < sum(sizes) / 2
+    assert source.counts.records < sum(sizes) / 2
     assert source.count == pytest.approx(sum(sizes), rel=0.06)
 
 

@@ -48,6 +48,6 @@ def test_pairs_that_are_listed_both_ways():
 
 def test_in_batch_negatives(tmp_path):
     source = source_of(write_jsonl(tmp_path / "a", BOTH_WAYS), tmp_path, num_negatives=0)
-    inputs, _ = BatchNegatives(source, source.census.schema)(*batch_of(source))
+    inputs, _ = BatchNegatives(source, source.counts.schema)(*batch_of(source))
     asked = tf.gather(inputs.strings["query"], inputs.wide.lists)
     assert len(asked) == 8 * 7 and not tf.reduce_any(asked == inputs.strings["doc_text"])

@@ -36,7 +36,7 @@ LIST = {
 def test_repeats_are_counted_and_placed_also_from_the_cache(tmp_path, logged, write, first, again):
     write(path := tmp_path / "data")
     for _ in range(2):
-        assert source_of(path, tmp_path / "scratch").census.documents == 4
+        assert source_of(path, tmp_path / "scratch").counts.documents == 4
         assert "2 documents repeat an earlier one of the same list, 1 with another label." in logged[-1]
         assert f"'a' at {path}, {first} and {path}, {again}, with labels 2 and 0" in logged[-1]
         logged.clear()

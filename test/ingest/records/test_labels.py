@@ -29,7 +29,7 @@ def examples(labels):
 )
 def test_labels_become_class_numbers(tmp_path, write, labels, flags, names, classes, stored):
     source = source_of(write(tmp_path / "a", examples(labels)), tmp_path, **flags)
-    assert (source.census.schema.class_names, source.census.schema.num_classes) == (names, classes)
+    assert (source.counts.schema.class_names, source.counts.schema.num_classes) == (names, classes)
     assert batch_of(source)[1].labels.numpy().tolist() == stored
 
 

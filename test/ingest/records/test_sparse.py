@@ -19,7 +19,7 @@ def entries_of(source):
 @pytest.mark.parametrize("layout", [INDEXED, PADDED])
 def test_both_layouts_number_documents_across_the_batch(tmp_path, write, layout):
     source = source_of(write(tmp_path / "a", [LIST | layout, LIST, LIST | layout]), tmp_path, **FLAGS)
-    assert source.census.schema.sparse == {"s": 8}
+    assert source.counts.schema.sparse == {"s": 8}
     assert entries_of(source) == [(0, 2, 0.5), (0, 5, 1.5), (1, 7, 2), (4, 2, 0.5), (4, 5, 1.5), (5, 7, 2)]
 
 

@@ -68,7 +68,7 @@ def test_every_layout_gives_the_same_batch(tmp_path, layout):
     (tmp_path / "data").mkdir()
     source = source_of(LAYOUTS[layout](tmp_path / "data"), tmp_path / "cache")
     inputs, targets = batch_of(source)
-    assert (source.count, source.is_exact, source.census.documents) == (6, True, 12)
+    assert (source.count, source.is_exact, source.counts.documents) == (6, True, 12)
     assert inputs.strings["query"].numpy().tolist() == [row["query"].encode() for row in ROWS]
     titles = [title.encode() for row in ROWS for title in row["doc_title"]]
     assert inputs.strings["doc_title"].numpy().tolist() == titles

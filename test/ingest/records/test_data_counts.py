@@ -7,7 +7,7 @@ from test.support import write_jsonl, write_tfrecord
 
 def census_of(folder, labels, texts=("a", "b"), **columns):
     rows = [{"text": list(texts[: len(label)]), "label": label, **columns} for label in labels]
-    return source_of(write_jsonl(folder / "a", rows), folder).census
+    return source_of(write_jsonl(folder / "a", rows), folder).counts
 
 
 @pytest.mark.parametrize(
@@ -28,9 +28,9 @@ def test_unlearnable_data_is_refused_with_the_reason(tmp_path, data, reason):
 
 
 def test_a_pointwise_loss_learns_from_single_documents(tmp_path):
-    census = census_of(tmp_path, [[1], [0]])
-    census.check_learnable("train", is_pointwise=True)
-    assert "--ltr_loss_fn pointwise" in refusal(census.check_learnable, "train", is_pointwise=False)
+    counts = census_of(tmp_path, [[1], [0]])
+    counts.check_learnable("train", is_pointwise=True)
+    assert "--ltr_loss_fn pointwise" in refusal(counts.check_learnable, "train", is_pointwise=False)
 
 
 @pytest.mark.parametrize(
@@ -47,5 +47,5 @@ def test_unmeasurable_data_is_refused_with_the_reason(tmp_path, labels, metric, 
 
 def test_minus_one_is_padding_only_in_tfrecord(tmp_path):
     rows = [{"text": ["a", "b", ""], "label": [1.0, 0.0, -1.0]}]
-    assert source_of(write_tfrecord(tmp_path / "a", rows), tmp_path).census.padding == 1
+    assert source_of(write_tfrecord(tmp_path / "a", rows), tmp_path).counts.padding == 1
     assert "-1 is negative" in refusal(source_of, write_jsonl(tmp_path / "b", rows), tmp_path)

@@ -9,8 +9,8 @@ import numpy as np
 from detext.objectives.metrics import Evaluation
 from detext.spec.blend import without_blend
 from detext.spec.weights import Weights
-from detext.train.checkpoints import Checkpoint
-from detext.train.evaluator import Evaluator
+from detext.train.loop.evaluator import Evaluator
+from detext.train.run_directory.checkpoints import Checkpoint
 
 
 @dataclass(frozen=True)

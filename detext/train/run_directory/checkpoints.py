@@ -47,19 +47,19 @@ class StartingTable:
 
     def keep(self, weights: "Weights") -> None:
         """Stores the table among a new run's weights, if it is large."""
-        from detext.train import word_table  # Like safetensors, it imports NumPy.
+        from detext.train.run_directory import word_table  # Like safetensors, it imports NumPy.
 
         self._start = word_table.large_table(weights)
         if self._start:
             self._stored.save(Checkpoint(0, self._start, {}))
 
     def reduced(self, weights: "Weights") -> "Weights":
-        from detext.train import word_table
+        from detext.train.run_directory import word_table
 
         return word_table.reduced(weights, self._loaded()) if self._exists else weights
 
     def restored(self, weights: "Weights") -> "Weights":
-        from detext.train import word_table
+        from detext.train.run_directory import word_table
 
         return word_table.restored(weights, self._loaded()) if word_table.is_reduced(weights) else weights
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from detext import storage
 from detext.console import log, log_line
 from detext.ingest.formats.tfrecord import framed
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 
 # Pass as `extra` for lines that belong in eval_log.txt too.
 EVALUATION = {"evaluation": True}

@@ -1,4 +1,4 @@
-"""Sequences laid end to end, as in `pipeline.batch`. In the shapes, n sequences have T items in all."""
+"""Sequences laid end to end. In the shapes, n sequences have T items in all."""
 
 import functools
 import itertools
@@ -15,7 +15,7 @@ class Packed:
     """The `values` [T, ...] of n sequences, and `splits` [n + 1]: where each starts, then T."""
 
     def __init__(self, values: np.ndarray, splits: np.ndarray) -> None:
-        self.values, self.splits, self.lengths = values, splits, splits[1:] - splits[:-1]
+        self.values, self.splits = values, splits
 
     @classmethod
     def of(cls, sequences: Sequence[Sequence[int]]) -> "Packed":
@@ -40,7 +40,12 @@ class Packed:
         return cls(np.concatenate([part.values for part in parts]), splits_of(lengths))
 
     def __len__(self) -> int:
-        return len(self.lengths)
+        return len(self.splits) - 1
+
+    @functools.cached_property
+    def lengths(self) -> np.ndarray:
+        """The number of items in each sequence, [n]."""
+        return self.splits[1:] - self.splits[:-1]
 
     @functools.cached_property
     def rows(self) -> np.ndarray:
@@ -57,8 +62,8 @@ class Packed:
 
     def take(self, sequences: np.ndarray, limit: int = sys.maxsize) -> "Packed":
         """Returns the sequences with these indices, which may repeat, or the first `limit` items of each."""
-        lengths = self.lengths[sequences]
-        return Packed.ranges(self.values, self.splits[sequences], np.minimum(lengths, limit))
+        starts = self.splits[sequences]
+        return Packed.ranges(self.values, starts, np.minimum(self.splits[sequences + 1] - starts, limit))
 
     def last(self, limit: int) -> "Packed":
         """Returns the last `limit` items of each sequence."""

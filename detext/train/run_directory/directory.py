@@ -19,7 +19,7 @@ from detext import storage
 from detext.errors import DetextError
 from detext.migrations import stamped
 from detext.runtime import yarn_application
-from detext.train.checkpoints import CheckpointManager, StartingTable
+from detext.train.run_directory.checkpoints import CheckpointManager, StartingTable
 from detext.version import VERSION
 
 HEARTBEATS = ".detext"

@@ -8,16 +8,16 @@ from detext.console import log
 from detext.export.saved_model import export
 from detext.objectives.metrics import Evaluation
 from detext.spec.blend import has_blend
-from detext.train import provenance
-from detext.train.checkpoints import Checkpoint, CheckpointManager
 from detext.train.context import Context
 from detext.train.folds.validation import CrossValidation
-from detext.train.model_selection import Actions, DevResult, FinalResult
+from detext.train.loop.model_selection import Actions, DevResult, FinalResult
 from detext.train.preparation.job import Job
-from detext.train.reporting import write_report
-from detext.train.run_directory import METRICS, RunDirectory
-from detext.train.run_log import EVALUATION, RunLog
-from detext.train.samples import Samples
+from detext.train.results.reporting import write_report
+from detext.train.results.samples import Samples
+from detext.train.run_directory import provenance
+from detext.train.run_directory.checkpoints import Checkpoint, CheckpointManager
+from detext.train.run_directory.directory import METRICS, RunDirectory
+from detext.train.run_directory.run_log import EVALUATION, RunLog
 
 FEWEST_TRUSTED = 100  # With fewer lists, a ranking metric is uncertain by more than most gains.
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from detext import storage
 from detext.console import log
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 
 
 class Profiler(contextlib.ExitStack):

@@ -18,7 +18,7 @@ from detext.ingest.inputs.input import Input
 from detext.ingest.shards import cache
 from detext.ingest.shards.source import Source
 from detext.report.evidence import Evidence
-from detext.train.run_directory import EVIDENCE, RunDirectory
+from detext.train.run_directory.directory import EVIDENCE, RunDirectory
 
 TRAIN, DEV, TEST = DATA_FLAGS = ("train_file", "dev_file", "test_file")
 # These are read once, into the model spec or the first weights.

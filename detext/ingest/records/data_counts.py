@@ -15,7 +15,7 @@ from detext.spec.schema import MINED, PADDING, Schema
 
 
 @dataclasses.dataclass
-class Census:
+class DataCounts:
     """Counts over a data set's records, which show whether it can be trained and evaluated on."""
 
     schema: Schema
@@ -31,7 +31,7 @@ class Census:
     tells_docs_apart: bool = False  # Whether the features also differ within some such list.
     first_label: list[float] | None = None
     # For each optional column, such as the position, the number of values that are not missing.
-    with_signal: dict[str, int] = dataclasses.field(default_factory=dict)
+    with_value: dict[str, int] = dataclasses.field(default_factory=dict)
     # For each feature column, the number of records that have a value in it.
     filled: dict[str, int] = dataclasses.field(default_factory=dict)
 
@@ -50,7 +50,7 @@ class Census:
 
     def deciding(self, metric: str) -> str:
         """Returns the name of the metric to choose by: the corrected one, if the data has positions."""
-        return named(metric, any(map(self.with_signal.get, (self.schema.position, self.schema.propensity))))
+        return named(metric, any(map(self.with_value.get, (self.schema.position, self.schema.propensity))))
 
     def add(self, record: Record) -> None:
         schema = self.schema
@@ -65,11 +65,11 @@ class Census:
         self.grades = widened(self.grades, labels)
         for name, is_filled in _filled(record, schema).items():
             self.filled[name] = self.filled.get(name, 0) + is_filled
-        for name in filter(None, [*schema.signals, schema.baseline]):
+        for name in filter(None, [*schema.auxiliary, schema.baseline]):
             values = record.columns[name] if name in record.columns else record.notes[name]
-            self.with_signal[name] = self.with_signal.get(name, 0) + int((~np.isnan(values)).sum())
+            self.with_value[name] = self.with_value.get(name, 0) + int((~np.isnan(values)).sum())
         for name in schema.slices:
-            self.with_signal[name] = self.with_signal.get(name, 0) + bool(record.notes[name][0])
+            self.with_value[name] = self.with_value.get(name, 0) + bool(record.notes[name][0])
         if not labels or (schema.weight and not record.columns[schema.weight][0]):
             return
         lowest, highest = min(labels), max(labels)

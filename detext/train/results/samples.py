@@ -21,13 +21,13 @@ from detext.report.gathering import without_padding
 from detext.spec.calibration import Calibration
 from detext.spec.grades import floor_of
 from detext.spec.schema import MINED
-from detext.train.evaluator import evaluator_of
 from detext.train.folds.splitting import folds_of
 from detext.train.folds.stored_fold import load_fold_scorer
 from detext.train.folds.validation import CrossValidation
+from detext.train.loop.evaluator import evaluator_of
 from detext.train.preparation.datasets import records_in
 from detext.train.preparation.job import Job
-from detext.train.run_directory import RunDirectory
+from detext.train.run_directory.directory import RunDirectory
 
 Outputs = Mapping[int, np.ndarray]  # A model's outputs on some lists, by their number in the data.
 
@@ -81,13 +81,13 @@ class Samples:
 
     def floor(self, split: str) -> float:
         """Returns the label above which the data set's documents are relevant."""
-        grades, spec = self.job.data.by_name()[split].census.grades, self.job.scorer.spec
+        grades, spec = self.job.data.by_name()[split].counts.grades, self.job.scorer.spec
         return floor_of(grades, spec.grades) if spec.schema.ranks else 0.0
 
     def is_mined(self, split: str) -> bool:
         """Whether the data set has mined negatives, or got them when its folds were scored."""
-        census = self.job.data.by_name()[split].census
-        return census.mined > 0 or any(MINED in record.notes for record, _ in self.of(split))
+        counts = self.job.data.by_name()[split].counts
+        return counts.mined > 0 or any(MINED in record.notes for record, _ in self.of(split))
 
     def calibration(self) -> Calibration | None:
         """Returns the final model's calibration on dev, or else on the folds; None if it can have none."""
@@ -139,7 +139,7 @@ class Samples:
     def _scored_sources(self, split: str, count: int) -> Iterator[tuple[Source, Sequence[int]]]:
         """Yields the split's first `count` lists as they were scored, in parts, each with their numbers."""
         job, source = self.job, self.job.data.by_name()[split]
-        if split != "train" or not source.census.has_only_positives:
+        if split != "train" or not source.counts.has_only_positives:
             yield source, range(count)
             return
         folds = folds_of(job)  # Training took its negatives from the batch, but each fold had some mined.

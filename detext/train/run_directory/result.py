@@ -8,7 +8,7 @@ from typing import Any
 from detext import storage
 from detext.errors import DetextError
 from detext.report.shapes import are_results
-from detext.train.run_directory import METRICS, RunDirectory
+from detext.train.run_directory.directory import METRICS, RunDirectory
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from detext.model.ranker import Ranker
 from detext.objectives.losses import LossConfig, batch_loss
 from detext.pipeline.batch import Batch
 from detext.spec.weights import ENCODER
-from detext.train.optimizer import Gradient, Optimizer
+from detext.train.loop.optimizer import Gradient, Optimizer
 
 _TOTALS = "totals"
 # Learning-rate multipliers, by the end of a variable's name. Adam moves all weights equally fast, so a head's

@@ -23,7 +23,7 @@ class Column:
     name: str
     is_of_query: bool
     values: list[Any]  # Of distinct documents or queries, as far as those can be told apart.
-    judged: list[Any]  # Its value in each of `Survey.rows`.
+    judged: list[Any]  # Its value in each of `ColumnSample.rows`.
     side: SideTable | None = None
 
 
@@ -57,7 +57,7 @@ class _Sample:
         return self._telling + self._even
 
 
-class Survey:
+class ColumnSample:
     """The columns of an input's lists, with a sample of its documents' rows."""
 
     def __init__(self, rows: Iterable[Row], first: list[Row], args: DataArgs, ranks: bool) -> None:

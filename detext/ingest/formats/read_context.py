@@ -19,7 +19,7 @@ class Purpose(enum.Enum):
 
 
 @dataclasses.dataclass
-class Reading:
+class ReadContext:
     """The state of one pass over an input: its flags, the bad rows so far, and the warnings given."""
 
     args: DataArgs

@@ -35,7 +35,7 @@ class Source:
     reading: dict[str, Any]  # The flags for reading `corpus_file`.
 
 
-class Served:
+class LoadedModel:
     """A model and its catalogue. One request is read and scored by one of these, whatever loads meanwhile."""
 
     def __init__(self, source: Source, limits: Limits, version: str) -> None:
@@ -97,7 +97,7 @@ class Served:
 class Job(NamedTuple):
     """A checked request: the records to score, and the function that makes the reply of their scores."""
 
-    served: Served
+    served: LoadedModel
     records: list[Record]
     reply: Callable[[list[Scored]], Any]
     explains: bool = False

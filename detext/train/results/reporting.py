@@ -25,17 +25,17 @@ from detext.report.gathering import answers, collect
 from detext.report.importance import Importance
 from detext.report.mistakes import mistakes
 from detext.report.parts import parts_of
-from detext.train import provenance
-from detext.train.checkpoints import Checkpoint
-from detext.train.click_baselines import click_baselines
 from detext.train.folds.validation import CrossValidation
 from detext.train.preparation.datasets import Datasets, open_datasets, reported_split
 from detext.train.preparation.job import Job, reopened
 from detext.train.preparation.teacher import Teacher, TeacherConfig
-from detext.train.result import read_metrics
-from detext.train.run_directory import EVIDENCE, METRICS, REPORT, RunDirectory
-from detext.train.samples import Samples
-from detext.train.shuffling import score_shuffled
+from detext.train.results.click_baselines import click_baselines
+from detext.train.results.samples import Samples
+from detext.train.results.shuffling import score_shuffled
+from detext.train.run_directory import provenance
+from detext.train.run_directory.checkpoints import Checkpoint
+from detext.train.run_directory.directory import EVIDENCE, METRICS, REPORT, RunDirectory
+from detext.train.run_directory.result import read_metrics
 
 
 def write_report(samples: Samples) -> None:

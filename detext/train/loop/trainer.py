@@ -22,15 +22,15 @@ from detext.objectives.losses import LossConfig
 from detext.pipeline import tf_data
 from detext.pipeline.batch import Batch
 from detext.spec.weights import Weights
-from detext.train.batches import BatchConfig, training_batches
-from detext.train.checkpoints import Checkpoint
 from detext.train.context import Context
-from detext.train.meter import Meter
-from detext.train.model_selection import ModelSelection
+from detext.train.loop.batches import BatchConfig, training_batches
+from detext.train.loop.meter import Meter
+from detext.train.loop.model_selection import ModelSelection
+from detext.train.loop.profiler import Profiler
+from detext.train.loop.step import Outcome, Step, StepConfig
 from detext.train.plan import Plan, Position
 from detext.train.preparation.job import Job
-from detext.train.profiler import Profiler
-from detext.train.step import Outcome, Step, StepConfig
+from detext.train.run_directory.checkpoints import Checkpoint
 
 _INPUT_BOUND = 0.3  # A run that waits for input more than this share of the time gets a warning.
 
@@ -69,7 +69,7 @@ class Trainer:
             self._evaluate()  # The run may have ended between a checkpoint and its evaluation.
         traced = self._job.args.profile_steps if self._saves and self._replicas.rank == 0 else []
         with (
-            self._context.signals.held(),
+            self._context.interrupts.held(),
             progress_bar(first, plan.steps) as show,
             Profiler(traced, self._context.run) as profiler,
         ):
@@ -83,7 +83,7 @@ class Trainer:
                 if self._saves and (is_due or self._signal):
                     self._save()
                 if self._signal:
-                    received = self._context.signals.received or self._signal
+                    received = self._context.interrupts.received or self._signal
                     raise Interrupted(received, step if self._saves else None)
                 if is_due:
                     self._evaluate()
@@ -100,7 +100,7 @@ class Trainer:
 
     def _advance(self, batches: Iterator[Batch]) -> None:
         (step, lists), team = self.position, self._team
-        received = self._context.signals.received or team.anyone_noted("signal")
+        received = self._context.interrupts.received or team.anyone_noted("signal")
         stop = (
             received == signal.SIGINT,
             received in (signal.SIGTERM, signal.SIGHUP),
@@ -176,7 +176,7 @@ class Trainer:
         if selection is None:
             self._team.note(saved=step)
             return
-        with self.meter.paused(), self._context.signals.held(False):
+        with self.meter.paused(), self._context.interrupts.held(False):
             if selection.best is None or selection.best.step < step:
                 selection.consider(step, self._read(self._step.variables))
         self._is_out_of_patience = selection.is_out_of_patience(step)
@@ -203,11 +203,11 @@ def _settles_most_texts(job: Job) -> bool:
     # Dropout would differ between the passes, and a teacher and in-batch negatives move every text.
     if args.use_bert_dropout or args.has_teacher or args.in_batch_negatives:
         return False
-    if schema.weight or schema.signals or args.task_weights:  # A text of little weight would seem settled.
+    if schema.weight or schema.auxiliary or args.task_weights:  # A text of little weight would seem settled.
         return False
-    census = job.data.training.census
-    size = census.documents / census.records
-    return 4 * census.positives / census.records <= min(size, args.max_list_size or size)
+    counts = job.data.training.counts
+    size = counts.documents / counts.records
+    return 4 * counts.positives / counts.records <= min(size, args.max_list_size or size)
 
 
 def _step_config(job: Job, lists: int) -> StepConfig:

@@ -33,7 +33,7 @@ def training_batches(
     source, schema, seed = feed.source, feed.schema, config.random_seed
     records = tf_data.training_batches(source, seed, start.lists, config.train_batch_size, share)
     # Beside the other lists' documents, each of a list's own is relevant.
-    floor = floor_of(source.census.grades) if schema.ranks and not config.in_batch_negatives else 0.0
+    floor = floor_of(source.counts.grades) if schema.ranks and not config.in_batch_negatives else 0.0
     negatives = BatchNegatives(source, schema) if config.in_batch_negatives else None
 
     def decode(number: tf.Tensor, batch: tf.Tensor) -> Batch:

@@ -13,7 +13,7 @@ from detext.spec.grades import floor_of
 from detext.spec.schema import Schema
 from detext.train.folds.splitting import folds_of
 from detext.train.preparation.datasets import records_in
-from detext.train.samples import Samples
+from detext.train.results.samples import Samples
 
 _INSPECTED, _MOST_COUNTED = 20_000, 20_000_000  # Documents.
 
@@ -26,7 +26,7 @@ def click_baselines(samples: Samples, split: str) -> dict[str, np.ndarray]:
     if not (schema.ranks and is_click_log(_first(train, schema) if train else scored, schema)):
         return {}
     train = train or open_source(Input.of(job.args.train_file, "train_file", job.args), schema, job.scratch)
-    examination, floor = job.scorer.examination(), floor_of(train.census.grades)
+    examination, floor = job.scorer.examination(), floor_of(train.counts.grades)
     sizes, found = [record.size for record in scored], dict[str, np.ndarray]()
     for is_own, source in _parts(samples, split, train):
         own = [scored[index] for index in np.flatnonzero(is_own)]
@@ -58,4 +58,4 @@ def _all(source: Source, schema: Schema) -> Iterator[Record]:
 
 
 def _lists_with(source: Source, documents: int) -> int:
-    return max(1, documents * source.census.records // source.census.documents)
+    return max(1, documents * source.counts.records // source.counts.documents)

@@ -48,7 +48,7 @@ class Evaluator:
         source = feed.source
         self._config, self._scorer, self._source = config, scorer, source
         self._replicas, self._team = replicas, team
-        self.floor = floor_of(source.census.grades, scorer.spec.grades)
+        self.floor = floor_of(source.counts.grades, scorer.spec.grades)
         records = tf_data.in_order(source).batch(config.test_batch_size).take(config.num_eval_steps or -1)
         is_mine = tf_data.without_autograph(lambda index, batch: index % replicas.trainers == replicas.rank)
         numbered = records.enumerate().filter(is_mine)
@@ -64,7 +64,9 @@ class Evaluator:
         for index, (features, targets) in tf_data.iterate(self._batches, self._source):
             if self._team:
                 self._team.check()
-            given = tf.nest.map_structure(np.asarray, (targets.labels, features.wide.lists, targets.signals))
+            given = tf.nest.map_structure(
+                np.asarray, (targets.labels, features.wide.lists, targets.auxiliary)
+            )
             parts = self._scorer.parts(features)
             outputs = [total(parts), *(parts[name] for name in (LINEAR, TREES) if name in parts)]
             scores[int(index)] = ScoredBatch(np.hstack(list(map(finite, outputs))), *given)
@@ -86,8 +88,8 @@ class Evaluator:
 
         If the data is a fold, the size of the `whole` decides the spacing.
         """
-        count, census = (whole or self._source).count, (whole or self._source).census
-        stride = -(-(count * census.documents // census.records) // _MOST_SAMPLED_DOCUMENTS)
+        count, counts = (whole or self._source).count, (whole or self._source).counts
+        stride = -(-(count * counts.documents // counts.records) // _MOST_SAMPLED_DOCUMENTS)
         own: Arrays = {}
         for index, batch in scores.items():
             lists = np.split(batch.outputs, np.flatnonzero(np.diff(batch.lists)) + 1)

@@ -10,7 +10,7 @@ from types import FrameType
 from detext.errors import Interrupted, PeerError
 
 
-class Signals:
+class Interrupts:
     """Turns signals into `Interrupted`, or holds them back until the run has saved."""
 
     def __init__(self) -> None:
@@ -18,7 +18,7 @@ class Signals:
         self._is_holding = self._has_raised = False
 
     @contextlib.contextmanager
-    def handled(self) -> Iterator["Signals"]:
+    def handled(self) -> Iterator["Interrupts"]:
         """Installs the handlers for the block, and restores the caller's afterwards.
 
         Only the main thread can handle signals, so on any other thread this does nothing.
@@ -27,7 +27,7 @@ class Signals:
         numbers = [signal.SIGINT, signal.SIGTERM]
         if hasattr(signal, "SIGHUP"):  # Windows has none.
             hangup = signal.getsignal(signal.SIGHUP)  # nohup ignores it, and a server may reload on it.
-            if hangup == signal.SIG_DFL or isinstance(getattr(hangup, "__self__", None), Signals):
+            if hangup == signal.SIG_DFL or isinstance(getattr(hangup, "__self__", None), Interrupts):
                 numbers.append(signal.SIGHUP)
         earlier = {number: signal.signal(number, self._handle) for number in numbers if is_main}
         try:

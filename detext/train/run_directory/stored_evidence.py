@@ -4,7 +4,7 @@ from detext import storage
 from detext.errors import DetextError
 from detext.report.evidence import Evidence
 from detext.runtime import using_tensorflow
-from detext.train.run_directory import EVIDENCE, METRICS, RunDirectory
+from detext.train.run_directory.directory import EVIDENCE, METRICS, RunDirectory
 
 
 def evidence_of(folder: str) -> Evidence:
@@ -17,6 +17,6 @@ def evidence_of(folder: str) -> Evidence:
     if storage.is_file(run.join(EVIDENCE)):
         return Evidence.from_bytes(storage.read_bytes(run.join(EVIDENCE)), run.join(EVIDENCE))
     with using_tensorflow():
-        from detext.train.reporting import measure_evidence
+        from detext.train.results.reporting import measure_evidence
 
         return measure_evidence(run)

@@ -1,0 +1,69 @@
+"""A table with one row for each distinct document, or for each distinct query."""
+
+import dataclasses
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from detext.data.packed import distinct, integers, splits_of
+
+Value = TypeVar("Value")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Table:
+    """The columns of n rows, which never change. A large table is mapped from disk."""
+
+    size: int
+    strings: dict[str, pa.Array]  # Text and id columns: [n] large_binary, valid UTF-8, without nulls.
+    numbers: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Dense columns: [n, width].
+    _derived: dict[Hashable, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
+    _lock: Any = dataclasses.field(default_factory=threading.RLock, init=False, repr=False)
+
+    @classmethod
+    def of_distinct(cls, columns: Mapping[str, Sequence[bytes]], count: int) -> tuple["Table", np.ndarray]:
+        """Returns the distinct ones of `count` rows of strings, and each row's number among them."""
+        if not (columns and count):
+            return cls(min(count, 1), {name: strings_of([]) for name in columns}), np.zeros(count, np.int64)
+        rows, numbers = distinct(zip(*columns.values(), strict=True))
+        strings = dict(zip(columns, map(strings_of, zip(*rows, strict=True)), strict=True))
+        return cls(len(rows), strings), numbers
+
+    @property
+    def text_bytes(self) -> int:
+        return sum(column.nbytes for column in self.strings.values())
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """Returns a new table of these rows."""
+        strings = {name: taken(column, rows) for name, column in self.strings.items()}
+        return Table(len(rows), strings, {name: column[rows] for name, column in self.numbers.items()})
+
+    def cached(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Returns what `make` derives from the table. It is called once for each key, by any thread."""
+        if key not in self._derived:
+            with self._lock:
+                if key not in self._derived:
+                    self._derived[key] = make()
+        value: Value = self._derived[key]
+        return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.size, self.strings, self.numbers)
+
+
+def strings_of(values: Sequence[bytes]) -> pa.Array:
+    """Returns the values as a column. `pa.array` would import pandas, which takes half a second."""
+    offsets = splits_of(integers(map(len, values)))
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(values))]
+    return pa.Array.from_buffers(pa.large_binary(), len(values), buffers)
+
+
+def taken(column: Any, rows: np.ndarray) -> Any:
+    """Returns these rows of a NumPy or an Arrow array."""
+    if isinstance(column, np.ndarray):
+        return column.take(rows, 0)
+    indices = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
+    return column.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, indices]))

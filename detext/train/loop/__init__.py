@@ -1,0 +1,1 @@
+"""The training loop: batches, the step and its optimizer, evaluation and model selection."""

@@ -1,0 +1,1 @@
+"""What follows training: the calibration, the export, the metrics and the report."""
