@@ -4,7 +4,8 @@ import numpy as np
 
 from detext.console import log
 from detext.spec.blend import Blend, has_blend
-from detext.train.blending.blend import USUAL_SHARE, blended
+from detext.train.blending.blend import USUAL_SHARE
+from detext.train.blending.sampling import blended
 from detext.train.context import Context
 from detext.train.loop.evaluator import evaluator_of
 from detext.train.preparation.job import Job

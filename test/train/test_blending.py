@@ -1,6 +1,7 @@
 """Trees: the stored arrays against LightGBM itself, what a fit learns, and whole runs."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,21 +10,32 @@ import tensorflow as tf
 
 from detext import DetextArg, DetextError, load_model, run_detext
 from detext.args.defaults import with_defaults
-from detext.model.blender import _leaves
+from detext.data.lists import Lists
+from detext.data.packed import Packed, splits_of
+from detext.data.table import Table
+from detext.features.blend import BlendScorer
 from detext.objectives.clicks import Examination
 from detext.spec.blend import MAX_DEPTH, MISSING
-from detext.train.blending import blend, sampling
+from detext.train.blending import blend, sample
 from detext.train.blending.boosting import as_arrays, boost, import_lightgbm
-from detext.train.blending.linear import linear_scores
-from detext.train.blending.lists import Lists
+from detext.train.blending.pilot import run_pilot
+from detext.train.blending.sample import Sample, TreeData
 from test.support import read_jsonl, write_jsonl
 
 SIZE = 8
 
 
 def scores_of(found, features):
-    leaves = _leaves(found, tf.constant(features, tf.float32)).numpy()
-    return found.values[leaves].sum(1) + linear_scores(features, found.linear)
+    return BlendScorer(found)(features)
+
+
+def data_of(features, labels, sizes, weights=None):
+    rows = Packed(np.zeros(len(labels), int), splits_of(np.array(sizes)))
+    lists = Lists(Table(1, {}), Table(1, {}), np.zeros(len(sizes), int), rows, {"y": labels, "x": features})
+    weights = np.ones(len(sizes)) if weights is None else weights
+    return TreeData(
+        lists, SimpleNamespace(label="y", auxiliary_roles={}), lambda part: part.column("x"), weights
+    )
 
 
 def drawn(count, seed):
@@ -34,7 +46,7 @@ def lists_of(features, worth, weights=None, signals=None, examination=None):
     """The document of the highest `worth` in each list is the relevant one."""
     worth = worth.reshape(-1, SIZE)
     labels, sizes = (worth == worth.max(1, keepdims=True)).ravel().astype(float), np.full(len(worth), SIZE)
-    return Lists(
+    return Sample(
         features, labels, signals or {}, sizes, sizes * 1.0 if weights is None else weights, examination
     )
 
@@ -97,10 +109,24 @@ def test_dev_decides_the_networks_share_and_doubt_leaves_it_at_half():
 
 
 def test_a_sample_has_no_padding_no_idle_list_no_file_order_and_no_endless_list(monkeypatch):
-    monkeypatch.setattr(sampling, "_LONGEST_LIST", 10)
-    labels, owners = np.array([1, 0, -1, 0, 0, 1, 0, 2, *[0] * 30]), np.repeat(range(4), [3, 2, 2, 31])
-    docs = sampling._ordered_documents(labels, owners, np.array([1, 1, 0, 1]), np.random.default_rng(1))
-    assert sorted(docs[:2]) == [0, 1] and len(docs) == 12 and 7 in docs and (np.diff(docs[2:]) < 0).any()
+    monkeypatch.setattr(sample, "_LONGEST_LIST", 10)
+    monkeypatch.setattr(sample, "_VALUES_AT_ONCE", 1)
+    labels, numbers = np.array([1, 0, -1, 0, 0, -1, 1, 0, 2, *[0] * 30]), np.arange(39.0)[:, None]
+    data = data_of(np.c_[-numbers, numbers], labels, [3, 3, 2, 31], np.array([2, 1, 0, 3]))
+    lists = data.sample(data.draw(1, 1), np.array([1]))
+    docs = lists.features[:, 0].astype(int)
+    assert sorted(docs[:2]) == [0, 1] and len(docs) == 12 and 8 in docs and (np.diff(docs[2:]) < 0).any()
+    assert (lists.labels == labels[docs]).all() and lists.weights.tolist() == [2, 3]
+
+
+def test_the_steps_give_a_blend_that_ranks():
+    train, dev = (
+        data_of(one, lists_of(one, one[:, 1]).labels, [SIZE] * (len(one) // SIZE))
+        for one in (drawn(100, 1), drawn(50, 2))
+    )
+    pilot = run_pilot(train, dev, DetextArg(train_file="a", out_dir="b", pmetric="mrr"))
+    mixed = blend.with_network(pilot, blend.fit_trees(pilot), lambda part: part.column("x")[:, 0], 7, 0.5)
+    assert mixed.network == 0 and pilot.dev.measure(scores_of(mixed, pilot.dev.features), "mrr").mean() > 0.9
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,16 @@
-"""Completes the best network with a linear model and trees, in the shares that dev bears out."""
+"""Fits the linear model and the trees, and mixes the network in by the share that dev bears out."""
+
+import threading
+from collections.abc import Callable
 
 import numpy as np
 
-from detext.args.flag import narrow
-from detext.args.metric_names import DEFAULT_METRICS
 from detext.console import log
-from detext.model.scorer import Scorer
-from detext.objectives.losses import LossConfig
-from detext.pipeline.feeds import Feed
+from detext.data.lists import Lists
 from detext.spec.blend import Blend
-from detext.spec.weights import Weights
-from detext.train.blending.boosting import boost
-from detext.train.blending.lists import Lists
-from detext.train.blending.sampling import sample
+from detext.train.blending.boosting import Boosted, boost
+from detext.train.blending.pilot import Pilot
+from detext.train.blending.sample import Sample
 
 USUAL_SHARE = 0.5
 # The network's possible shares of the score, from the one to keep in doubt to those that dev must prove.
@@ -22,39 +20,52 @@ _SHARES = (USUAL_SHARE, 0.25, 0.75, 0.0, 1.0)
 _CLEARANCE = 2**-17
 
 
-def blended(weights: Weights, scorer: Scorer, train: Feed, dev: Feed | None, share: float) -> Weights:
-    """Returns the network's `weights` with those of a blend. Without `dev`, the network has this `share`."""
-    assert scorer.blender
-    args, alone = scorer.spec.args, Blend.of_network(scorer.blender.width)
-    scorer.load(weights)
-    loss = narrow(args, LossConfig)
-    lists = sample(train, scorer, loss, is_dev=False)
-    held = sample(dev or train, scorer, loss, is_dev=True)
-    if not (lists and held):
-        log.info(
-            "Trees need lists with two different labels, in training and in dev. The network stands alone."
-        )
-        return weights | alone.named()
-    (training, _), (held_out, network) = lists, held
-    # AUC compares the documents of all lists, and choices here are made list by list.
-    metric = DEFAULT_METRICS[args.task_type][0] if args.pmetric == "auc" else args.pmetric
-    log.info(f"Boosting trees on {len(training.sizes):,} lists with {scorer.blender.width:,} features.")
-    blend, others, count = boost(training, held_out, metric, args.random_seed, is_held_out=bool(dev))
+def fit_trees(pilot: Pilot, stop: threading.Event | None = None) -> Boosted:
+    """Returns the linear model and the trees, on all the features. It may run in a thread, until `stop`."""
+    boosted = boost(pilot.train, pilot.dev, pilot.metric, pilot.seed, pilot.is_held_out, stop)
+    blend, linear = boosted.blend, np.zeros(pilot.dev_data.width, np.float32)
+    linear[pilot.columns] = blend.linear
+    features = pilot.columns[blend.features].astype(np.int32)
+    thresholds = blend.thresholds + np.abs(blend.thresholds) * _CLEARANCE
+    return boosted._replace(blend=blend._replace(linear=linear, features=features, thresholds=thresholds))
+
+
+def without_network(pilot: Pilot, boosted: Boosted) -> Blend:
+    """Returns the blend of a model whose network is not trained."""
+    log.info(_summary(pilot, boosted))
+    return boosted.blend._replace(network=np.zeros(1, np.float32))
+
+
+def with_network(
+    pilot: Pilot, boosted: Boosted, network: Callable[[Lists], np.ndarray], batch_size: int, share: float
+) -> Blend:
+    """Returns the blend with a `network`, which scores a batch, [N]. Without dev data it has this `share`."""
+    scores = np.concatenate(list(map(network, pilot.dev_data.batches(pilot.dev_pairs, batch_size))))
+    return _mixed(pilot, boosted, scores, share)
+
+
+def _mixed(pilot: Pilot, boosted: Boosted, network: np.ndarray, share: float) -> Blend:
+    dev, (blend, others, _) = pilot.dev, boosted
     # The others are brought to the network's spread, so that a share means the same on any data.
-    scale = (held_out.spread(network) or 1) / (held_out.spread(others) or 1)
-    share = _share(held_out, network, others * scale, metric) if dev else share
-    start = " follow a linear model" if blend.linear.any() else " are kept"
-    folds = f"cross-validation ({count:,} lists)"
-    how = folds if not dev else "dev" if count == len(held_out.sizes) else f"dev and {folds}"
-    log.info(f"By {how}, {len(blend.roots):,} trees{start}. The network's share is {share:.0%}.")
+    scale = (dev.spread(network) or 1) / (dev.spread(others) or 1)
+    share = _share(dev, network, others * scale, pilot.metric) if pilot.is_held_out else share
+    log.info(f"{_summary(pilot, boosted)} The network's share is {share:.0%}.")
+    if share == 1:
+        return Blend.of_network(len(blend.linear))
     factor = np.float32((1 - share) * scale)
     scaled = {"linear": blend.linear * factor, "values": blend.values * factor}
-    scaled["thresholds"] = blend.thresholds + np.abs(blend.thresholds) * _CLEARANCE
-    chosen = blend._replace(network=np.array([share], np.float32), **scaled) if share < 1 else alone
-    return weights | chosen.named()
+    return blend._replace(network=np.array([share], np.float32), **scaled)
 
 
-def _share(dev: Lists, network: np.ndarray, others: np.ndarray, metric: str) -> float:
+def _summary(pilot: Pilot, boosted: Boosted) -> str:
+    blend, _, count = boosted
+    folds = f"cross-validation ({count:,} lists)"
+    how = folds if not pilot.is_held_out else "dev" if count == len(pilot.dev.sizes) else f"dev and {folds}"
+    outcome = "follow a linear model" if blend.linear.any() else "are kept"
+    return f"By {how}, {len(blend.roots):,} trees {outcome}."
+
+
+def _share(dev: Sample, network: np.ndarray, others: np.ndarray, metric: str) -> float:
     """Returns the first of the shares that is within one standard error of the best on dev."""
     values = [dev.measure(share * network + (1 - share) * others, metric) for share in _SHARES]
     if not len(values[0]):

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from detext import cores
 from detext.spec.blend import MAX_DEPTH, Blend
 from detext.train.blending.linear import fit_linear, linear_scores
-from detext.train.blending.lists import Lists
+from detext.train.blending.sample import Sample
 
 _FOLDS = 5
 _ENOUGH_LISTS = 1000  # Folds of the training lists are held out beside dev, until there are this many.
@@ -36,10 +37,18 @@ def import_lightgbm() -> Any:
     return lightgbm
 
 
-def boost(train: Lists, dev: Lists, metric: str, seed: int, is_held_out: bool = True) -> Boosted:
+def boost(
+    train: Sample,
+    dev: Sample,
+    metric: str,
+    seed: int,
+    is_held_out: bool = True,
+    stop: threading.Event | None = None,
+) -> Boosted:
     """Fits `train`, and keeps as many trees as are best on dev and, if that is small, in cross-validation.
 
-    Unless `dev` `is_held_out`, it is only scored, and the folds alone decide.
+    Unless `dev` `is_held_out`, it is only scored, and the folds alone decide. Once another thread sets
+    `stop`, no more rounds are added.
     """
     settings = _settings(len(train.sizes), seed)
     whole = _Fit(train, dev, settings)
@@ -54,6 +63,8 @@ def boost(train: Lists, dev: Lists, metric: str, seed: int, is_held_out: bool = 
         for fit in dict.fromkeys([whole, *judges]) if curve else ():
             fit.advance()
         curve.append(sum(fit.held.measure(fit.scores[-1], metric).sum() for fit in judges))
+        if stop and stop.is_set():
+            break
     best = int(np.argmax(curve))
     return Boosted(whole.blend(best), whole.scores[best], sum(len(fit.held.sizes) for fit in judges))
 
@@ -82,7 +93,7 @@ def _settings(lists: int, seed: int) -> dict[str, Any]:
 class _Fit:
     """A linear model and growing trees, with their scores on the `held` lists after each round."""
 
-    def __init__(self, lists: Lists, held: Lists, settings: dict[str, Any]) -> None:
+    def __init__(self, lists: Sample, held: Sample, settings: dict[str, Any]) -> None:
         lightgbm = import_lightgbm()
         self.held, width = held, lists.features.shape[1]
         self._linear = fit_linear(lists) if len(lists.sizes) < _MANY_LISTS else np.zeros(width, np.float32)

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.optimize
 
 from detext.spec.blend import MISSING
-from detext.train.blending.lists import Lists
+from detext.train.blending.sample import Sample
 
 _PENALTY = 10.0  # On the squared weights of standardised features, beside the sum of the lists' losses.
 _MOST_VALUES = 5_000_000
@@ -17,7 +17,7 @@ def linear_scores(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.concatenate([np.where(part == MISSING, 0, part) @ weights for part in parts])
 
 
-def fit_linear(lists: Lists) -> np.ndarray:
+def fit_linear(lists: Sample) -> np.ndarray:
     """Returns the weights [F] that minimise the penalised loss, on evenly spaced lists if they are many."""
     lists = lists.take(np.arange(len(lists.sizes)) % -(-lists.features.size // _MOST_VALUES) == 0)
     features = np.where(lists.features == MISSING, 0, lists.features)

@@ -1,22 +1,52 @@
 """Reads a bounded sample of a data set into memory, with the features that trees read."""
 
+from types import SimpleNamespace
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
+from detext.args.flag import narrow
+from detext.args.metric_names import DEFAULT_METRICS
+from detext.console import log
 from detext.model.scorer import Scorer
 from detext.objectives.losses import LossConfig, list_weights
 from detext.objectives.metrics import finite
 from detext.pipeline import tf_data
 from detext.pipeline.feeds import Feed
+from detext.spec.blend import Blend
 from detext.spec.grades import floor_of
 from detext.spec.schema import PADDING
-from detext.train.blending.lists import Lists
+from detext.spec.weights import Weights
+from detext.train.blending.blend import _mixed, fit_trees
+from detext.train.blending.pilot import Pilot
+from detext.train.blending.sample import Sample
 
 _MOST_DOCUMENTS, _MOST_VALUES = 1_000_000, 80_000_000
 _LONGEST_LIST = 5000  # LightGBM takes up to 10,000 documents in a list.
 
 
-def sample(feed: Feed, scorer: Scorer, loss: LossConfig, is_dev: bool) -> tuple[Lists, np.ndarray] | None:
+def blended(weights: Weights, scorer: Scorer, train: Feed, dev: Feed | None, share: float) -> Weights:
+    """Returns the network's `weights` with those of a blend. Without `dev`, the network has this `share`."""
+    assert scorer.blender
+    args, width = scorer.spec.args, scorer.blender.width
+    scorer.load(weights)
+    loss = narrow(args, LossConfig)
+    lists = sample(train, scorer, loss, is_dev=False)
+    held = sample(dev or train, scorer, loss, is_dev=True)
+    if not (lists and held):
+        log.info(
+            "Trees need lists with two different labels, in training and in dev. The network stands alone."
+        )
+        return weights | Blend.of_network(width).named()
+    metric = DEFAULT_METRICS[args.task_type][0] if args.pmetric == "auc" else args.pmetric
+    log.info(f"Boosting trees on {len(lists[0].sizes):,} lists with {width:,} features.")
+    data: Any = SimpleNamespace(width=width)
+    pilot = Pilot(lists[0], held[0], bool(dev), data, data, np.arange(width), metric, args.random_seed, True)
+    return weights | _mixed(pilot, fit_trees(pilot), held[1], share).named()
+
+
+def sample(feed: Feed, scorer: Scorer, loss: LossConfig, is_dev: bool) -> tuple[Sample, np.ndarray] | None:
     """Returns the lists that have an order to learn and, for dev, the network's scores; None if none has."""
     assert scorer.blender
     source, args, blender = feed.source, scorer.spec.args, scorer.blender
@@ -45,7 +75,7 @@ def sample(feed: Feed, scorer: Scorer, loss: LossConfig, is_dev: bool) -> tuple[
     sizes, weights, matrix, labels, scores, *signals = map(np.concatenate, zip(*parts, strict=True))
     by_role = dict(zip(targets.auxiliary, signals, strict=True))
     floor = floor_of(source.counts.grades, scorer.spec.grades)
-    lists = Lists(matrix, labels, by_role, sizes, weights, scorer.examination(), floor)
+    lists = Sample(matrix, labels, by_role, sizes, weights, scorer.examination(), floor)
     return (lists, scores) if len(sizes) else None
 
 

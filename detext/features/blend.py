@@ -1,0 +1,84 @@
+"""Scores with a `Blend`'s linear model and trees. In the shapes, N documents have F features."""
+
+import numba
+import numpy as np
+
+from detext.data.lists import Lists
+from detext.errors import DetextError
+from detext.spec.blend import LINEAR, MAX_DEPTH, MISSING, TREES, Blend
+from detext.spec.schema import Schema
+
+_BLOCK = 64  # So many documents descend a tree together, which lets the processor overlap their look-ups.
+
+
+def blend_features(lists: Lists, schema: Schema, signals: np.ndarray, dense: np.ndarray) -> np.ndarray:
+    """Returns what the linear model and the trees read, [N, F]: the signals, scaled numbers and task."""
+    is_task = lists.tasks(schema)[lists.owners, None] == np.array(schema.task_ids if schema.task_id else [])
+    return np.concatenate([signals, np.where(np.isnan(dense), MISSING, dense), is_task], 1, dtype=np.float32)
+
+
+class BlendScorer:
+    """A blend that has been checked, since compiled code trusts its indices. Threads may share it."""
+
+    def __init__(self, blend: Blend) -> None:
+        if not _is_whole(blend):
+            raise DetextError("The model's trees are damaged. Restore its files, or train it again.")
+        self._linear, self._thresholds, self._values = (
+            np.array(one, np.float32) for one in (blend.linear, blend.thresholds, blend.values)
+        )
+        self._indices = [one.astype(np.uint32) for one in (blend.roots, blend.features, blend.children)]
+
+    def parts(self, features: np.ndarray) -> dict[str, np.ndarray]:
+        """Returns the linear model's and the trees' part of the score, float32 [N, 1] each."""
+        if features.shape[1] != len(self._linear):
+            raise DetextError(
+                f"The model's trees read {len(self._linear)} features, not {features.shape[1]}."
+            )
+        features = np.ascontiguousarray(features, np.float32)
+        linear, trees = _parts(features, self._linear, *self._indices, self._thresholds, self._values)
+        return {LINEAR: linear[:, None], TREES: trees[:, None]}
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        """Returns the sum of both parts, [N]."""
+        linear, trees = self.parts(features).values()
+        return np.ravel(linear + trees)
+
+
+def _is_whole(blend: Blend) -> bool:
+    """Whether every path stays among the nodes and the features."""
+    nodes = len(blend.values)
+    if any(one.ndim != 1 for one in blend) or {nodes} != set(map(len, blend[3:])):
+        return False
+    last_children = blend.children.astype(np.int64) + (blend.thresholds < np.inf)
+    reached = np.concatenate([blend.roots, blend.children, last_children])
+    is_feature = (blend.features >= 0) & (blend.features < len(blend.linear))
+    return bool(((reached >= 0) & (reached < nodes)).all() and is_feature.all())
+
+
+@numba.njit(cache=True, nogil=True)
+def _parts(
+    matrix: np.ndarray,
+    weights: np.ndarray,
+    roots: np.ndarray,
+    features: np.ndarray,
+    children: np.ndarray,
+    thresholds: np.ndarray,
+    values: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    linear, trees, nodes = np.zeros(len(matrix)), np.zeros(len(matrix)), np.empty(_BLOCK, np.uint32)
+    weighted = np.flatnonzero(weights)
+    for start in range(0, len(matrix), _BLOCK):
+        block = matrix[start : start + _BLOCK]
+        for row in range(len(block)):
+            for feature in weighted:
+                if block[row, feature] != MISSING:  # A missing number counts as its mean, which is 0.
+                    linear[start + row] += block[row, feature] * weights[feature]
+        for root in roots:
+            nodes[:] = root
+            for _ in range(MAX_DEPTH):
+                for row in range(len(block)):
+                    node = nodes[row]
+                    nodes[row] = children[node] + (block[row, features[node]] > thresholds[node])
+            for row in range(len(block)):
+                trees[start + row] += values[nodes[row]]
+    return linear.astype(np.float32), trees.astype(np.float32)
