@@ -1,8 +1,10 @@
 """What the benchmarks share: the public data, and running a command under measurement."""
 
 import atexit
+import functools
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -19,6 +21,7 @@ from detext.objectives.metrics import MetricAccumulator, ScoredBatch
 ROOT = Path(__file__).parent.parent
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For the peers, which inherit it.
 DETEXT = (sys.executable, "-m", "detext")
+RELEASE = "1eb5c9f"  # The commit of the last release, beside which our own speed is measured.
 
 
 class Measured(NamedTuple):
@@ -38,6 +41,30 @@ def peer_python(name: str) -> str:
     """Installs a peer in its own environment, if need be, and returns that environment's python."""
     script = ROOT / f"benchmarks/peers/install_{name}.sh"
     return subprocess.run([script], stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+
+
+@functools.cache
+def release_source() -> Path:
+    """Unpacks the release's package from git, and returns a folder for PYTHONPATH that lasts until exit."""
+    archive = subprocess.run(["git", "archive", RELEASE, "detext"], cwd=ROOT, stdout=subprocess.PIPE)
+    if archive.returncode:
+        sys.exit(f"This benchmark needs a git clone that has commit {RELEASE}.")
+    folder = tempfile.mkdtemp(prefix="detext-release-")
+    atexit.register(shutil.rmtree, folder)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    # Otherwise the release's first run would be timed with its compilation.
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+    return Path(folder)
+
+
+def release_python() -> tuple[str, ...]:
+    """Returns the start of a command whose Python imports the release, unless it runs inside the checkout."""
+    return "env", f"PYTHONPATH={release_source()}", sys.executable
+
+
+def release_detext() -> tuple[str, ...]:
+    """Returns the release's counterpart of `DETEXT`."""
+    return *release_python(), "-m", "detext"
 
 
 def splits(folder: Path, suffix: str) -> list[str]:
