@@ -75,7 +75,7 @@ def agreement(folder: Path) -> dict[str, Any]:
     with using_tensorflow():
         import tensorflow as tf
 
-        from detext.export.saved_model import load_scorer
+        from detext.export.stored import load_scorer
         from detext.model.layers import Dropout
 
     texts = []

@@ -22,7 +22,7 @@ def export(args: ExportArgs) -> None:
         raise DetextError("--quantize is for --format onnx. Remove it.")
     folder = storage.admit(args.output_dir)
     with storage.output_folder(folder) as staging, using_tensorflow(args.verbose):
-        from detext.export.saved_model import ExportRequest, read_export
+        from detext.export.stored import ExportRequest, read_export
 
         stored = read_export(storage.admit(args.model_dir))
         order = ExportRequest(stored, _metrics_beside(stored.path, stored.step), args.quantize or "")

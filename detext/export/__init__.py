@@ -1,1 +1,1 @@
-"""Writes a trained model as a SavedModel, and reads it back."""
+"""Writes a trained model for other programs to run, and reads a run's export back."""

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from detext.cluster.nvidia import warn_of_unusable_gpu
-from detext.export.saved_model import Stored, load_scorer, scorer_of
+from detext.export.stored import Stored, load_scorer, scorer_of
 from detext.inference import forks
 from detext.inference.backend import check_is_splittable
 from detext.ingest.records.record import Record, serialized

@@ -92,6 +92,10 @@ class Scorer:
             else self.variables
         )
 
+    def weights(self) -> Weights:
+        """Returns the network's weights and the blend's, by stored name."""
+        return weights.read(self.all_variables)
+
     def load(self, stored: Weights) -> None:
         """Sets every weight from stored arrays, by name."""
         weights.assign(self.variables, stored)

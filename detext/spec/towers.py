@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from detext.args.composites import NetworkArgs
-from detext.spec.model_spec import ModelSpec, uses_vectors
+from detext.spec.model_spec import ModelSpec, uses_lexical, uses_vectors
 from detext.spec.schema import Schema
 
 
@@ -42,13 +42,23 @@ def groups(args: NetworkArgs, schema: Schema) -> tuple[Group, Group, Group]:
     )
 
 
+def signal_columns(spec: ModelSpec) -> list[str]:
+    """Returns the columns that scoring still needs as strings after encoding, for its signals."""
+    schema = spec.schema
+    matched = schema.list_text + schema.matched if uses_lexical(spec.network, schema) else []
+    return list(dict.fromkeys([*matched, *spec.vocabularies.categories]))
+
+
 def why_unsplittable(spec: ModelSpec) -> str:
-    """Returns the reason why queries and documents cannot be encoded separately; "" if they can."""
+    """Returns the reason why queries and documents cannot be encoded separately; "" if they can.
+
+    A model that only matches words can be split. It has no vectors, and passes on its `signal_columns`.
+    """
     if spec.network.bert_mode == "cross":
         return (
             "A cross-encoder reads the query and the document together, so it cannot be split. "
             "Train with --bert_mode bi, or put a cheap model first with --first_pass_model_dir."
         )
-    if not uses_vectors(spec.network, spec.schema):
+    if not (uses_vectors(spec.network, spec.schema) or uses_lexical(spec.network, spec.schema)):
         return "This model encodes no text and no ids, so there is nothing to split."
     return ""

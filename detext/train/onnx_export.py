@@ -15,7 +15,7 @@ from detext.evaluation.probes import probes
 from detext.evaluation.stream import StreamEvaluator
 from detext.export.onnx.folder import onnx_files
 from detext.export.onnx.int8 import PRODUCTS
-from detext.export.saved_model import ExportRequest, Stored, scorer_of
+from detext.export.stored import ExportRequest, Stored, scorer_of
 from detext.inference.backend import Backend
 from detext.inference.onnx.backend import OnnxBackend
 from detext.inference.predictions import Scored, in_batches

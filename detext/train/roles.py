@@ -12,7 +12,7 @@ from detext.args.flag import narrow
 from detext.cluster.layout import EVALUATOR
 from detext.console import log
 from detext.errors import DetextError, Interrupted
-from detext.export.saved_model import load_scorer
+from detext.export.stored import load_scorer
 from detext.model import weights
 from detext.train.blending.blend import USUAL_SHARE
 from detext.train.completion import completed

@@ -4,8 +4,9 @@ import collections
 
 import pytest
 
-from detext.export.endpoints import Endpoints
-from detext.export.signature import as_signature, legal_names
+from detext.export.saved_model.endpoints import Endpoints
+from detext.export.saved_model.graphs import Graphs
+from detext.export.saved_model.signature import as_signature, legal_names
 from detext.model.scorer import Scorer
 from detext.report.importance import _dense_features
 from test.model.building import Built
@@ -25,9 +26,9 @@ def served_ops(folder, columns):
             query_column_name="query",
         ).spec
     )
-    counts = collections.Counter()
+    counts, endpoints = collections.Counter(), Endpoints(scorer.spec, Graphs(scorer.spec, scorer.model))
     for name in ("serving_default", "serving_examples"):
-        serve, specs = Endpoints(scorer).signatures()[name]
+        serve, specs = endpoints.signatures()[name]
         graph = as_signature(serve, specs, legal_names(specs)).get_concrete_function().graph.as_graph_def()
         counts.update(node.op for node in graph.node)
         counts.update(node.op for function in graph.library.function for node in function.node_def)

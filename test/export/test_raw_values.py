@@ -4,7 +4,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detext.export import raw_values
+from detext.export.saved_model import raw_values
 from detext.text import dates
 
 in_graph = tf.function(lambda text: raw_values.days_of(text, "added"), [tf.TensorSpec([], tf.string)])

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from detext import DetextError
-from detext.export.saved_model import load_scorer
+from detext.export.stored import load_scorer
 from detext.model import weights
 from detext.pretrained.hub import HubModel
 from test.model.building import Built, all_pairs

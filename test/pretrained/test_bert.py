@@ -15,7 +15,7 @@ import pytest
 import safetensors.numpy
 
 from detext import DetextArg, DetextError, load_model
-from detext.export.saved_model import load_scorer
+from detext.export.stored import load_scorer
 from detext.model import weights
 from detext.pretrained import heads
 from detext.pretrained.families.bert import BERT

@@ -12,7 +12,7 @@ import pytest
 from detext import DetextArg, DetextError, load_model, run_detext
 from detext.cli.main import main
 from detext.export.huggingface.folder import huggingface_files
-from detext.export.saved_model import ExportRequest, Stored
+from detext.export.stored import ExportRequest, Stored
 from detext.model import weights
 from detext.spec import model_json
 from test.pretrained.tiny_models import FAMILIES, LISTS, TINY_RANKER, ask_torch, pretrained, with_config

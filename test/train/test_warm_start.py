@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from detext import DetextArg, DetextError, load_model, run_detext
-from detext.export.saved_model import load_scorer, read_export
+from detext.export.stored import load_scorer, read_export
 from detext.spec.blend import Blend
 from detext.spec.weights import ID_TABLE, WORD_TABLE
 from detext.train.preparation.job import first_job

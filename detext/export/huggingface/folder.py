@@ -4,7 +4,7 @@ from detext.console import log
 from detext.export.huggingface.card import model_card, score_rule
 from detext.export.huggingface.layout import Files, folded, model_files
 from detext.export.huggingface.obstacles import refuse_unless_it_fits
-from detext.export.saved_model import ExportRequest
+from detext.export.stored import ExportRequest
 
 
 def huggingface_files(order: ExportRequest) -> Files:

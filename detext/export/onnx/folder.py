@@ -5,7 +5,6 @@ from detext.export.onnx.characters import graph_characters
 from detext.export.onnx.graph import Graph
 from detext.export.onnx.int8 import Product
 from detext.export.onnx.layers import Layer
-from detext.model import weights
 from detext.model.scorer import Scorer
 from detext.spec import model_json, onnx_folder
 from detext.spec.onnx_folder import ENCODER, IDS, SCORER, Settings
@@ -13,7 +12,7 @@ from detext.spec.onnx_folder import ENCODER, IDS, SCORER, Settings
 
 def onnx_files(trained: Scorer, int8: Product | None = None) -> dict[str, bytes]:
     """Returns the files by name. With `int8`, the tables and a transformer's products are in 8 bits."""
-    spec, layers, stored = trained.spec, trained.model.deep, weights.read(trained.all_variables)
+    spec, layers, stored = trained.spec, trained.model.deep, trained.weights()
     graphs: list[Graph] = []
 
     def new_graph(name: str) -> Layer:

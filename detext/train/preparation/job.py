@@ -13,7 +13,7 @@ from detext.args.metric_names import AGREEMENT
 from detext.args.rules import warn_of_idle_flags
 from detext.console import log
 from detext.errors import DetextError, brief
-from detext.export.saved_model import Stored
+from detext.export.stored import Stored
 from detext.ingest.inputs.input import Input
 from detext.ingest.records.empty_columns import check_filled, trained_shares
 from detext.ingest.role_display import report_roles

@@ -17,7 +17,7 @@ from detext import storage
 from detext.args import DetextArg
 from detext.console import log
 from detext.errors import DetextError
-from detext.export.saved_model import load_scorer
+from detext.export.stored import load_scorer
 from detext.ingest import names
 from detext.ingest.formats.protos import Example
 from detext.ingest.shards import cache

@@ -11,7 +11,7 @@ from detext.args import DetextArg
 from detext.args.defaults import with_defaults
 from detext.console import log
 from detext.errors import DetextError
-from detext.export.saved_model import Stored, read_export
+from detext.export.stored import Stored, read_export
 from detext.ingest.records.drift import Drift
 from detext.ingest.shards.source import Source
 from detext.pipeline import statistics

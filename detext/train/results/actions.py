@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from detext.console import log
-from detext.export.saved_model import export
+from detext.export.saved_model.exporter import Exporter
 from detext.objectives.metrics import Evaluation
 from detext.spec.blend import has_blend
 from detext.train.context import Context
@@ -106,7 +106,7 @@ def publish(job: Job, context: Context, folds: CrossValidation | None, result: F
 def _replace_export(job: Job, run: RunDirectory, result: FinalResult) -> None:
     """The earlier model's results go at the last moment, so that they never lie beside another model."""
     job.scorer.load(result.weights)
-    export(job.scorer, run.export, result.step, when_whole=run.remove_results)
+    Exporter(job.scorer).save(run.export, result.step, None, when_whole=run.remove_results)
     run.drop_earlier_record()
     log.info(f"Exported the model of step {result.step:,} to {run.export}")
 

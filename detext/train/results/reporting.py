@@ -11,7 +11,7 @@ from detext import storage
 from detext.args.flag import narrow
 from detext.console import log
 from detext.errors import DetextError
-from detext.export.saved_model import Stored, load_scorer, scorer_of
+from detext.export.stored import Stored, load_scorer, scorer_of
 from detext.inference.predictor import Predictor
 from detext.inference.tensorflow_backend import TensorFlowBackend
 from detext.ingest.formats import tfrecord

@@ -17,7 +17,7 @@ from detext import DetextError, load_model
 from detext.cli.main import main
 from detext.data.packed import Packed
 from detext.export.onnx import int8, layers
-from detext.export.saved_model import read_export
+from detext.export.stored import read_export
 from detext.features import lexical
 from detext.inference.onnx.document_cache import DocumentCache
 from detext.spec.blend import Blend

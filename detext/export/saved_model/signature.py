@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from detext.args.column_roles import DATE, LIST_KINDS
 from detext.args.groups import BINARY, MULTICLASS, RANKING
-from detext.export.raw_values import as_stored, number_type
+from detext.export.saved_model.raw_values import as_stored, number_type
 from detext.pipeline.batch import Inputs, Sparse, Wide
 from detext.spec.schema import Schema
 

@@ -5,9 +5,7 @@ import json
 import tensorflow as tf
 
 from detext.args.column_roles import LIST_KINDS
-from detext.export.signature import Specs, Tensors
-from detext.model.scorer import Scorer
-from detext.pipeline.featurizer import Featurizer
+from detext.export.saved_model.signature import Specs, Tensors
 from detext.pipeline.ragged import split_on_whitespace
 from detext.pipeline.tokenizers.subwords import SubwordTokenizer
 from detext.registry import TOKENIZERS
@@ -61,14 +59,9 @@ def as_texts(tensors: Tensors, spec: ModelSpec) -> Tensors:
     return found
 
 
-class _WrittenIds(SubwordTokenizer):
+class WrittenIds(SubwordTokenizer):
+    """Takes the tokenizer's place, for the texts of `as_texts`."""
+
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
         words = split_on_whitespace(texts)
         return words.with_values(tf.strings.to_number(words.values, tf.int32))
-
-
-class IdScorer(Scorer):
-    """A scorer with another's weights, whose encoder reads the texts of `as_texts`."""
-
-    def __init__(self, owner: Scorer) -> None:
-        self._assemble(owner.spec, Featurizer(owner.spec, _WrittenIds([], {})), owner.model, owner.blender)
