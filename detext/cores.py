@@ -5,14 +5,21 @@ each period, and be stopped for the rest.
 """
 
 import contextlib
+import functools
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _ROOT = Path("/")
 # OpenMP's variable serves OpenBLAS, Arrow and LightGBM, and Rayon's serves `tokenizers`.
 _POOL_SIZES = ("OMP_NUM_THREADS", "RAYON_NUM_THREADS")
+_RUNS_IN_TURN = 32  # For each core. After so many of one caller's runs, the others' get their turn.
 
 
 def usable() -> int:
@@ -31,6 +38,31 @@ def limit_libraries() -> None:
     if cores := quota():
         for name in _POOL_SIZES:
             os.environ.setdefault(name, str(cores))
+
+
+def on_all_cores(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Maps the function on the threads that all callers share, one for each core. Calls must not nest."""
+    if len(items) < 2:
+        return list(map(function, items))
+    pool, size = _pool_of(os.getpid())  # A fork keeps no threads.
+    turns = (items[start : start + size] for start in range(0, len(items), size))
+    return [result for turn in turns for result in _results([pool.submit(function, item) for item in turn])]
+
+
+def _results(futures: list[Future[Result]]) -> list[Result]:
+    try:
+        wait(futures)  # Waking for each result would take a core from the work.
+        return [future.result() for future in futures]
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+@functools.lru_cache(1)
+def _pool_of(process: int) -> tuple[ThreadPoolExecutor, int]:
+    """Returns the pool, and the number of runs in a turn."""
+    threads = usable()
+    return ThreadPoolExecutor(threads, "detext-core"), threads * _RUNS_IN_TURN
 
 
 def _visible() -> int:

@@ -47,7 +47,7 @@ cores._ROOT, os.sched_getaffinity = pathlib.Path(sys.argv[1]), lambda _: set(ran
 runtime.own_process()
 with runtime.using_tensorflow():
     import lightgbm, pyarrow, tensorflow as tf, threadpoolctl
-from detext.inference.onnx.sessions import on_all_cores
+from detext.cores import on_all_cores
 print(json.dumps({
     "ops": tf.config.threading.get_intra_op_parallelism_threads(),
     "arrow": pyarrow.cpu_count(),

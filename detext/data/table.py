@@ -2,6 +2,7 @@
 
 import dataclasses
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -20,7 +21,7 @@ class Table:
     size: int
     strings: dict[str, pa.Array]  # Text and id columns: [n] large_binary, valid UTF-8, without nulls.
     numbers: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Dense columns: [n, width].
-    _derived: dict[Hashable, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
+    _derived: Any = dataclasses.field(default_factory=weakref.WeakKeyDictionary, init=False, repr=False)
     _lock: Any = dataclasses.field(default_factory=threading.RLock, init=False, repr=False)
 
     @classmethod
@@ -41,14 +42,17 @@ class Table:
         strings = {name: taken(column, rows) for name, column in self.strings.items()}
         return Table(len(rows), strings, {name: column[rows] for name, column in self.numbers.items()})
 
-    def cached(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        """Returns what `make` derives from the table. It is called once for each key, by any thread."""
-        if key not in self._derived:
+    def cached(self, key: Hashable, make: Callable[[], Value], owner: object = None) -> Value:
+        """Returns what `make` derives from the table. It is called once for each key, by any thread.
+
+        The value goes with the table or with its `owner`, so it must refer to neither.
+        """
+        derived: dict[Hashable, Value] = self._derived.setdefault(Table if owner is None else owner, {})
+        if key not in derived:
             with self._lock:
-                if key not in self._derived:
-                    self._derived[key] = make()
-        value: Value = self._derived[key]
-        return value
+                if key not in derived:
+                    derived[key] = make()
+        return derived[key]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Table, (self.size, self.strings, self.numbers)

@@ -1,5 +1,5 @@
-"""The featurizer of `pipeline` again, in NumPy, for a model that is served without TensorFlow.
+"""Text analysis, statistics and signals, in NumPy and numba. `featurizer.Featurizer` is the way in.
 
 A signal's last bit can decide which way a tree sends a document. So signals are computed in float32, and
-summed in the graph's order.
+summed in the order of the SavedModel's graph.
 """

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detext.data.packed import Packed, integers, splits_of
+from detext.data.table import Table
 from detext.features.number_table import NumberTable, fingerprints
 from detext.text.ids import MAX_IDS, canonical_id, written_ids
 
@@ -25,6 +26,12 @@ class Ids(NamedTuple):
         return cls(keys, fingerprints(map(canonical_id, written)) if respells else keys.values)
 
 
+def ids_of(table: Table, column: str, kind: str | None, respells: bool) -> Ids:
+    """Returns the ids in a table's column. They are read once, whatever the model."""
+    key = Ids, column, kind, respells
+    return table.cached(key, lambda: Ids.of(table.strings[column].to_pylist(), kind, respells))
+
+
 class IdLookup:
     """Maps ids to their rows in a table. With `respells`, the canonical spelling finds a row too."""
 
@@ -37,7 +44,9 @@ class IdLookup:
     def __call__(self, ids: Ids) -> Packed:
         places = self._places(ids.keys.values)
         places[places == 0] = self._places(ids.respelled[places == 0])
-        return ids.keys.with_values(self._rows[places]).take(np.arange(len(ids.keys)), MAX_IDS)
+        return ids.keys.with_values(self._rows[places].astype(np.int32)).take(
+            np.arange(len(ids.keys)), MAX_IDS
+        )
 
 
 class CommonCategories:
@@ -48,6 +57,6 @@ class CommonCategories:
 
     def __call__(self, ids: Ids) -> np.ndarray:
         """Returns 1 for each category that a value has and else 0, [n, categories]."""
-        marks = np.zeros((len(ids.keys), 1 + self._count), np.float32)
+        marks = np.zeros((len(ids.keys), 1 + self._count), bool)
         marks[ids.keys.rows, self._places(ids.respelled)] = 1
         return marks[:, 1:]

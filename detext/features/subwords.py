@@ -50,7 +50,8 @@ def pairs(
     starts, sizes, sides = np.array(parts).transpose(1, 2, 0)  # Each [n, parts].
     ids = Packed.ranges(np.concatenate([tokens.values, markers]), starts.ravel(), sizes.ravel()).values
     splits = splits_of(sizes.sum(1))
-    return Packed(ids, splits), Packed(sides.ravel().repeat(sizes.ravel()), splits)
+    types = sides.ravel().repeat(sizes.ravel())
+    return Packed(ids.astype(np.int32), splits), Packed(types.astype(np.int32), splits)
 
 
 def cut_longest_first(lengths: np.ndarray, budget: int) -> np.ndarray:

@@ -1,16 +1,19 @@
 """Splits text into words and character trigrams, and looks words up, as `pipeline.tokenizers.words` does."""
 
+import functools
 import itertools
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import unicodedata2
 
 from detext.data.packed import Packed, distinct, integers, splits_of
+from detext.data.table import Table
 from detext.features.normalizing import Normalizer, inside, readable_part
 from detext.features.number_table import NumberTable, fingerprints
-from detext.spec.characters import Characters
+from detext.spec.characters import Characters, packaged_characters
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import CHARACTER_BITS, HASHES
 from detext.spec.vocabularies import UNKNOWN_WORD_ROWS
@@ -27,6 +30,7 @@ class Words(NamedTuple):
     """The words of n texts, of which V are distinct."""
 
     texts: Packed  # Each word's index among the distinct ones.
+    spelled: list[str]  # [V]
     folded: list[str]  # [V]: without the marks that people leave out.
     keys: np.ndarray  # [2, V]: their fingerprints, with their marks and folded.
     is_word: np.ndarray  # [V]: False for punctuation and symbols.
@@ -73,18 +77,23 @@ class WordSplitter:
         # `re` tests a class range by range beyond the first plane, and few texts go there.
         self._usual, self._astral = self._pattern(_FIRST_ASTRAL), self._pattern(0x110000)
 
-    def __call__(self, texts: list[str], limit: int | None) -> Words:
-        """Returns the words of each text, or the first `limit` of them."""
-        found = [self._words(text)[:limit] for text in texts]
+    def of_table(self, table: Table, columns: Sequence[str]) -> Words:
+        """Returns the words of one column after another. They are split once for each table."""
+        texts = (text for name in columns for text in table.strings[name].to_pylist())
+        return table.cached((self, *columns), lambda: self(list(texts)))
+
+    def __call__(self, texts: Sequence[bytes]) -> Words:
+        """Returns the words of each UTF-8 text."""
+        found = [self._words(text.decode()) for text in texts]
         spelled, indices = distinct(itertools.chain.from_iterable(found))
-        folded, keys = spelled, np.tile(fingerprints(spelled), (2, 1))
+        folded, keys = spelled.copy(), np.tile(fingerprints(spelled), (2, 1))
         if self._analyzer.normalizes and self._analyzer.keeps_marks:
             others = np.flatnonzero(~np.fromiter(map(str.isascii, spelled), bool)).tolist()
             for index in others:
-                folded[index] = _without(_OPTIONAL_MARKS, spelled[index]).translate(_PLAIN_LETTERS)
+                folded[index] = fold(spelled[index])
             keys[1, others] = fingerprints(map(folded.__getitem__, others))
         texts_words = Packed(indices, splits_of(integers(map(len, found))))
-        return Words(texts_words, folded, keys, self._non_words(keys[1]) == 0)
+        return Words(texts_words, spelled, folded, keys, self._non_words(keys[1]) == 0)
 
     def _words(self, text: str) -> list[str]:
         analyzer, normalizer = self._analyzer, self._normalizer
@@ -112,19 +121,35 @@ class WordSplitter:
         )
 
 
+def words_of(table: Table, columns: Sequence[str], analyzer: Analyzer) -> Words:
+    """Returns the words of a table, whatever the model. Text c · size + r is row r of column c."""
+    return splitter_of(analyzer, packaged_characters()).of_table(table, columns)
+
+
+@functools.cache
+def splitter_of(analyzer: Analyzer, characters: Characters) -> WordSplitter:
+    """Returns the one splitter of all the models that split alike, so that they share a table's words."""
+    return WordSplitter(analyzer, characters)
+
+
 class WordLookup:
     """Maps words to rows of the embedding table: that of their spelling, of their folded form, or a hash."""
 
     def __init__(self, vocabulary: list[str]) -> None:
         self._places, self._size = NumberTable(fingerprints(vocabulary)), len(vocabulary)
 
-    def __call__(self, words: Words) -> Packed:
-        used = words.texts.values
-        rows = self._size + words.hashes[used] % UNKNOWN_WORD_ROWS  # It divides HASHES.
+    def __call__(self, words: Words) -> np.ndarray:
+        """Returns the row of each distinct word, int32 [V]."""
+        rows = self._size + words.hashes % UNKNOWN_WORD_ROWS  # It divides HASHES.
         for keys in words.keys[::-1]:
-            known = self._places(keys[used])
+            known = self._places(keys)
             rows = np.where(known, known - 1, rows)
-        return words.texts.with_values(rows)
+        return rows.astype(np.int32)
+
+
+def fold(word: str) -> str:
+    """Returns the word without the marks that people leave out."""
+    return _without(_OPTIONAL_MARKS, word).translate(_PLAIN_LETTERS)
 
 
 def _without(marks: re.Pattern[str], text: str) -> str:

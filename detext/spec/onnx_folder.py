@@ -12,7 +12,6 @@ MODEL, SETTINGS = "model.json", "onnx.json"
 ENCODER, IDS, SCORER = "encoder", "ids", "scorer"  # The graphs.
 PAIR_VECTORS = "pair_ftrs"  # The scorer's input for a cross-encoder's vectors.
 _TYPES = {"F32": "<f4", "I64": "<i8", "I8": "i1"}
-_CLASSES = ("punctuation", "symbols", "marks", "formats", "han_and_kana")
 
 
 def graph_file(graph: str) -> str:
@@ -49,16 +48,14 @@ class Settings(NamedTuple):
             "quantize": self.quantize,
             "fingerprint": self.fingerprint,
             "examination": self.examination,
-            "classes": {name: getattr(self.characters, name) for name in _CLASSES},
-            "folds": list(self.characters.folds.items()),
+            **self.characters.stored(),
         }
         return json.dumps(stamped(stored)).encode()
 
     @classmethod
     def decode(cls, content: bytes, origin: str) -> "Settings":
         stored = upgrade("onnx", json.loads(content), origin)
-        classes = {name: stored["classes"][name] for name in _CLASSES}
-        characters = Characters(**classes, folds=dict(stored["folds"]))
+        characters = Characters.of(stored)
         return cls(
             stored["graphs"], stored["quantize"], stored["fingerprint"], stored["examination"], characters
         )

@@ -39,7 +39,7 @@ _NAMES = """
     exact_overlap trigram_overlap trigram_bm25
     coverage idf_coverage cosine trigram_coverage trigram_cosine phrase equal query_start query_end query_idf
 """
-_COUNTS = {1: 8, 2: 11}  # Earlier feature versions have only the first so many.
+_COUNTS = {1: 8}  # Feature version 1 has only the first so many.
 OF_QUERY_ALONE = "query_idf"  # The one signal that is the same for all the documents of a list.
 
 

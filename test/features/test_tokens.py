@@ -13,13 +13,14 @@ from detext.args.column_roles import CATEGORY_KINDS
 from detext.export.onnx.characters import graph_characters
 from detext.features.number_table import NumberTable
 from detext.features.subwords import Subwords, cut_longest_first
-from detext.features.words import WordLookup, WordSplitter
+from detext.features.words import WordLookup, splitter_of
 from detext.pipeline import pairs
 from detext.pipeline.batch import Packed
 from detext.pipeline.ids import split_ids
 from detext.pipeline.matching import hashed
 from detext.pipeline.tokenizers import words as in_graph
 from detext.pipeline.tokenizers.wordpiece import WordPiece
+from detext.spec.characters import packaged_characters
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import HASHES
 from detext.spec.tokenizer import wordpiece_spec
@@ -38,9 +39,9 @@ PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"é東σ\u061d\u166d", 
 PIECES += [f"##{letter}" for letter in "abAéσ\u061d\u166d"]
 
 
-@functools.cache
-def splitter(analyzer):
-    return WordSplitter(analyzer, graph_characters())
+def test_the_packaged_characters_are_the_graphs():
+    """`python -m detext.export.onnx.characters` writes them anew."""
+    assert packaged_characters() == graph_characters()
 
 
 def assert_same(ours, theirs):
@@ -48,8 +49,9 @@ def assert_same(ours, theirs):
     np.testing.assert_array_equal(ours.values, theirs.values)
 
 
-def assert_same_words(texts, analyzer, limit=40):
-    ours, theirs = splitter(analyzer)(texts, limit), in_graph.split_words(tf.constant(texts), analyzer, limit)
+def assert_same_words(texts, analyzer):
+    ours = splitter_of(analyzer, packaged_characters())([text.encode() for text in texts])
+    theirs = in_graph.split_words(tf.constant(texts), analyzer)
     assert_same(ours.texts, theirs.texts)
     np.testing.assert_array_equal(ours.keys[0] % HASHES, hashed(theirs.spelled))
     np.testing.assert_array_equal(ours.hashes, hashed(theirs.folded))
@@ -57,7 +59,7 @@ def assert_same_words(texts, analyzer, limit=40):
     ours_alone, theirs_alone = ours.without_punctuation(), theirs.without_punctuation()
     assert_same(ours_alone.texts, theirs_alone.texts)
     assert_same(ours_alone.trigrams(), theirs_alone.trigrams())
-    assert_same(WordLookup(VOCABULARY)(ours), Packed.of(in_graph.WordLookup(VOCABULARY)(theirs)))
+    assert_same(ours.each(WordLookup(VOCABULARY)(ours)), Packed.of(in_graph.WordLookup(VOCABULARY)(theirs)))
 
 
 @pytest.mark.parametrize("analyzer", ANALYZERS)

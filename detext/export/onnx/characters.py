@@ -1,12 +1,17 @@
-"""Asks TensorFlow's string ops what they make of each character."""
+"""Asks TensorFlow's string ops what they make of each character.
+
+`python -m detext.export.onnx.characters` writes the package's copy anew, for a new TensorFlow.
+"""
 
 import functools
+import gzip
+import json
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_text
 
-from detext.spec.characters import Characters, Ranges
+from detext.spec.characters import PACKAGED_FILE, Characters, Ranges
 
 # The other planes are empty or for private use.
 _CODES = np.r_[0:0xD800, 0xE000:0x40000, 0xE0000:0xE1000]
@@ -34,3 +39,7 @@ def graph_characters() -> Characters:
             zip(_CODES[is_changed].tolist(), map(bytes.decode, folded[is_changed].numpy()), strict=True)
         ),
     )
+
+
+if __name__ == "__main__":
+    PACKAGED_FILE.write_bytes(gzip.compress(json.dumps(graph_characters().stored()).encode(), mtime=0))

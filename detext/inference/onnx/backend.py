@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 
 from detext.data.packed import Packed, distinct
+from detext.data.table import Table
 from detext.errors import DetextError
-from detext.features.featurizer import Columns, Featurizer
-from detext.features.inputs import Inputs
-from detext.features.numbers import DenseScaler
-from detext.features.signals import Signals
+from detext.features.featurizer import Featurizer
 from detext.inference.backend import by_column, check_is_splittable
 from detext.inference.onnx.document_cache import Description, Document, DocumentCache
 from detext.inference.onnx.encoding import Encoding
 from detext.inference.onnx.sessions import Session
 from detext.ingest.records.record import Record
+from detext.ingest.records.tabulating import lists_of
 from detext.objectives.clicks import examination_of
 from detext.objectives.metrics import finite
 from detext.spec import model_json
@@ -44,7 +43,6 @@ class _OfFiles:
         self.spec, self.fingerprint = spec, settings.fingerprint
         self.examination = examination_of(spec, settings.examination or None)
         self._schema, self._encoding = spec.schema, Encoding(spec, sessions)
-        self._signals, self._scaled = Signals(spec), DenseScaler(spec.dense_scale)
         has_vectors = uses_vectors(spec.network, self._schema)
         *self._asking, self._doc = (
             groups(spec.network, self._schema) if has_vectors else [Group("doc", (), ())]
@@ -62,32 +60,29 @@ class _OfFiles:
 
     def scorer_inputs(self, records: Sequence[Record]) -> Arrays:
         """Returns the vectors, signals and numbers that the graph "scorer" takes, by name."""
-        schema, inputs = self._schema, Inputs.of(records, self._schema)
-        queries = Columns(self._featurizer, {name: inputs.strings[name] for name in schema.list_strings})
-        rows = zip(*(inputs.strings[name] for name in schema.doc_strings), strict=True)
-        documents, places = distinct(rows)
+        schema, lists = self._schema, lists_of(records, self._schema)
+        documents, places = distinct(
+            zip(*(lists.column(name).to_pylist() for name in schema.doc_strings), strict=True)
+        )
         described = self._cache(documents, self._described) if documents else {}
         given = {key: described[key].padded()[places] for key in described.keys() & self._scorer.shapes}
         for group in self._asking:
-            given |= _padded(self._encoding.of_group(group, queries))
+            fields = self._featurizer.fields(lists, group.text + group.ids)
+            given |= _padded(self._encoding.of_group(group, fields))
         if PAIR_VECTORS in self._scorer.shapes:
-            both = Columns(self._featurizer, inputs.strings)
-            given[PAIR_VECTORS] = self._encoding.of_pairs(both, inputs.lists)
-        given["signals"] = self._signals(inputs, queries, described, places)
-        return given | self._numbers(inputs)
+            given[PAIR_VECTORS] = self._encoding.of_pairs(self._featurizer.fields(lists, schema.text))
+        given |= {"lists": lists.owners, "tasks": lists.tasks(schema), "dense": self._featurizer.dense(lists)}
+        for number, entries in enumerate(map(lists.entries, schema.all_sparse)):
+            given |= {f"sparse_{number}_{part}": values for part, values in entries._asdict().items()}
+        return given | {"signals": self._featurizer.signals(lists)}
 
     def _described(self, documents: Sequence[Document]) -> Description:
-        """Returns all that scoring needs of these documents, whatever the query."""
-        return self._signals.of_documents(self._columns(documents))
+        """Returns the vectors of these documents, unless the caller has them."""
+        return {}
 
-    def _columns(self, documents: Sequence[Document]) -> Columns:
-        return Columns(self._featurizer, by_column(documents, self._schema.doc_strings))
-
-    def _numbers(self, inputs: Inputs) -> Arrays:
-        found = {"lists": inputs.lists, "tasks": inputs.tasks, "dense": self._scaled(inputs.dense)}
-        for number, entries in enumerate(inputs.sparse):
-            found |= {f"sparse_{number}_{part}": values for part, values in entries._asdict().items()}
-        return found
+    def _encoded(self, columns: Mapping[str, Sequence[bytes]]) -> Description:
+        table, rows = Table.of_distinct(columns, len(next(iter(columns.values()))))
+        return self._encoding.of_group(self._doc, self._featurizer.document_fields(table, rows))
 
 
 class OnnxBackend(_OfFiles):
@@ -97,8 +92,7 @@ class OnnxBackend(_OfFiles):
         return self._score(records, {})
 
     def _described(self, documents: Sequence[Document]) -> Description:
-        columns = self._columns(documents)
-        return self._signals.of_documents(columns) | self._encoding.of_group(self._doc, columns)
+        return self._encoded(by_column(documents, self._schema.doc_strings))
 
 
 class OnnxSplitBackend(_OfFiles):
@@ -113,7 +107,7 @@ class OnnxSplitBackend(_OfFiles):
         }
 
     def encode(self, columns: Mapping[str, Sequence[bytes]]) -> Arrays:
-        vectors = _padded(self._encoding.of_group(self._doc, Columns(self._featurizer, columns)))
+        vectors = _padded(self._encoded(columns))
         return {key: finite(values) for key, values in vectors.items()}
 
     def score(self, records: Sequence[Record], vectors: Mapping[str, np.ndarray]) -> np.ndarray:

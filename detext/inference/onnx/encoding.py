@@ -8,9 +8,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from detext.cores import on_all_cores
 from detext.data.packed import Packed, splits_of
-from detext.features.featurizer import Columns, Tokens
-from detext.inference.onnx.sessions import Session, on_all_cores
+from detext.features.fields import PAIR, PAIR_SIDES, Fields
+from detext.inference.onnx.sessions import Session
 from detext.spec.model_spec import ModelSpec, markers
 from detext.spec.onnx_folder import ENCODER, IDS
 from detext.spec.towers import Group
@@ -26,30 +27,30 @@ class Encoding:
         # A column that is named twice has the filters of its last place.
         self._columns = {name: number for number, name in enumerate(spec.schema.text)}
 
-    def of_group(self, group: Group, columns: Columns) -> dict[str, Packed]:
+    def of_group(self, group: Group, columns: Fields) -> dict[str, Packed]:
         """Returns for each row the vectors of a group's fields, and any token vectors of its texts."""
         fields, found = [], dict[str, Packed]()
         for name, key in zip(group.text, group.token_keys, strict=True):
-            vectors, of_tokens = self._of_texts(columns.tokens(name), self._columns[name])
+            vectors, of_tokens = self._of_texts(columns, name, self._columns[name])
             fields.append(vectors)
             found |= {key: of_tokens} if of_tokens else {}
-        fields += [self._of_ids(columns.id_rows(name)) for name in group.ids]
+        fields += [self._of_ids(columns.ids[name]) for name in group.ids]
         return (
             {group.key: Packed.even(np.hstack(fields).reshape(-1, fields[0].shape[1]), group.size), **found}
             if fields
             else {}
         )
 
-    def of_pairs(self, columns: Columns, lists: np.ndarray) -> np.ndarray:
+    def of_pairs(self, fields: Fields) -> np.ndarray:
         """Returns a cross-encoder's vector for each document, [n, D]."""
-        return self._of_texts(columns.pairs(lists), 0)[0]
+        return self._of_texts(fields, PAIR, 0)[0]
 
     def _of_ids(self, ids: Packed) -> np.ndarray:
-        return self._sessions[IDS]({"rows": ids.padded(), "lengths": ids.lengths})[0]
+        return self._sessions[IDS]({"rows": ids.padded().astype(np.int64), "lengths": ids.lengths})[0]
 
-    def _of_texts(self, tokens: Tokens, column: int) -> tuple[np.ndarray, Packed | None]:
+    def _of_texts(self, fields: Fields, name: str, column: int) -> tuple[np.ndarray, Packed | None]:
         """Returns the vectors [n, D] and, if the model reads them, those of the words, each D + 1 wide."""
-        session, ids, sides = self._sessions[ENCODER], tokens.ids, tokens.sides
+        session, ids, sides = self._sessions[ENCODER], fields.tokens[name], fields.tokens.get(PAIR_SIDES)
 
         def encode(texts: np.ndarray) -> list[np.ndarray]:
             inputs = {
@@ -62,7 +63,7 @@ class Encoding:
         batches = list(_batches(ids.lengths, is_alone=session.shapes["token_ids"][0] == 1))
         vectors, *padded = zip(*on_all_cores(encode, batches), strict=True)
         order = np.concatenate(batches)
-        places = order.argsort()[tokens.places]
+        places = order.argsort()[fields.places[name]]
         if not padded:
             return np.concatenate(vectors)[places], None
         lengths, texts = ids.lengths[order] - 2 * self._markers, itertools.chain(*padded[0])
@@ -72,8 +73,8 @@ class Encoding:
 
 def _padded(tokens: Packed, texts: np.ndarray) -> np.ndarray:
     if len(texts) > 1:
-        return tokens.take(texts).padded()
-    return tokens.values[None, tokens.splits[texts[0]] : tokens.splits[texts[0] + 1]]
+        return tokens.take(texts).padded().astype(np.int64)
+    return tokens.values[None, tokens.splits[texts[0]] : tokens.splits[texts[0] + 1]].astype(np.int64)
 
 
 def _batches(lengths: np.ndarray, is_alone: bool) -> Iterator[np.ndarray]:
