@@ -1,6 +1,7 @@
 """Tunes glibc's malloc for tensors, which are large and short-lived. Elsewhere this does nothing."""
 
 import ctypes
+import mmap
 import platform
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # The numbers of mallopt's settings.
@@ -19,3 +20,9 @@ def release_freed_blocks() -> None:
     """Returns the freed memory to the system. What one thread has freed is of no use to another."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+
+
+def release_mapped(address: int, size: int) -> None:
+    """Drops the pages of a read-only map of a file from the resident memory."""
+    if _GLIBC:
+        _GLIBC.madvise(ctypes.c_void_p(address), ctypes.c_size_t(size), mmap.MADV_DONTNEED)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from detext.data.packed import distinct, integers, splits_of
+from detext.data.packed import Packed, distinct, integers, splits_of
 
 Value = TypeVar("Value")
 
@@ -60,9 +60,22 @@ class Table:
 
 def strings_of(values: Sequence[bytes]) -> pa.Array:
     """Returns the values as a column. `pa.array` would import pandas, which takes half a second."""
-    offsets = splits_of(integers(map(len, values)))
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(values))]
-    return pa.Array.from_buffers(pa.large_binary(), len(values), buffers)
+    return strings_in(
+        Packed(np.frombuffer(b"".join(values), np.uint8), splits_of(integers(map(len, values))))
+    )
+
+
+def strings_in(content: Packed) -> pa.Array:
+    """Returns sequences of uint8 as a column, without a copy."""
+    buffers = [None, pa.py_buffer(content.splits), pa.py_buffer(content.values)]
+    return pa.Array.from_buffers(pa.large_binary(), len(content), buffers)
+
+
+def bytes_of(strings: pa.Array) -> Packed:
+    """Returns a column as sequences of uint8, without a copy."""
+    _, offsets, content = strings.buffers()
+    splits = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
+    return Packed(np.frombuffer(content or b"", np.uint8)[splits[0] : splits[-1]], splits - splits[0])
 
 
 def taken(column: Any, rows: np.ndarray) -> Any:

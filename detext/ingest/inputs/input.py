@@ -3,8 +3,8 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
 
 from detext import storage
 from detext.args.composites import DataArgs
@@ -35,6 +35,7 @@ class Input:
     warned: set[str] = dataclasses.field(default_factory=set)  # The warnings that were already logged.
     is_users: bool = False  # Otherwise DeText wrote it, from an input of whose faults it has warned.
     purpose: Purpose = Purpose.TRAIN
+    catalogues: dict[Hashable, Any] = dataclasses.field(default_factory=dict)  # The side tables read so far.
 
     @classmethod
     def of(cls, data: str, flag: str, args: DataArgs) -> "Input":
@@ -76,6 +77,10 @@ class Input:
     def read_as(self, args: DataArgs) -> "Input":
         """Returns the same input, to be read with other flags."""
         return dataclasses.replace(self, args=narrow(args, DataArgs))
+
+    def beside(self, data: str, flag: str, args: DataArgs | None = None) -> "Input":
+        """Returns another input, with these flags or with `args`. A side table of both is read only once."""
+        return dataclasses.replace(Input.of(data, flag, args or self.args), catalogues=self.catalogues)
 
     def format_of(self, file: storage.File) -> str | None:
         return format_of(file.path, self.args.input_format)

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
 
+from detext.data.lists import Lists
 from detext.errors import DetextError
 from detext.ingest import names
 from detext.ingest.formats.read_context import ReadContext
@@ -18,9 +19,23 @@ from detext.ingest.lists.slices import spelled_alike
 from detext.ingest.records import cells, unknown_keys
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.record import Record
+from detext.ingest.records.tabulating import lists_of
 from detext.spec.schema import Schema
 
 _ROWS_FOR_LAYOUT = 100
+_CHUNK_DOCUMENTS = 8192
+
+
+def read_chunks(data: Input, schema: Schema, labelled: bool = True) -> Iterator[Lists]:
+    """Yields the checked lists of `data`, some at a time."""
+    held, size = [], 0
+    for record in read_records(data, schema, labelled):
+        held.append(record)
+        if (size := size + record.size) >= _CHUNK_DOCUMENTS:
+            yield lists_of(held, schema)
+            held, size = [], 0
+    if held:
+        yield lists_of(held, schema)
 
 
 def read_records(data: Input, schema: Schema, labelled: bool = True) -> Iterator[Record]:

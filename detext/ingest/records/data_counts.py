@@ -5,13 +5,19 @@ import math
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from detext.args.groups import BINARY
 from detext.args.metric_names import AGREEMENT, is_corrected, named
+from detext.data.lists import Lists
+from detext.data.table import Table
 from detext.errors import DetextError
 from detext.ingest.records.record import Record
 from detext.spec.grades import widened
 from detext.spec.schema import MINED, PADDING, Schema
+
+_COMPARED_AT_ONCE = 64  # The first lists nearly always show that documents differ.
 
 
 @dataclasses.dataclass
@@ -51,6 +57,46 @@ class DataCounts:
     def deciding(self, metric: str) -> str:
         """Returns the name of the metric to choose by: the corrected one, if the data has positions."""
         return named(metric, any(map(self.with_value.get, (self.schema.position, self.schema.propensity))))
+
+    def add_lists(self, lists: Lists) -> None:
+        schema, labels = self.schema, lists.of_pairs[self.schema.label]
+        real = labels[labels != PADDING]
+        self.records += len(lists)
+        self.documents += lists.size
+        self.padding += labels.size - real.size
+        self.positives += int(np.count_nonzero(real))
+        self.grades = widened(self.grades, [float(real.min()), float(real.max())] if real.size else [])
+        if MINED in lists.of_lists:
+            self.mined += _count_texts(lists.of_lists[MINED])
+        for name, is_filled in filled_documents(lists, schema).items():
+            count = np.count_nonzero(np.diff(lists.owners[is_filled], prepend=-1))
+            self.filled[name] = self.filled.get(name, 0) + int(count)
+        known = {
+            name: np.sum(~np.isnan(lists.column(name)))
+            for name in [*schema.auxiliary, schema.baseline]
+            if name
+        }
+        for name, count in (
+            known | {name: _count_texts(lists.list_column(name)) for name in schema.slices}
+        ).items():
+            self.with_value[name] = self.with_value.get(name, 0) + int(count)
+        self._add_weighted(lists)
+
+    def _add_weighted(self, lists: Lists) -> None:
+        """Counts what the documents that have a weight can teach."""
+        labels = lists.of_pairs[self.schema.label].reshape(lists.size, -1)
+        counts = (lists.weights(self.schema) > 0)[lists.owners] & (labels[:, 0] != PADDING)
+        labels, owners = labels[counts], lists.owners[counts]
+        if not len(labels):
+            return
+        self.top_label = max(self.top_label, float(labels.max()))
+        self.first_label = self.first_label or labels[0].tolist()
+        self.labels_vary |= bool((labels != self.first_label).any())
+        if not self.tells_docs_apart:
+            ordered = np.unique(owners[1:][(owners[1:] == owners[:-1]) & (labels[1:, 0] != labels[:-1, 0])])
+            self.orders_a_list |= len(ordered) > 0
+            parts = (ordered[at : at + _COMPARED_AT_ONCE] for at in range(0, len(ordered), _COMPARED_AT_ONCE))
+            self.tells_docs_apart = any(_features_vary(lists.take(part), self.schema) for part in parts)
 
     def add(self, record: Record) -> None:
         schema = self.schema
@@ -144,3 +190,43 @@ def _filled(record: Record, schema: Schema) -> dict[str, bool]:
     for name in schema.all_sparse:
         found[name] = len(columns[f"{name}_values"]) > 0
     return found
+
+
+def filled_documents(lists: Lists, schema: Schema) -> dict[str, np.ndarray]:
+    """Returns, for each feature column, whether each document has a value in it, bool [N]."""
+    rows = lists.query_rows[lists.owners]
+    filled = {name: filled_rows(lists.queries, name)[rows] for name in schema.list_strings}
+    for name in (*schema.doc_strings, *schema.dense):
+        if name in lists.of_pairs:
+            filled[name] = ~np.isnan(lists.of_pairs[name]).all(1)
+        elif name in lists.queries.numbers:
+            filled[name] = filled_rows(lists.queries, name)[rows]
+        else:
+            filled[name] = filled_rows(lists.documents, name)[lists.document_rows.values]
+    return filled | {name: lists.sparse[name].lengths > 0 for name in schema.all_sparse}
+
+
+def filled_rows(table: Table, name: str) -> np.ndarray:
+    """Returns whether each row has a value in a column, bool [n]."""
+
+    def are_filled() -> np.ndarray:
+        if name in table.numbers:
+            return np.asarray(~np.isnan(table.numbers[name]).all(1))
+        texts = table.strings[name].view(pa.large_string())
+        return np.asarray((np.asarray(pc.binary_length(texts)) > 0) & ~np.asarray(pc.ascii_is_space(texts)))
+
+    return table.cached(("filled", name), are_filled)
+
+
+def _count_texts(strings: pa.Array) -> int:
+    return int(np.count_nonzero(pc.binary_length(strings)))
+
+
+def _features_vary(lists: Lists, schema: Schema) -> bool:
+    """Whether some list has two documents whose features differ."""
+    numbers = np.nan_to_num(lists.dense(schema), nan=np.inf)
+    differs = (numbers[1:] != numbers[:-1]).any(1)
+    for strings in map(lists.column, schema.doc_strings):
+        differs |= np.asarray(pc.not_equal(strings[1:], strings[:-1]))
+    has_entries = any(len(column.values) for column in lists.sparse.values())
+    return has_entries or bool(differs[np.diff(lists.owners) == 0].any())

@@ -116,4 +116,8 @@ def _link(source: Path, target: Path) -> None:
 
 
 def _checksum(file: Path) -> int:
-    return int(google_crc32c.value(file.read_bytes()))
+    checksum = 0
+    with file.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            checksum = google_crc32c.extend(checksum, block)
+    return checksum
