@@ -19,7 +19,7 @@ class HistorySignals:
 
     def __call__(self, words: Words, asked: np.ndarray, docs: np.ndarray) -> np.ndarray:
         """Returns means over the query's words, [N, 4]. `asked` [N] index texts, and `docs` [N] are keys."""
-        own = _distinct_words(words, np.arange(len(words.texts))).take(asked)
+        own = distinct_words(words, np.arange(len(words.texts))).take(asked)
         others = (
             self._counts_of(docs[own.rows], own.values) - self._counts_of(docs, -1 - own.sums())[own.rows]
         )
@@ -29,16 +29,19 @@ class HistorySignals:
         return sums / np.maximum(own.lengths, 1).astype(np.float32)[:, None]
 
     def _counts_of(self, docs: np.ndarray, others: np.ndarray) -> np.ndarray:
-        pairs = np.stack([docs, others], 1).astype("<i8").view("V16").ravel()
-        return self._counts[self._places(fingerprints(pairs.tolist()))]
+        return self._counts[self._places(pair_keys(docs, others))]
+
+
+def pair_keys(documents: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return fingerprints(np.stack([documents, others], 1).astype("<i8").view("V16").ravel().tolist())
 
 
 def document_keys(words: Words, texts: np.ndarray) -> np.ndarray:
     """Returns the key under which each of these texts names its document."""
-    return _distinct_words(words, texts).sums()
+    return distinct_words(words, texts).sums()
 
 
-def _distinct_words(words: Words, texts: np.ndarray) -> Packed:
+def distinct_words(words: Words, texts: np.ndarray) -> Packed:
     """Returns the hashes of the distinct words of each of these texts, ascending."""
     index = Index.of(words.first(HISTORY_WORDS, texts).without_punctuation().each(words.hashes))
     return index.counts.with_values(index.terms)

@@ -6,24 +6,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detext.data.packed import Packed, integers, splits_of
+from detext.data.packed import Packed, distinct, integers, splits_of
 from detext.data.table import Table
 from detext.features.number_table import NumberTable, fingerprints
 from detext.text.ids import MAX_IDS, canonical_id, written_ids
 
 
 class Ids(NamedTuple):
-    """The T ids in a column's n values."""
+    """The ids in a column's n values, of which V are distinct."""
 
-    keys: Packed  # Their fingerprints.
-    respelled: np.ndarray  # [T]: those of their canonical spellings.
+    texts: Packed  # Each id's index among the distinct ones.
+    written: list[str]  # [V]
+    canonical: list[str]  # [V]: in their one spelling, if the model respells them.
+    keys: np.ndarray  # [2, V]: the fingerprints of both.
 
     @classmethod
     def of(cls, values: Sequence[bytes], kind: str | None, respells: bool) -> "Ids":
         found = [written_ids(value, respells, kind) for value in values]
-        written = list(itertools.chain.from_iterable(found))
-        keys = Packed(fingerprints(written), splits_of(integers(map(len, found))))
-        return cls(keys, fingerprints(map(canonical_id, written)) if respells else keys.values)
+        written, indices = distinct(itertools.chain.from_iterable(found))
+        canonical = list(map(canonical_id, written)) if respells else written
+        keys = np.stack([fingerprints(written), fingerprints(canonical)])
+        return cls(Packed(indices, splits_of(integers(map(len, found)))), written, canonical, keys)
+
+    def each(self, values: np.ndarray) -> Packed:
+        """Returns the n values with each id replaced by its entry in `values` [V]."""
+        return self.texts.with_values(values[self.texts.values])
 
 
 def ids_of(table: Table, column: str, kind: str | None, respells: bool) -> Ids:
@@ -42,11 +49,9 @@ class IdLookup:
         self._places, self._rows = NumberTable(fingerprints(rows)), integers([rows[unknown], *rows.values()])
 
     def __call__(self, ids: Ids) -> Packed:
-        places = self._places(ids.keys.values)
-        places[places == 0] = self._places(ids.respelled[places == 0])
-        return ids.keys.with_values(self._rows[places].astype(np.int32)).take(
-            np.arange(len(ids.keys)), MAX_IDS
-        )
+        places = self._places(ids.keys[0])
+        places[places == 0] = self._places(ids.keys[1, places == 0])
+        return ids.each(self._rows[places].astype(np.int32)).take(np.arange(len(ids.texts)), MAX_IDS)
 
 
 class CommonCategories:
@@ -57,6 +62,6 @@ class CommonCategories:
 
     def __call__(self, ids: Ids) -> np.ndarray:
         """Returns 1 for each category that a value has and else 0, [n, categories]."""
-        marks = np.zeros((len(ids.keys), 1 + self._count), bool)
-        marks[ids.keys.rows, self._places(ids.respelled)] = 1
+        marks = np.zeros((len(ids.texts), 1 + self._count), bool)
+        marks[ids.texts.rows, ids.each(self._places(ids.keys[1])).values] = 1
         return marks[:, 1:]
