@@ -90,6 +90,7 @@ def long_lists(folder: Path) -> dict[str, Any]:
         flags = [
             *generated(folder / "lists", 20_000 // size, size),
             f"--ltr_loss_fn={loss}",
+            "--notrees",
             "--num_train_steps=40",
         ]
         metrics, run = train(flags)

@@ -13,6 +13,7 @@ from benchmarks.quality import CROSS
 from detext import load_model
 
 STUDENT = "--emb_sim_func inner lexical maxsim knrm --dropout 0.5 --num_epochs 4 --num_eval_rounds 6"
+STUDENT += " --notrees"
 TEACHING = "--use_teacher_embeddings --teacher_loss margin_mse --teacher_temperature 4"
 
 

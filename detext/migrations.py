@@ -10,36 +10,31 @@ from typing import Any, Literal
 from detext.errors import DetextError
 
 FORMAT_VERSION = 6
+_FORMATS = (1, 5, FORMAT_VERSION)  # Those between were never released.
 
 Kind = Literal["model", "weights", "manifest", "evidence", "vectors", "study", "onnx"]
 Content = dict[str, Any]
 
 
-def _model_1_to_2(model: Content) -> Content:
-    """Format 2 added ways to make features. A model of format 1 keeps those that it was trained with."""
+def _model_1_to_5(model: Content) -> Content:
+    """Format 5 added ways to make features. A model of format 1 keeps those that it was trained with."""
+    known = model["vocabularies"]
+    corpus = known["corpus"] | {"by_column": {}}
     return model | {
-        "vocabularies": model["vocabularies"] | {"trigrams": None},
+        "vocabularies": known | {"corpus": corpus, "trigrams": None, "categories": {}},
         "dense_scale": model["dense_scale"] and model["dense_scale"] | {"kind": "standard"},
+        "bert": model["bert"] and _transformer_1_to_5(model["bert"]),
         "precise": [],
-        "filled": None,
         "feature_version": 1,
+        **dict.fromkeys(("filled", "history", "calibration", "profile")),
     }
 
 
-def _model_2_to_3(model: Content) -> Content:
-    """Format 3 added the statistics of each column, the common categories and the history."""
-    known = model["vocabularies"]
-    corpora = {name: known[name] and known[name] | {"by_column": {}} for name in ("corpus", "trigrams")}
-    return model | {"vocabularies": known | corpora | {"categories": {}}, "history": None}
-
-
-def _model_3_to_4(model: Content) -> Content:
-    """Format 4 added families other than BERT and DistilBERT, and any layers after the pooling."""
-    if not (old := model["bert"]):
-        return model
+def _transformer_1_to_5(old: Content) -> Content:
+    """Format 5 added families other than BERT and DistilBERT, and any layers after the pooling."""
     pooler = {"name": "pooler", "kind": "dense", "width": old["width"], "has_bias": True, "epsilon": 1e-5}
     has_pooler = old["pooling"] in ("tanh", "relu")
-    added = {
+    return old | {
         "family": "bert" if old["sides"] else "distilbert",
         "padding_id": None,
         "pooling": ["cls" if has_pooler else old["pooling"]],
@@ -48,15 +43,20 @@ def _model_3_to_4(model: Content) -> Content:
         **dict.fromkeys(("has_relative_bias", "norms_first", "is_gated"), False),
         **dict.fromkeys(("has_attention_bias", "has_inner_bias", "has_norm_bias"), True),
     }
-    return model | {"bert": old | added}
 
 
 def _model_5_to_6(model: Content) -> Content:
     """Format 6 added facts of the training data, and more of a pretrained model's settings."""
     lengths = {"query_length": 0, "document_length": 0}
     settings = lengths | {"similarity": "cosine", "keeps_end": False, "source_config": {}}
-    bert = model["bert"] and model["bert"] | settings
-    return model | {"joined": None, "learned": None, "outcomes": {}, "grades": [], "bert": bert}
+    return model | {
+        "bert": model["bert"] and model["bert"] | settings,
+        "trains_briefly": all(map(model["args"].get, ("all_columns", "trees", "doc_text_column_names"))),
+        "joined": None,
+        "learned": None,
+        "outcomes": {},
+        "grades": [],
+    }
 
 
 def _manifest_5_to_6(manifest: Content) -> Content:
@@ -71,16 +71,12 @@ def _manifest_5_to_6(manifest: Content) -> Content:
     return manifest
 
 
-# For each (kind, version): a function that turns content of that version into the next version's.
+# For each (kind, version): a function that turns content of that version into the next format's.
 MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {
-    ("model", 1): _model_1_to_2,
-    ("model", 2): _model_2_to_3,
-    ("model", 3): _model_3_to_4,
-    ("model", 4): lambda model: model | {"calibration": None, "profile": None},
+    ("model", 1): _model_1_to_5,
     ("model", 5): _model_5_to_6,
     ("manifest", 5): _manifest_5_to_6,
-    ("evidence", 2): lambda evidence: evidence | {"parts": []},
-    ("evidence", 4): lambda evidence: evidence | {"reliability": None, "explanations": []},
+    ("evidence", 1): lambda evidence: evidence | {"parts": [], "reliability": None, "explanations": []},
     ("evidence", 5): lambda evidence: (
         evidence | {"floor": 0.0, "is_mined": False, "outcomes": {}, "queries": []}
     ),
@@ -115,7 +111,9 @@ def upgrade(kind: Kind, content: Content, origin: str, version: int | None = Non
     version = content["format_version"] if version is None else version
     if version > FORMAT_VERSION:
         raise DetextError(f"{origin} was written by a later release of DeText. Upgrade to read it.")
-    for earlier in range(version, FORMAT_VERSION):
+    if version not in _FORMATS:
+        raise DetextError(f"{origin} has format {version}, which no release of DeText wrote. Write it anew.")
+    for earlier in _FORMATS[_FORMATS.index(version) : -1]:
         if migrate := MIGRATIONS.get((kind, earlier)):
             content = migrate(content)
     return content

@@ -14,15 +14,14 @@ BIAS = "heads/0/last/bias"
 
 
 def test_migrations_run_in_order_from_the_stored_version(monkeypatch):
-    monkeypatch.setattr(migrations, "FORMAT_VERSION", 3)
-    for version in (2, 1):
+    for version in (5, 1):
         monkeypatch.setitem(
             migrations.MIGRATIONS, ("model", version), lambda old, v=version: {"steps": [*old["steps"], v]}
         )
     found = [
-        migrations.upgrade("model", {"format_version": v, "steps": []}, "file")["steps"] for v in (1, 2, 3)
+        migrations.upgrade("model", {"format_version": v, "steps": []}, "file")["steps"] for v in (1, 5, 6)
     ]
-    assert found == [[1, 2], [2], []]
+    assert found == [[1, 5], [5], []]
 
 
 def test_a_later_format_is_refused():
@@ -30,10 +29,15 @@ def test_a_later_format_is_refused():
         migrations.upgrade("model", {"format_version": migrations.FORMAT_VERSION + 1}, "file")
 
 
+def test_a_format_that_was_never_released_is_refused():
+    with pytest.raises(DetextError, match="file has format 3, which no release"):
+        migrations.upgrade("model", {"format_version": 3}, "file")
+
+
 def test_exports_and_checkpoints_pass_through_the_migration_of_weights(monkeypatch, tmp_path):
     run = RunDirectory(str(shutil.copytree(FIXTURES / "cnn", tmp_path / "cnn")))
     before = run.checkpoints.newest().weights[BIAS]
-    monkeypatch.setitem(migrations.MIGRATIONS, ("weights", 2), lambda old: old | {BIAS: old[BIAS] + 5})
+    monkeypatch.setitem(migrations.MIGRATIONS, ("weights", 5), lambda old: old | {BIAS: old[BIAS] + 5})
     np.testing.assert_array_equal(run.checkpoints.newest().weights[BIAS], before + 5)
     scores = [row["score"] - 5 for row in load_model(run.path).predict(FIXTURES / "data.jsonl")]
     assert scores == pytest.approx([row["score"] for row in read_jsonl(FIXTURES / "cnn.jsonl")], abs=1e-5)

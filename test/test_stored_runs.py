@@ -80,9 +80,18 @@ def test_a_stored_model_exports_to_onnx_with_its_scores_metrics_and_vectors(run,
         assert_predicts_as_recorded(run, model_dir="onnx", document_vectors_file=f"{run['name']}.parquet")
 
 
-@pytest.mark.parametrize("run", make_onnx.RUNS, indirect=True)
-def test_a_stored_onnx_export_gives_its_runs_scores_and_metrics(run):
+@pytest.fixture
+def exported_run(run):
+    """The run, with the outputs of its stored ONNX export."""
     subprocess.run(["tar", "-xf", FIXTURES / "format-5/onnx.tar.xz"], check=True)
+    return (
+        json.loads((FIXTURES / "format-5/catalogue.json").read_text()) if run["name"] == "catalogue" else run
+    )
+
+
+@pytest.mark.parametrize("run", make_onnx.RUNS, indirect=True)
+def test_a_stored_onnx_export_gives_its_runs_scores_and_metrics(exported_run):
+    run = exported_run
     is_int8 = json.loads(Path("onnx", run["name"], "onnx.json").read_text())["quantize"]
     model = assert_predicts_as_recorded(run, 0.03 if is_int8 else 1e-5, f"onnx/{run['name']}")
     if not is_int8:
@@ -90,10 +99,14 @@ def test_a_stored_onnx_export_gives_its_runs_scores_and_metrics(run):
 
 
 @pytest.mark.parametrize("run", make_files.RUNS, indirect=True)
-def test_converted_records_and_stored_vectors_give_the_runs_scores(run):
+def test_converted_records_and_stored_vectors_give_the_runs_scores(exported_run):
+    run = exported_run
     subprocess.run(["tar", "-xf", FIXTURES / "format-5/files.tar.xz"], check=True)
     records, vectors = f"files/{run['name']}", Path(f"files/{run['name']}.parquet")
-    assert_predicts_as_recorded(run, data=records, document_vectors_file=vectors if vectors.exists() else "")
+    stored = (
+        {"model_dir": f"onnx/{run['name']}", "document_vectors_file": vectors} if vectors.exists() else {}
+    )
+    assert_predicts_as_recorded(run, data=records, **stored)
     assert DetextArg.__from_argv__(f"@{records}/_flags --train_file {records} --out_dir new", True)
 
 

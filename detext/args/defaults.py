@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from detext.args import groups
 from detext.args.detext_arg import DetextArg
-from detext.args.groups import ARCHITECTURE, RANKING
+from detext.args.flag import flags_of
+from detext.args.groups import ENCODER_FLAGS, RANKING
 from detext.args.metric_names import DEFAULT_METRICS
 
 # A small data set gets more epochs, so that the optimizer has steps enough.
@@ -20,10 +22,11 @@ _WORD_RANKER = {
     "batch_documents": 2048,
     "num_epochs": 5,
 }
-# With every column of a catalogue, the match signals and the trees do most of the work. The network adds what
-# they cannot know, such as synonyms, and for that a small one that reads the start of each text is enough.
-_BESIDE_TREES = {"max_len": 16, "num_epochs": 1, "num_eval_rounds": 5, "early_stopping_patience": 3}
-SMALL_CNN = {"filter_window_sizes": [1, 2], "num_filters": 32}
+# Where a document has many columns, their signals do most of the work. The network adds what those cannot
+# know, such as synonyms, and for that a small one that reads the start of each text is enough.
+_MANY_COLUMNS = 5
+SMALL_CNN = {"filter_window_sizes": [1, 2], "num_filters": 32, "max_len": 16}
+_BRIEF = {"num_epochs": 1, "num_eval_rounds": 5, "early_stopping_patience": 3}
 _WORD_CLASSIFIER = _WORD_RANKER | {"num_hidden": [0], "dropout": 0.5, "num_epochs": 15}
 _BERT_RANKER = {
     "max_len": 256,
@@ -48,14 +51,54 @@ _BERT_CLASSIFIER = _BERT_RANKER | {
 _RATES = {"sgd": 0.3, "lamb": 0.02}
 _FROM_SCRATCH = {"lr_bert": 5e-4}
 
+# Only the commands of LinkedIn's DeText list their features, or split their texts beforehand.
+_DETEXT_STYLE = ("feature_names", "vocab_file")
+_OF_NETWORK = (
+    *ENCODER_FLAGS,
+    *(name for name in flags_of(groups.ScorerArgs) if name != "trees"),
+    *flags_of(groups.OptimizerArgs),
+    *("max_len", "num_units_for_id_ftr", "we_file_for_id_ftr", "ltr_loss_fn", "l1", "l2"),
+    *("num_epochs", "num_train_steps", "train_batch_size", "gradient_accumulation_steps", "max_list_size"),
+    *("num_eval_rounds", "steps_per_eval", "early_stopping_patience", "profile_steps", "run_eagerly"),
+)
 
-def with_defaults(args: DetextArg, list_size: float) -> DetextArg:
-    """Returns `args` with defaults for the flags that were not given. `list_size` is the mean list size."""
-    if args.trees is None:
-        is_named = args.has_teacher or args.in_batch_negatives or any(map(args.is_given, ARCHITECTURE))
-        args = args.replace(trees=args.task_type == RANKING and not is_named)
-        args = args.replace(**SMALL_CNN) if args.trees and args.all_columns else args
-    defaults = _recipe(args) | _metrics(args) | {"num_units": 64, "num_units_for_id_ftr": 32, "num_folds": 0}
+
+def why_network_alone(args: DetextArg) -> str:
+    """Returns why a ranker's command gets no trees unless it asks for them; "" if it gets them."""
+    if named := [name for name in ENCODER_FLAGS if args.is_named(name)]:
+        return f"the command names its encoder, with --{named[0]}"
+    if named := [name for name in _DETEXT_STYLE if args.is_given(name)]:
+        return f"the command is in the style of LinkedIn's DeText, with --{named[0]}"
+    return ""
+
+
+def leaves_network_open(given: DetextArg) -> bool:
+    """Whether the command leaves the network and its training entirely to the defaults."""
+    is_named = given.init_from or why_network_alone(given) or any(map(given.is_named, _OF_NETWORK))
+    return _ranks_by_labels(given) and not is_named
+
+
+def trains_briefly(args: DetextArg) -> bool:
+    """Whether a new network gets a short schedule, since the trees have many columns to learn from."""
+    return bool(args.trees and _has_many_columns(args))
+
+
+def uses_history(args: DetextArg) -> bool:
+    """Whether the trees get a history. That needs documents which recur in service, as a catalogue's do."""
+    return bool(args.trees and (args.corpus_file or _has_many_columns(args)))
+
+
+def with_defaults(args: DetextArg, list_size: float, is_brief: bool | None = None) -> DetextArg:
+    """Returns `args` with defaults for the flags that were not given.
+
+    `list_size` is the mean list size, and `is_brief` a stored model's `trains_briefly`.
+    """
+    is_open = _ranks_by_labels(args) and not why_network_alone(args)
+    if is_open and _has_many_columns(args):
+        args = args.replace(**{name: one for name, one in SMALL_CNN.items() if not args.is_named(name)})
+    args = args.replace(trees=is_open) if args.trees is None else args
+    defaults = _recipe(args, trains_briefly(args) if is_brief is None else is_brief) | _metrics(args)
+    defaults |= {"num_units": 64, "num_units_for_id_ftr": 32, "num_folds": 0}
     del defaults["num_epochs"]  # It depends on the size of the data: see default_epochs.
     # Memory grows with the documents in a batch, so long lists get smaller batches.
     documents = defaults.pop("batch_documents")
@@ -78,12 +121,22 @@ def with_defaults(args: DetextArg, list_size: float) -> DetextArg:
     return args.replace(all_metrics=[args.pmetric, *args.all_metrics])
 
 
-def default_epochs(args: DetextArg, lists: int) -> int:
+def default_epochs(args: DetextArg, lists: int, is_brief: bool = False) -> int:
     """Returns the default number of epochs. A small data set gets more, except with a pretrained BERT."""
-    epochs = _recipe(args)["num_epochs"]
+    epochs = _recipe(args, is_brief)["num_epochs"]
     if args.bert_hub_url:
         return int(epochs)
     return int(max(epochs, min(_MOST_EPOCHS, round(_FEWEST_STEPS * args.train_batch_size / lists))))
+
+
+def _ranks_by_labels(args: DetextArg) -> bool:
+    return args.task_type in (None, RANKING) and not (args.has_teacher or args.in_batch_negatives)
+
+
+def _has_many_columns(args: DetextArg) -> bool:
+    """Whether documents have text, and many features in all."""
+    kinds = (args.doc_text_column_names, args.doc_id_column_names, args.dense_ftrs_column_names)
+    return bool(args.doc_text_column_names) and sum(len(names or []) for names in kinds) >= _MANY_COLUMNS
 
 
 def _reads_one_pair(args: DetextArg) -> bool:
@@ -97,7 +150,7 @@ def _reads_one_pair(args: DetextArg) -> bool:
     return bool(args.query_column_name) and len(args.doc_text_column_names or []) == 1 and not any(others)
 
 
-def _recipe(args: DetextArg) -> dict[str, Any]:
+def _recipe(args: DetextArg, is_brief: bool) -> dict[str, Any]:
     """Returns the defaults for this task, encoder and optimizer."""
     ranks = args.task_type == RANKING
     if args.ftr_ext == "bert":
@@ -108,8 +161,7 @@ def _recipe(args: DetextArg) -> dict[str, Any]:
         recipe = _WORD_RANKER if ranks else _WORD_CLASSIFIER
         if ranks and args.doc_text_column_names:
             recipe = recipe | {"learning_rate": 0.0015}  # At a higher rate, it memorizes the texts.
-        if ranks and args.doc_text_column_names and args.all_columns and args.trees:
-            recipe = recipe | _BESIDE_TREES
+        recipe = recipe | _BRIEF if is_brief else recipe
     return recipe | {"learning_rate": _RATES.get(args.optimizer, recipe["learning_rate"])}
 
 

@@ -9,7 +9,7 @@ from detext.args import coercion, legacy
 from detext.args.argv import parse_argv, refuse_unknown, to_argv
 from detext.args.composites import AllArgs
 from detext.args.flag import Flag, flags_of
-from detext.args.groups import ARCHITECTURE
+from detext.args.groups import ENCODER_FLAGS
 from detext.args.rules import check_together
 from detext.console import log
 from detext.errors import DetextError
@@ -30,10 +30,7 @@ class _TakesLegacyNames(type):
             )
         given = legacy.translate({name: coercion.rereadable(value) for name, value in given.items()})
         refuse_unknown(given, flags_of(cls))
-        # Only here does --ftr_ext cnn differ from no flag, since that is the flag's default.
         named = {name for name, value in given.items() if value is not None}
-        if "trees" not in given and not given.get("init_from") and named.intersection(ARCHITECTURE):
-            given["trees"] = False
         args = super().__call__(**given)
         args._named = set() if len(given) == len(flags_of(cls)) else named  # A copy passes every flag.
         return args
@@ -77,7 +74,8 @@ class DetextArg(AllArgs, metaclass=_TakesLegacyNames):
 
     def __to_argv__(self) -> list[str]:
         # Under --init_from, a flag that is left out takes the earlier model's value and not its default.
-        return to_argv(self, self._named if self.init_from else ())
+        # And --ftr_ext cnn names the encoder, though it is the default.
+        return to_argv(self, self._named if self.init_from else self._named.intersection(ENCODER_FLAGS))
 
     def command(self) -> str:
         """Returns the shell command that starts this run."""

@@ -100,7 +100,7 @@ class VocabularyArgs(Checked):
     max_len: int = flag(
         None,
         "The most tokens of a text, markers included. "
-        "Default: 64; 16 with a catalogue; BERT 256, or a pretrained ranker's own.",
+        "Default: 64; 16 with many columns; BERT 256, or a pretrained ranker's own.",
         low=3,
     )
     num_units: int = flag(None, "Width of word embeddings and the LSTM. Default: 64, or we_file's.", low=1)
@@ -122,10 +122,10 @@ class EncoderArgs(Checked):
 
     ftr_ext: str = flag("cnn", "The text encoder.", choices=[*ENCODERS])
     filter_window_sizes: list[int] = flag(
-        [1, 2, 3], "CNN: window sizes, in words; with a catalogue, 1 2 unless given.", low=1
+        [1, 2, 3], "CNN: window sizes, in words; with many columns, 1 2 unless given.", low=1
     )
     num_filters: int = flag(
-        100, "CNN: filters for each window size; with a catalogue, 32 unless given.", low=1
+        100, "CNN: filters for each window size; with many columns, 32 unless given.", low=1
     )
     num_layers: int = flag(1, "LSTM: layers.", low=1)
     bidirectional: bool = flag(False, "LSTM: read both ways, each with half of num_units.")
@@ -169,7 +169,7 @@ class ScorerArgs(Checked):
     trees: bool = flag(
         None,
         "Blend boosted trees and their linear start with the network, as far as dev shows that they help. "
-        "Default: for a ranker, unless a flag names the network, its loss or a teacher.",
+        "Default: for a ranker, unless the command names its encoder or is in DeText's style.",
     )
 
 
@@ -232,14 +232,14 @@ class ScheduleArgs(Checked):
     max_list_size: int = flag(0, "Sample longer lists down to this in training, positives first.", low=0)
     test_batch_size: int = flag(None, "Lists in a batch for dev and test. Default: by their length.", low=1)
     num_eval_rounds: int = flag(
-        None, "Checkpoints and dev evaluations in the run. Default: 20; 5 with BERT or a catalogue.", low=0
+        None, "Checkpoints and dev evaluations in the run. Default: 20; 5 with BERT or many columns.", low=0
     )
     steps_per_eval: int = flag(None, "Steps between them, in place of num_eval_rounds.", low=1)
     num_eval_steps: int = flag(0, "The most batches in a dev or test evaluation; 0 for all.", low=0)
     early_stopping_patience: int = flag(
         None,
         "Stop after this many evaluations without a better pmetric; 0 never stops. "
-        "Default: 8; 3 with BERT or a catalogue; 0 when num_epochs or num_train_steps is given.",
+        "Default: 8; 3 with BERT or many columns; 0 when num_epochs or num_train_steps is given.",
         low=0,
     )
     steps_per_stats: int = flag(100, "Steps between log lines.", low=1)
@@ -274,9 +274,5 @@ class ClusterArgs(Checked):
     cluster_timeout: float = flag(300.0, "Seconds to wait for a task that is silent or stuck.", low=1)
 
 
-# A command with one of these flags has named its own model, and gets no more than that.
-ARCHITECTURE = (
-    *flags_of(EncoderArgs),
-    *("emb_sim_func", "add_doc_projection", "add_user_projection", "num_hidden"),
-    *("num_units", "we_file", "ltr_loss_fn"),
-)
+# A command with one of these flags names its encoder.
+ENCODER_FLAGS = (*flags_of(EncoderArgs), "num_units", "we_file")

@@ -56,6 +56,7 @@ def encode(spec: ModelSpec) -> bytes:
         "learned": spec.learned and _encode_learned(spec.learned),
         "outcomes": spec.outcomes,
         "grades": spec.grades,
+        "trains_briefly": spec.trains_briefly,
     }
     return json.dumps(stamped(stored)).encode()
 
@@ -82,6 +83,7 @@ def decode(content: bytes, origin: str) -> ModelSpec:
             learned=stored["learned"] and _decode_learned(stored["learned"]),
             outcomes=stored["outcomes"],
             grades=list(map(float, stored["grades"])),
+            trains_briefly=stored["trains_briefly"],
         )
     except (ValueError, KeyError, TypeError) as error:
         raise DetextError(f"{origin} is damaged ({error!r}). Copy it again, or train anew.") from error

@@ -15,8 +15,8 @@ from detext.spec.vocabularies import Vocabularies
 
 # How raw values become features. A stored model keeps its version, and with it its scores.
 # 1: words lose their accents, only Han and kana are split into letters, and ids match as they are written.
-# 2: adds exact spellings, character trigrams, the other scripts without spaces, and canonical ids.
-# 3: adds coverage, cosines and phrases, with statistics for each field, and matches no punctuation.
+# 3: adds exact spellings, character trigrams, the other scripts without spaces, canonical ids, coverage,
+#    cosines and phrases, with statistics for each field, and matches no punctuation.
 # 4: matches the whole of a text.
 FEATURE_VERSION = 4
 # Turns a pretrained bi-encoder's cosine into a logit. It is sentence-transformers' usual scale.
@@ -74,6 +74,7 @@ class ModelSpec:
     grades: list[float] = dataclasses.field(default_factory=list)
     # The columns that training took from a catalogue. None without one, and before format 6.
     joined: list[str] | None = None
+    trains_briefly: bool = False  # Which default schedule it began with, and so resumes with.
 
     @property
     def schema(self) -> Schema:

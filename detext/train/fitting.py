@@ -59,7 +59,8 @@ def plan_of(job: Job, context: Context) -> Plan:
     """Returns the plan for training the job on the context's replicas."""
     replicas = context.replicas
     ranks = replicas.trainers if context.team.layout.mode == HOROVOD else 0
-    config = narrow(job.args, PlanConfig, default_epochs=default_epochs(job.args, job.lists))
+    epochs = default_epochs(job.args, job.lists, job.scorer.spec.trains_briefly)
+    config = narrow(job.args, PlanConfig, default_epochs=epochs)
     return make_plan(config, job.lists, replicas.count, job.position, ranks)
 
 

@@ -10,7 +10,7 @@ import optuna.distributions as distributions
 
 from detext.args import DetextArg
 from detext.args.defaults import SMALL_CNN
-from detext.args.groups import RANKING
+from detext.args.groups import ENCODER_FLAGS, RANKING
 from detext.args.rules import idle_flags
 from detext.args.tune_args import Interval, Range, as_choice, value_of
 from detext.console import log
@@ -83,8 +83,9 @@ class Space:
         values = {
             name: value_of(name, _rounded(chosen, self.ranges[name])) for name, chosen in params.items()
         }
-        # Naming a part of the network would otherwise turn off the trees, and the defaults that go with them.
-        kept = {name: getattr(self._default, name) for name in ("trees", *SMALL_CNN)}
+        # Naming a part of the encoder would otherwise turn off the trees, and resize the CNN.
+        small = SMALL_CNN if any(name in ENCODER_FLAGS for name in values) else ()
+        kept = {name: getattr(self._default, name) for name in ("trees", *small)}
         kept = {name: value for name, value in kept.items() if value != getattr(self._given, name)}
         flags = self._unresolved.replace(**values)
         if "trees" in kept and not has_tree_features(dataclasses.replace(self._spec, args=flags)):

@@ -197,7 +197,7 @@ def test_works(name, logged):
 
 @pytest.mark.parametrize("theirs", MAPS)
 def test_maps(theirs, logged):
-    assert parse(theirs).replace(trees=None) == parse(MAPS[theirs]).replace(trees=None)
+    assert parse(theirs) == parse(MAPS[theirs])
     assert not logged
 
 
@@ -212,11 +212,7 @@ def test_warns_once_that_it_is_needless(name, logged):
 @pytest.mark.parametrize("name", REFUSED)
 def test_is_refused_with_advice_unless_it_has_its_default(name):
     default, other, advice = REFUSED[name]
-    assert (
-        parse(typed(name, default))
-        == construct(**{name: default})
-        == parse("--notrees" * (name == "ftr_ext"))
-    )
+    assert parse(typed(name, default)) == construct(**{name: default}) == parse("")
     for attempt in (lambda: parse(typed(name, other)), lambda: construct(**{name: other})):
         with pytest.raises(DetextError, match=f"--{name} {other} is not supported.*{advice}"):
             attempt()

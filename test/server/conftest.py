@@ -50,9 +50,9 @@ def plain(served):
 
 @pytest.fixture(scope="session")
 def products():
-    """The catalogue of format-3/catalogue, by key."""
+    """The catalogue of format-5-kinds/catalogue, by key."""
     names = ("title", "colour", "tags", "price", "made", "look")
-    lists = read_jsonl(FIXTURES / "format-3/judgments.jsonl")
+    lists = read_jsonl(FIXTURES / "format-5-kinds/judgments.jsonl")
     rows = (row for one in lists for row in zip(one["doc_id"], *map(one.get, names), strict=True))
     return {key: {"id": key, **dict(zip(names, values, strict=True))} for key, *values in rows}
 
@@ -61,7 +61,7 @@ def products():
 def catalogue(served, products, tmp_path_factory):
     """A model with every kind of column, and its catalogue."""
     path = write_jsonl(tmp_path_factory.mktemp("catalogue") / "products.jsonl", products.values())
-    yield from served("format-3/catalogue", "--corpus_file", path)
+    yield from served("format-5-kinds/catalogue", "--corpus_file", path)
 
 
 @pytest.fixture(scope="session")

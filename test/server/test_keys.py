@@ -15,7 +15,7 @@ from test.support import read_jsonl, write_jsonl
 
 pytestmark = [pytest.mark.xdist_group("server"), pytest.mark.slow]
 
-MODEL = "format-3/catalogue"
+MODEL = "format-5-kinds/catalogue"
 
 
 def keyed(products, keys):

@@ -44,7 +44,7 @@ def point(link, target):
 def test_no_request_is_dropped_while_models_come_and_go(tmp_path, exported):
     first, second, link = (
         exported("format-1-kinds/bert_mean"),
-        exported("format-3/catalogue"),
+        exported("format-5-kinds/catalogue"),
         tmp_path / "current",
     )
     point(link, first)
@@ -69,7 +69,10 @@ def test_no_request_is_dropped_while_models_come_and_go(tmp_path, exported):
 
 
 def test_a_damaged_model_is_reported_once_and_taken_when_it_is_mended(tmp_path, exported):
-    link, copy = tmp_path / "current", shutil.copytree(exported("format-3/catalogue"), tmp_path / "copy")
+    link, copy = (
+        tmp_path / "current",
+        shutil.copytree(exported("format-5-kinds/catalogue"), tmp_path / "copy"),
+    )
     largest = max(copy.iterdir(), key=lambda file: file.stat().st_size)
     content = largest.read_bytes()
     largest.write_bytes(bytes(len(content)))
@@ -91,7 +94,7 @@ def test_sighup_reads_the_catalogue_again(tmp_path, exported):
     corpus = tmp_path / "products.csv"
     corpus.write_bytes("id;title;price\n1;Café;2,5\nbad;rug;dear\n".encode("cp1252"))
     flags = ["--corpus_file", corpus, "--encoding=cp1252", "--max_bad_rows=1"]
-    with serving(tmp_path, exported("format-3/catalogue"), *flags) as server:
+    with serving(tmp_path, exported("format-5-kinds/catalogue"), *flags) as server:
         assert server.scores([{"id": 1.0}]) == server.scores([{"title": "Café", "price": 2.5}])
         assert "1 bad rows are left out" in server.log
         corpus.write_text("id,title,price\n1,rug,7\n")

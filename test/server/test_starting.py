@@ -47,7 +47,7 @@ def test_a_taken_port_is_reported(tmp_path):
 )
 def test_a_bad_catalogue_is_the_operators_error(tmp_path, exported, rows, message):
     corpus = write_jsonl(tmp_path / "products.jsonl", rows)
-    assert message in refusal("--model_dir", exported("format-3/catalogue"), "--corpus_file", corpus)
+    assert message in refusal("--model_dir", exported("format-5-kinds/catalogue"), "--corpus_file", corpus)
 
 
 @pytest.mark.slow

@@ -9,7 +9,6 @@ import safetensors.numpy
 import tensorflow as tf
 
 from detext import DetextArg, DetextError, load_model, run_detext
-from detext.args.defaults import with_defaults
 from detext.data.lists import Lists
 from detext.data.packed import Packed, splits_of
 from detext.data.table import Table
@@ -127,24 +126,6 @@ def test_the_steps_give_a_blend_that_ranks():
     pilot = run_pilot(train, dev, DetextArg(train_file="a", out_dir="b", pmetric="mrr"))
     mixed = blend.with_network(pilot, blend.fit_trees(pilot), lambda part: part.column("x")[:, 0], 7, 0.5)
     assert mixed.network == 0 and pilot.dev.measure(scores_of(mixed, pilot.dev.features), "mrr").mean() > 0.9
-
-
-@pytest.mark.parametrize(
-    ("flags", "has_trees"),
-    [
-        ("--learning_rate 0.1 --max_len 9", True),
-        ("--notrees", False),
-        ("--ftr_ext cnn", False),
-        ("--num_hidden 64", False),
-        ("--ltr_loss_fn pointwise", False),
-        ("--teacher_score_column_name t", False),
-        ("--ftr_ext lstm --trees", True),
-    ],
-)
-def test_a_command_that_names_its_model_gets_no_more(flags, has_trees):
-    args = DetextArg.__from_argv__(f"--train_file a --out_dir b --task_type ranking {flags}".split())
-    assert DetextArg.__from_argv__(args.__to_argv__()) == args
-    assert with_defaults(args.replace(), 10).trees is has_trees
 
 
 def test_trees_for_a_classifier_are_refused():

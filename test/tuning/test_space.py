@@ -10,6 +10,7 @@ from detext.spec.vocabularies import Vocabularies
 from detext.tuning.space import Space
 
 FILES = "--train_file a --out_dir b"
+MANY = {"doc_id_column_names": ["brand", "colour", "size", "tags"]}
 
 
 def ranges_of(text):
@@ -64,9 +65,7 @@ def test_a_budget_is_needed():
         TuneArgs.__from_argv__(FILES)
 
 
-@pytest.mark.parametrize(
-    "flags", [{}, {"all_columns": True}, {"ftr_ext": "lstm"}, {"ftr_ext": "bert", "bert_hub_url": "m"}]
-)
+@pytest.mark.parametrize("flags", [{}, MANY, {"ftr_ext": "lstm"}, {"ftr_ext": "bert", "bert_hub_url": "m"}])
 def test_the_usual_space_has_the_default_in_it(flags):
     space = space_of(**flags)
     assert space.has_default and "learning_rate" in space.ranges
@@ -78,14 +77,14 @@ def test_a_given_flag_is_not_searched_even_if_it_has_its_default_value():
 
 
 def test_a_trial_keeps_the_trees_and_the_small_network_of_the_default():
-    changes = space_of("num_hidden=0,8 dropout=0:0.5", all_columns=True).changes(
-        {"num_hidden": "8", "dropout": 0.123456}
+    changes = space_of("num_filters=8,16 dropout=0:0.5", **MANY).changes(
+        {"num_filters": "8", "dropout": 0.123456}
     )
     assert changes == {
         "trees": True,
         "filter_window_sizes": [1, 2],
-        "num_filters": 32,
-        "num_hidden": [8],
+        "num_filters": 8,
+        "max_len": 16,
         "dropout": 0.123,
     }
 

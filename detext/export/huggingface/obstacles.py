@@ -32,8 +32,7 @@ def _parts(spec: ModelSpec) -> Iterator[tuple[object, str, str]]:
     yield (
         others,
         f"the columns {brief(others)}",
-        f"give --doc_text_column_names {text}, and no other flag that names features"
-        + ", but --noall_columns" * bool(args.all_columns),
+        f"give --doc_text_column_names {text}, and no other flag that names or adds features",
     )
     yield not schema.query, "no query", "give --query_column_name"
     yield args.trees, "boosted trees", "give --notrees"

@@ -282,9 +282,8 @@ def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:
     report_roles(Roles(args, schema, [], {}))
     data = open_datasets(args, schema, scratch, teacher, stored.learned)
     add_learned(data, stored.learned, schema, args)
-    args = with_defaults(
-        _with_pmetric(args, data), data.training.counts.documents / data.training.counts.records
-    )
+    list_size = data.training.counts.documents / data.training.counts.records
+    args = with_defaults(_with_pmetric(args, data), list_size, stored.trains_briefly)
     scorer = Scorer(dataclasses.replace(stored, args=args, learned=data.learned))
     setup = reopened(args, schema, data, teacher)
     job = Job(scorer, setup, checkpoint, scratch, is_resumed=True, record=record)

@@ -36,8 +36,7 @@ def resumed_flags(given: DetextArg, stored: DetextArg) -> DetextArg:
     """Returns the flags with the run's own values for those that shape its model and were left out."""
     was = vars(stored)
     unset = [name for name in _FIXED_ON_RESUMING if getattr(given, name) in (None, [])]
-    # These have a plain default, which the run replaced unless the command named its own network.
-    unset += [name for name in SMALL_CNN if stored.all_columns and stored.trees and given.trees is None]
+    unset += [name for name in SMALL_CNN if not given.is_named(name)]  # The run may have chosen them.
     if stored.init_from:
         inherited = (*_OF_MODEL, *_ADJUSTABLE, "propensity_file", "init_from")
         unset += [name for name in inherited if not given.is_named(name)]
@@ -70,10 +69,8 @@ def inherited_flags(given: DetextArg, earlier: DetextArg, present: Collection[st
 def _spelled_as(flags: dict[str, Any], was: dict[str, Any]) -> dict[str, Any]:
     """Returns the flags as the earlier run had resolved them, where they mean the same."""
     found = dict(flags)
-    if was["all_columns"]:  # The run found more columns than these flags had named.
-        found |= {
-            name: was[name] for name in (*names.FEATURES, "column_roles") if {*flags[name]} <= {*was[name]}
-        }
+    grown = ["column_roles", *(names.FEATURES if flags["all_columns"] else ())]  # Inference adds to these.
+    found |= {name: was[name] for name in grown if {*flags[name]} <= {*was[name]}}
     for flag in names.FEATURES:
         found[flag] = [name for one in found[flag] for name in fnmatch.filter(was[flag], one) or [one]]
     if flags["task_type"] == groups.BINARY and flags["num_classes"] == 1:

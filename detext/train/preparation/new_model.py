@@ -8,7 +8,7 @@ import numpy as np
 from detext.args import DetextArg
 from detext.args.column_roles import CATEGORY_KINDS
 from detext.args.composites import NetworkArgs
-from detext.args.defaults import with_defaults
+from detext.args.defaults import trains_briefly, uses_history, why_network_alone, with_defaults
 from detext.console import log
 from detext.errors import DetextError
 from detext.ingest import side_files
@@ -49,6 +49,9 @@ def new_model(
     args = with_defaults(args, train.counts.documents / train.counts.records)
     if not is_resolved:
         _check_interactions(args, given, schema)
+    could_have_trees = schema.ranks and not (args.has_teacher or args.in_batch_negatives)
+    if could_have_trees and given.trees is None and not args.trees:
+        log.info(f"The network is trained alone, since {why_network_alone(given)}. --trees adds trees.")
 
     analyzer = Analyzer.of(args)
     counts = functools.partial(counting.counts, analyzer)  # Given vocabularies may not need them.
@@ -71,19 +74,13 @@ def new_model(
     tables = {name: one.rows for name, one in ((WORD_TABLE, words), (ID_TABLE, ids)) if one.rows is not None}
     encoder = pretrained.weights(bert) if pretrained and bert and words.tokens else {}
     args = args.replace(**_widths(given, tables))
-    spec = ModelSpec(args, schema.class_names, vocabularies, scale, bert)
+    spec = ModelSpec(args, schema.class_names, vocabularies, scale, bert, trains_briefly=trains_briefly(args))
     _check_room(spec)
     if pretrained and not pretrained.pools_prefix:
         leave_prefixes_unpooled(spec)
     spec.precise, spec.filled = schema.precise, train.counts.filled_shares
     # Clicks that depend on positions would bring their bias along.
-    if (
-        args.all_columns
-        and args.trees
-        and schema.query
-        and uses_lexical(args, schema)
-        and not schema.auxiliary
-    ):
+    if uses_history(args) and schema.query and uses_lexical(args, schema) and not schema.auxiliary:
         spec.history = counting.history(analyzer)
     settle_trees(spec, are_asked_for=bool(given.trees))
     add_position_bias(spec, train)

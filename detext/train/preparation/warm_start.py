@@ -75,7 +75,7 @@ def grown_model(given: DetextArg, earlier: Stored, counting: TrainingStatistics)
     old, counts = earlier.spec, counting.train.counts
     spec = dataclasses.replace(
         old,
-        args=with_defaults(given, counts.documents / counts.records),
+        args=with_defaults(given, counts.documents / counts.records, old.trains_briefly),
         vocabularies=dataclasses.replace(old.vocabularies),
         **dict.fromkeys(("positions", "propensities", "calibration")),  # type: ignore[arg-type]
     )
