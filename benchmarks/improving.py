@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks.common import DETEXT, public_data, read_lists, report, splits, train, write_lists
 from benchmarks.trees import peer
 from detext.report.comparison import compare, with_rivals
-from detext.train.run_directory.stored_evidence import evidence_of
+from detext.train.results.stored_evidence import evidence_of
 
 _METRIC, _FOLDS = "ndcg@10", 5
 

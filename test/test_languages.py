@@ -47,7 +47,7 @@ def test_bm25_finds_the_query(language):
 def test_the_models_signals_find_the_query(tmp_path):
     built = Built(tmp_path, ROWS)
     signals = dict(
-        zip(signal_names(built.spec.feature_version), built.features(ROWS).lexical.numpy().T, strict=True)
+        zip(signal_names(built.spec.feature_version), built.features(ROWS).signals.numpy().T, strict=True)
     )
     leads = {
         name: dict(zip(CASES, values[::2] - values[1::2], strict=True)) for name, values in signals.items()

@@ -11,7 +11,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from data_samples.generate import generate
 from detext import DetextArg, DetextError, load_model, run_detext
-from detext.pipeline import tf_data
 from detext.train.loop import meter
 from detext.train.run_directory.directory import RunDirectory
 from detext.train.run_directory.result import read_result

@@ -103,7 +103,7 @@ def report(args: ReportArgs) -> None:
     """Rebuild a run's report, or compare the first run with the others."""
     from detext.report import page
     from detext.report.comparison import compare, with_rivals
-    from detext.train.run_directory.stored_evidence import evidence_of
+    from detext.train.results.stored_evidence import evidence_of
 
     runs = [storage.admit(folder) for folder in args.run_dirs]
     path = storage.admit(args.output_file) or (

@@ -4,16 +4,18 @@ In the shapes, L lists have N documents in all. A classifier's example is a list
 """
 
 import dataclasses
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detext.data.packed import Packed, splits_of
-from detext.data.table import Table, taken
+from detext.data.table import Table, joined_columns, taken
 from detext.spec.schema import PADDING, Schema
 
 # The names of the keys, as text: a list's in `of_lists`, and a document's in `of_pairs` or in its table.
 LIST_KEY, DOCUMENT_KEY = "<list key>", "<document key>"
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Sparse(NamedTuple):
@@ -45,6 +47,28 @@ class Lists:
     of_lists: dict[str, Any] = dataclasses.field(default_factory=dict)
     sparse: dict[str, Packed] = dataclasses.field(default_factory=dict)  # N sequences of SPARSE_ENTRY.
     unretrieved: Packed | None = None  # L sequences: the labels of relevant documents that a run missed.
+
+    @classmethod
+    def concat(cls, parts: Sequence["Lists"]) -> "Lists":
+        """Returns the lists of all the parts, with the columns that all have. A shared table stays."""
+        if len(parts) == 1:
+            return parts[0]
+        queries, query_rows = _stacked([(one.queries, one.query_rows) for one in parts])
+        documents, document_rows = _stacked([(one.documents, one.document_rows.values) for one in parts])
+        none = [Packed(np.zeros(0, np.float32), np.zeros(len(one) + 1, np.int64)) for one in parts]
+        unretrieved = Packed.concat(
+            [one.unretrieved or empty for one, empty in zip(parts, none, strict=True)]
+        )
+        return cls(
+            queries,
+            documents,
+            query_rows,
+            Packed(document_rows, splits_of(np.concatenate([one.sizes for one in parts]))),
+            joined_columns([one.of_pairs for one in parts]),
+            joined_columns([one.of_lists for one in parts]),
+            {name: Packed.concat([one.sparse[name] for one in parts]) for name in parts[0].sparse},
+            unretrieved if len(unretrieved.values) else None,
+        )
 
     def __len__(self) -> int:
         return len(self.query_rows)
@@ -83,9 +107,9 @@ class Lists:
         """Returns the dense columns side by side, float64 [N, features], with NaN for a missing value."""
         columns = [np.zeros((self.size, 0))]
         for name in schema.dense:
-            values = self.column(name)
-            with np.errstate(over="ignore"):  # The other of two passes may read the column in full.
-                columns.append(values if name in schema.precise else values.astype(np.float32, copy=False))
+            values = self.column(name)  # The other of two passes may read the column in full.
+            is_typed = name in schema.precise or values.dtype == np.float32
+            columns.append(values if is_typed else values.clip(-_LARGEST, _LARGEST).astype(np.float32))
         return np.concatenate(columns, 1)
 
     def entries(self, name: str) -> Sparse:
@@ -127,6 +151,12 @@ class Lists:
             None if self.unretrieved is None else self.unretrieved.take(lists),
         )
 
+    def batches(self, size: int) -> Iterator["Lists"]:
+        """Yields the lists in order, `size` at a time."""
+        return (
+            self.take(np.arange(start, min(start + size, len(self)))) for start in range(0, len(self), size)
+        )
+
     def where(self, is_kept: np.ndarray) -> "Lists":
         """Returns the lists with only the documents for which `is_kept` [N] holds. Empty lists go."""
         if is_kept.all():
@@ -149,3 +179,15 @@ class Lists:
             query_rows=query_rows,
             document_rows=self.document_rows.with_values(document_rows),
         )
+
+
+def _stacked(parts: list[tuple[Table, np.ndarray]]) -> tuple[Table, np.ndarray]:
+    """Returns one table for several, each given with some of its rows, and those rows' numbers in it."""
+    if all(table is parts[0][0] for table, _ in parts):
+        return parts[0][0], np.concatenate([rows for _, rows in parts])
+    used = [np.unique(rows, return_inverse=True) for _, rows in parts]
+    tables = [table.take(rows) for (table, _), (rows, _) in zip(parts, used, strict=True)]
+    starts = splits_of(np.array([table.size for table in tables]))
+    columns = joined_columns([one.strings for one in tables]), joined_columns([one.numbers for one in tables])
+    rows = np.concatenate([start + places for start, (_, places) in zip(starts, used, strict=False)])
+    return Table(int(starts[-1]), *columns), rows

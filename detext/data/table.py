@@ -84,3 +84,14 @@ def taken(column: Any, rows: np.ndarray) -> Any:
         return column.take(rows, 0)
     indices = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
     return column.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, indices]))
+
+
+def joined_columns(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Returns each NumPy or Arrow column that all the parts have, laid end to end."""
+    return {
+        name: (np.concatenate if isinstance(first, np.ndarray) else pa.concat_arrays)(
+            [one[name] for one in parts]
+        )
+        for name, first in parts[0].items()
+        if all(name in one for one in parts)
+    }

@@ -6,9 +6,17 @@ import numpy as np
 from detext.data.lists import Lists
 from detext.errors import DetextError
 from detext.spec.blend import LINEAR, MAX_DEPTH, MISSING, TREES, Blend
+from detext.spec.model_spec import ModelSpec
 from detext.spec.schema import Schema
+from detext.spec.signals import signal_count
 
 _BLOCK = 64  # So many documents descend a tree together, which lets the processor overlap their look-ups.
+
+
+def blend_width(spec: ModelSpec) -> int:
+    """Returns the number of features, F."""
+    schema = spec.schema
+    return signal_count(spec) + sum(schema.dense.values()) + len(schema.task_ids) * bool(schema.task_id)
 
 
 def blend_features(lists: Lists, schema: Schema, signals: np.ndarray, dense: np.ndarray) -> np.ndarray:

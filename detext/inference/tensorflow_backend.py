@@ -4,16 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-import tensorflow as tf
 
 from detext.cluster.nvidia import warn_of_unusable_gpu
+from detext.data.table import Table, strings_of
 from detext.export.stored import Stored, load_scorer, scorer_of
 from detext.inference import forks
 from detext.inference.backend import check_is_splittable
-from detext.ingest.records.record import Record, serialized
-from detext.model import weights
-from detext.model.scorer import Scorer, output_spec
-from detext.objectives.metrics import finite
+from detext.ingest.records.record import Record
+from detext.ingest.records.tabulating import lists_of
+from detext.model.scorer import Scorer
 from detext.runtime import call_with_tensorflow, full_float32
 from detext.spec import model_json
 from detext.spec.weights import Weights
@@ -37,7 +36,7 @@ class _OfScorer:
         return cls(load_scorer(model_dir, precision), precision)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        stored = model_json.encode(self.spec), weights.read(self._scorer.all_variables)
+        stored = model_json.encode(self.spec), self._scorer.weights()
         # By name, since unpickling the class itself would import TensorFlow with all its noise.
         builder = f"{__name__}:{type(self).__name__}.unpickled"
         return call_with_tensorflow, (builder, *stored, self._precision)
@@ -53,13 +52,9 @@ class _OfScorer:
 class TensorFlowBackend(_OfScorer):
     """A `Backend`."""
 
-    def __init__(self, scorer: Scorer, precision: str) -> None:
-        super().__init__(scorer, precision)
-        self._score = scorer.score_records
-
     @full_float32()
     def score(self, records: Sequence[Record]) -> np.ndarray:
-        return finite(self._score(_serialized(records)))
+        return self._scorer.outputs(lists_of(records, self.spec.schema))
 
 
 class TensorFlowSplitBackend(_OfScorer):
@@ -69,23 +64,13 @@ class TensorFlowSplitBackend(_OfScorer):
         super().__init__(scorer, precision)
         check_is_splittable(scorer.spec)
         self.fingerprint = scorer.fingerprint()
-        vectors = output_spec(scorer.encode_documents)
-        self.widths = {name: one.shape[-1] for name, one in vectors.items()}
-        self._score = tf.function(
-            lambda records, vectors: scorer.score_with(vectors, scorer.parse(records)[0]),
-            [tf.TensorSpec([None], tf.string), vectors],
-            autograph=False,
-        ).get_concrete_function()
+        self.widths = scorer.vector_widths
 
     @full_float32()
     def encode(self, columns: Mapping[str, Sequence[bytes]]) -> dict[str, np.ndarray]:
-        vectors = self._scorer.encode_documents({name: tf.constant(one) for name, one in columns.items()})
-        return {name: finite(values) for name, values in vectors.items()}
+        strings = {name: strings_of(values) for name, values in columns.items()}
+        return self._scorer.encode_documents(Table(len(next(iter(columns.values()))), strings))
 
     @full_float32()
     def score(self, records: Sequence[Record], vectors: Mapping[str, np.ndarray]) -> np.ndarray:
-        return finite(self._score(_serialized(records), vectors))
-
-
-def _serialized(records: Sequence[Record]) -> tf.Tensor:
-    return tf.constant(serialized(records))
+        return self._scorer.outputs(lists_of(records, self.spec.schema), vectors)

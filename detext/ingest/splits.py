@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from detext.data.lists import Lists
+from detext.data.packed import distinct
 from detext.spec.schema import UNREAD_QUERY, Schema
 from detext.text.dates import SECONDS_IN_DAY
 from detext.text.queries import query_key
@@ -30,6 +32,18 @@ def query_hash(values: Mapping[str, Any], columns: Sequence[str], seed: int = 0)
     cells = (one for name in columns for one in values.get(name, ()))
     text = b" ".join(one if isinstance(one, bytes) else str(one).encode() for one in cells)
     return _hash(text, seed) if text.strip() else None
+
+
+def query_hashes(lists: Lists, columns: Sequence[str]) -> np.ndarray:
+    """Returns each list's `query_hash`, uint32 [L], and 0 for None. A classifier's text is a document."""
+    present = lists.of_lists | lists.queries.strings | lists.documents.strings
+    values = [
+        (lists.column(name) if name in lists.documents.strings else lists.list_column(name)).to_pylist()
+        for name in columns
+        if name in present
+    ]
+    texts, places = distinct(map(b" ".join, zip(*values, strict=True)) if values else [b""] * len(lists))
+    return np.array([_hash(text, 0) if text.strip() else 0 for text in texts], np.uint32)[places]
 
 
 @functools.lru_cache(1024)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from detext.features.fields import PAIR, PAIR_SIDES
 from detext.model.encoders.encoder import Encoded, Encoder, EncoderConfig, Setting
 from detext.model.interactions import Shape, Sides, similarities
 from detext.model.layers import (
@@ -21,7 +22,7 @@ from detext.model.layers import (
     normal,
     unit_length,
 )
-from detext.pipeline.batch import PAIR, PAIR_SIDES, Fields, Packed
+from detext.pipeline.batch import Fields, Packed
 from detext.registry import ENCODERS, INTERACTIONS
 from detext.spec.model_spec import COSINE_SCALE, ModelSpec, markers, similarity_of
 from detext.spec.towers import Group, groups

@@ -97,18 +97,18 @@ class Ranker(Layer):
 
     def call(self, features: Features, *, dropout: Dropout) -> tf.Tensor:
         """Returns the scores, or a classifier's logits, [N, outputs]."""
-        return self.score(self.encode(features.fields, dropout), features.lexical, features.wide, dropout)
+        return self.score(self.encode(features.fields, dropout), features.signals, features.wide, dropout)
 
     def encode(self, fields: Fields, dropout: Dropout) -> Vectors:
         """Returns the vectors of the texts and ids in `fields`; empty if the model encodes none."""
         return self.deep.encode(fields, dropout) if self.deep else {}
 
-    def score(self, vectors: Vectors, lexical: tf.Tensor, wide: Wide, dropout: Dropout) -> tf.Tensor:
+    def score(self, vectors: Vectors, signals: tf.Tensor, wide: Wide, dropout: Dropout) -> tf.Tensor:
         """Returns the sum of the score's parts, [N, outputs]."""
-        return tf.add_n(list(self.score_parts(vectors, lexical, wide, dropout).values()))
+        return tf.add_n(list(self.score_parts(vectors, signals, wide, dropout).values()))
 
     def score_parts(
-        self, vectors: Vectors, lexical: tf.Tensor, wide: Wide, dropout: Dropout
+        self, vectors: Vectors, signals: tf.Tensor, wide: Wide, dropout: Dropout
     ) -> dict[str, tf.Tensor]:
         """Returns the terms of the score that this model has, by name, each [N, outputs].
 
@@ -121,7 +121,7 @@ class Ranker(Layer):
         parts = {} if pretrained is None else {"pretrained": pretrained}
         if self.heads:
             parts["head"] = self._apply_heads(
-                tf.concat([lexical[:, : self._signals], *numbers, *deep], 1), wide
+                tf.concat([signals[:, : self._signals], *numbers, *deep], 1), wide
             )
         if self.shallow:
             parts["shallow_tower"] = self.shallow(wide)

@@ -89,20 +89,6 @@ def classification_loss(task: str, logits: tf.Tensor, labels: tf.Tensor, weights
     return Loss(tf.reduce_sum(weights * losses), tf.reduce_sum(tf.cast(weights > 0, tf.float32)))
 
 
-def without_idle_lists(records: tf.Tensor, config: LossConfig) -> tf.Tensor:
-    """Drops from serialized records [B] the ranking lists whose gradient would be zero, to save time.
-
-    Those are the lists without a positive, unless the loss is pointwise or there is a teacher.
-    """
-    if not config.compares_documents or config.has_teacher:
-        return records
-    column = config.label_column_name
-    labels = tf.io.parse_example(records, {column: tf.io.RaggedFeature(tf.float32)})[column]
-    has_positive = tf.math.unsorted_segment_max(labels.values, labels.value_rowids(), tf.size(records)) > 0
-    # The first always stays, so that no batch is empty.
-    return tf.boolean_mask(records, has_positive | (tf.range(tf.size(records)) == 0))
-
-
 def list_weights(config: LossConfig, targets: Targets, wide: Wide) -> tf.Tensor:
     """Returns each list's weight in the loss, [B]: its own, times its task's."""
     return (

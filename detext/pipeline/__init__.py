@@ -1,1 +1,1 @@
-"""The tf.data input pipeline: from TFRecord shards to packed, tokenized batches."""
+"""From a data set to the network's packed batches."""

@@ -144,13 +144,8 @@ class Features(NamedTuple):
     """The network's inputs: raw `Inputs` after the featurizer, which does all that needs no weights."""
 
     fields: Fields
-    lexical: tf.Tensor  # [N, signals]: those of `pipeline.lexical`, `relations` and `history`.
+    signals: tf.Tensor  # [N, signals]
     wide: Wide
-
-
-# A cross-encoder's keys in Fields.tokens. PAIR holds the query and the document as one text, and
-# PAIR_SIDES each token's type: 0 in the query, 1 in the document.
-PAIR, PAIR_SIDES = "<pair>", "<sides>"
 
 
 class Targets(NamedTuple):

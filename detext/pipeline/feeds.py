@@ -1,131 +1,96 @@
-"""A data set with the way from its records to batches: through the featurizer, or from its stored results.
-
-Tokens and match signals never change in a run. So they are computed once, in large chunks in which each
-distinct text is tokenized once, and stored in place of the texts.
-"""
+"""Data sets with their signal matrix, which the network, the trees and the report all read."""
 
 import dataclasses
-import itertools
-import tempfile
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+import queue
+import threading
+from collections.abc import Generator, Iterable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
-import tensorflow as tf
 
-from detext.ingest.formats.protos import Example
-from detext.ingest.shards.source import Source
-from detext.ingest.shards.writer import write_shards
-from detext.pipeline import tf_data
-from detext.pipeline.batch import Batch, Features, Fields, Inputs, Packed, Targets, Wide
-from detext.pipeline.parsing import parse
-from detext.pipeline.ragged import owners, sizes_of
-from detext.spec.schema import Schema
+from detext.data.lists import Lists
+from detext.features.featurizer import Featurizer
+from detext.pipeline.source import Source
+from detext.pipeline.table_source import TableSource
+from detext.spec.model_spec import ModelSpec
+from detext.spec.signals import signal_count
 
-_SIGNALS, _TOKENS, _IDS = "<signals>", "<tokens>", "<ids>"  # The last two go before a column's name.
-_PIECE_BYTES = 2 << 20
-# A chunk's memory grows with the bytes of its distinct texts, with its signals, and with its records.
-_CHUNK_BYTES, _CHUNK_SIGNALS, _CHUNK_PIECES = 8 << 20, 32 << 20, 64
+Item = TypeVar("Item")
+
+_SIGNALS, _DENSE = "<signals>", "<scaled dense>"  # Columns of `Lists.of_pairs`, which a batch takes along.
+_MOST_VALUES = 100_000_000  # A larger matrix is not kept: each batch computes its own rows.
+_AHEAD = 4
 
 
-class Feed(NamedTuple):
-    """Records, their schema, and the two steps that turn a batch of them into features."""
+class Feeds:
+    """A run's data sets as one model reads them. Each gets its signal matrix when it is first used."""
 
-    source: Source
-    schema: Schema
-    parse: Callable[[tf.Tensor], tuple[Inputs, Targets]]
-    featurize: Callable[[Inputs], Features]
+    def __init__(self, spec: ModelSpec, sources: Mapping[str, Source]) -> None:
+        self.spec, self.featurizer = spec, Featurizer(spec)
+        self._sources, self._with_matrix = sources, dict[str, Source]()
 
-    def decode(self, records: tf.Tensor) -> Batch:
-        inputs, targets = self.parse(records)
-        return Batch(self.featurize(inputs), targets)
+    def __contains__(self, split: str) -> bool:
+        return split in self._sources
+
+    def __getitem__(self, split: str) -> Source:
+        """Returns "train", "dev" or "test"."""
+        if split not in self._with_matrix:
+            source = self._sources[split]
+            has_new_pairs = split == "train" and self.spec.args.in_batch_negatives
+            is_kept = isinstance(source, TableSource) and not has_new_pairs
+            self._with_matrix[split] = self._completed(source) if is_kept else source  # type: ignore[arg-type]
+        return self._with_matrix[split]
+
+    def _completed(self, source: TableSource) -> TableSource:
+        width = signal_count(self.spec) + sum(self.spec.schema.dense.values())
+        if source.is_large or source.count * source.list_size * width > _MOST_VALUES:
+            return source
+        lists = source.whole()
+        columns = {_SIGNALS: self.featurizer.signals(lists), _DENSE: self.featurizer.dense(lists)}
+        lists = dataclasses.replace(lists, of_pairs=lists.of_pairs | columns)
+        return dataclasses.replace(source, lists=lists, chosen=None)
 
 
-def precomputed(feed: Feed, layout: Features, scale: Callable[[Wide], Wide], scratch: str) -> Feed:
-    """Returns a feed of the same batches, whose records under `scratch` hold their tokens and signals.
+def with_signals(lists: Lists, signals: np.ndarray) -> Lists:
+    """Returns the lists with these `signals` [N, signals] in place of those that would be computed."""
+    return dataclasses.replace(lists, of_pairs=lists.of_pairs | {_SIGNALS: signals})
 
-    `layout` has the specs of the features, and `scale` is the featurizer's step for numbers.
+
+def signals_of(lists: Lists, featurizer: Featurizer) -> np.ndarray:
+    """Returns the lists' rows of the signal matrix, [N, signals]."""
+    return lists.of_pairs[_SIGNALS] if _SIGNALS in lists.of_pairs else featurizer.signals(lists)
+
+
+def dense_of(lists: Lists, featurizer: Featurizer) -> np.ndarray:
+    """Returns the lists' scaled dense features, [N, features]."""
+    return lists.of_pairs[_DENSE] if _DENSE in lists.of_pairs else featurizer.dense(lists)
+
+
+def prefetched(items: Iterable[Item]) -> Generator[Item, None, None]:
+    """Yields the items, while another thread makes the next few.
+
+    It is a daemon, unlike an executor's, so that a store which has stalled cannot keep the process alive.
     """
-    old, fields = feed.schema, layout.fields
-    names = {_TOKENS + name: name for name in fields.tokens} | {_IDS + name: name for name in fields.ids}
-    of_lists = [key for key, name in names.items() if name in old.list_strings]
-    of_docs = [key for key in (_SIGNALS, *names) if key not in of_lists]
-    schema = dataclasses.replace(old.without([*old.text, *old.ids]), user_ids=of_lists, doc_ids=of_docs)
-    records = (
-        record
-        for chunk in _chunks(feed, layout.lexical.shape[1])
-        for record in _with_features(chunk, feed, schema)
-    )
-    shards = write_shards(records, tempfile.mkdtemp(dir=scratch))
-    source = dataclasses.replace(feed.source, shards=shards, compression="", record_filter=None, remote=None)
+    ready: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
+    room, has_ended = threading.Semaphore(_AHEAD), threading.Event()
 
-    def featurize(inputs: Inputs) -> Features:
-        strings = inputs.strings
-        distinct = {name: tf.unique(strings[_TOKENS + name]) for name in fields.tokens}
-        tokens = _unpacked({name: texts for name, (texts, _) in distinct.items()})
-        ids = _unpacked({name: strings[_IDS + name] for name in fields.ids})
-        signals = tf.reshape(tf.io.decode_raw(strings[_SIGNALS], tf.float32), [-1, layout.lexical.shape[1]])
-        places = {name: one for name, (_, one) in distinct.items()}
-        return Features(Fields(tokens, places, ids), signals, scale(inputs.wide))
+    def produce() -> None:
+        remaining = iter(items)
+        try:
+            while room.acquire() and not has_ended.is_set():
+                ready.put((next(remaining), None))
+        except BaseException as error:
+            ready.put((None, error))
 
-    return Feed(source, schema, lambda batch: parse(batch, schema), featurize)
-
-
-def _chunks(feed: Feed, signals: int) -> Iterator[list[bytes]]:
-    """Yields the records in order, as many at a time as can be featurized in bounded memory."""
-    source = feed.source
-
-    def costs(records: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        inputs, _ = feed.parse(records)
-        texts, _ = tf.unique(tf.concat(list(inputs.strings.values()), 0))
-        hashes = tf.strings.to_hash_bucket_fast(texts, 1 << 62)
-        return records, hashes, tf.strings.length(texts), tf.size(inputs.wide.lists)
-
-    stored = sum(shard.size for shard in source.shards) * (4 if source.compression else 1)
-    pieces = tf_data.in_order(source).batch(max(1, _PIECE_BYTES * source.count // stored))
-    chunk: list[list[bytes]] = []
-    lengths: dict[int, int] = {}
-    total = 0
-    for records, hashes, sizes, docs in tf_data.iterate(tf_data.decoded(pieces, source, costs), source):
-        chunk.append(records.numpy().tolist())
-        lengths.update(zip(hashes.numpy().tolist(), sizes.numpy().tolist(), strict=True))
-        total += int(docs) * signals
-        if sum(lengths.values()) > _CHUNK_BYTES or total > _CHUNK_SIGNALS or len(chunk) == _CHUNK_PIECES:
-            yield list(itertools.chain(*chunk))
-            chunk, lengths, total = [], {}, 0
-    if chunk:
-        yield list(itertools.chain(*chunk))
-
-
-def _with_features(records: list[bytes], feed: Feed, schema: Schema) -> Iterator[bytes]:
-    """Yields the records with the columns of `schema` in place of their texts and ids."""
-    fields, signals, wide = feed.decode(tf.constant(records)).features
-    columns = {_SIGNALS: list(map(np.ndarray.tobytes, signals.numpy()))}
-    for name, tokens in fields.tokens.items():
-        columns[_TOKENS + name] = list(map(_packed(tokens).__getitem__, fields.places[name].numpy().tolist()))
-    columns |= {_IDS + name: _packed(ids) for name, ids in fields.ids.items()}
-    bounds = np.searchsorted(wide.lists.numpy(), np.arange(len(records) + 1)).tolist()
-    for number, example in enumerate(map(Example.FromString, records)):
-        features = example.features.feature
-        for name in {*feed.schema.text, *feed.schema.ids}:
-            del features[name]
-        for name, values in columns.items():
-            start, end = (number, number + 1) if name in schema.user_ids else bounds[number : number + 2]
-            features[name].bytes_list.value.extend(values[start:end])
-        yield example.SerializeToString()
-
-
-def _packed(sequences: Packed) -> list[bytes]:
-    content = sequences.values.numpy().astype("<i4").tobytes()
-    return [content[start:end] for start, end in itertools.pairwise((4 * sequences.splits.numpy()).tolist())]
-
-
-def _unpacked(columns: dict[str, tf.Tensor]) -> dict[str, Packed]:
-    """Undoes `_packed` for each column, in the same few ops for any number of them."""
-    if not columns:
-        return {}
-    strings = tf.concat(list(columns.values()), 0)
-    lengths = tf.strings.length(strings) // 4
-    values = tf.io.decode_raw(tf.strings.reduce_join(strings), tf.int32)
-    whole = Packed(values, owners(lengths), tf.concat([[0], tf.cumsum(lengths)], 0))
-    return dict(zip(columns, whole.split(sizes_of(list(columns.values()))), strict=True))
+    thread = threading.Thread(target=produce, name="batches", daemon=True)
+    thread.start()
+    try:
+        while not (made := ready.get())[1]:
+            room.release()
+            yield made[0]
+        if not isinstance(made[1], StopIteration):
+            raise made[1]
+    finally:
+        has_ended.set()
+        room.release()
+        thread.join(5)

@@ -6,21 +6,15 @@ training and in serving alike, so a training query looks like a new one and cann
 In the shapes, a batch has B lists and N documents.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 import tensorflow as tf
 
-from detext.pipeline.batch import Inputs, Packed, Targets
+from detext.pipeline.batch import Packed
 from detext.pipeline.lookup import lookup_table
 from detext.pipeline.matching import distinct_terms, hashed
-from detext.pipeline.tokenizers.words import Words, split_words
+from detext.pipeline.tokenizers.words import Words
 from detext.spec.history import EIGHTHS, History
-from detext.spec.model_spec import Analyzer
-from detext.spec.schema import Schema
 from detext.spec.signals import HISTORY_WORDS
-
-_MOST_KEYS = 2_000_000
 
 
 class HistorySignals(tf.Module):
@@ -40,41 +34,6 @@ class HistorySignals(tf.Module):
         return by_word.with_values(
             tf.stack([tf.sign(relevant), relevant / (relevant + 1), *rates], 1)
         ).means()
-
-
-def count_history(chunks: Iterable[tuple[Inputs, Targets]], schema: Schema, analyzer: Analyzer) -> History:
-    """Returns the history of as many training lists as fit. Relevance is a label / its list's highest."""
-    parts, size = [], 0
-    for inputs, targets in chunks:
-        (queries, asked), (docs, read) = (
-            tf.unique(inputs.strings[name]) for name in (schema.query, schema.matched[0])
-        )
-        words, lists = split_words(tf.concat([queries, docs], 0), analyzer, HISTORY_WORDS), inputs.wide.lists
-        pairs, by_word = _keys(words, tf.gather(asked, lists), read + len(queries))
-        best = tf.gather(tf.math.unsorted_segment_max(targets.labels, lists, len(asked)), lists)
-        counts = tf.gather(targets.weights, lists).numpy() > 0
-        shares, of_words = tf.math.divide_no_nan(targets.labels, best).numpy(), counts[by_word.rows.numpy()]
-        owners = pairs.numpy()[by_word.rows.numpy()]
-        parts.append(
-            (pairs.numpy()[counts], shares[counts], by_word.values.numpy()[of_words], owners[of_words])
-        )
-        if (size := size + len(pairs) + len(owners)) > _MOST_KEYS:
-            break
-    return _summed(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _summed(pairs: np.ndarray, shares: np.ndarray, word_keys: np.ndarray, owners: np.ndarray) -> History:
-    """Counts each pair once, with its mean relevance, and adds it to the keys of its words."""
-    distinct, places, times = np.unique(pairs, return_inverse=True, return_counts=True)
-    relevant = np.ceil(np.bincount(places, shares) / times * EIGHTHS - 1e-6)
-    keys, numbers = np.unique(word_keys, return_inverse=True)
-    once = np.unique(numbers * len(distinct) + np.searchsorted(distinct, owners))
-    numbers, of_pairs = np.divmod(once, max(len(distinct), 1))
-    counts = (
-        np.r_[np.ones(len(distinct)), np.bincount(numbers)],
-        np.r_[relevant, np.bincount(numbers, relevant[of_pairs])],
-    )
-    return History(np.r_[distinct, keys], *(one.astype(np.int32) for one in counts))
 
 
 def _keys(words: Words, asked: tf.Tensor, read: tf.Tensor) -> tuple[tf.Tensor, Packed]:

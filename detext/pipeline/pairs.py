@@ -2,7 +2,8 @@
 
 import tensorflow as tf
 
-from detext.pipeline.batch import PAIR, PAIR_SIDES, Packed
+from detext.features.fields import PAIR, PAIR_SIDES
+from detext.pipeline.batch import Packed
 from detext.pipeline.ragged import join_rows, ranges_of, repeated
 from detext.spec.tokenizer import FIRST_TEXT, SECOND_TEXT, Template
 

@@ -3,52 +3,50 @@
 In the shapes, a batch has B lists and N documents.
 """
 
-import numpy as np
-import tensorflow as tf
+import dataclasses
 
-from detext.ingest.shards.source import Source
-from detext.pipeline import tf_data
-from detext.pipeline.batch import Inputs, Sparse, Targets
-from detext.pipeline.parsing import parse
+import numpy as np
+from farmhash import Fingerprint64
+
+from detext.data.hashes import combined
+from detext.data.lists import Lists
+from detext.data.packed import Packed, splits_of
+from detext.data.table import Table
+from detext.pipeline.source import Source
+from detext.spec.grades import above
 from detext.spec.schema import PADDING, Schema
 
-Parsed = tuple[Inputs, Targets]
+
+def with_labels(lists: Lists, labels: np.ndarray, schema: Schema) -> Lists:
+    return dataclasses.replace(lists, of_pairs=lists.of_pairs | {schema.label: labels})
 
 
-def select(inputs: Inputs, targets: Targets, schema: Schema, docs: tf.Tensor) -> Parsed:
-    """Returns the batch with only the documents at `docs`, which may repeat if no feature is sparse."""
-    wide = inputs.wide
-    places = tf.math.unsorted_segment_max(tf.range(tf.size(docs)), docs, tf.size(wide.lists))
-
-    def kept(entries: Sparse) -> Sparse:
-        owners = tf.gather(places, entries.docs)
-        return Sparse(*(tf.boolean_mask(part, owners >= 0) for part in (owners, *entries[1:])))
-
-    strings = inputs.strings | {name: tf.gather(inputs.strings[name], docs) for name in schema.doc_strings}
-    sparse = {name: kept(entries) for name, entries in wide.sparse.items()}
-    wide = wide._replace(lists=tf.gather(wide.lists, docs), dense=tf.gather(wide.dense, docs), sparse=sparse)
-    signals = {role: tf.gather(values, docs) for role, values in targets.auxiliary.items()}
-    return Inputs(strings, wide), Targets(tf.gather(targets.labels, docs), targets.weights, signals)
+def from_zero(lists: Lists, floor: float, schema: Schema) -> Lists:
+    """Returns the lists with each label counted from the `floor` of `spec.grades`. Padding stays."""
+    labels = lists.of_pairs[schema.label]
+    return with_labels(lists, np.where(labels > 0, above(labels, floor), labels), schema) if floor else lists
 
 
-def shortened(inputs: Inputs, targets: Targets, schema: Schema, size: int, seed: tf.Tensor) -> Parsed:
+def with_positives(lists: Lists, schema: Schema) -> Lists:
+    """Returns the lists that have a positive. The first always stays, so that no batch is empty."""
+    is_kept = np.bincount(lists.owners, lists.of_pairs[schema.label] > 0) > 0
+    is_kept[0] = True
+    return lists if is_kept.all() else lists.take(np.flatnonzero(is_kept))
+
+
+def shortened(lists: Lists, schema: Schema, size: int, rng: np.random.Generator) -> Lists:
     """Returns the batch with at most `size` documents in each list.
 
     A list keeps one document with its lowest label, then its positives, then the others. Within each of
     these tiers the choice is random.
     """
-    lists, labels, count = inputs.wide.lists, targets.labels, tf.size(targets.weights)
-    draws = tf.random.stateless_uniform(tf.shape(lists), seed, dtype=tf.float64)
-
-    def is_lowest(values: tf.Tensor) -> tf.Tensor:
-        return values == tf.gather(tf.math.unsorted_segment_min(values, lists, count), lists)
-
-    is_worst = is_lowest(tf.where(labels == PADDING, np.inf, labels))
-    is_negative = is_lowest(tf.where(is_worst, draws, 2))  # Without it, positives alone could fill the list.
-    tiers = tf.where(is_negative, 0, tf.where(labels > 0, 1, tf.where(labels == PADDING, 3, 2)))
-    order = tf.argsort(tf.cast(4 * lists + tiers, tf.float64) + draws)
-    ranks = tf.range(tf.size(lists)) - tf.searchsorted(lists, lists)
-    return select(inputs, targets, schema, tf.sort(tf.boolean_mask(order, ranks < size)))
+    owners, labels, starts = lists.owners, lists.of_pairs[schema.label], lists.document_rows.splits[:-1]
+    draws, is_padding = rng.random(lists.size), labels == PADDING
+    tiers = np.where(labels > 0, 1, np.where(is_padding, 3, 2))
+    # Without one of the lowest, positives alone could fill the list.
+    tiers[np.lexsort((draws, np.where(is_padding, np.inf, labels), owners))[starts]] = 0
+    ranks = np.lexsort((draws, tiers, owners)).argsort() - starts[owners]
+    return lists.where(ranks < size)
 
 
 class BatchNegatives:
@@ -60,41 +58,37 @@ class BatchNegatives:
 
     def __init__(self, source: Source, schema: Schema) -> None:
         self._schema = schema
+        positives = [self._positives(lists) for _, lists in source.batches(source.chunk_size)]
+        self._wanted = np.unique(np.concatenate(positives))
 
-        def positives(records: tf.Tensor) -> tf.Tensor:
-            inputs, targets = parse(records, schema)
-            queries, docs = self._hashes(inputs)
-            return tf.boolean_mask(_paired(tf.gather(queries, inputs.wide.lists), docs), targets.labels > 0)
+    def __call__(self, lists: Lists) -> Lists:
+        labels, (queries, documents) = lists.of_pairs[self._schema.label], self._hashes(lists)
+        pairs = combined(queries[:, None], documents)  # [B, N]
+        is_wanted = self._wanted.take(self._wanted.searchsorted(pairs), mode="clip") == pairs
+        is_wanted |= queries[:, None] == documents
+        is_own = np.arange(len(lists))[:, None] == lists.owners
+        is_kept = is_own | (~is_wanted & (labels != PADDING))
+        longer = lists.take(np.arange(len(lists)), Packed(is_kept.nonzero()[1], splits_of(is_kept.sum(1))))
+        return with_labels(longer, np.where(is_own, labels, 0)[is_kept], self._schema)
 
-        chunks = tf_data.decoded(tf_data.in_order(source).batch(1024), source, positives)
-        self._wanted = tf.constant(np.unique(np.concatenate(list(tf_data.iterate(chunks, source)))))
+    def _positives(self, lists: Lists) -> np.ndarray:
+        queries, documents = self._hashes(lists)
+        return np.asarray(combined(queries[lists.owners], documents)[lists.of_pairs[self._schema.label] > 0])
 
-    def __call__(self, inputs: Inputs, targets: Targets) -> Parsed:
-        lists, (queries, docs) = inputs.wide.lists, self._hashes(inputs)
-        pairs = _paired(queries[:, None], docs)  # [B, N]
-        nearest = tf.minimum(
-            tf.searchsorted(self._wanted, tf.reshape(pairs, [-1])), tf.size(self._wanted) - 1
-        )
-        is_wanted = tf.reshape(tf.gather(self._wanted, nearest), tf.shape(pairs)) == pairs
-        is_wanted |= queries[:, None] == docs
-        is_own = tf.range(tf.size(queries))[:, None] == lists
-        chosen = tf.cast(tf.where(is_own | (~is_wanted & (targets.labels != PADDING))), tf.int32)
-        inputs, targets = select(inputs, targets, self._schema, chosen[:, 1])
-        labels = tf.where(inputs.wide.lists == chosen[:, 0], targets.labels, 0.0)
-        return inputs._replace(wide=inputs.wide._replace(lists=chosen[:, 0])), targets._replace(labels=labels)
-
-    def _hashes(self, inputs: Inputs) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns hashes of each list's query [B] and of each document [N], ignoring case and whitespace."""
+    def _hashes(self, lists: Lists) -> tuple[np.ndarray, np.ndarray]:
+        """Returns hashes of each list's query [B] and of each document [N]."""
         schema = self._schema
-
-        def hashed(columns: list[str]) -> tf.Tensor:
-            joined = tf.strings.join([inputs.strings[name] for name in columns], "|")
-            bare = tf.strings.regex_replace(tf.strings.lower(joined, "utf-8"), r"\s|^\|+|\|+$", "")
-            return tf.strings.to_hash_bucket_strong(bare, 1 << 62, [1, 0])
-
-        return hashed([schema.query] if schema.query else schema.list_strings), hashed(schema.doc_strings)
+        queries = _bare_hashes(lists.queries, [schema.query] if schema.query else schema.list_strings)
+        documents = _bare_hashes(lists.documents, schema.doc_strings)
+        return queries[lists.query_rows], documents[lists.document_rows.values]
 
 
-def _paired(queries: tf.Tensor, docs: tf.Tensor) -> tf.Tensor:
-    """Combines hashes, such that a pair differs from the one with query and document swapped."""
-    return tf.bitwise.bitwise_xor(queries * 2, docs)
+def _bare_hashes(table: Table, columns: list[str]) -> np.ndarray:
+    """Returns a hash of each row's strings, whatever their case and whitespace."""
+
+    def make() -> np.ndarray:
+        rows = zip(*(table.strings[name].to_pylist() for name in columns), strict=True)
+        texts = ("".join(b"|".join(row).decode().lower().split()).strip("|") for row in rows)
+        return np.fromiter(map(Fingerprint64, texts), np.uint64)
+
+    return table.cached((_bare_hashes, *columns), make)

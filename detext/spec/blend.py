@@ -11,7 +11,7 @@ from detext.spec.weights import Weights
 
 MAX_DEPTH = 8  # No leaf is further from its root.
 MISSING = -1e6  # What trees see in place of a missing number: it is below every scaled one.
-LINEAR, TREES = "linear", "trees"  # The names of the parts.
+NETWORK, LINEAR, TREES = "network", "linear", "trees"  # The names of the parts.
 _PREFIX = "blend/"
 
 

@@ -135,6 +135,11 @@ def uses_vectors(args: NetworkArgs, schema: Schema) -> bool:
     return bool(schema.doc_strings) and not only_lexical
 
 
+def is_trees_alone(args: DetextArg) -> bool:
+    """Whether the model has no encoder, and its network takes no step, and so has no part in the score."""
+    return bool(args.trees) and args.emb_sim_func == ["lexical"] and args.num_train_steps == 0
+
+
 def markers(args: NetworkArgs) -> int:
     """Returns the number of special tokens on each side of a text.
 

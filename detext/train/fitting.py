@@ -16,8 +16,8 @@ from detext.inference.predictions import chosen_classes
 from detext.objectives.clicks import Examination
 from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch, reported
 from detext.report.gathering import classes_of
-from detext.train.completion import completed
 from detext.train.context import Context
+from detext.train.loop.completion import completed, growing_trees
 from detext.train.loop.evaluator import evaluator_of
 from detext.train.loop.model_selection import Actions, DevResult, ModelSelection, SelectionConfig
 from detext.train.loop.trainer import Trainer
@@ -72,9 +72,10 @@ def fit(
     alone = dataclasses.replace(context, replicas=Replicas(), run_log=RunLog(context.run))
     config = narrow(job.args, SelectionConfig, steps_per_eval=plan.steps_per_eval)
     selection = ModelSelection(config, evaluator_of(job, "dev"), None, Actions(after_evaluation, []), None)
-    Trainer(job, plan, alone, selection, saves=False).train()
-    assert selection.best
-    return completed(job, alone, selection.best) if job.args.trees else selection.best
+    with growing_trees(job, plan):
+        Trainer(job, plan, alone, selection, saves=False).train()
+        assert selection.best
+        return completed(job, alone, selection.best) if job.args.trees else selection.best
 
 
 def measured(job: Job, model: Checkpoint, split: str) -> Measurement:

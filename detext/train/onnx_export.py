@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import tensorflow as tf
 
 from detext import storage
 from detext.args.flag import narrow
@@ -20,9 +19,10 @@ from detext.inference.backend import Backend
 from detext.inference.onnx.backend import OnnxBackend
 from detext.inference.predictions import Scored, in_batches
 from detext.ingest.records.record import Record
+from detext.ingest.records.tabulating import lists_of, records_of
 from detext.model.scorer import Scorer
-from detext.pipeline import tf_data
-from detext.train.preparation.datasets import open_dev, records_in
+from detext.pipeline.feeds import with_signals
+from detext.train.preparation.datasets import open_dev
 from detext.train.preparation.teacher import Teacher, TeacherConfig
 from detext.train.run_directory.directory import RunDirectory
 
@@ -62,7 +62,7 @@ def _dev_records(stored: Stored, documents: int) -> list[Record]:
             if args.teacher and args.pmetric == AGREEMENT:
                 run = RunDirectory(os.path.dirname(stored.path) or ".").as_finished()
                 dev = Teacher.of_run(narrow(args, TeacherConfig), run).with_scores(dev, scratch)
-            return _first(records_in(tf_data.first_records(dev, documents), dev, schema), documents)
+            return list(records_of(dev.first(documents), schema))
     except DetextError as error:
         log.warning(
             "Without the run's dev data, the export is checked on made-up input alone. "
@@ -102,11 +102,11 @@ def _check_equal(trained: Scorer, exported: OnnxBackend, records: list[Record]) 
 
 def _errors(trained: Scorer, exported: OnnxBackend, records: list[Record]) -> np.ndarray:
     """Returns [3, N]: the errors in the signals, in the scores from the same signals, and in the scores."""
-    features = trained.featurize(trained.inputs_of(records))
+    lists = lists_of(records, trained.schema)
     signals, scores = exported.scorer_inputs(records)["signals"], exported.score(records)
-    expected = trained.forward(features)
-    alike = trained.forward(features._replace(lexical=tf.constant(signals))) if trained.blender else expected
-    pairs = ((signals, features.lexical), (scores, alike), (scores, expected))
+    expected = trained.outputs(lists)
+    alike = trained.outputs(with_signals(lists, signals)) if trained.blend else expected
+    pairs = ((signals, trained.featurizer.signals(lists)), (scores, alike), (scores, expected))
     return np.stack(
         [(np.abs(one - other) / np.maximum(np.abs(other), 1)).max(1, initial=0) for one, other in pairs]
     )

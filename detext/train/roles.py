@@ -14,11 +14,12 @@ from detext.console import log
 from detext.errors import DetextError, Interrupted
 from detext.export.stored import load_scorer
 from detext.model import weights
+from detext.spec.model_spec import is_trees_alone
 from detext.train.blending.blend import USUAL_SHARE
-from detext.train.completion import completed
 from detext.train.context import Context
 from detext.train.fitting import plan_of
 from detext.train.folds.validation import CrossValidation
+from detext.train.loop.completion import completed, growing_trees
 from detext.train.loop.evaluator import evaluator_of
 from detext.train.loop.model_selection import ModelSelection, SelectionConfig
 from detext.train.loop.trainer import Trainer
@@ -96,14 +97,17 @@ def _run_worker(args: DetextArg, context: Context) -> None:
 
 
 def _train(job: Job, plan: Plan, context: Context, has_evaluator: bool) -> None:
-    log.info(f"Training on {context.replicas.describe()}: {plan.describe()}")
+    if not is_trees_alone(job.args):
+        log.info(f"Training on {context.replicas.describe()}: {plan.describe()}")
     selection = None if has_evaluator else _model_selection(job, plan, context)
-    trainer = Trainer(job, plan, context, selection)
-    trainer.train()
-    summary = {"steps": trainer.position.step, "lists_per_second": trainer.meter.overall_rate}
-    if selection:
-        selection.finish(summary)
-    elif context.team.layout.is_chief:
+    with growing_trees(job, plan) if selection and not context.replicas.rank else contextlib.nullcontext():
+        trainer = Trainer(job, plan, context, selection)
+        trainer.train()
+        summary = {"steps": trainer.position.step, "lists_per_second": trainer.meter.overall_rate}
+        if selection:
+            _ = context.replicas.rank or job.exporter  # It is traced while the trees still grow.
+            selection.finish(summary)
+    if has_evaluator and context.team.layout.is_chief:
         context.run_log.flush()  # The evaluator's report reads the summaries.
         context.team.note(trained=summary)
         heard = functools.partial(context.team.heard, EVALUATOR)

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from detext import DetextError
-from detext.train.run_directory.stored_evidence import evidence_of
+from detext.train.results.stored_evidence import evidence_of
 from test.inference.cases import FEATURES, OUTPUTS, as_tensors, keywords
 from test.inference.saved import signature_def
 

@@ -8,9 +8,7 @@ from detext import DetextArg, DetextError
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
 from detext.ingest.roles import find_roles
-from detext.ingest.shards.source import open_source
-from detext.pipeline import tf_data
-from detext.pipeline.parsing import parse
+from detext.pipeline.opening import open_source
 
 
 def lists(count, start=0):
@@ -49,31 +47,24 @@ def schema_of(path, **flags):
     return roles_of(path, **flags)[1]
 
 
-def source_of(path, cache, schema=None, **flags):
+def source_of(path, cache, schema=None, as_stream=False, **flags):
     os.makedirs(cache, exist_ok=True)
     data = input_of(path, **flags)
     if schema is None:
         args, schema, *_ = find_roles(data)
         data = data.read_as(args)
-    return open_source(data, schema, str(cache))
+    return open_source(data, schema, str(cache), as_stream)
 
 
 def batch_of(source):
-    """The whole source as one parsed batch."""
-    batches = tf_data.in_order(source).batch(100_000)
-    parsed = tf_data.decoded(batches, source, lambda batch: parse(batch, source.counts.schema))
-    [batch] = tf_data.iterate(parsed, source)
+    """The whole source as one batch of lists."""
+    [(_, batch)] = source.batches(100_000)
     return batch
 
 
 def numbers_in(batches):
-    """The numbers of the `lists` in batches of serialized records, read by TensorFlow's own parser."""
-    import tensorflow as tf
-
-    spec = {"weight": tf.io.FixedLenFeature([], tf.float32)}
-    return [
-        int(weight) - 1 for batch in batches for weight in tf.io.parse_example(batch, spec)["weight"].numpy()
-    ]
+    """The numbers of the `lists` in batches."""
+    return [int(weight) - 1 for batch in batches for weight in batch.of_lists["weight"]]
 
 
 def refusal(action, *arguments, **options):

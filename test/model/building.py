@@ -1,19 +1,16 @@
 """Builds a model as a run does, without the seconds that training and exporting take."""
 
 import numpy as np
-import tensorflow as tf
 
+from detext.features.fields import PAIR
 from detext.ingest.formats.row import Row
 from detext.ingest.records.reader import RecordReader
-from detext.ingest.records.record import serialized
+from detext.ingest.records.tabulating import lists_of
 from detext.model import weights
 from detext.model.layers import Dropout
-from detext.model.ranker import Ranker
-from detext.pipeline.batch import PAIR
-from detext.pipeline.featurizer import Featurizer
-from detext.pipeline.parsing import parse
-from detext.train.preparation.counting import TrainingStatistics
+from detext.model.scorer import Scorer
 from detext.train.preparation.new_model import new_model
+from detext.train.preparation.statistics import TrainingStatistics
 from test.ingest.reading import args_of, roles_of, source_of
 from test.support import write_jsonl
 
@@ -28,14 +25,17 @@ class Built:
         self.spec, initial = new_model(
             args, TrainingStatistics(source_of(path, folder, **flags), schema, args.random_seed)
         )
-        self.model, self.featurizer = Ranker(self.spec), Featurizer(self.spec)
-        self.variables = weights.variables_of(self.model)
+        self.scorer = Scorer(self.spec)
+        self.model, self.featurizer = self.scorer.model, self.scorer.featurizer
+        self.variables = self.scorer.variables
         weights.overlay(self.variables, initial)
 
-    def features(self, rows):
+    def lists(self, rows):
         schema = self.spec.schema
-        records = serialized(RecordReader(schema, labelled=False).read(Row(row, "test")) for row in rows)
-        return self.featurizer(parse(tf.constant(records), schema)[0])
+        return lists_of([RecordReader(schema, labelled=False).read(Row(row, "test")) for row in rows], schema)
+
+    def features(self, rows):
+        return self.scorer.features(self.lists(rows))
 
     def tokens(self, rows):
         """Column → the token ids of each of its texts, repeats included."""

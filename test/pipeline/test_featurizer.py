@@ -28,7 +28,7 @@ def test_a_cut_text_keeps_its_markers(flags, expected, tmp_path):
 def test_lexical_signals_read_beyond_max_len(tmp_path):
     rows = [{"query": "z", "doc_text": ["a b c d e z", "a"], "label": [1, 0]}]
     built = Built(tmp_path, rows, max_len=5)
-    signals = built.features(rows).lexical.numpy()
+    signals = built.features(rows).signals.numpy()
     assert signals[:, signal_names(built.spec.feature_version).index("overlap")].tolist() == [1, 0]
 
 

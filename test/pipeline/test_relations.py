@@ -10,7 +10,7 @@ from test.model.building import Built
 
 
 def after_matches(built, rows, fields=1):
-    return built.features(rows).lexical.numpy()[:, fields * len(signal_names(built.spec.feature_version)) :]
+    return built.features(rows).signals.numpy()[:, fields * len(signal_names(built.spec.feature_version)) :]
 
 
 def judged(query, labels=(0, 0), titles=("Panda", "Rocky"), **more):

@@ -1,7 +1,7 @@
 import numpy as np
+from detext.pipeline.term_counts import count_terms
 
 from detext.pipeline import statistics
-from detext.pipeline.term_counts import count_terms
 from detext.spec.model_spec import Analyzer
 from test.ingest.reading import lists, source_of
 from test.support import write_jsonl, write_tfrecord

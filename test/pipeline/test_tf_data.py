@@ -1,8 +1,8 @@
 import pytest
 import tensorflow as tf
 
-from detext.pipeline import tf_data
-from detext.pipeline.tf_data import Share
+from detext.pipeline import stream
+from detext.pipeline.stream import Share
 from test.ingest.reading import lists, numbers_in, source_of
 from test.support import write_tfrecord
 

@@ -10,7 +10,7 @@ from sklearn.metrics import ndcg_score
 
 from detext import DetextError, load_model
 from detext.cli.main import main
-from detext.train.run_directory.stored_evidence import evidence_of
+from detext.train.results.stored_evidence import evidence_of
 from test.support import train, write_jsonl
 
 pytestmark = pytest.mark.slow

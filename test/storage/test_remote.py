@@ -12,7 +12,6 @@ import pytest
 from detext import DetextError, storage
 from detext.errors import redact
 from detext.ingest.inputs import sampling
-from detext.pipeline import tf_data
 from test.ingest import reading
 from test.storage.conftest import serving
 from test.storage.relay import Relay

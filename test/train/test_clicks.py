@@ -3,11 +3,11 @@ import pytest
 
 from detext import DetextError, load_model
 from detext.ingest.propensities import read_propensities
-from detext.pipeline.positions import positions_in
 from detext.report.comparison import compare
 from detext.spec.blend import Blend
+from detext.train.preparation.positions import positions_in
+from detext.train.results.stored_evidence import evidence_of
 from detext.train.run_directory.directory import RunDirectory
-from detext.train.run_directory.stored_evidence import evidence_of
 from test.ingest.reading import refusal, source_of
 from test.support import train
 from test.train.test_blending import scores_of

@@ -10,7 +10,6 @@ from sklearn.metrics import ndcg_score
 
 from detext import DetextArg, DetextError, load_model
 from detext.cli.main import main
-from detext.pipeline import tf_data
 from detext.report.evidence import Evidence
 from detext.train.folds.splitting import fold_setup, folds_of
 from detext.train.folds.stored_fold import load_fold, load_fold_scorer
@@ -47,7 +46,7 @@ def test_a_folds_queries_are_in_neither_its_training_nor_its_dev_data(tmp_path, 
     setup, folds, held = job.setup, folds_of(job), []
 
     def queries(source):
-        records = records_in(tf_data.first_records(source, 1000), source, setup.counting.schema)
+        records = records_in(tf_data.first_records(source, 1000), source, setup.statistics.schema)
         return [one.notes["query"][0].lower() for one in records]
 
     for number in range(3):

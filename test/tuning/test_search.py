@@ -12,7 +12,7 @@ import pytest
 
 from detext import load_model
 from detext.cli.main import main
-from detext.ingest.shards import source
+from detext.pipeline import source
 from detext.train.loop.evaluator import Evaluator
 from test.cluster.harness import wait_until
 from test.priced import priced_lists

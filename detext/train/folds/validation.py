@@ -13,7 +13,6 @@ from detext import storage
 from detext.console import log, quietly
 from detext.errors import DetextError
 from detext.objectives.metrics import Evaluation
-from detext.pipeline.folds import Folds
 from detext.report.statistics import LEVEL, margin
 from detext.spec.blend import Blend
 from detext.train.context import Context
@@ -26,6 +25,7 @@ from detext.train.preparation.job import Job, new_job
 from detext.train.run_directory import provenance
 from detext.train.run_directory.directory import RunDirectory
 from detext.train.run_directory.run_log import EVALUATION
+from detext.train.splits.folds import Folds
 
 
 class CrossValidation:

@@ -1,16 +1,19 @@
 """One trainer's endless stream of batches."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Generator
 from dataclasses import dataclass
 
-import tensorflow as tf
+import numpy as np
 
-from detext.objectives.losses import LossConfig, without_idle_lists
-from detext.pipeline import tf_data
+from detext.data.lists import Lists
+from detext.model.scorer import Scorer
+from detext.objectives.losses import LossConfig
 from detext.pipeline.batch import Batch
-from detext.pipeline.feeds import Feed
-from detext.pipeline.relevance import from_zero
-from detext.pipeline.selection import BatchNegatives, shortened
+from detext.pipeline.feeds import prefetched
+from detext.pipeline.selection import BatchNegatives, from_zero, shortened, with_positives
+from detext.pipeline.source import Share, Source
+from detext.pipeline.tensors import targets_of
 from detext.spec.grades import floor_of
 from detext.train.plan import Position
 
@@ -27,24 +30,23 @@ class BatchConfig:
 
 
 def training_batches(
-    config: BatchConfig, feed: Feed, start: Position, share: tf_data.Share
-) -> Iterator[Batch]:
+    config: BatchConfig, source: Source, scorer: Scorer, start: Position, share: Share
+) -> Generator[Batch, None, None]:
     """Returns this trainer's `share` of the batches from `start` on."""
-    source, schema, seed = feed.source, feed.schema, config.random_seed
-    records = tf_data.training_batches(source, seed, start.lists, config.train_batch_size, share)
+    schema, seed = scorer.schema, config.random_seed
     # Beside the other lists' documents, each of a list's own is relevant.
     floor = floor_of(source.counts.grades) if schema.ranks and not config.in_batch_negatives else 0.0
     negatives = BatchNegatives(source, schema) if config.in_batch_negatives else None
 
-    def decode(number: tf.Tensor, batch: tf.Tensor) -> Batch:
-        inputs, targets = feed.parse(without_idle_lists(batch, config.loss))
-        targets = from_zero(targets, floor)
+    def batch_of(number: int, lists: Lists) -> Batch:
+        if config.loss.compares_documents and not config.loss.has_teacher:
+            lists = with_positives(lists, schema)  # The others have no gradient.
+        lists = from_zero(lists, floor, schema)
         if config.max_list_size and schema.ranks:
-            seeds = tf.stack([number, seed + (share.rank << 32)])
-            inputs, targets = shortened(inputs, targets, schema, config.max_list_size, seeds)
-        if negatives:
-            inputs, targets = negatives(inputs, targets)
-        return Batch(feed.featurize(inputs), targets)
+            rng = np.random.default_rng([seed, share.rank, number])
+            lists = shortened(lists, schema, config.max_list_size, rng)
+        lists = negatives(lists) if negatives else lists
+        return Batch(scorer.features(lists), targets_of(lists, schema))
 
-    numbered = records.enumerate(start.step * share.batches)
-    return tf_data.iterate(tf_data.decoded(numbered, source, decode), source)
+    batches = source.training_batches(config.train_batch_size, seed, start.lists, share)
+    return prefetched(map(batch_of, itertools.count(start.step * share.batches), batches))

@@ -3,16 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-import tensorflow as tf
 
 from detext.args.flag import narrow
 from detext.cluster.replicas import Arrays, Replicas
 from detext.cluster.team import Team
-from detext.ingest.shards.source import Source
-from detext.model.scorer import Scorer, total
+from detext.model.scorer import Scorer
 from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch, finite, reported
-from detext.pipeline import tf_data
-from detext.pipeline.feeds import Feed
+from detext.pipeline.source import Share, Source
 from detext.spec.blend import LINEAR, TREES
 from detext.spec.grades import floor_of
 from detext.spec.weights import Weights
@@ -42,17 +39,12 @@ class Evaluator:
     """
 
     def __init__(
-        self, config: EvaluatorConfig, scorer: Scorer, feed: Feed, replicas: Replicas, team: Team | None
+        self, config: EvaluatorConfig, scorer: Scorer, source: Source, replicas: Replicas, team: Team | None
     ) -> None:
         """`team` is None when no training run is in progress, as in `detext report`."""
-        source = feed.source
         self._config, self._scorer, self._source = config, scorer, source
         self._replicas, self._team = replicas, team
         self.floor = floor_of(source.counts.grades, scorer.spec.grades)
-        records = tf_data.in_order(source).batch(config.test_batch_size).take(config.num_eval_steps or -1)
-        is_mine = tf_data.without_autograph(lambda index, batch: index % replicas.trainers == replicas.rank)
-        numbered = records.enumerate().filter(is_mine)
-        self._batches = tf_data.decoded(numbered, source, lambda index, batch: (index, feed.decode(batch)))
 
     def score(self, weights: Weights) -> Scores:
         """Loads the weights into the scorer, and scores this process's share of the data.
@@ -60,16 +52,17 @@ class Evaluator:
         A blend's outputs are its score, and then its linear part and its trees' part, for the report.
         """
         self._scorer.load(weights)
-        scores = {}
-        for index, (features, targets) in tf_data.iterate(self._batches, self._source):
+        config, schema, scores = self._config, self._scorer.schema, {}
+        share = Share(self._replicas.rank, self._replicas.trainers)
+        for index, lists in self._source.batches(config.test_batch_size, share, config.num_eval_steps):
             if self._team:
                 self._team.check()
-            given = tf.nest.map_structure(
-                np.asarray, (targets.labels, features.wide.lists, targets.auxiliary)
+            parts = self._scorer.parts(lists)
+            outputs = np.hstack(
+                [sum(parts.values()), *(parts[one] for one in (LINEAR, TREES) if one in parts)]
             )
-            parts = self._scorer.parts(features)
-            outputs = [total(parts), *(parts[name] for name in (LINEAR, TREES) if name in parts)]
-            scores[int(index)] = ScoredBatch(np.hstack(list(map(finite, outputs))), *given)
+            labels = lists.of_pairs[schema.label]
+            scores[index] = ScoredBatch(finite(outputs), labels, lists.owners, lists.auxiliary(schema))
         return scores
 
     def measure(self, scores: Scores, weights: Weights) -> Evaluation:
@@ -107,4 +100,4 @@ class Evaluator:
 def evaluator_of(job: Job, split: str, context: Context | None = None) -> Evaluator:
     """Returns an evaluator of one of the job's data sets. Without a `context`, it needs no other task."""
     replicas, team = (context.replicas, context.team) if context else (Replicas(), None)
-    return Evaluator(narrow(job.args, EvaluatorConfig), job.scorer, job.feed(split), replicas, team)
+    return Evaluator(narrow(job.args, EvaluatorConfig), job.scorer, job.feeds[split], replicas, team)

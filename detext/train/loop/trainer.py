@@ -5,7 +5,7 @@ import itertools
 import math
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from detext.model import weights
 from detext.model.encoders.encoder import Setting
 from detext.model.ranker import Ranker
 from detext.objectives.losses import LossConfig
-from detext.pipeline import tf_data
 from detext.pipeline.batch import Batch
+from detext.pipeline.source import Share
 from detext.spec.weights import Weights
 from detext.train.context import Context
 from detext.train.loop.batches import BatchConfig, training_batches
@@ -43,7 +43,7 @@ class Trainer:
     ) -> None:
         """`selection` is None if a separate evaluator task evaluates. A fold or a trial `saves` nothing."""
         self._job, self._plan, self._selection, self._saves = job, plan, selection, saves
-        job.feed("train")  # It may take long, so it comes before the trainers wait for each other.
+        job.feeds["train"]  # It may take long, so it comes before the trainers wait for each other.
         self._context, self._team, self._replicas = context, context.team, context.replicas
         setting = Setting(job.args.precision, self._replicas.table_parts, _settles_most_texts(job))
         with self._team.synchronizing("the model to be built", can_be_slow=True):
@@ -69,6 +69,7 @@ class Trainer:
             self._evaluate()  # The run may have ended between a checkpoint and its evaluation.
         traced = self._job.args.profile_steps if self._saves and self._replicas.rank == 0 else []
         with (
+            contextlib.closing(batches),
             self._context.interrupts.held(),
             progress_bar(first, plan.steps) as show,
             Profiler(traced, self._context.run) as profiler,
@@ -92,11 +93,11 @@ class Trainer:
             patience = self._job.args.early_stopping_patience
             log.info(f"Stopped early: no better {self._job.pmetric} in {patience} evaluations.")
 
-    def _batches(self) -> Iterator[Batch]:
+    def _batches(self) -> Generator[Batch, None, None]:
         job, replicas = self._job, self._replicas
-        share = tf_data.Share(replicas.rank, replicas.trainers, self._step.batches)
+        share = Share(replicas.rank, replicas.trainers, self._step.batches)
         config = narrow(job.args, BatchConfig, loss=narrow(job.args, LossConfig))
-        return training_batches(config, job.feed("train"), self.position, share)
+        return training_batches(config, job.feeds["train"], job.scorer, self.position, share)
 
     def _advance(self, batches: Iterator[Batch]) -> None:
         (step, lists), team = self.position, self._team
@@ -205,8 +206,7 @@ def _settles_most_texts(job: Job) -> bool:
         return False
     if schema.weight or schema.auxiliary or args.task_weights:  # A text of little weight would seem settled.
         return False
-    counts = job.data.training.counts
-    size = counts.documents / counts.records
+    counts, size = job.data.training.counts, job.data.training.list_size
     return 4 * counts.positives / counts.records <= min(size, args.max_list_size or size)
 
 

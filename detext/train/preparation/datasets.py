@@ -1,25 +1,21 @@
 """Opens and checks a run's train, dev and test data."""
 
 import collections
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from detext.args import DetextArg
 from detext.args.metric_names import AGREEMENT
 from detext.console import log
+from detext.data.lists import Lists
 from detext.errors import DetextError
-from detext.ingest.formats import tfrecord
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.mining import can_mine
 from detext.ingest.records.drift import ENOUGH_LISTS, Drift, sampled_documents
 from detext.ingest.records.empty_columns import check_filled
-from detext.ingest.records.reader import RecordReader
-from detext.ingest.records.record import Record
+from detext.ingest.records.tabulating import records_of
 from detext.ingest.records.unknown_ids import UnknownIds
-from detext.ingest.shards.source import Source, open_source
-from detext.pipeline import tf_data
-from detext.pipeline.holdout import by_record_if_few, hold_out
-from detext.pipeline.parts import Keys
+from detext.pipeline.opening import open_source
+from detext.pipeline.source import Source
 from detext.registry import RANKING_LOSSES
 from detext.spec.grades import describe_floor, floor_of
 from detext.spec.learned import Learned
@@ -27,6 +23,7 @@ from detext.spec.model_spec import ModelSpec
 from detext.spec.profile import Profile
 from detext.spec.schema import Schema
 from detext.train.preparation.teacher import Teacher
+from detext.train.splits.holdout import by_record_if_few, hold_out
 
 _DOCUMENTS_CHECKED = 10_000
 
@@ -72,9 +69,12 @@ def open_datasets(
     """
     train = None
     if needs_train or args.num_folds or not args.dev_file:
-        train = _open_train(args, schema, scratch, train_input)
+        train_input = train_input or Input.of(args.train_file, "train_file", args)
+        train = _open_train(args, schema, scratch, learned, train_input)
+    # Every task must open dev alike, and one that has no need of the training data knows only `learned`.
+    as_stream = learned is None or bool(train and not train.is_exact)
     dev, test = (
-        open_source(Input.of(paths, flag, args), schema, scratch) if paths else None
+        open_source(_input(paths, flag, args, train_input), schema, scratch, as_stream) if paths else None
         for flag, paths in (("dev_file", args.dev_file), ("test_file", args.test_file))
     )
     if train:
@@ -84,7 +84,7 @@ def open_datasets(
     after = None
     if dev is None and not args.num_folds:
         assert train is not None
-        train, dev, rule, after = hold_out(Keys.of(train, schema), schema, args, learned, scratch)
+        train, dev, rule, after = hold_out(train.keys, schema, args, learned, scratch)
         log.info(f"No --dev_file: {dev.count:,} training {schema.unit}, {rule}, are held out as dev.")
     found = Datasets(train, dev, test, after)
     for name, source in found.by_name().items():
@@ -104,7 +104,7 @@ def open_datasets(
 def add_learned(data: Datasets, before: Learned | None, schema: Schema, args: DetextArg) -> None:
     """Sets `data.learned` where no hold-out has. That reads all the lists, so only the chief does it."""
     if before and not data.learned and (data.training.is_exact or args.num_folds):
-        keys = by_record_if_few(Keys.of(data.training, schema))
+        keys = by_record_if_few(data.training.keys)
         data.learned = before.plus(keys.queries, keys.times)
 
 
@@ -112,16 +112,23 @@ def open_dev(spec: ModelSpec, scratch: str) -> Source:
     """Opens only the dev data of a run that has no folds in its place."""
     args, schema = spec.args, spec.schema
     if args.dev_file:
-        return open_source(Input.of(args.dev_file, "dev_file", args), schema, scratch)
-    keys = Keys.of(_open_train(args, schema, scratch), schema)
-    return hold_out(keys, schema, args, spec.learned, scratch).dev
+        return open_source(Input.of(args.dev_file, "dev_file", args), schema, scratch, spec.learned is None)
+    train = _open_train(args, schema, scratch, spec.learned, Input.of(args.train_file, "train_file", args))
+    return hold_out(train.keys, schema, args, spec.learned, scratch).dev
 
 
-def _open_train(args: DetextArg, schema: Schema, scratch: str, opened: Input | None = None) -> Source:
+def _open_train(
+    args: DetextArg, schema: Schema, scratch: str, learned: Learned | None, data: Input
+) -> Source:
     # The other lists of a batch are its negatives, so none are mined unless the flag asks.
-    reading = args.replace(num_negatives=args.num_negatives or 0) if args.in_batch_negatives else args
-    data = opened.read_as(reading) if opened else Input.of(args.train_file, "train_file", reading)
-    return open_source(data, schema, scratch)
+    flags = args.replace(num_negatives=args.num_negatives or 0) if args.in_batch_negatives else args
+    # A run of format 5 goes on as a stream, which gives it the order, the splits and the hashes that it had.
+    return open_source(data.read_as(flags), schema, scratch, as_stream=learned is None)
+
+
+def _input(paths: str, flag: str, args: DetextArg, train: Input | None) -> Input:
+    """Returns an input that shares the catalogues of `train`, so that those are read once."""
+    return train.read_as(args).beside(paths, flag) if train else Input.of(paths, flag, args)
 
 
 def reported_split(args: DetextArg) -> str:
@@ -129,27 +136,19 @@ def reported_split(args: DetextArg) -> str:
     return "train" if args.num_folds else "test" if args.test_file else "dev"
 
 
-def records_in(serialized: Iterable[bytes], source: Source, schema: Schema) -> Iterator[Record]:
-    """Yields serialized records of the source as `Record`s."""
-    reader = RecordReader(schema.as_stored())
-    return (reader.read(tfrecord.example_row(one, source.origin, i)) for i, one in enumerate(serialized))
-
-
 def training_profile(train: Source, spec: ModelSpec) -> Profile:
     """Returns the profile of a random sample of the training data."""
-    lists = max(ENOUGH_LISTS, sampled_documents(spec.schema) * train.counts.records // train.counts.documents)
-    sample = tf_data.shuffled(train, spec.args.random_seed, 0).take(lists).batch(256)
-    chunks = tf_data.iterate(sample, train)
-    records = records_in((one for chunk in chunks for one in chunk.numpy()), train, spec.schema)
-    return Drift(spec).profile(list(records))
+    count = max(ENOUGH_LISTS, train.lists_with(sampled_documents(spec.schema)))
+    return Drift(spec).profile(
+        list(records_of(Lists.concat(list(train.sample(count, spec.args.random_seed))), spec.schema))
+    )
 
 
 def warn_of_unknown_ids(data: Datasets, spec: ModelSpec) -> None:
     """Warns of each id column that the first records of a dev or test file write unlike the training data."""
     check, given = UnknownIds(spec), [data.dev if spec.args.dev_file else None, data.test]
     for source in filter(None, given if spec.schema.ids else []):
-        lists = max(1, _DOCUMENTS_CHECKED * source.counts.records // source.counts.documents)
-        records = records_in(tf_data.first_records(source, lists), source, spec.schema)
+        records = records_of(source.first(_DOCUMENTS_CHECKED), spec.schema)
         collections.deque(check.watched(records, source.origin), maxlen=0)
 
 

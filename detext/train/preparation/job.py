@@ -3,16 +3,17 @@
 import dataclasses
 import functools
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from detext import storage
 from detext.args import DetextArg
-from detext.args.defaults import with_defaults
+from detext.args.defaults import leaves_network_open, with_defaults
 from detext.args.flag import narrow
 from detext.args.metric_names import AGREEMENT
 from detext.args.rules import warn_of_idle_flags
 from detext.console import log
 from detext.errors import DetextError, brief
+from detext.export.saved_model.exporter import Exporter
 from detext.export.stored import Stored
 from detext.ingest.inputs.input import Input
 from detext.ingest.records.empty_columns import check_filled, trained_shares
@@ -28,14 +29,12 @@ from detext.ingest.roles import (
 from detext.model import weights
 from detext.model.scorer import Scorer
 from detext.objectives.metrics import is_graded
-from detext.pipeline.feeds import Feed, precomputed
+from detext.pipeline.feeds import Feeds
 from detext.spec import model_json
-from detext.spec.model_spec import ModelSpec, uses_lexical
+from detext.spec.model_spec import ModelSpec, is_trees_alone, uses_lexical
 from detext.spec.profile import Profile
-from detext.spec.schema import Schema
 from detext.spec.weights import Weights
 from detext.train.plan import Position
-from detext.train.preparation.counting import TrainingStatistics
 from detext.train.preparation.datasets import (
     Datasets,
     add_learned,
@@ -47,7 +46,9 @@ from detext.train.preparation.datasets import (
 )
 from detext.train.preparation.model_flags import check_resumes, inherited_flags, resumed_flags
 from detext.train.preparation.new_model import new_model
+from detext.train.preparation.statistics import TrainingStatistics
 from detext.train.preparation.teacher import Teacher, TeacherConfig
+from detext.train.preparation.trees import Trees
 from detext.train.preparation.warm_start import (
     find_earlier,
     grown_model,
@@ -60,7 +61,6 @@ from detext.train.run_directory import provenance
 from detext.train.run_directory.checkpoints import Checkpoint
 from detext.train.run_directory.directory import RunDirectory
 
-_MOST_SIGNALS = 1 << 30  # Each takes four bytes in the scratch folder.
 _DATA_FLAGS = ("train_file", "dev_file", "test_file", "queries_file", "corpus_file", "run_file")
 
 
@@ -71,21 +71,28 @@ class Setup:
     args: DetextArg  # With the columns' roles. The other defaults may still be open.
     data: Datasets
     teacher: Teacher
-    counting: TrainingStatistics
+    statistics: TrainingStatistics
     earlier: Stored | None = None  # The model of --init_from, if it has been read.
 
 
-@dataclass
 class Job:
     """Everything that training needs: the model, the data, the teacher and the starting state."""
 
-    scorer: Scorer
-    setup: Setup
-    start: Checkpoint  # The state that training starts from.
-    scratch: str
-    is_resumed: bool = False
-    record: list[provenance.Entry] = field(default_factory=list)  # What a resumed run has read before.
-    _feeds: dict[str, Feed] = field(default_factory=dict)
+    def __init__(self, feeds: Feeds, setup: Setup, scratch: str, trees: Trees | None = None) -> None:
+        self.feeds, self.setup, self.scratch, self.trees = feeds, setup, scratch, trees or Trees(feeds)
+        self.scorer = Scorer(feeds.spec, featurizer=feeds.featurizer)
+        self.start = Checkpoint(0, {}, {})  # The state that training starts from.
+        self.is_resumed = False
+        self.record: list[provenance.Entry] = []  # What a resumed run has read before.
+
+    @classmethod
+    def reopened(
+        cls, spec: ModelSpec, args: DetextArg, data: Datasets, teacher: Teacher, scratch: str
+    ) -> "Job":
+        """Returns the job of a run that has begun. `args` has this task's paths to the data."""
+        train = Input.of(args.train_file, "train_file", args) if args.num_folds else None
+        statistics = TrainingStatistics(data.train or data.choosing, spec.schema, args.random_seed, train)
+        return cls(Feeds(spec, data.by_name()), Setup(args, data, teacher, statistics), scratch)
 
     @property
     def args(self) -> DetextArg:
@@ -105,23 +112,15 @@ class Job:
         """The model that --init_from names, unless there is none, or it has gone since the run began."""
         return self.setup.earlier or find_earlier(self.args)
 
+    @functools.cached_property
+    def exporter(self) -> Exporter:
+        """The model's SavedModel, traced."""
+        return Exporter(self.scorer)
+
     @property
     def lists(self) -> int:
         """The number of training lists."""
         return self.data.training.count
-
-    def feed(self, split: str) -> Feed:
-        """Returns the data set "train", "dev" or "test". Its signals are computed once, where that pays."""
-        if split not in self._feeds:
-            scorer, source = self.scorer, self.data.by_name()[split]
-            feed, layout = scorer.feed(source), scorer.batch_spec.features
-            # BERT dwarfs that work, in-batch negatives make new pairs, and huge data would fill the disk.
-            is_idle = self.args.ftr_ext == "bert" or (self.args.in_batch_negatives and split == "train")
-            is_huge = not source.is_exact or source.counts.documents * layout.lexical.shape[1] > _MOST_SIGNALS
-            if scorer.schema.ranks and uses_lexical(self.args, scorer.schema) and not (is_idle or is_huge):
-                feed = precomputed(feed, layout, scorer.featurizer.scaled, self.scratch)
-            self._feeds[split] = feed
-        return self._feeds[split]
 
     def hand_over_weights(self) -> Weights:
         """Returns the starting weights, and keeps them no longer, as they may take gigabytes."""
@@ -143,7 +142,7 @@ def prepare(given: DetextArg, run: RunDirectory, scratch: str) -> Job:
         job = _resumed(given, run, scratch) if storage.exists(run.model_json) else None
         if job is None:
             run.check_has_no_model()
-    return job or first_job(given, scratch)
+    return job or first_job(given, scratch, has_pilot=leaves_network_open(given))
 
 
 def load_job(given: DetextArg, run: RunDirectory, scratch: str, start: Checkpoint | None = None) -> Job:
@@ -153,12 +152,14 @@ def load_job(given: DetextArg, run: RunDirectory, scratch: str, start: Checkpoin
     teacher = Teacher.of_run(narrow(args, TeacherConfig), run)
     needs_train = start is not None or args.trees
     data = open_datasets(args, spec.schema, scratch, teacher, spec.learned, needs_train=needs_train)
-    return Job(
-        Scorer(spec), reopened(args, spec.schema, data, teacher), start or Checkpoint(0, {}, {}), scratch
-    )
+    job = Job.reopened(spec, args, data, teacher, scratch)
+    job.start = start or job.start
+    return job
 
 
-def first_job(given: DetextArg, scratch: str, splits_as_format_5: bool = False) -> Job:
+def first_job(
+    given: DetextArg, scratch: str, splits_as_format_5: bool = False, has_pilot: bool = False
+) -> Job:
     """Returns a new run's job, after reading and checking the data and the side files."""
     train = Input.of(given.train_file, "train_file", given)
     earlier = read_earlier(given) if given.init_from else None
@@ -180,8 +181,10 @@ def first_job(given: DetextArg, scratch: str, splits_as_format_5: bool = False) 
         raise DetextError(f"{error} The data must fit the model of --init_from {given.init_from}.") from error
     if earlier:
         warn_of_unknown_past(args, earlier.spec)
-    counting = TrainingStatistics(data.training, schema, args.random_seed, train)
-    job = new_job(Setup(_with_pmetric(args, data), data, teacher, counting, earlier), scratch)
+    statistics = TrainingStatistics(data.training, schema, args.random_seed, train)
+    job = new_job(
+        Setup(_with_pmetric(args, data), data, teacher, statistics, earlier), scratch, has_pilot=has_pilot
+    )
     job.scorer.spec.outcomes = dict(roles.outcomes)
     profile = add_profile(job)
     if earlier:
@@ -198,30 +201,39 @@ def add_profile(job: Job) -> Profile:
     return profile
 
 
-def new_job(setup: Setup, scratch: str, is_resolved: bool = False) -> Job:
-    """Returns the job of a new model. With `is_resolved`, its flags are those of another job."""
+def new_job(setup: Setup, scratch: str, is_resolved: bool = False, has_pilot: bool = False) -> Job:
+    """Returns the job of a new model. With `is_resolved`, its flags are those of another job.
+
+    With `has_pilot`, the model gets no network if the trees' pilot finds that none could add to them.
+    """
     args, data = setup.args, setup.data
     if args.init_from:
-        spec, initial = grown_model(args, setup.earlier or read_earlier(args), setup.counting)
+        spec, initial = grown_model(args, setup.earlier or read_earlier(args), setup.statistics)
     else:
         words = setup.teacher.words(data.training) if args.use_teacher_embeddings else None
-        spec, initial = new_model(args, setup.counting, words, is_resolved)
-    spec.learned, spec.joined = data.learned, setup.counting.joined_columns() or spec.joined
+        spec, initial = new_model(args, setup.statistics, words, is_resolved)
+    spec.learned, spec.joined = data.learned, setup.statistics.joined_columns() or spec.joined
     spec.grades = data.training.counts.grades
-    scorer = Scorer(spec)
+    feeds = Feeds(spec, data.by_name())
+    trees = Trees(feeds)
+    if has_pilot and _may_lack_network(spec, data) and trees.pilot and not trees.pilot.needs_network:
+        log.info("A pilot finds that a network would add nothing to the trees. --num_epochs 1 trains one.")
+        spec.args = spec.args.replace(emb_sim_func=["lexical"], num_train_steps=0)
+        spec.vocabularies = dataclasses.replace(spec.vocabularies, tokens=[], ids=[])
+    job = Job(feeds, setup, scratch, trees)
+    variables = job.scorer.variables
     if args.init_from:
-        weights.assign({name: scorer.variables[name] for name in initial}, initial)
+        weights.assign({name: variables[name] for name in initial}, initial)
     else:
-        weights.overlay(scorer.variables, initial)
-    return Job(scorer, setup, Checkpoint(0, weights.read(scorer.variables), {}), scratch)
+        weights.overlay(variables, initial)
+    job.start = Checkpoint(0, weights.read(variables), {})
+    return job
 
 
-def reopened(args: DetextArg, schema: Schema, data: Datasets, teacher: Teacher) -> Setup:
-    """Returns the setup of a run that has begun."""
-    train = Input.of(args.train_file, "train_file", args) if args.num_folds else None
-    return Setup(
-        args, data, teacher, TrainingStatistics(data.train or data.choosing, schema, args.random_seed, train)
-    )
+def _may_lack_network(spec: ModelSpec, data: Datasets) -> bool:
+    """Whether trees could do alone. Only the network learns a position bias, and folds measure a network."""
+    has_trees = spec.args.trees and uses_lexical(spec.args, spec.schema)
+    return bool(has_trees and data.dev and not (spec.positions or spec.args.num_folds))
 
 
 def _check(job: Job, given: DetextArg) -> None:
@@ -282,10 +294,12 @@ def _resumed(given: DetextArg, run: RunDirectory, scratch: str) -> Job | None:
     report_roles(Roles(args, schema, [], {}))
     data = open_datasets(args, schema, scratch, teacher, stored.learned)
     add_learned(data, stored.learned, schema, args)
-    list_size = data.training.counts.documents / data.training.counts.records
-    args = with_defaults(_with_pmetric(args, data), list_size, stored.trains_briefly)
-    scorer = Scorer(dataclasses.replace(stored, args=args, learned=data.learned))
-    setup = reopened(args, schema, data, teacher)
-    job = Job(scorer, setup, checkpoint, scratch, is_resumed=True, record=record)
+    args = with_defaults(_with_pmetric(args, data), data.training.list_size, stored.trains_briefly)
+    if is_trees_alone(stored.args) and leaves_network_open(given):
+        args = args.replace(num_train_steps=0)
+    job = Job.reopened(
+        dataclasses.replace(stored, args=args, learned=data.learned), args, data, teacher, scratch
+    )
+    job.start, job.is_resumed, job.record = checkpoint, True, record
     _check(job, given)
     return job

@@ -11,10 +11,10 @@ from detext.args.composites import NetworkArgs
 from detext.args.defaults import trains_briefly, uses_history, why_network_alone, with_defaults
 from detext.console import log
 from detext.errors import DetextError
+from detext.features.statistics import Counts
 from detext.ingest import side_files
 from detext.ingest.propensities import read_propensities
-from detext.ingest.shards.source import Source
-from detext.pipeline import positions, statistics
+from detext.pipeline.source import Source
 from detext.pretrained.hub import HubModel
 from detext.pretrained.loading import Pretrained
 from detext.registry import INTERACTIONS
@@ -25,8 +25,8 @@ from detext.spec.signals import signal_count
 from detext.spec.vocabularies import Vocabularies
 from detext.spec.weights import ID_TABLE, WORD_TABLE, Weights
 from detext.train.blending.boosting import import_lightgbm
-from detext.train.preparation import vocabulary
-from detext.train.preparation.counting import TrainingStatistics
+from detext.train.preparation import positions, vocabulary
+from detext.train.preparation.statistics import TrainingStatistics
 from detext.train.preparation.transformer import leave_prefixes_unpooled, with_transformer
 
 _WIDTH_FLAGS = {WORD_TABLE: "num_units", ID_TABLE: "num_units_for_id_ftr"}
@@ -34,7 +34,7 @@ _WIDTH_FLAGS = {WORD_TABLE: "num_units", ID_TABLE: "num_units_for_id_ftr"}
 
 def new_model(
     given: DetextArg,
-    counting: TrainingStatistics,
+    statistics: TrainingStatistics,
     given_words: vocabulary.Vocabulary | None = None,
     is_resolved: bool = False,
 ) -> tuple[ModelSpec, Weights]:
@@ -42,11 +42,11 @@ def new_model(
 
     With `is_resolved`, the flags are those of another model of this data, and have been checked.
     """
-    schema, train = counting.schema, counting.train
+    schema, train = statistics.schema, statistics.train
     is_pretrained = given.bert_hub_url and schema.text
     pretrained = Pretrained(HubModel(given.bert_hub_url, "bert_hub_url")) if is_pretrained else None
     args, bert = with_transformer(given, schema, pretrained)
-    args = with_defaults(args, train.counts.documents / train.counts.records)
+    args = with_defaults(args, train.list_size)
     if not is_resolved:
         _check_interactions(args, given, schema)
     could_have_trees = schema.ranks and not (args.has_teacher or args.in_batch_negatives)
@@ -54,7 +54,7 @@ def new_model(
         log.info(f"The network is trained alone, since {why_network_alone(given)}. --trees adds trees.")
 
     analyzer = Analyzer.of(args)
-    counts = functools.partial(counting.counts, analyzer)  # Given vocabularies may not need them.
+    counts = functools.partial(statistics.counts, analyzer)  # Given vocabularies may not need them.
     words = ids = vocabulary.Vocabulary([])
     if uses_vectors(args, schema) and schema.text:
         words = (
@@ -66,7 +66,7 @@ def new_model(
         ids = vocabulary.for_ids(args, counts)
     vocabularies = Vocabularies(words.tokens, words.tokenizer, ids.tokens)
     if uses_lexical(args, schema):
-        vocabularies.corpus, vocabularies.trigrams = counting.terms(analyzer, args.max_vocab_size)
+        vocabularies.corpus, vocabularies.trigrams = statistics.terms(analyzer, args.max_vocab_size)
     if schema.of_kinds(*CATEGORY_KINDS):
         vocabularies.categories = counts().common_categories(schema)
     scale = _dense_scale(args, schema, counts)
@@ -81,7 +81,7 @@ def new_model(
     spec.precise, spec.filled = schema.precise, train.counts.filled_shares
     # Clicks that depend on positions would bring their bias along.
     if uses_history(args) and schema.query and uses_lexical(args, schema) and not schema.auxiliary:
-        spec.history = counting.history(analyzer)
+        spec.history = statistics.history(analyzer)
     settle_trees(spec, are_asked_for=bool(given.trees))
     add_position_bias(spec, train)
     return spec, tables | encoder
@@ -153,9 +153,7 @@ def _check_interactions(args: DetextArg, given: DetextArg, schema: Schema) -> No
             raise DetextError(f"--emb_sim_func {name} needs each text encoded alone. Use --bert_mode bi.")
 
 
-def _dense_scale(
-    args: NetworkArgs, schema: Schema, counts: Callable[[], statistics.Counts]
-) -> DenseScale | None:
+def _dense_scale(args: NetworkArgs, schema: Schema, counts: Callable[[], Counts]) -> DenseScale | None:
     if not schema.dense:
         return None
     if args.std_file:

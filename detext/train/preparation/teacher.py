@@ -1,36 +1,29 @@
-"""Adds a teacher's scores to the records. They are cached in parts, so an interrupted run keeps its work."""
+"""Adds a teacher's scores to the lists. They are cached in parts, so an interrupted run keeps its work."""
 
 import dataclasses
 import functools
-import hashlib
-import itertools
 import os
-import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 import safetensors.numpy
-import tensorflow as tf
 
 from detext import storage
 from detext.args import DetextArg
 from detext.console import log
+from detext.data.lists import Lists
 from detext.errors import DetextError
 from detext.export.stored import load_scorer
 from detext.ingest import names
-from detext.ingest.formats.protos import Example
 from detext.ingest.shards import cache
-from detext.ingest.shards.source import Source
-from detext.ingest.shards.writer import write_shards
 from detext.model import weights
 from detext.model.scorer import Scorer
-from detext.objectives.metrics import finite
-from detext.pipeline import tf_data
-from detext.spec.schema import TEACHER_SCORE, Schema
+from detext.pipeline.source import Source
+from detext.spec.schema import Schema
 from detext.spec.weights import WORD_TABLE
-from detext.train.preparation.counting import TrainingStatistics
 from detext.train.preparation.new_model import new_model
+from detext.train.preparation.statistics import TrainingStatistics
 from detext.train.preparation.vocabulary import Vocabulary
 from detext.train.run_directory.directory import TEACHER_SCORES, RunDirectory
 
@@ -76,9 +69,21 @@ class Teacher:
             storage.write_bytes(run.join(TEACHER_SCORES), safetensors.numpy.save(self._known))
 
     def with_scores(self, source: Source, scratch: str) -> Source:
-        """Returns a copy of `source`, written under `scratch`, whose records hold the teacher's scores."""
-        shards = write_shards(self._scored_records(source), tempfile.mkdtemp(dir=scratch))
-        return dataclasses.replace(source, shards=shards, compression="", record_filter=None, remote=None)
+        """Returns the source with the teacher's scores. A stream is copied under `scratch` for that."""
+        size, done, said_at = source.lists_with(_DOCUMENTS_IN_PART), 0, time.monotonic()
+
+        def score(content: str, lists: Callable[[], Lists]) -> np.ndarray:
+            nonlocal done, said_at
+            if time.monotonic() - said_at > _SECONDS_BETWEEN_LINES:
+                log.info(f"The teacher has scored {done:,} of {source.count:,} lists.")
+                said_at = time.monotonic()
+            done += size
+            name = f"{self._config.teacher} {content}"
+            if name not in self._known:
+                self._known[name] = self._cached_scores(lists(), content, self._load(source))
+            return self._known[name]
+
+        return source.with_teacher_scores(score, size, scratch)
 
     def words(self, source: Source) -> Vocabulary:
         """Returns the teacher's tokens, tokenizer and word embeddings, for --use_teacher_embeddings."""
@@ -93,41 +98,13 @@ class Teacher:
         tokens = known.tokens + [marker for marker in markers if marker not in known.tokens]
         return Vocabulary(tokens, rows[: len(known.tokens)], known.tokenizer)
 
-    def _scored_records(self, source: Source) -> Iterator[bytes]:
-        counts = source.counts
-        parts = tf_data.in_order(source).batch(
-            max(1, _DOCUMENTS_IN_PART * counts.records // counts.documents)
-        )
-        done, said_at = 0, time.monotonic()
-        for part in tf_data.iterate(tf_data.decoded(parts, source, tf.identity), source):
-            records = part.numpy().tolist()
-            scores = iter(self._scores(records, source).tolist())
-            for example in map(Example.FromString, records):
-                values = example.features.feature[TEACHER_SCORE].float_list.value
-                values[:] = list(itertools.islice(scores, len(values)))
-                yield example.SerializeToString(deterministic=True)
-            done += len(records)
-            if time.monotonic() - said_at > _SECONDS_BETWEEN_LINES:
-                log.info(f"The teacher has scored {done:,} of {source.count:,} lists.")
-                said_at = time.monotonic()
-
-    def _scores(self, records: list[bytes], source: Source) -> np.ndarray:
-        content = hashlib.sha256(b"".join(records)).hexdigest()
-        name = f"{self._config.teacher} {content}"
-        if name not in self._known:
-            self._known[name] = self._cached_scores(records, content, self._load(source))
-        return self._known[name]
-
-    def _cached_scores(self, records: list[bytes], content: str, scorer: Scorer) -> np.ndarray:
+    def _cached_scores(self, lists: Lists, content: str, scorer: Scorer) -> np.ndarray:
         key = cache.key_of(self._identity, content)
         with storage.scratch_folder() as folder:
             path = os.path.join(folder, "scores")
             if cache.fetch(key, folder) is None:
-                size = scorer.spec.args.test_batch_size
-                batches = (
-                    tf.constant(records[start : start + size]) for start in range(0, len(records), size)
-                )
-                np.concatenate([finite(scorer.score_records(batch))[:, 0] for batch in batches]).tofile(path)
+                batches = lists.batches(scorer.spec.args.test_batch_size)
+                np.concatenate([scorer.outputs(batch)[:, 0] for batch in batches]).tofile(path)
                 cache.keep(key, folder, {})
             return np.fromfile(path, np.float32)
 

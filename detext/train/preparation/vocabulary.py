@@ -10,9 +10,9 @@ from detext import storage
 from detext.args.groups import VocabularyArgs
 from detext.console import log
 from detext.errors import DetextError
+from detext.features.statistics import FEWEST_TEXTS, Counts
+from detext.features.term_counts import commonest
 from detext.ingest import side_files
-from detext.pipeline import statistics
-from detext.pipeline.term_counts import commonest
 from detext.pretrained import loading
 from detext.pretrained.hub import HubModel, is_model_name
 from detext.pretrained.tokenizer_files import tokenizer_of
@@ -41,7 +41,7 @@ def for_bert(args: VocabularyArgs, bert: TransformerSpec, model: loading.Pretrai
     return Vocabulary(tokens, tokenizer=tokenizer)
 
 
-def for_words(args: VocabularyArgs, counts: Callable[[], statistics.Counts]) -> Vocabulary:
+def for_words(args: VocabularyArgs, counts: Callable[[], Counts]) -> Vocabulary:
     """Returns the vocabulary of a CNN or LSTM, from --vocab_file, --we_file or the training data."""
     if not args.we_file or not _names_model(args.we_file):
         return _vocabulary(args, "", [args.CLS, args.SEP], lambda: counts().tokens())
@@ -52,7 +52,7 @@ def for_words(args: VocabularyArgs, counts: Callable[[], statistics.Counts]) -> 
     return Vocabulary(tokens, loading.word_embeddings(model)[: len(tokens)], tokenizer)
 
 
-def for_ids(args: VocabularyArgs, counts: Callable[[], statistics.Counts]) -> Vocabulary:
+def for_ids(args: VocabularyArgs, counts: Callable[[], Counts]) -> Vocabulary:
     """Returns the vocabulary of the id features, from their files or the training data."""
     return _vocabulary(args, "_for_id_ftr", [args.UNK_FOR_ID_FTR], lambda: counts().ids)
 
@@ -82,7 +82,7 @@ def _vocabulary(
     if vocab_file:
         tokens = side_files.read_vocabulary(vocab_file)
     else:
-        tokens = list(commonest(counts(), args.max_vocab_size, statistics.FEWEST_TEXTS))
+        tokens = list(commonest(counts(), args.max_vocab_size, FEWEST_TEXTS))
     rows = None
     if we_file and side_files.holds_array(we_file):
         rows = side_files.read_matrix(we_file)

@@ -4,7 +4,6 @@ import dataclasses
 from collections import Counter
 
 import numpy as np
-import tensorflow as tf
 
 from detext import storage
 from detext.args import DetextArg
@@ -12,20 +11,20 @@ from detext.args.defaults import with_defaults
 from detext.console import log
 from detext.errors import DetextError
 from detext.export.stored import Stored, read_export
+from detext.features.ids import IdLookup, Ids
+from detext.features.statistics import FEWEST_TEXTS, Counts
+from detext.features.term_counts import commonest
+from detext.features.words import WordLookup, splitter_of
 from detext.ingest.records.drift import Drift
-from detext.ingest.shards.source import Source
-from detext.pipeline import statistics
-from detext.pipeline.batch import Packed
-from detext.pipeline.ids import IdLookup
-from detext.pipeline.term_counts import commonest
-from detext.pipeline.tokenizers.words import WordLookup, Words, fold
+from detext.pipeline.source import Source
 from detext.spec.blend import without_blend
+from detext.spec.characters import packaged_characters
 from detext.spec.learned import Learned
 from detext.spec.model_spec import Analyzer, ModelSpec, uses_lexical
 from detext.spec.profile import Profile
 from detext.spec.weights import ID_TABLE, WORD_TABLE, Weights
-from detext.train.preparation.counting import TrainingStatistics
 from detext.train.preparation.new_model import add_position_bias, settle_trees
+from detext.train.preparation.statistics import TrainingStatistics
 from detext.train.run_directory.directory import RunDirectory
 
 _SLOPE, _OFFSETS = "position_bias/slope", "position_bias/offsets"
@@ -70,25 +69,27 @@ def warn_of_new_scales(earlier: ModelSpec, profile: Profile, origin: str) -> Non
         log.warning(f"{change} for the model of --init_from. Check their unit, or train without --init_from.")
 
 
-def grown_model(given: DetextArg, earlier: Stored, counting: TrainingStatistics) -> tuple[ModelSpec, Weights]:
+def grown_model(
+    given: DetextArg, earlier: Stored, statistics: TrainingStatistics
+) -> tuple[ModelSpec, Weights]:
     """Returns the earlier model with the new data's words and ids, and the weights of its network."""
-    old, counts = earlier.spec, counting.train.counts
+    old, counts = earlier.spec, statistics.train.counts
     spec = dataclasses.replace(
         old,
-        args=with_defaults(given, counts.documents / counts.records, old.trains_briefly),
+        args=with_defaults(given, statistics.train.list_size, old.trains_briefly),
         vocabularies=dataclasses.replace(old.vocabularies),
         **dict.fromkeys(("positions", "propensities", "calibration")),  # type: ignore[arg-type]
     )
     analyzer, weights = Analyzer.of(spec.args, spec.feature_version), without_blend(earlier.weights)
     if spec.vocabularies.tokens and not spec.vocabularies.tokenizer:
-        weights[WORD_TABLE] = _add_words(spec, counting.counts(analyzer), weights[WORD_TABLE], analyzer)
+        weights[WORD_TABLE] = _add_words(spec, statistics.counts(analyzer), weights[WORD_TABLE], analyzer)
     if spec.vocabularies.ids:
-        weights[ID_TABLE] = _add_ids(spec, counting.counts(analyzer), weights[ID_TABLE])
+        weights[ID_TABLE] = _add_ids(spec, statistics.counts(analyzer), weights[ID_TABLE])
     if spec.args.num_epochs or spec.args.num_train_steps != 0:
         spec.filled, spec.profile = counts.filled_shares, None
-        _recount(spec, counting, analyzer)
+        _recount(spec, statistics, analyzer)
     settle_trees(spec, are_asked_for=not old.args.trees)
-    _carry_position_bias(spec, old, counting.train, weights)
+    _carry_position_bias(spec, old, statistics.train, weights)
     new, known = spec.vocabularies, old.vocabularies
     log.info(
         f"Starting from {given.init_from}, with {len(new.tokens) - len(known.tokens):,} new words and "
@@ -111,44 +112,41 @@ def _carry_position_bias(spec: ModelSpec, old: ModelSpec, train: Source, weights
         del weights[_SLOPE], weights[_OFFSETS]
 
 
-def _add_words(
-    spec: ModelSpec, counts: statistics.Counts, rows: np.ndarray, analyzer: Analyzer
-) -> np.ndarray:
+def _add_words(spec: ModelSpec, counts: Counts, rows: np.ndarray, analyzer: Analyzer) -> np.ndarray:
     """Adds the new words to the spec, and returns the table in which each has the row that it had."""
     known = spec.vocabularies.tokens
     new = _newcomers(counts.tokens(), known, spec.args.max_vocab_size)
-    spelled = tf.constant(new, tf.string)
-    folded = fold(spelled) if analyzer.normalizes and analyzer.keeps_marks else spelled
-    line = Packed.counting(tf.constant([0]), tf.constant([len(new)]))
-    places = WordLookup(known)(Words(line, spelled, folded)).values.numpy()
+    words = splitter_of(analyzer, packaged_characters())([word.encode() for word in new])
+    places = WordLookup(known)(words)[words.texts.values[words.texts.splits[:-1]]]
     spec.vocabularies.tokens = known + new
     return np.concatenate([rows[: len(known)], rows[places], rows[len(known) :]])  # Unknown words are last.
 
 
-def _add_ids(spec: ModelSpec, counts: statistics.Counts, rows: np.ndarray) -> np.ndarray:
+def _add_ids(spec: ModelSpec, counts: Counts, rows: np.ndarray) -> np.ndarray:
     """Adds the new ids to the spec, and returns the table in which each has the row that it had."""
     known = spec.vocabularies.ids
     new = _newcomers(counts.ids, known, spec.args.max_vocab_size)
-    lookup = IdLookup(known, spec.args.UNK_FOR_ID_FTR, spec.feature_version > 1)
+    respells = spec.feature_version > 1
+    lookup = IdLookup(known, spec.args.UNK_FOR_ID_FTR, respells)
     spec.vocabularies.ids = known + new
-    return np.concatenate([rows, rows[lookup(tf.constant(new, tf.string)).values.numpy()]])
+    return np.concatenate([rows, rows[lookup(Ids.of([one.encode() for one in new], None, respells)).values]])
 
 
 def _newcomers(counts: Counter[str], known: list[str], most: int) -> list[str]:
     old = set(known)
     unknown = Counter({token: count for token, count in counts.items() if token not in old})
-    return list(commonest(unknown, max(0, most - len(known)), statistics.FEWEST_TEXTS))
+    return list(commonest(unknown, max(0, most - len(known)), FEWEST_TEXTS))
 
 
-def _recount(spec: ModelSpec, counting: TrainingStatistics, analyzer: Analyzer) -> None:
+def _recount(spec: ModelSpec, statistics: TrainingStatistics, analyzer: Analyzer) -> None:
     """Takes the word statistics and the history from the new data, unless the old had more to tell.
 
     They cannot be added up, since the new data may contain the old.
     """
     if spec.feature_version < 3 or not uses_lexical(spec.args, spec.schema):
         return
-    words, trigrams = counting.terms(analyzer, spec.args.max_vocab_size)
+    words, trigrams = statistics.terms(analyzer, spec.args.max_vocab_size)
     if words.documents >= spec.vocabularies.corpus.documents:
         spec.vocabularies.corpus, spec.vocabularies.trigrams = words, trigrams
     if spec.history and not spec.schema.auxiliary:
-        spec.history = max(counting.history(analyzer), spec.history, key=lambda one: len(one.keys))
+        spec.history = max(statistics.history(analyzer), spec.history, key=lambda one: len(one.keys))

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from detext.console import log
-from detext.export.saved_model.exporter import Exporter
 from detext.objectives.metrics import Evaluation
 from detext.spec.blend import has_blend
+from detext.spec.model_spec import is_trees_alone
 from detext.train.context import Context
 from detext.train.folds.validation import CrossValidation
 from detext.train.loop.model_selection import Actions, DevResult, FinalResult
@@ -19,13 +19,16 @@ from detext.train.run_directory.checkpoints import Checkpoint, CheckpointManager
 from detext.train.run_directory.directory import METRICS, RunDirectory
 from detext.train.run_directory.run_log import EVALUATION, RunLog
 
+_CHECKED_DOCUMENTS = 500
 FEWEST_TRUSTED = 100  # With fewer lists, a ranking metric is uncertain by more than most gains.
 
 
 def actions_of(job: Job, context: Context, folds: CrossValidation | None) -> Actions:
     """Returns this process's actions. When several trainers evaluate together, only the first writes."""
     run, run_log = context.run, context.run_log
-    after_evaluation: list[Callable[[DevResult], None]] = [partial(log_evaluation, run_log)]
+    after_evaluation: list[Callable[[DevResult], None]] = []
+    if not is_trees_alone(job.args):
+        after_evaluation += [partial(log_evaluation, run_log)]
     after_training: list[Callable[[FinalResult], None]] = [partial(log_best, run_log, job.scorer.schema.unit)]
     if context.replicas.rank == 0:
         after_evaluation += [partial(save_best, run.best)]
@@ -106,7 +109,9 @@ def publish(job: Job, context: Context, folds: CrossValidation | None, result: F
 def _replace_export(job: Job, run: RunDirectory, result: FinalResult) -> None:
     """The earlier model's results go at the last moment, so that they never lie beside another model."""
     job.scorer.load(result.weights)
-    Exporter(job.scorer).save(run.export, result.step, None, when_whole=run.remove_results)
+    job.exporter.save(
+        run.export, result.step, job.data.choosing.first(_CHECKED_DOCUMENTS), when_whole=run.remove_results
+    )
     run.drop_earlier_record()
     log.info(f"Exported the model of step {result.step:,} to {run.export}")
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from detext.ingest.inputs.input import Input
 from detext.ingest.records.record import Record
-from detext.ingest.shards.source import Source, open_source
-from detext.pipeline import tf_data
+from detext.ingest.records.tabulating import records_of
+from detext.pipeline.opening import open_source
+from detext.pipeline.source import Source
 from detext.report.past_clicks import is_click_log, past_click_scores
 from detext.spec.grades import floor_of
 from detext.spec.schema import Schema
 from detext.train.folds.splitting import folds_of
-from detext.train.preparation.datasets import records_in
 from detext.train.results.samples import Samples
 
 _INSPECTED, _MOST_COUNTED = 20_000, 20_000_000  # Documents.
@@ -46,16 +46,10 @@ def _parts(samples: Samples, split: str, train: Source) -> Iterator[tuple[np.nda
 
 
 def _first(source: Source, schema: Schema) -> list[Record]:
-    return list(records_in(tf_data.first_records(source, _lists_with(source, _INSPECTED)), source, schema))
+    return list(records_of(source.first(_INSPECTED), schema))
 
 
 def _all(source: Source, schema: Schema) -> Iterator[Record]:
     """Returns every list or, of a huge log, a random sample."""
-    most = _lists_with(source, _MOST_COUNTED)
-    records = tf_data.in_order(source) if source.count <= most else tf_data.shuffled(source, 0, 0).take(most)
-    chunks = tf_data.iterate(records.batch(256), source)
-    return records_in((one for chunk in chunks for one in chunk.numpy()), source, schema)
-
-
-def _lists_with(source: Source, documents: int) -> int:
-    return max(1, documents * source.counts.records // source.counts.documents)
+    chunks = source.sample(source.lists_with(_MOST_COUNTED), 0)
+    return (record for lists in chunks for record in records_of(lists, schema))

@@ -11,11 +11,13 @@ from detext import storage
 from detext.args.flag import narrow
 from detext.console import log
 from detext.errors import DetextError
-from detext.export.stored import Stored, load_scorer, scorer_of
+from detext.export.stored import Stored, read_export, scorer_of
 from detext.inference.predictor import Predictor
 from detext.inference.tensorflow_backend import TensorFlowBackend
 from detext.ingest.formats import tfrecord
 from detext.ingest.records.record import Record
+from detext.ingest.records.tabulating import lists_of
+from detext.model.scorer import Scorer
 from detext.report import page
 from detext.report.baselines import EARLIER
 from detext.report.calibrating import reliability
@@ -27,13 +29,12 @@ from detext.report.mistakes import mistakes
 from detext.report.parts import parts_of
 from detext.train.folds.validation import CrossValidation
 from detext.train.preparation.datasets import Datasets, open_datasets, reported_split
-from detext.train.preparation.job import Job, reopened
+from detext.train.preparation.job import Job
 from detext.train.preparation.teacher import Teacher, TeacherConfig
 from detext.train.results.click_baselines import click_baselines
 from detext.train.results.samples import Samples
 from detext.train.results.shuffling import score_shuffled
 from detext.train.run_directory import provenance
-from detext.train.run_directory.checkpoints import Checkpoint
 from detext.train.run_directory.directory import EVIDENCE, METRICS, REPORT, RunDirectory
 from detext.train.run_directory.result import read_metrics
 
@@ -59,15 +60,16 @@ def write_report(samples: Samples) -> None:
 def measure_evidence(run: RunDirectory) -> Evidence:
     """Returns the evidence of a run that made no report, from its export and the data that it names."""
     read_metrics(run)  # If it is damaged, say so before the slow part.
-    scorer = load_scorer(run.path)
-    args = scorer.spec.args
+    stored = read_export(run.path)
+    spec, args = stored.spec, stored.spec.args
     with storage.scratch_folder() as scratch:
         teacher = Teacher.of_run(narrow(args, TeacherConfig), run)
-        data = open_datasets(args, scorer.schema, scratch, teacher, scorer.spec.learned)
+        data = open_datasets(args, spec.schema, scratch, teacher, spec.learned)
         provenance.warn_of_changes(
             provenance.stored_entries(run), provenance.entries_of(args, data.by_name(), 0)
         )
-        job = Job(scorer, reopened(args, scorer.schema, data, teacher), Checkpoint(0, {}, {}), scratch)
+        job = Job.reopened(spec, args, data, teacher, scratch)
+        job.scorer.load(stored.weights)
         return _gather(Samples(job, run, CrossValidation(job, run) if args.num_folds else None, {})).evidence
 
 
@@ -92,9 +94,9 @@ def _gather(samples: Samples) -> Comparison:
     for model, lists in samples.scorers(split):
         importance.add(records, lists, functools.partial(score_shuffled, model))
         own = [index for index in comparison.changed_most(-1) if index in lists]
-        evidence.explanations += mistakes(model.spec, model.outputs_of, sample, own)
+        evidence.explanations += mistakes(model.spec, functools.partial(_outputs, model), sample, own)
     evidence.importance, evidence.importance_lists = importance.result()
-    if scorer.blender:
+    if scorer.blend:
         evidence.parts = parts_of(np.concatenate([one.outputs for one in sample]), evidence)
     if calibration := scorer.spec.calibration:
         checked = "test" if job.data.test and not samples.is_mined("test") else samples.calibrating_split
@@ -106,6 +108,10 @@ def _gather(samples: Samples) -> Comparison:
     evidence.results, evidence.command = results, run.commands()
     evidence.curves = _curves(run, results["pmetric"], evidence.unit)
     return comparison
+
+
+def _outputs(scorer: Scorer, records: list[Record]) -> np.ndarray:
+    return scorer.outputs(lists_of(records, scorer.schema))
 
 
 def _title(split: str) -> str:

@@ -1,7 +1,7 @@
 """The scored lists from which a finished run fits its calibration and makes its report."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -9,13 +9,10 @@ from detext.console import log
 from detext.inference.predictions import Scored, in_batches
 from detext.ingest.columns.excerpt import numbered
 from detext.ingest.records.record import Record
-from detext.ingest.shards.source import Source
+from detext.ingest.records.tabulating import lists_of, records_of
 from detext.ingest.splits import query_columns, query_hash
-from detext.model import weights
 from detext.model.scorer import Scorer
-from detext.pipeline import tf_data
-from detext.pipeline.holdout import are_few
-from detext.pipeline.parts import Keys, held_part
+from detext.pipeline.source import Source
 from detext.report.calibrating import Outcomes, calibrate
 from detext.report.gathering import without_padding
 from detext.spec.calibration import Calibration
@@ -25,9 +22,10 @@ from detext.train.folds.splitting import folds_of
 from detext.train.folds.stored_fold import load_fold_scorer
 from detext.train.folds.validation import CrossValidation
 from detext.train.loop.evaluator import evaluator_of
-from detext.train.preparation.datasets import records_in
 from detext.train.preparation.job import Job
 from detext.train.run_directory.directory import RunDirectory
+from detext.train.splits.holdout import are_few
+from detext.train.splits.parts import held_part
 
 Outputs = Mapping[int, np.ndarray]  # A model's outputs on some lists, by their number in the data.
 
@@ -67,7 +65,7 @@ class Samples:
         numbers = numbered(found or -1 - index for index, found in enumerate(hashes))
         # Only a sample of few queries can come from training data of few, so most runs are spared that pass.
         train = self.job.data.train
-        recur = are_few(numbers) and train and are_few(Keys.of(train, schema).groups)
+        recur = are_few(numbers) and train and are_few(train.keys.groups)
         return [] if recur else numbers.tolist()
 
     def scorers(self, split: str) -> Iterator[tuple[Scorer, np.ndarray]]:
@@ -116,33 +114,35 @@ class Samples:
     def _final_scores(self) -> np.ndarray:
         """The final model's scores on the sample of "train", [N]."""
         scorer, records = self.job.scorer, [record for record, _ in self.of("train")]
-        scored = in_batches(records, self.job.args.test_batch_size, scorer.outputs_of)
+        scored = in_batches(
+            records, self.job.args.test_batch_size, lambda one: scorer.outputs(lists_of(one, scorer.schema))
+        )
         return np.concatenate([outputs[:, 0] for _, outputs in scored]).astype(float)
 
     def _read(self, split: str) -> dict[int, Scored]:
         job, schema = self.job, self.job.scorer.schema
         if split not in self._outputs:
             evaluator = evaluator_of(job, split)
-            self._outputs[split] = evaluator.sample(evaluator.score(weights.read(job.scorer.all_variables)))
+            self._outputs[split] = evaluator.sample(evaluator.score(job.scorer.weights()))
         outputs = self._outputs[split]
         records: dict[int, Record] = {}
         for source, numbers in self._scored_sources(split, max(outputs) + 1):
-            numbered = zip(numbers, tf_data.first_records(source, len(numbers)), strict=True)
-            sampled = {number: one for number, one in numbered if number in outputs}
-            records.update(zip(sampled, records_in(sampled.values(), source, schema), strict=True))
+            own = np.flatnonzero(np.isin(numbers, list(outputs)))
+            if len(own):
+                records.update(zip(numbers[own].tolist(), records_of(source.pick(own), schema), strict=True))
         return {
             key: one
             for key in sorted(outputs)
             for one in without_padding([Scored(records[key], outputs[key])], schema)
         }
 
-    def _scored_sources(self, split: str, count: int) -> Iterator[tuple[Source, Sequence[int]]]:
+    def _scored_sources(self, split: str, count: int) -> Iterator[tuple[Source, np.ndarray]]:
         """Yields the split's first `count` lists as they were scored, in parts, each with their numbers."""
         job, source = self.job, self.job.data.by_name()[split]
         if split != "train" or not source.counts.has_only_positives:
-            yield source, range(count)
+            yield source, np.arange(count)
             return
         folds = folds_of(job)  # Training took its negatives from the batch, but each fold had some mined.
         for is_held in (folds.of_records == number for number in range(job.args.num_folds)):
-            held = held_part(folds.keys, is_held, job.scorer.schema, job.args, job.scratch)
-            yield held, np.flatnonzero(is_held).tolist()
+            held = held_part(folds.keys.source, is_held, job.args, job.scratch)
+            yield held, np.flatnonzero(is_held)

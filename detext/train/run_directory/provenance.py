@@ -16,7 +16,7 @@ from detext.errors import DetextError
 from detext.ingest.inputs import sampling
 from detext.ingest.inputs.input import Input
 from detext.ingest.shards import cache
-from detext.ingest.shards.source import Source
+from detext.pipeline.source import Source
 from detext.report.evidence import Evidence
 from detext.train.run_directory.directory import EVIDENCE, RunDirectory
 

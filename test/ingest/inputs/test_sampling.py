@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 from detext.ingest.inputs import sampling
-from detext.pipeline import tf_data
 from test.ingest.reading import batch_of, lists, numbers_in, refusal, schema_of, source_of
 from test.support import write_jsonl, write_tfrecord
 

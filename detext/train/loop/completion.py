@@ -1,17 +1,26 @@
 """Gives a run's best network its blend. One task fits it, and the other trainers take it from that one."""
 
+import contextlib
+
 import numpy as np
 
 from detext.console import log
+from detext.features.blend import blend_width
 from detext.spec.blend import Blend, has_blend
 from detext.train.blending.blend import USUAL_SHARE
-from detext.train.blending.sampling import blended
 from detext.train.context import Context
 from detext.train.loop.evaluator import evaluator_of
+from detext.train.plan import Plan
 from detext.train.preparation.job import Job
 from detext.train.run_directory.checkpoints import Checkpoint
 
 _STEP = "<step>"
+
+
+def growing_trees(job: Job, plan: Plan) -> contextlib.AbstractContextManager[None]:
+    """Returns the context in which the trees grow beside the network, if the run is sure to need new ones."""
+    is_due = plan.steps > job.start.step or not (job.is_resumed or job.args.init_from)
+    return job.trees.growing() if job.args.trees and is_due else contextlib.nullcontext()
 
 
 def completed(
@@ -43,14 +52,16 @@ def _best_blend(job: Job, best: Checkpoint, resumed: Checkpoint | None, share: f
     inherited = job.earlier and Blend.within(job.earlier.weights)
     kept = []
     # By the time a run is resumed, another model may be in that folder.
-    if inherited and job.scorer.blender and len(inherited.linear) == job.scorer.blender.width:
+    if inherited and len(inherited.linear) == blend_width(job.scorer.spec):
         kept = [best._replace(weights=best.weights | inherited.named())]
     if job.earlier and not best.step:  # Without a step, the model is still the one that it started from.
         return kept[0] if kept else best
-    feed = job.feed("dev") if job.data.dev else None
-    new = best._replace(weights=blended(best.weights, job.scorer, job.feed("train"), feed, share))
+    scorer = job.scorer
+    scorer.load(best.weights)
+    blend = job.trees.blend(lambda lists: scorer.outputs(lists)[:, 0], scorer.examination(), share)
+    new = best._replace(weights=best.weights | blend.named())
     kept += [resumed] if resumed and has_blend(resumed.weights) else []
-    if not (kept and feed):
+    if not (kept and job.data.dev):
         return new
     dev = evaluator_of(job, "dev")
     chosen = max(

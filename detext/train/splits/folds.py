@@ -6,10 +6,10 @@ import numpy as np
 
 from detext.errors import DetextError
 from detext.ingest import splits
-from detext.pipeline import format_5_splits
-from detext.pipeline.parts import Keys
+from detext.pipeline.source import Keys
 from detext.spec.learned import Learned
 from detext.spec.schema import Schema
+from detext.train.splits import format_5
 
 _FEWEST_QUERIES = 4  # Then two are left to every fold's model: one to learn from, and one as its dev.
 _NO_FOLD = -1
@@ -32,7 +32,7 @@ class Folds(NamedTuple):
 def deal(keys: Keys, schema: Schema, count: int, seed: int, learned: Learned | None) -> Folds:
     """Returns `count` folds of the lists that the model has not `learned`, which is as in `hold_out`."""
     if learned is None:
-        return Folds(keys, format_5_splits.folds(keys.source, schema, count, seed), False, None)
+        return Folds(keys, format_5.folds(keys.source, schema, count, seed), False, None)
     if splits.differ_in_time(keys.times):
         return Folds(keys, _by_time(keys, schema, count, learned), True, learned)
     keys = keys if len(np.unique(keys.groups)) > 1 else keys.by_record()

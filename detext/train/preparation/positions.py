@@ -1,13 +1,12 @@
 """Finds the positions in a click log, and checks that their bias can be learned from it."""
 
 import numpy as np
-import tensorflow as tf
 
 from detext.console import log
-from detext.ingest.shards.source import Source
-from detext.pipeline import tf_data
-from detext.pipeline.parsing import parse
-from detext.spec.schema import PADDING, POSITION, Schema
+from detext.data.hashes import combined, document_hashes, row_hashes
+from detext.data.lists import Lists
+from detext.pipeline.source import Source
+from detext.spec.schema import PADDING, Schema
 
 MOST_POSITIONS = 1000  # Later positions share this one's chance of being examined.
 
@@ -20,10 +19,8 @@ def positions_in(source: Source, schema: Schema, are_learned: bool = True) -> li
 
     With `are_learned`, it warns if too few documents change position for the bias to be learned.
     """
-    lists = max(1, _SAMPLE_DOCUMENTS * source.counts.records // source.counts.documents)
-    records = tf_data.shuffled(source, 0, 0).take(lists).batch(512)
-    chunks = tf_data.decoded(records, source, lambda chunk: _impressions(chunk, schema))
-    pairs, positions = (np.concatenate(part) for part in zip(*tf_data.iterate(chunks, source), strict=True))
+    chunks = source.sample(source.lists_with(_SAMPLE_DOCUMENTS), 0)
+    pairs, positions = map(np.concatenate, zip(*(_impressions(one, schema) for one in chunks), strict=True))
     positions = np.minimum(positions, MOST_POSITIONS).astype(int)
     _, numbers = np.unique(pairs, return_inverse=True)
     some_position = np.zeros(numbers.max() + 1, int)
@@ -38,14 +35,10 @@ def positions_in(source: Source, schema: Schema, are_learned: bool = True) -> li
     return [int(positions.min()), int(positions.max())]
 
 
-def _impressions(records: tf.Tensor, schema: Schema) -> tuple[tf.Tensor, tf.Tensor]:
+def _impressions(lists: Lists, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
     """Returns a hash of each shown document with its query, and the position at which it was shown."""
-    inputs, targets = parse(records, schema)
-    parts = [inputs.strings[name] for name in schema.doc_strings]
-    if schema.query:
-        parts.append(tf.gather(inputs.strings[schema.query], inputs.wide.lists))
-    # Numbers such as a price change between impressions, so they name a document only if nothing else does.
-    named = tf.strings.join(parts, "|") if parts else inputs.wide.dense
-    hashes = tf.bitcast(tf.fingerprint(named), tf.int64)
-    real = (targets.labels != PADDING) & (targets.auxiliary[POSITION] >= 0)  # An unknown position is NaN.
-    return tf.boolean_mask(hashes, real), tf.boolean_mask(targets.auxiliary[POSITION], real)
+    queries = row_hashes(lists.queries, [schema.query] if schema.query else [])[lists.query_rows]
+    pairs = combined(queries[lists.owners], document_hashes(lists, schema))
+    positions = lists.of_pairs[schema.position]
+    is_shown = (lists.of_pairs[schema.label] != PADDING) & (positions >= 0)  # An unknown position is NaN.
+    return pairs[is_shown], positions[is_shown]

@@ -1,23 +1,28 @@
 """What a new model takes from its training data: counts of words and ids, a sample of numbers, a history."""
 
 import functools
+from collections.abc import Iterator
 
+from detext.console import log
+from detext.data.lists import Lists
+from detext.data.table import Table
+from detext.features import statistics
+from detext.features.history_counts import count_history
+from detext.features.term_counts import count_terms
 from detext.ingest.inputs.catalogue_texts import catalogue_columns, catalogue_texts
 from detext.ingest.inputs.input import Input
-from detext.ingest.shards.source import Source
-from detext.pipeline import statistics
-from detext.pipeline.history import count_history
-from detext.pipeline.relevance import from_zero
-from detext.pipeline.term_counts import count_terms
+from detext.pipeline.source import Source
 from detext.spec.grades import floor_of
 from detext.spec.history import History
 from detext.spec.model_spec import Analyzer
 from detext.spec.schema import Schema
 from detext.spec.vocabularies import Corpus
 
+_MOST_DOCUMENTS = 2_000_000
+
 
 class TrainingStatistics:
-    """Counts on demand and only once, since each count is a pass over the data, and trials share them."""
+    """Counts on demand and only once, since trials share the counts."""
 
     def __init__(self, train: Source, schema: Schema, seed: int, data: Input | None = None) -> None:
         """`data` is the input that `train` was read from, which may have a catalogue."""
@@ -27,23 +32,32 @@ class TrainingStatistics:
         self.history = functools.cache(self._history)
 
     def of_part(self, part: Source) -> "TrainingStatistics":
-        """Returns the counting of only some of the training data."""
+        """Returns the statistics of only some of the training data."""
         return TrainingStatistics(part, self.schema, self._seed, self._data)
 
     def joined_columns(self) -> list[str] | None:
         """Returns the columns that the lists get from a catalogue; None if they get none."""
         return (self._data and catalogue_columns(self._data, self.schema)) or None
 
+    def _sample(self) -> Iterator[Lists]:
+        """Yields the lists or a sample, without padding, which would pull means and lengths towards zero."""
+        chunks = self.train.sample(self.train.lists_with(_MOST_DOCUMENTS), self._seed)
+        return (lists.without_padding(self.schema) for lists in chunks)
+
     def _counts(self, analyzer: Analyzer) -> statistics.Counts:
-        return statistics.count(self.train, self.schema, analyzer, self._seed)
+        if self.train.count > (lists := self.train.lists_with(_MOST_DOCUMENTS)):
+            log.info(f"Vocabulary and statistics come from a sample of {lists:,} {self.schema.unit}.")
+        return statistics.count(self._sample(), self.schema, analyzer)
 
     def _terms(self, analyzer: Analyzer, most_terms: int) -> tuple[Corpus, Corpus]:
         catalogue = self._data and catalogue_texts(self._data, self.schema.matched)
-        documents = catalogue or statistics.distinct_documents(self.train, self.schema, self._seed)
-        return count_terms(documents, analyzer, most_terms)
+        listed = ((lists.documents, lists.document_rows.values) for lists in self._sample())
+        tables = (
+            (Table.of_distinct(one, len(one[self.schema.matched[0]])) for one in catalogue)
+            if catalogue
+            else listed
+        )
+        return count_terms(tables, self.schema.matched, analyzer, most_terms)
 
     def _history(self, analyzer: Analyzer) -> History:
-        chunks = statistics.sampled_chunks(self.train, self.schema, self._seed)
-        floor = floor_of(self.train.counts.grades)
-        chunks = ((inputs, from_zero(targets, floor)) for inputs, targets in chunks)
-        return count_history(chunks, self.schema, analyzer)
+        return count_history(self._sample(), self.schema, analyzer, floor_of(self.train.counts.grades))

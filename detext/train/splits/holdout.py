@@ -7,11 +7,11 @@ import numpy as np
 from detext.args import DetextArg
 from detext.errors import DetextError
 from detext.ingest import splits
-from detext.ingest.shards.source import Source
-from detext.pipeline import format_5_splits
-from detext.pipeline.parts import Keys, held_part
+from detext.pipeline.source import Keys, Source
 from detext.spec.learned import Learned
 from detext.spec.schema import Schema
+from detext.train.splits import format_5
+from detext.train.splits.parts import held_part
 
 _SHARE = 0.1
 # Dev is scored many times, so beyond this many lists its share shrinks. No query ever leaves training by it.
@@ -37,11 +37,11 @@ def hold_out(keys: Keys, schema: Schema, args: DetextArg, learned: Learned | Non
     if len(np.unique(keys.records)) < 2:
         raise DetextError(f"{keys.source.origin} is too small to hold a dev set out of it. Give --dev_file.")
     if learned is None:
-        held, rule = format_5_splits.held(keys.source, schema, args.random_seed), "chosen by the seed"
+        held, rule = format_5.held(keys.source, schema, args.random_seed), "chosen by the seed"
     else:
         held, rule = _chosen(keys, schema, learned)
     train = keys.part(~held)
-    dev = held_part(keys, held, schema, args, scratch)
+    dev = held_part(keys.source, held, args, scratch)
     return HeldOut(train.source, dev, rule, learned and learned.plus(train.queries, train.times))
 
 
