@@ -116,7 +116,7 @@ def _spark_rows(path: str) -> list[np.ndarray]:
 
 def _fields(path: str) -> Iterator[tuple[int, list[str]]]:
     """Yields each line's number and its whitespace-separated fields."""
-    with storage.open_text(path) as text:
+    with storage.open_text(path, "utf-8") as text:
         for number, line in enumerate(text, start=1):
             try:
                 line.encode()

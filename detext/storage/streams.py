@@ -3,16 +3,20 @@
 import bz2
 import codecs
 import contextlib
+import functools
 import gzip
 import io
+import itertools
 import lzma
+import re
 import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, TextIO
 
-from detext.errors import DetextError
+from detext.console import log
+from detext.errors import DetextError, brief
 from detext.storage.files import explained, open_read
 from detext.storage.urls import is_remote
 
@@ -29,13 +33,11 @@ _DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
     b"\xfd7zXZ": lzma.open,
     b"\x28\xb5\x2f\xfd": _open_zstandard,
 }
-_ENCODINGS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# Unicode's encodings, and those in which Excel saves. Further Latin ones would be taken for Windows-1252.
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+_UNMARKED = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "cp932", "cp949", "gb18030")
+_PIECE_BYTES = 16 << 10
+_REMEDY = "If that is wrong, name its --encoding."
 
 
 @contextlib.contextmanager
@@ -69,26 +71,69 @@ def open_seekable(path: str) -> Iterator[BinaryIO]:
             yield copy
 
 
+@functools.lru_cache(1)
 def decoded(head: bytes) -> str:
     """Decodes a file's first bytes, well enough to tell its format."""
-    return head.decode(_encoding_of(head, ""), errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = head.decode("ascii" if _is_ascii(head) else _encoding_of(head), "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextlib.contextmanager
-def open_text(path: str, encoding: str = "", newline: str | None = None) -> Iterator[TextIO]:
-    """Opens a text file in the encoding of its byte-order mark, else in `encoding`, else in UTF-8.
+def open_text(
+    path: str, encoding: str = "", newline: str | None = None, warn: Callable[[str], None] = log.warning
+) -> Iterator[TextIO]:
+    """Opens a text file in the encoding of its byte-order mark, else in `encoding`, else in a detected one.
 
     A byte that is invalid in that encoding becomes a lone surrogate.
     """
     with open_read(path) as stream, decompressed(stream, path) as content:
-        encoding = _encoding_of(content.peek(4), encoding)
-        try:
-            yield io.TextIOWrapper(content, encoding, errors="surrogateescape", newline=newline)
-        except UnicodeDecodeError as error:
-            raise DetextError(f"{path} is not valid {encoding}. Save it again as UTF-8.") from error
+        pieces = _as_utf8(iter(lambda: content.read(_PIECE_BYTES), b""), encoding, path, warn)
+        yield io.TextIOWrapper(io.BufferedReader(_Joined(pieces)), "utf-8", "surrogateescape", newline)
 
 
-def _encoding_of(head: bytes, given: str) -> str:
-    unmarked = {(True, False, True, False): "utf-16-le", (False, True, False, True): "utf-16-be"}
-    marked = next((name for mark, name in _ENCODINGS.items() if head.startswith(mark)), None)
-    return marked or given or unmarked.get(tuple(map(bool, head[:4])), "utf-8-sig")  # type: ignore[arg-type]
+def _as_utf8(pieces: Iterator[bytes], given: str, path: str, warn: Callable[[str], None]) -> Iterator[bytes]:
+    """Yields the pieces in UTF-8. ASCII shows no encoding, so detection waits for the first other byte."""
+    while (sample := next(pieces, b"")) and not given and _is_ascii(sample):
+        yield sample
+    if not sample:
+        return
+    sample += next(pieces, b"")  # The first piece may end within that character.
+    detected = _encoding_of(sample)
+    encoding = given if given and detected not in _MARKED else detected
+    if not (given or encoding.startswith("utf")):
+        words = re.findall(r"\w{0,20}[^\0-\x7f]\w{0,20}", sample.decode(encoding, "replace"))
+        warn(f"{path} is not UTF-8, and is read as {encoding}, which gives {brief(words[:3])}. {_REMEDY}")
+    pieces = itertools.chain([sample], pieces)
+    if encoding != "utf-8":
+        texts = codecs.iterdecode(pieces, encoding, "surrogateescape")
+        pieces = (text.encode(errors="surrogateescape") for text in texts)
+    try:
+        yield from pieces
+    except UnicodeError as error:
+        raise DetextError(f"{path} is not valid {encoding}. Save it again as UTF-8.") from error
+
+
+def _is_ascii(content: bytes) -> bool:
+    return content.isascii() and b"\0" not in content  # UTF-16 writes a zero beside each ASCII letter.
+
+
+def _encoding_of(sample: bytes) -> str:
+    import chardet  # Slow to import, and --help comes through here.
+
+    name = chardet.detect(sample, include_encodings=_MARKED + _UNMARKED, compat_names=False)["encoding"]
+    return name if name and name != "ascii" else "utf-8"
+
+
+class _Joined(io.RawIOBase):
+    """A stream of the bytes of pieces, none of which is empty."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._piece = pieces, io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not (size := self._piece.readinto(buffer)):
+            self._piece = io.BytesIO(next(self._pieces, b""))
+        return size or self._piece.readinto(buffer)

@@ -1,7 +1,13 @@
 """Tells a file's format from its first bytes."""
 
+from collections.abc import Iterator
+
 from detext import storage
 from detext.errors import DetextError
+from detext.ingest.formats import delimited
+from detext.ingest.formats.block import Block
+from detext.ingest.formats.read_context import ReadContext
+from detext.ingest.formats.row import Row
 from detext.registry import FORMATS
 
 _HEAD_BYTES = 1 << 14
@@ -29,3 +35,11 @@ def format_of(path: str, given: str | None = None) -> str | None:
     # A TFRecord starts with a length, whose upper bytes are zero and whose lower ones may be anything.
     damaged = ", or its record 1 is damaged" if head[4:8] == bytes(4) else ""
     raise DetextError(f"{path} is not in a known format{damaged}. If it is text, save it as UTF-8.")
+
+
+def read_table(path: str, context: ReadContext) -> Iterator[Block | Row]:
+    """Reads a catalogue or a file of queries: any table with a header, or keys and texts without one."""
+    kind = format_of(path)
+    if kind in ("csv", "qrels", "run", "svmlight") and (blocks := delimited.keyed_texts(path, context)):
+        return blocks
+    return FORMATS[kind].read(path, context) if kind else iter(())

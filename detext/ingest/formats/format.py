@@ -5,21 +5,24 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from detext import storage
-from detext.ingest.formats.block import Block
+from detext.ingest.formats.block import Block, rows_of
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 
 
 class Format(NamedTuple):
-    """A file format: a reader of its rows, and a test that recognises a file's first bytes.
+    """A file format: its reader, and a test that recognises a file's first bytes.
 
-    A format without the test is used only when --input_format names it. One that can be read by columns also
-    has `blocks`, which gives the same rows, with as many as it can in a `Block`.
+    The reader yields blocks, or the rows that it had to parse one by one, which `blocks_of` gathers. It
+    rejects a bad row only after all the rows above it. A format without the test is used only when
+    --input_format names it.
     """
 
-    rows: Callable[[str, ReadContext], Iterator[Row]]
+    read: Callable[[str, ReadContext], Iterator[Block | Row]]
     recognises: Callable[[bytes], object] = lambda head: False
-    blocks: Callable[[str, ReadContext], Iterator[Block | Row]] | None = None
+
+    def rows(self, path: str, context: ReadContext) -> Iterator[Row]:
+        return rows_of(self.read(path, context))
 
 
 def starts_with(pattern: str) -> Callable[[bytes], object]:

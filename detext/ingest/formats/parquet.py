@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -15,7 +16,7 @@ from detext.errors import DetextError, brief
 from detext.ingest.formats.block import Block
 from detext.ingest.formats.format import Format
 from detext.ingest.formats.read_context import ReadContext
-from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, too_large
+from detext.ingest.formats.row import MAX_RECORD_BYTES, too_large
 
 # Texts that recur are stored once, so a row may be far larger than the file tells. Hence the few rows.
 _BATCH_BYTES, _BATCH_ROWS = 8 << 20, 4096
@@ -26,21 +27,15 @@ def recognises(head: bytes) -> bool:
     return head.startswith(b"PAR1")
 
 
-def rows(path: str, reading: ReadContext) -> Iterator[Row]:
-    for block in blocks(path, reading):
-        with _unless_damaged(path):
-            yield from block.rows()
-
-
-def blocks(path: str, reading: ReadContext) -> Iterator[Block]:
-    number, partition = 1, _partition(path, reading)
+def read(path: str, context: ReadContext) -> Iterator[Block]:
+    number, partition = 1, _partition(path, context)
     with storage.open_seekable(path) as stream, _unless_damaged(path):
         file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-        for batch in _batches(file, path, reading):
+        for batch in filter(len, _batches(file, path, context)):
             batch.validate(full=True)  # Its texts may not be UTF-8.
             columns = {name: pa.repeat(value, len(batch)) for name, value in partition.items()}
-            columns.update(zip(reading.spelled(batch.schema.names), batch.columns, strict=True))
-            yield Block(columns, f"{path}, row", number)
+            columns.update(zip(context.spelled(batch.schema.names), batch.columns, strict=True))
+            yield Block(columns, f"{path}, row", number + np.arange(len(batch)))
             number += len(batch)
 
 
@@ -52,12 +47,12 @@ def _unless_damaged(path: str) -> Iterator[None]:
         raise DetextError(f"{path} is cut short or damaged ({error}). Copy or write it again.") from error
 
 
-def _batches(file: pq.ParquetFile, path: str, reading: ReadContext) -> Iterator[pa.RecordBatch]:
+def _batches(file: pq.ParquetFile, path: str, context: ReadContext) -> Iterator[pa.RecordBatch]:
     stored = file.schema_arrow.names
     for name, count in Counter(filter(None, map(str.strip, stored))).items():
-        if count > 1 and reading.needs(name):
+        if count > 1 and context.needs(name):
             raise DetextError(f"{path} has the column {brief(name)} twice. Rename one.")
-    columns = [name for name in stored if reading.needs(name)] or stored
+    columns = [name for name in stored if context.needs(name)] or stored
     for index in range(file.num_row_groups):
         group = file.metadata.row_group(index)
         row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
@@ -67,11 +62,11 @@ def _batches(file: pq.ParquetFile, path: str, reading: ReadContext) -> Iterator[
         yield from file.iter_batches(size, row_groups=[index], columns=columns, use_threads=False)
 
 
-def _partition(path: str, reading: ReadContext) -> dict[str, Any]:
+def _partition(path: str, context: ReadContext) -> dict[str, Any]:
     """Returns the columns that the path's `name=value` folders give to every row of the file."""
     pairs = re.findall(r"(?:^|/)(\w+)=([^/]*)(?=/)", path)
     values = (None if value == _NULL_PARTITION else unquote(value) for _, value in pairs)
-    return dict(zip(reading.spelled(name for name, _ in pairs), values, strict=True))
+    return dict(zip(context.spelled(name for name, _ in pairs), values, strict=True))
 
 
-PARQUET = Format(rows, recognises, blocks)
+PARQUET = Format(read, recognises)

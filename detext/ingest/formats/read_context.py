@@ -38,6 +38,10 @@ class ReadContext:
         """Whether a row with an unknown key stays. There is nothing to learn from one, but it has a rank."""
         return self.purpose is not Purpose.TRAIN
 
+    def new_pass(self) -> "ReadContext":
+        """Returns the context of another pass, whose bad rows do not count in this one."""
+        return dataclasses.replace(self, bad_rows=0, errors=[])
+
     def spelled(self, header: Iterable[str]) -> list[str]:
         """Returns a header's names, respelled as in the flags where they differ only in case and spacing."""
         header = [name.strip() for name in header]

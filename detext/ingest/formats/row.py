@@ -1,7 +1,7 @@
 """One unchecked record, with its origin, and the limits on its size."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, TextIO
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from detext.errors import DetextError
 
@@ -9,6 +9,7 @@ MAX_RECORD_BYTES = 256 << 20
 MAX_TEXT_BYTES = 16 << 20
 MAX_LIST_SIZE = 100_000
 MAX_COLUMNS = 20_000
+LOOK_AHEAD = 200  # The first rows, which decide how a file is laid out.
 
 
 class Row(NamedTuple):
@@ -40,13 +41,3 @@ def too_long(where: str) -> DetextError:
     return DetextError(
         f"{where}: the list passes the limit of {MAX_LIST_SIZE:,} documents. Split it, or check its key."
     )
-
-
-def lines_of(text: TextIO, path: str) -> Iterator[str]:
-    """Yields the lines, and refuses one over MAX_RECORD_BYTES without decompressing the rest of it."""
-    number = 1
-    while line := text.readline(MAX_RECORD_BYTES + 1):
-        if len(line) > MAX_RECORD_BYTES:
-            raise too_large(f"{path}, line {number}")
-        yield line
-        number += 1

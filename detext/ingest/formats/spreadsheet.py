@@ -1,6 +1,7 @@
 """Reads Excel's .xlsx files. Formulas are never computed: their saved values are read."""
 
 import contextlib
+import functools
 import itertools
 import re
 import warnings
@@ -10,10 +11,12 @@ from typing import Any, BinaryIO
 
 from detext import storage
 from detext.errors import DetextError
+from detext.ingest.formats.block import Block
 from detext.ingest.formats.format import Format
-from detext.ingest.formats.header import LOOK_AHEAD, Numbered, find_header, is_blank, table_rows
+from detext.ingest.formats.grid import BadRow, Numbered, grids_of, is_blank
+from detext.ingest.formats.header import find_header, first_rows, read_header, table_blocks
 from detext.ingest.formats.read_context import ReadContext
-from detext.ingest.formats.row import Row
+from detext.ingest.formats.row import LOOK_AHEAD
 
 MAX_UNZIPPED_BYTES = 1 << 30
 
@@ -22,13 +25,15 @@ def recognises(head: bytes) -> bool:
     return head.startswith(b"PK\x03\x04")
 
 
-def rows(path: str, reading: ReadContext) -> Iterator[Row]:
+def read(path: str, context: ReadContext) -> Iterator[Block]:
     with storage.open_seekable(path) as stream, _explained(path):
         _check_archive(stream, path)
         values, formulas = _workbook(stream, data_only=True), _workbook(stream, data_only=False)
-        name = _sheet_name(values, path, reading)
+        name = _sheet_name(values, path, context)
         place = f"{path}, row"
-        yield from table_rows(_cells(values[name], formulas[name], place, reading), place, reading)
+        rows = functools.partial(_cells, values[name], formulas[name], place)
+        header = read_header(first_rows(grids_of(rows(), context.new_pass())), place, context)
+        yield from table_blocks(grids_of(rows(), context), header, place, context)
 
 
 @contextlib.contextmanager
@@ -63,19 +68,19 @@ def _workbook(stream: BinaryIO, data_only: bool) -> Any:
     return workbook
 
 
-def _sheet_name(workbook: Any, path: str, reading: ReadContext) -> str:
+def _sheet_name(workbook: Any, path: str, context: ReadContext) -> str:
     """Returns the name of the sheet whose header has the most known column names."""
     known = {}
     for sheet in workbook.worksheets:
         if first := [row for row in itertools.islice(sheet.values, LOOK_AHEAD) if not is_blank(row)]:
-            known[sheet.title] = find_header(first, reading)[1]
+            known[sheet.title] = find_header(first, context)[1]
     name = str(max(known, key=known.__getitem__, default=workbook.sheetnames[0]))
     if others := [other for other in known if other != name]:
-        reading.warn(f"{path}: the sheet {name!r} is read, and not {others}. Save each as a file of its own.")
+        context.warn(f"{path}: the sheet {name!r} is read, and not {others}. Save each as a file of its own.")
     return name
 
 
-def _cells(values: Any, formulas: Any, place: str, reading: ReadContext) -> Iterator[Numbered]:
+def _cells(values: Any, formulas: Any, place: str) -> Iterator[Numbered | BadRow]:
     """Yields each non-blank row's number and cells. A row with a formula that has no saved value is bad."""
     width = 0
     for number, (row, written) in enumerate(zip(values.rows, formulas.rows, strict=True), start=1):
@@ -86,7 +91,7 @@ def _cells(values: Any, formulas: Any, place: str, reading: ReadContext) -> Iter
         cells = [_value(cell) for cell in row]
         if unsaved:
             problem = f"the formula in {unsaved[0].coordinate} has no saved value"
-            reading.reject(DetextError(f"{place} {number}: {problem}. Open and save the file in Excel."))
+            yield BadRow(DetextError(f"{place} {number}: {problem}. Open and save the file in Excel."))
         elif not is_blank(cells):
             width = max(width, len(cells))  # Empty cells at a row's end are not stored.
             yield number, cells + [None] * (width - len(cells))
@@ -101,4 +106,4 @@ def _value(cell: Any) -> Any:
     return value
 
 
-XLSX = Format(rows, recognises)
+XLSX = Format(read, recognises)

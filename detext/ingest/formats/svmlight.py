@@ -15,9 +15,9 @@ from detext.args.groups import RANKING
 from detext.errors import DetextError, brief
 from detext.ingest import names
 from detext.ingest.formats.format import Format, starts_with
-from detext.ingest.formats.header import LOOK_AHEAD
+from detext.ingest.formats.lines import read_lines
 from detext.ingest.formats.read_context import ReadContext
-from detext.ingest.formats.row import MAX_LIST_SIZE, Row, lines_of, too_long
+from detext.ingest.formats.row import LOOK_AHEAD, MAX_LIST_SIZE, Row, too_long
 
 _START = r"(\s*#.*\n)*\s*[-+]?[\d.]+(e[-+]?\d+)?[ \t]+(qid:\S+|\d+:\S+)(\s|$)"
 SIZE_SUFFIXES = (".query", ".group")
@@ -39,41 +39,40 @@ class Line(NamedTuple):
     values: np.ndarray
 
 
-def rows(path: str, reading: ReadContext) -> Iterator[Row]:
+def rows(path: str, context: ReadContext) -> Iterator[Row]:
     """Yields a row for each line or, with a file of list sizes, for each list. An omitted feature is 0."""
-    place, sizes = f"{path}, line", list_sizes(path)
+    place, sizes = f"{path}, line", list_sizes(path, context)
     if sizes is None:
-        for line in _in_one_layout(filter(None, lines(path, reading)), place, reading):
-            keys = {names.uid_of(reading.args): line.uid, names.doc_key_of(reading.args): line.doc_key}
-            values = {names.label_of(reading.args): line.label, **_features(line, place, reading)}
+        for line in _in_one_layout(filter(None, lines(path, context)), place, context):
+            keys = {names.uid_of(context.args): line.uid, names.doc_key_of(context.args): line.doc_key}
+            values = {names.label_of(context.args): line.label, **_features(line, place, context)}
             yield Row(
                 values | {name: key for name, key in keys.items() if key is not None}, place, line.number
             )
         return
-    remaining = lines(path, reading)
+    remaining = lines(path, context)
     for size in sizes:
         group = list(itertools.islice(remaining, size))
         if len(group) < size:
             raise _mismatch(path, sum(sizes), "fewer")
         if good := list(filter(None, group)):
-            yield Row(_list(good, place, reading), place, good[0].number)
+            yield Row(_list(good, place, context), place, good[0].number)
     if any(True for _ in remaining):
         raise _mismatch(path, sum(sizes), "more")
 
 
-def lines(path: str, reading: ReadContext) -> Iterator[Line | None]:
+def lines(path: str, context: ReadContext) -> Iterator[Line | None]:
     """Yields each line that has data, parsed; None for a bad line that --max_bad_rows allows."""
-    for number, content, comment in data_lines(path, reading):
-        yield _parse(content, comment, number, path, reading)
+    for number, content, comment in data_lines(path, context):
+        yield _parse(content, comment, number, path, context)
 
 
-def data_lines(path: str, reading: ReadContext) -> Iterator[tuple[int, str, str]]:
+def data_lines(path: str, context: ReadContext) -> Iterator[tuple[int, str, str]]:
     """Yields the number, the content and the comment of each line that has data."""
-    with storage.open_text(path, reading.args.encoding) as text:
-        for number, line in enumerate(lines_of(text, path), start=1):
-            content, _, comment = line.lstrip("\ufeff").partition("#")
-            if content.strip():
-                yield number, content, comment
+    for number, line in enumerate(read_lines(path, context), start=1):
+        content, _, comment = line.partition("#")
+        if content.strip():
+            yield number, content, comment
 
 
 def parts_of(content: str) -> tuple[str, str | None, str]:
@@ -102,21 +101,21 @@ def first_word(comment: str) -> str | None:
     return found[1] if found else None
 
 
-def _in_one_layout(parsed: Iterator[Line], place: str, reading: ReadContext) -> Iterator[Line]:
+def _in_one_layout(parsed: Iterator[Line], place: str, context: ReadContext) -> Iterator[Line]:
     """Yields the lines that, like most of the first, have a qid or have none. A classifier needs neither."""
     first = list(itertools.islice(parsed, LOOK_AHEAD))
     has_qids = 2 * sum(line.uid is not None for line in first) >= len(first)
     for line in itertools.chain(first, parsed):
-        if (line.uid is not None) == has_qids or reading.args.task_type not in (None, RANKING):
+        if (line.uid is not None) == has_qids or context.args.task_type not in (None, RANKING):
             yield line
         else:
             problem = (
                 "has no qid, and other lines have one" if has_qids else "has a qid, and others have none"
             )
-            reading.reject(DetextError(f"{place} {line.number} {problem}. Give every line its qid."))
+            context.reject(DetextError(f"{place} {line.number} {problem}. Give every line its qid."))
 
 
-def _parse(content: str, comment: str, number: int, path: str, reading: ReadContext) -> Line | None:
+def _parse(content: str, comment: str, number: int, path: str, context: ReadContext) -> Line | None:
     label, uid, pairs = parts_of(content)
     try:
         if not is_well_formed(label, pairs):
@@ -124,21 +123,21 @@ def _parse(content: str, comment: str, number: int, path: str, reading: ReadCont
         numbers = np.array(pairs.replace(":", " ").split(), np.float64)
     except ValueError:
         problem = f"{brief(content.strip())} is not in the form `label qid:7 1:0.5 2:3`"
-        reading.reject(DetextError(f"{path}, line {number}: {problem}. Mend it."))
+        context.reject(DetextError(f"{path}, line {number}: {problem}. Mend it."))
         return None
     features, values = numbers[::2].astype(np.int64), numbers[1::2]
     if (features[1:] <= features[:-1]).any():
         features, last = np.unique(features[::-1], return_index=True)
         if len(features) < len(values):
-            reading.warn(f"{path}: a line names a feature twice. The later value counts.")
+            context.warn(f"{path}: a line names a feature twice. The later value counts.")
         values = values[::-1][last]
-    key = named_key(comment) or (first_word(comment) if reading.has_comment_keys else None)
+    key = named_key(comment) or (first_word(comment) if context.has_comment_keys else None)
     return Line(number, label, uid, key, features, values)
 
 
-def _features(line: Line, place: str, reading: ReadContext) -> dict[str, Any]:
+def _features(line: Line, place: str, context: ReadContext) -> dict[str, Any]:
     """Returns a line's features as the dense columns, or the sparse column, that the flags ask for."""
-    args = reading.args
+    args = context.args
     first = 1 if args.first_feature is None else args.first_feature
     features, values = line.features - first, line.values
     if args.first_feature is not None and (features < 0).any():
@@ -152,7 +151,7 @@ def _features(line: Line, place: str, reading: ReadContext) -> dict[str, Any]:
     size = sum(sizes) or MOST_DENSE
     is_known = (features >= 0) & (features < size)
     if sizes and values[~is_known].any():
-        reading.warn(
+        context.warn(
             f"{place.rpartition(',')[0]}: features past {size + first - 1} are new, and are not read."
         )
     features, values = features[is_known], values[is_known]
@@ -164,9 +163,9 @@ def _features(line: Line, place: str, reading: ReadContext) -> dict[str, Any]:
     return dict(zip(columns, np.split(dense, np.cumsum(sizes[:-1], dtype=int)), strict=False))
 
 
-def _list(group: list[Line], place: str, reading: ReadContext) -> dict[str, Any]:
+def _list(group: list[Line], place: str, context: ReadContext) -> dict[str, Any]:
     """Returns the columns of the list whose documents are these lines."""
-    docs = [_features(line, place, reading) for line in group]
+    docs = [_features(line, place, context) for line in group]
     values: dict[str, Any] = {name: [doc[name] for doc in docs] for name in docs[0]}
     for name in [name.removesuffix("_indices0") for name in values if name.endswith("_indices0")]:
         features = values[f"{name}_indices0"]
@@ -174,8 +173,8 @@ def _list(group: list[Line], place: str, reading: ReadContext) -> dict[str, Any]
         values[f"{name}_indices1"] = np.concatenate(features)
         values[f"{name}_values"] = np.concatenate(values[f"{name}_values"])
     if all(line.doc_key for line in group):
-        values[names.doc_key_of(reading.args)] = [line.doc_key for line in group]
-    return {names.label_of(reading.args): [line.label for line in group], **values}
+        values[names.doc_key_of(context.args)] = [line.doc_key for line in group]
+    return {names.label_of(context.args): [line.label for line in group], **values}
 
 
 def sizes_file(path: str) -> str | None:
@@ -184,18 +183,17 @@ def sizes_file(path: str) -> str | None:
     return next(filter(storage.is_file, (stem + suffix for stem in stems for suffix in SIZE_SUFFIXES)), None)
 
 
-def list_sizes(path: str) -> list[int] | None:
+def list_sizes(path: str, context: ReadContext) -> list[int] | None:
     file = sizes_file(path)
     if file is None:
         return None
     sizes = []
-    with storage.open_text(file) as text:
-        for number, line in enumerate(map(str.strip, lines_of(text, file)), start=1):
-            if line and not re.fullmatch(r"[0-9]{1,9}", line):
-                raise DetextError(f"{file}, line {number}: {brief(line)} is not a list's size. Mend it.")
-            sizes.append(int(line or 0))
-            if sizes[-1] > MAX_LIST_SIZE:
-                raise too_long(f"{file}, line {number}")
+    for number, line in enumerate(map(str.strip, read_lines(file, context)), start=1):
+        if line and not re.fullmatch(r"[0-9]{1,9}", line):
+            raise DetextError(f"{file}, line {number}: {brief(line)} is not a list's size. Mend it.")
+        sizes.append(int(line or 0))
+        if sizes[-1] > MAX_LIST_SIZE:
+            raise too_long(f"{file}, line {number}")
     return sizes
 
 

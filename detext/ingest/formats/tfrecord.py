@@ -53,7 +53,7 @@ def compression_of(path: str) -> str | None:
     return "GZIP" if head.startswith(b"\x1f\x8b") else None
 
 
-def rows(path: str, reading: ReadContext | None = None) -> Iterator[Row]:
+def rows(path: str, context: ReadContext | None = None) -> Iterator[Row]:
     with storage.open_read(path) as stream, storage.decompressed(stream, path) as content:
         yield from rows_in(content, path)
 
@@ -70,21 +70,21 @@ def example_row(record: bytes, place: str, number: int, only: Sequence[str] = ()
     return Row(_features(_parsed(Example, record, f"{place} {number}"), only), place, number, is_example=True)
 
 
-def list_rows(path: str, reading: ReadContext) -> Iterator[Row]:
+def list_rows(path: str, context: ReadContext) -> Iterator[Row]:
     """Yields a row for each ExampleListWithContext. A dense feature that a document omits is missing."""
     place = f"{path}, record"
     with storage.open_read(path) as stream, storage.decompressed(stream, path) as content:
         for number, record in enumerate(records_in(content, path), start=1):
             parsed = _parsed(ExampleListWithContext, record, f"{place} {number}")
             docs = [_features(example) for example in parsed.examples]
-            names = dict.fromkeys(itertools.chain(*docs, () if reading.takes_all else _dense_names(reading)))
-            context = {name: _cell(values) for name, values in _features(parsed.context).items()}
+            names = dict.fromkeys(itertools.chain(*docs, () if context.takes_all else _dense_names(context)))
+            shared = {name: _cell(values) for name, values in _features(parsed.context).items()}
             columns = {name: [_cell(doc.get(name, [])) for doc in docs] for name in names}
-            yield Row(columns | context, place, number)
+            yield Row(columns | shared, place, number)
 
 
-def _dense_names(reading: ReadContext) -> list[str]:
-    return reading.args.dense_ftrs_column_names or []
+def _dense_names(context: ReadContext) -> list[str]:
+    return context.args.dense_ftrs_column_names or []
 
 
 def records_in(content: IO[bytes], path: str) -> Iterator[bytes]:

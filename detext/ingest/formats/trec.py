@@ -10,9 +10,9 @@ from detext import storage
 from detext.errors import DetextError, brief
 from detext.ingest import names
 from detext.ingest.formats.format import Format
-from detext.ingest.formats.header import LOOK_AHEAD
+from detext.ingest.formats.lines import read_lines
 from detext.ingest.formats.read_context import ReadContext
-from detext.ingest.formats.row import Row, lines_of
+from detext.ingest.formats.row import LOOK_AHEAD, Row
 
 _BEIR_HEADER = "query-id\t"
 _QRELS_LINE = re.compile(r"[^\s,;]+[ \t]+(Q0|[\d.]+)[ \t]+\S+[ \t]+-?[\d.]+$")
@@ -27,12 +27,12 @@ _RUN = ("query", "Q0", "document", "rank", "score", "tag")
 Layout = tuple[str, ...]
 
 
-def qrels_rows(path: str, reading: ReadContext) -> Iterator[Row]:
-    return _rows(path, reading, _qrels_layout)
+def qrels_rows(path: str, context: ReadContext) -> Iterator[Row]:
+    return _rows(path, context, _qrels_layout)
 
 
-def run_rows(path: str, reading: ReadContext) -> Iterator[Row]:
-    return _rows(path, reading, _run_layout)
+def run_rows(path: str, context: ReadContext) -> Iterator[Row]:
+    return _rows(path, context, _run_layout)
 
 
 def _qrels_layout(first: list[list[str]]) -> Layout:
@@ -47,31 +47,30 @@ def _run_layout(first: list[list[str]]) -> Layout:
     return _RUN + ("tag",) * (max(widths, key=widths.__getitem__, default=0) - len(_RUN))
 
 
-def _rows(path: str, reading: ReadContext, layout_of: Callable[[list[list[str]]], Layout]) -> Iterator[Row]:
+def _rows(path: str, context: ReadContext, layout_of: Callable[[list[list[str]]], Layout]) -> Iterator[Row]:
     """Yields a row of `uid`, `doc_id` and `value` (the label or score) for each line.
 
     All lines have one layout, or else a missing field would shift the others into its place.
     """
     place, separator = f"{path}, line", None
-    with storage.open_text(path, reading.args.encoding) as text:
-        lines = _data_lines(lines_of(text, path))
-        first = list(itertools.islice(lines, LOOK_AHEAD))
-        above_header = itertools.takewhile(lambda line: not line[1].startswith(_BEIR_HEADER), first)
-        layout = layout_of([line.split() for _, line in above_header])
-        for number, line in itertools.chain(first, lines):
-            if line.startswith(_BEIR_HEADER):
-                separator, layout = "\t", layout_of([line.split("\t")])  # Its keys may hold spaces.
-            elif values := _values(line.split(separator), layout):
-                yield Row(values, place, number)
-            else:
-                problem = f"{brief(line)} is not `{' '.join(layout)}`, the layout of this file"
-                reading.reject(DetextError(f"{place} {number}: {problem}. Mend it."))
+    lines = _data_lines(read_lines(path, context))
+    first = list(itertools.islice(lines, LOOK_AHEAD))
+    above_header = itertools.takewhile(lambda line: not line[1].startswith(_BEIR_HEADER), first)
+    layout = layout_of([line.split() for _, line in above_header])
+    for number, line in itertools.chain(first, lines):
+        if line.startswith(_BEIR_HEADER):
+            separator, layout = "\t", layout_of([line.split("\t")])  # Its keys may hold spaces.
+        elif values := _values(line.split(separator), layout):
+            yield Row(values, place, number)
+        else:
+            problem = f"{brief(line)} is not `{' '.join(layout)}`, the layout of this file"
+            context.reject(DetextError(f"{place} {number}: {problem}. Mend it."))
 
 
 def _data_lines(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
     """Yields the lines that are neither blank nor comments, with their numbers."""
     for number, line in enumerate(lines, start=1):
-        line = line.lstrip("\ufeff").strip()  # Files joined with cat keep their byte-order marks.
+        line = line.strip()
         if line and not line.startswith("#"):
             yield number, line
 

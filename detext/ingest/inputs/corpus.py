@@ -1,22 +1,18 @@
 """Reads the texts of a test collection's queries and corpus, by their keys."""
 
 import dataclasses
-import itertools
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from detext import storage
 from detext.errors import DetextError
 from detext.ingest import names
-from detext.ingest.formats import delimited
-from detext.ingest.formats.detection import format_of
-from detext.ingest.formats.header import LOOK_AHEAD, Cells, Numbered, is_blank
+from detext.ingest.formats import block
+from detext.ingest.formats.detection import read_table
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.records import cells
 from detext.ingest.records.keys import Spelling, key_of, loosely
-from detext.registry import FORMATS
 
 _KEYS = "_?id|doc_?id|docno|pid|qid|query_id|uid"
 _TITLES = "title|doc_title"
@@ -130,52 +126,5 @@ def _field(row: Row, pattern: str) -> str | None:
 
 
 def rows_of(path: str, reading: ReadContext) -> Iterator[Row]:
-    """Yields the rows of a queries or corpus file.
-
-    It is any table with a header or, as in MS MARCO, `key TAB [title TAB] text` without one.
-    """
-    kind = format_of(path)
-    if kind in ("csv", "qrels", "run", "svmlight"):
-        table = delimited.cells_of(path, "\t", reading)
-        first = list(itertools.islice(table, 2))
-        if _lacks_header([row for _, row in first], reading.args.doc_key_column_name):
-            yield from _headerless(itertools.chain(first, table), f"{path}, line", reading)
-            return
-    yield from FORMATS[kind].rows(path, reading) if kind else ()
-
-
-def _lacks_header(first: list[Cells], key: str | None) -> bool:
-    """Whether a file that starts with these rows has tabs and no header. Its first line may lack its tab."""
-    for row in first:
-        found = row if len(row) > 1 else re.split('[,;|"]', row[0])
-        if len(row) > 3 or any(_names_keys(name, key) for name in found):
-            return False
-        if len(row) > 1:
-            return True
-    return False
-
-
-def _names_keys(cell: str, key: str | None) -> bool:
-    is_usual = names.fits(f"{_KEYS}|{names.KEY_WORDS}|{names.DOC_KEYS}|query", cell)
-    return is_usual or bool(cell and cell == key) or bool(re.fullmatch("[A-Za-z]*[a-z]I[dD]", cell))
-
-
-def _headerless(table: Iterator[Numbered], place: str, reading: ReadContext) -> Iterator[Row]:
-    """Yields rows of key, optional title, and text.
-
-    Most of the first lines set the width, so that a stray tab does not turn a text into a title.
-    """
-    first = list(itertools.islice(table, LOOK_AHEAD))
-    widths = dict.fromkeys(len(row) for _, row in first if len(row) > 1)
-    width = max(widths, key=lambda width: sum(_fits(row, width) for _, row in first))
-    for number, row in itertools.chain(first, table):
-        if _fits(row, width):
-            fields = dict(zip(("text", "title"), reversed(row[1:width]), strict=False))
-            yield Row({"_id": row[0], **fields}, place, number)
-        else:
-            problem = f"has {len(row)} cells, and other lines have {width}"
-            reading.reject(DetextError(f"{place} {number} {problem}. Give all lines the same tabs."))
-
-
-def _fits(row: Cells, width: int) -> bool:
-    return len(row) == width or (len(row) > width and is_blank(row[width:]))
+    """Yields the rows of a queries or corpus file."""
+    return block.rows_of(read_table(path, reading))

@@ -112,11 +112,7 @@ class Input:
         """Returns the rows, as far as possible in blocks; None if they need work one by one."""
         if self.table is not None or self.parts or self._is_nested or self.args.max_bad_rows:
             return None
-        if not any(kind and FORMATS[kind].blocks for kind in map(self.format_of, self.files)):
-            return None
-        return (
-            one for path, kind in self._formats(reading) for one in (kind.blocks or kind.rows)(path, reading)
-        )
+        return (one for path, kind in self._formats(reading) for one in kind.read(path, reading))
 
     def each(self, read: Callable[[Row], Result], rows: Iterator[Row]) -> Iterator[Result]:
         """Yields `read(row)` for each row, and skips the bad rows that --max_bad_rows allows.

@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 
 from detext.args.column_roles import DATE
 from detext.errors import DetextError
-from detext.ingest.formats.block import Block, is_number, is_text, values_of
+from detext.ingest.formats.block import Block
+from detext.ingest.formats.column import is_number, is_text, values_of
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import MAX_TEXT_BYTES, Row
 from detext.ingest.records import cells, sparse
@@ -75,10 +76,10 @@ class Staging:
     def _of_columns(self, block: Block) -> pa.Table:
         absent = pa.nulls(block.size, pa.string())
         columns = {name: block.columns.get(name, absent) for name in self._strings + self._numbers}
-        chunk = Row({}, block.place, block.first_number, has_decimal_commas=block.has_decimal_commas)
+        chunk = Row({}, block.place, block.numbers[0], has_decimal_commas=block.has_decimal_commas)
         numbers = {name: self._as_numbers(chunk, name, columns[name]) for name in self._numbers}
         texts = {name: self._as_texts(chunk, name, columns[name]) for name in self._strings}
-        indices, lines = (first + np.arange(block.size) for first in (self._count, block.first_number))
+        indices, lines = self._count + np.arange(block.size), block.numbers
         table = self._table(chunk._replace(values=numbers), texts, indices, lines)
         self._count, self._unseen = self._count + block.size, []
         return table
@@ -95,7 +96,7 @@ class Staging:
         return values_of(column)
 
     def _as_texts(self, chunk: Row, name: str, column: pa.Array) -> pa.Array:
-        if is_text(column) or pa.types.is_integer(column.type):
+        if is_text(column) or (is_number(column) and pa.types.is_integer(column.type)):
             texts = column.cast(pa.string()).fill_null("")
             if pc.max(pc.binary_length(texts)).as_py() <= MAX_TEXT_BYTES:
                 self.whole_numbers -= {name} if is_text(column) or column.null_count else set()

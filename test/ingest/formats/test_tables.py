@@ -141,10 +141,17 @@ def test_bare_quotes_in_tsv_are_text(saved, texts):
     assert plain(records_of(path), ["text"])[0][2] == texts
 
 
-def test_another_alphabet_needs_its_encoding(saved):
-    path = saved("query,text,label\nq,ботинки,1\nq,hat,0\n".encode("cp1251"))
-    assert "line 2, column 'text'" in refusal(records_of, path) and "--encoding" in refusal(records_of, path)
-    assert plain(records_of(path, encoding="cp1251"), ["text"])[0][2] == ["ботинки", "hat"]
+def test_another_alphabet_is_detected_or_named(saved, logged):
+    for text, encoding, flags in (("ботинки", "cp1251", {}), ("żółć", "cp1250", {"encoding": "cp1250"})):
+        path = saved(f"query,text,label\nq,{text},1\nq,hat,0\n".encode(encoding))
+        assert plain(records_of(path, **flags), ["text"])[0][2] == [text, "hat"]
+    assert all("read as cp1251, which gives ['ботинки']" in line for line in logged) and logged
+
+
+def test_a_byte_that_is_not_in_the_files_encoding_is_named(saved):
+    rows = "".join(f"q{number},café,1\nq{number},hat,0\n" for number in range(3000))
+    message = refusal(records_of, saved(f"query,text,label\n{rows}".encode() + b"q,caf\xe9,1\n"))
+    assert "line 6002, column 'text'" in message and "--encoding" in message
 
 
 @pytest.mark.parametrize(

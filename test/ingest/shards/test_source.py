@@ -142,7 +142,7 @@ def test_a_bad_value_is_named_by_file_record_and_column(tmp_path, write, unit, c
 
 def test_text_in_another_encoding_is_named(tmp_path):
     (tmp_path / "a").write_bytes('{"text": ["café", "b"], "label": [1, 0]}'.encode("cp1252"))
-    assert "line 1, column 'text'" in refusal(source_of, tmp_path / "a", tmp_path)
+    assert "line 1, column 'text'" in refusal(source_of, tmp_path / "a", tmp_path, encoding="utf-8")
 
 
 def test_dev_data_must_fit_the_training_schema(tmp_path):
