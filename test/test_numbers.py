@@ -84,14 +84,14 @@ def test_times_reach_the_graph_in_full_from_every_format(kind, tmp_path, logged)
     if kind == "converted":
         main(["convert", "--input_file", str(path), "--output_dir", str(path := tmp_path / "shards")])
         assert any("float32" in line and "['x']" in line for line in logged)
-    dense = batch_of(source_of(str(path), tmp_path / "scratch"))[0].wide.dense
-    assert dense.numpy().tolist() == frame[["small", "x"]].to_numpy().tolist()
+    source = source_of(str(path), tmp_path / "scratch")
+    assert batch_of(source).dense(source.counts.schema).tolist() == frame[["small", "x"]].to_numpy().tolist()
 
 
 def test_records_without_a_float64_copy_mix_with_those_that_have_one(tmp_path):
     rows = [{"x": [EPOCH + step, EPOCH + 2 * step], "label": [1, 0]} for step in (1, 128, 3, 0)]
-    dense = batch_of(source_of(write_jsonl(tmp_path / "a", rows), tmp_path))[0].wide.dense
-    assert dense.numpy()[:, 0].tolist() == [x for row in rows for x in row["x"]]
+    dense = batch_of(source_of(write_jsonl(tmp_path / "a", rows), tmp_path, as_stream=True)).column("x")
+    assert dense[:, 0].tolist() == [x for row in rows for x in row["x"]]
 
 
 def test_ordinary_numbers_stay_float32():

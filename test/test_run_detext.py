@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from data_samples.generate import generate
 from detext import DetextArg, DetextError, load_model, run_detext
+from detext.pipeline.table_source import TableSource
 from detext.train.loop import meter
 from detext.train.run_directory.directory import RunDirectory
 from detext.train.run_directory.result import read_result
@@ -145,9 +146,9 @@ def test_a_loss_that_is_not_finite_exports_nothing(tmp_path):
 
 
 def test_a_trace_of_some_steps_and_a_word_on_slow_input(tmp_path, monkeypatch, logged):
-    iterate = tf_data.iterate
+    original = TableSource.training_batches
     monkeypatch.setattr(
-        tf_data, "iterate", lambda *given: (time.sleep(0.1) or one for one in iterate(*given))
+        TableSource, "training_batches", lambda *given: (time.sleep(0.1) or one for one in original(*given))
     )
     monkeypatch.setattr(meter, "_SECONDS_TO_TELL", 0)
     train(tmp_path, profile_steps=[2, 3], emb_sim_func="inner")

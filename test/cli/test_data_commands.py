@@ -33,7 +33,7 @@ def test_convert_keeps_lists_keys_and_roles(tmp_path, capsys):
     )
     assert args.dense_ftrs_column_names == ["price"]
     assert plain(records_of(args.train_file, **FLAGS)) == LISTS
-    shards = source_of(args.train_file, tmp_path, **FLAGS).shards  # Read in place.
+    shards = source_of(args.train_file, tmp_path, as_stream=True, **FLAGS).shards  # Read in place.
     assert [shard.path for shard in shards] == [f"{args.train_file}/part-0000{n}.tfrecord" for n in range(3)]
     assert len(list(tf.data.TFRecordDataset([shard.path for shard in shards]))) == 3
     with pytest.raises(SystemExit):

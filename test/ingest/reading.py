@@ -7,6 +7,7 @@ import pytest
 from detext import DetextArg, DetextError
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
+from detext.ingest.records import tabulating
 from detext.ingest.roles import find_roles
 from detext.pipeline.opening import open_source
 
@@ -60,6 +61,10 @@ def batch_of(source):
     """The whole source as one batch of lists."""
     [(_, batch)] = source.batches(100_000)
     return batch
+
+
+def records_in(source):
+    return list(tabulating.records_of(source.first(10**9), source.counts.schema))
 
 
 def numbers_in(batches):

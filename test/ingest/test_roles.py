@@ -145,4 +145,4 @@ def test_files_written_for_detext_need_no_sizes(tmp_path, name, records, flags, 
     source = source_of(public_data("formats", "detext", f"{name}.tfrecord"), tmp_path, **flags)
     schema = source.counts.schema
     assert schema.dense | schema.sparse == sizes
-    assert len(batch_of(source)[1].weights) == source.count == records
+    assert len(batch_of(source)) == source.count == records

@@ -13,10 +13,13 @@ from pytest import approx
 from detext import DetextArg
 from detext.args.flag import narrow
 from detext.args.groups import BINARY, MULTICLASS, MULTILABEL
-from detext.objectives.losses import LossConfig, batch_loss, classification_loss, without_idle_lists
+from detext.objectives.losses import LossConfig, batch_loss, classification_loss
 from detext.objectives.ranking_losses import Lists
 from detext.pipeline.batch import Batch, Features, Targets, Wide
+from detext.pipeline.selection import with_positives
 from detext.registry import RANKING_LOSSES
+from test.ingest.reading import batch_of, source_of
+from test.support import write_tfrecord
 
 every_loss = pytest.mark.parametrize("name", RANKING_LOSSES)
 every_classifier = pytest.mark.parametrize("task", [MULTICLASS, BINARY, MULTILABEL])
@@ -236,28 +239,26 @@ def test_task_weights_are_normalised_and_multiply_list_weights(task_weights, sha
     assert found[:2] == approx(oracle("softmax", LISTS, list(np.multiply(shares, [1, 2, 4]))), rel=1e-5)
 
 
-def serialized(lists):
-    examples = [tf.train.Example() for _ in lists]
-    for example, (_, labels) in zip(examples, lists, strict=True):
-        example.features.feature["label"].float_list.value.extend(labels)
-    return [example.SerializeToString() for example in examples]
-
-
 @every_loss
-def test_the_filter_drops_only_what_changes_nothing(name):
+def test_the_filter_drops_only_what_changes_nothing(name, tmp_path):
     lists = [([1.0], [0]), LISTS[0], ([0.2, 0.9], [0, 0]), ([0.4, 0.1], [0, -1]), ([0.5, 0.6], [0.5, 0])]
-    args, records = arguments(ltr_loss_fn=name), serialized(lists)
-    kept = [records.index(record) for record in without_idle_lists(tf.constant(records), args).numpy()]
-    assert kept == ([0, 1, 2, 3, 4] if name == "pointwise" else [0, 1, 4])
+    rows = [
+        {"text": ["a"] * len(y), "label": list(map(float, y)), "weight": float(n)}
+        for n, (_, y) in enumerate(lists)
+    ]
+    args, source = arguments(ltr_loss_fn=name), source_of(write_tfrecord(tmp_path / "a", rows), tmp_path)
+    kept = with_positives(batch_of(source), source.counts.schema).list_column("weight").astype(int).tolist()
+    assert kept == [0, 1, 4] and args.compares_documents == (name != "pointwise")
+    if name == "pointwise":
+        return
     whole, fewer = run_batch(args, lists), run_batch(args, [lists[index] for index in kept])
     is_kept = np.isin(pack(lists).lists, kept)
     assert fewer[:2] == approx(whole[:2]) and fewer[2] == approx(whole[2][is_kept])
     assert not whole[2][~is_kept].any()
 
 
-def test_the_filter_keeps_a_classifiers_class_zero():
-    records = tf.constant(serialized([([], [0])] * 3))
-    assert len(without_idle_lists(records, arguments(task_type=MULTICLASS))) == 3
+def test_the_filter_is_not_for_a_classifier():
+    assert not arguments(task_type=MULTICLASS).compares_documents
 
 
 # Task → logits, labels, and each example's loss.

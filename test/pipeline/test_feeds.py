@@ -1,23 +1,48 @@
+import itertools
+import threading
+
 import numpy as np
+import pytest
 import tensorflow as tf
 
-from detext.model.scorer import Scorer
-from detext.pipeline import feeds, tf_data
+from detext.pipeline import feeds, table_source
+from detext.pipeline.feeds import Feeds, prefetched
+from detext.pipeline.tensors import targets_of
 from test.ingest.reading import source_of
 from test.model.building import Built
 from test.support import SAMPLES, TINY, read_jsonl
 
 
-def test_precomputed_records_give_the_featurizers_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(feeds, "_PIECE_BYTES", 3000)
-    monkeypatch.setattr(feeds, "_CHUNK_BYTES", 1000)
+@pytest.mark.parametrize("way", ["matrix", "too many signals", "large table", "stream"])
+def test_every_way_gives_the_same_batches(tmp_path, monkeypatch, way):
     rows = read_jsonl(SAMPLES / "dev.jsonl")[:20]
     rows[3] |= {"query": "", "doc_title": [""] * len(rows[3]["label"])}
-    scorer = Scorer(Built(tmp_path, rows, **TINY).spec)
-    live = scorer.feed(source_of(tmp_path / "rows.jsonl", tmp_path))
-    stored = feeds.precomputed(live, scorer.batch_spec.features, scorer.featurizer.scaled, str(tmp_path))
-    assert len(list(feeds._chunks(live, 1))) > 1
-    batches = [one.decode(tf.constant(list(tf_data.first_records(one.source, 99)))) for one in (live, stored)]
-    tf.nest.assert_same_structure(*batches)
-    for expected, found in zip(*map(tf.nest.flatten, batches), strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-6)
+    built = Built(tmp_path, rows, **TINY)
+    if way == "too many signals":
+        monkeypatch.setattr(feeds, "_MOST_VALUES", 10)
+    if way == "large table":
+        monkeypatch.setattr(table_source, "MOST_ANALYSED_BYTES", 10)
+    source = source_of(tmp_path / "rows.jsonl", tmp_path, as_stream=way == "stream")
+    fed = Feeds(built.spec, {"dev": source.part(np.arange(20) > 1)})["dev"]
+    for number, lists in fed.batches(7):
+        assert (feeds._SIGNALS in lists.of_pairs) == (way == "matrix")
+        own = rows[2 + 7 * number :][:7]
+        features = built.scorer.features(lists)
+        tf.nest.assert_same_structure(features, built.scorer.batch_spec.features)
+        for found, expected in zip(*map(tf.nest.flatten, (features, built.features(own))), strict=True):
+            np.testing.assert_array_equal(found, expected)
+        labels = targets_of(lists, built.spec.schema).labels
+        assert labels.numpy().tolist() == [label for row in own for label in row["label"]]
+    assert number == 2
+
+
+def test_prefetching_keeps_the_order_passes_an_error_on_and_ends_its_thread():
+    assert list(prefetched(range(20))) == list(range(20))
+    failing = prefetched(6 // number for number in (3, 2, 0))
+    assert [next(failing), next(failing)] == [2, 3]
+    with pytest.raises(ZeroDivisionError):
+        next(failing)
+    endless = prefetched(itertools.count())
+    assert next(endless) == 0
+    endless.close()
+    assert "batches" not in [thread.name for thread in threading.enumerate()]

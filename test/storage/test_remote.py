@@ -12,6 +12,7 @@ import pytest
 from detext import DetextError, storage
 from detext.errors import redact
 from detext.ingest.inputs import sampling
+from detext.pipeline import stream
 from test.ingest import reading
 from test.storage.conftest import serving
 from test.storage.relay import Relay
@@ -205,7 +206,7 @@ def test_shards_stream_through_a_bounded_cache_in_the_local_order(s3, relay, tmp
         return reading.source_of(path, cache)
 
     def epoch(source):
-        return list(tf_data.shuffled(source, seed=1, epoch=0).as_numpy_iterator())
+        return list(stream.shuffled(source, seed=1, epoch=0).as_numpy_iterator())
 
     remote = source_of(f"{s3}/train")
     assert not remote.is_exact and not list(cache.iterdir())
@@ -217,7 +218,7 @@ def test_shards_stream_through_a_bounded_cache_in_the_local_order(s3, relay, tmp
 
     storage.remove(f"{s3}/train")
     with pytest.raises(DetextError, match=rf"Cannot read {s3}/train/part-\d: No such file"):
-        list(tf_data.iterate(tf_data.in_order(remote), remote))
+        list(remote.records())
 
 
 def test_a_missing_client_names_its_extra(monkeypatch):

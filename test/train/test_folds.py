@@ -13,9 +13,9 @@ from detext.cli.main import main
 from detext.report.evidence import Evidence
 from detext.train.folds.splitting import fold_setup, folds_of
 from detext.train.folds.stored_fold import load_fold, load_fold_scorer
-from detext.train.preparation.datasets import records_in
 from detext.train.preparation.job import first_job
 from detext.train.run_directory.directory import RunDirectory
+from test.ingest.reading import records_in
 from test.priced import NUMBERS, priced_lists, train_priced
 from test.stored import contents
 from test.support import write_jsonl
@@ -46,8 +46,7 @@ def test_a_folds_queries_are_in_neither_its_training_nor_its_dev_data(tmp_path, 
     setup, folds, held = job.setup, folds_of(job), []
 
     def queries(source):
-        records = records_in(tf_data.first_records(source, 1000), source, setup.statistics.schema)
-        return [one.notes["query"][0].lower() for one in records]
+        return [one.notes["query"][0].lower() for one in records_in(source)]
 
     for number in range(3):
         data = fold_setup(setup, folds, number, str(tmp_path)).data

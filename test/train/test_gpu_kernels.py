@@ -8,6 +8,7 @@ import tensorflow as tf
 from detext.args.flag import flags_of, narrow
 from detext.args.groups import OptimizerArgs
 from detext.cluster.replicas import Replicas
+from detext.export.saved_model.graphs import Graphs
 from detext.model import weights
 from detext.model.encoders.encoder import Setting
 from detext.model.layers import Dropout
@@ -112,11 +113,11 @@ def test_the_step_and_the_scores(name, tmp_path):
     )
     step.trace()
     assert ops_on_the_cpu(step._run.graph) == set()
-    assert ops_on_the_cpu(scorer.parts.graph) == set()
+    assert ops_on_the_cpu(scorer._score._traced.graph) == set()
 
 
 def test_the_featurizer_stays_on_the_cpu(tmp_path):
-    graph = Scorer(spec_of(CASES["cnn with everything"], tmp_path)).featurize.graph
+    graph = Graphs(spec := spec_of(CASES["cnn with everything"], tmp_path), Ranker(spec)).featurize.graph
     placed = {
         op.device for op in graph.get_operations() if op.type not in ("Placeholder", "Identity", "NoOp")
     }

@@ -12,21 +12,20 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
-import tensorflow as tf
 
 from detext import DetextArg, DetextError, load_model, run_detext
 from detext.cli.main import main
+from detext.features.history import document_keys
+from detext.features.words import splitter_of
 from detext.ingest.inputs import sampling
-from detext.pipeline import history, tf_data
-from detext.pipeline.tokenizers.words import split_words
 from detext.report.evidence import Evidence
+from detext.spec.characters import packaged_characters
 from detext.spec.learned import Learned
 from detext.spec.model_spec import Analyzer
 from detext.text.queries import query_key
 from detext.train.folds.splitting import fold_setup, folds_of
-from detext.train.preparation.datasets import records_in
 from detext.train.preparation.job import first_job
-from test.ingest.reading import records_of
+from test.ingest.reading import records_in, records_of
 from test.support import ROOT, TINY, write_jsonl, write_tfrecord
 
 SPELLINGS = ["red sofa{}", "Red Sofa{}", "RED  SOFA{} ", "sofa{}, réd", "\uff52ed-sofa{}?"]
@@ -77,7 +76,7 @@ def job_of(folder, data, **flags):
 
 
 def uids(source, unit=1):
-    records = list(records_in(tf_data.first_records(source, 10**6), source, source.counts.schema))
+    records = records_in(source)
     assert len(records) == source.count
     return {int(one.uid) // unit for one in records}
 
@@ -90,8 +89,8 @@ def train(folder, lists, **flags):
 
 def test_the_history_and_the_splits_agree_on_the_same_query():
     texts = [one.format(1) for one in SPELLINGS] + ["red sofa2", "red", "红沙发", "红 沙发", "किताब", "कताब"]
-    words, places = split_words(tf.constant(texts), Analyzer()), tf.range(len(texts))
-    hashes = history._keys(words, places, 0 * places)[0].numpy()
+    words = splitter_of(Analyzer(), packaged_characters())([text.encode() for text in texts])
+    hashes = document_keys(words, np.arange(len(texts)))
     keys = np.array([query_key(text) for text in texts])
     np.testing.assert_array_equal(keys[:, None] == keys, hashes[:, None] == hashes)
     assert len(set(keys)) == 6 and query_key("😀") != query_key("😡")
@@ -120,8 +119,8 @@ def test_a_classifiers_text_is_held_out_in_all_its_spellings(tmp_path):
     ]
     job = job_of(tmp_path, examples)
     assert uids(job.data.dev, 100).isdisjoint(uids(job.data.train, 100))
-    held = records_in(tf_data.first_records(job.data.dev, 1000), job.data.dev, job.scorer.schema)
-    assert all(one.columns["label"][0] == one.uid // 100 % 2 for one in held)
+    held = records_in(job.data.dev)
+    assert all(one.columns["label"][0] == int(one.uid) // 100 % 2 for one in held)
 
 
 def test_a_query_that_the_model_does_not_read_still_keeps_its_searches_together(tmp_path):

@@ -5,6 +5,8 @@ import pytest
 
 from detext import DetextError, load_model
 from detext.args.flag import narrow
+from detext.model import scorer
+from detext.spec.schema import TEACHER_SCORE
 from detext.train.preparation import teacher as teachers
 from detext.train.run_directory.directory import RunDirectory
 from test.ingest.reading import args_of, batch_of, source_of
@@ -59,10 +61,11 @@ def test_queries_and_candidates_alone_train_a_student_like_its_teacher(teacher, 
     assert not any("scores the lists" in line for line in logged)
 
 
-def test_scoring_goes_on_where_it_was_interrupted(teacher, tmp_path, monkeypatch):
+@pytest.mark.parametrize("as_stream", [False, True])
+def test_scoring_goes_on_where_it_was_interrupted(teacher, tmp_path, monkeypatch, as_stream):
     rows, calls = unlabelled(30), []
     args = narrow(args_of(rows, teacher=teacher.out_dir), teachers.TeacherConfig)
-    source, finite = source_of(rows, tmp_path, teacher=teacher.out_dir), teachers.finite
+    source, finite = source_of(rows, tmp_path, as_stream=as_stream, teacher=teacher.out_dir), scorer.finite
 
     def counted(outputs):
         calls.append(len(outputs))
@@ -71,12 +74,12 @@ def test_scoring_goes_on_where_it_was_interrupted(teacher, tmp_path, monkeypatch
         return finite(outputs)
 
     monkeypatch.setattr(teachers, "_DOCUMENTS_IN_PART", 40)
-    monkeypatch.setattr(teachers, "finite", counted)
+    monkeypatch.setattr(scorer, "finite", counted)
     with pytest.raises(KeyboardInterrupt):
         teachers.Teacher(args).with_scores(source, str(tmp_path))
     taught = teachers.Teacher(args).with_scores(source, str(tmp_path))
     assert calls == [40] * 4  # The first two parts once, and the third twice.
-    [scores] = batch_of(taught)[1].auxiliary.values()
+    scores = batch_of(taught).column(TEACHER_SCORE)
     np.testing.assert_allclose(
         scores, [row["score"] for row in load_model(teacher.out_dir).predict(rows)], atol=1e-5
     )
@@ -91,7 +94,7 @@ def test_a_hugging_face_cross_encoder_teaches(tmp_path):
     ]
     source = source_of(rows, tmp_path, teacher=CROSS)
     teacher = teachers.Teacher(narrow(args_of(rows, teacher=CROSS), teachers.TeacherConfig))
-    [[banana, paris]] = batch_of(teacher.with_scores(source, str(tmp_path)))[1].auxiliary.values()
+    banana, paris = batch_of(teacher.with_scores(source, str(tmp_path))).column(TEACHER_SCORE)
     assert banana < -5 < 5 < paris
     assert teacher.words(source).rows.shape == (30522, 128) and teacher.words(source).tokenizer
 

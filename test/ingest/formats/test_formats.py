@@ -52,7 +52,7 @@ def test_tfrecord_round_trip(folder, rows, compression):
 def test_conversion_keeps_every_value(folder, documents):
     names = ("text", "dense_features", "label")
     rows = [dict(zip(names, zip(*docs, strict=True), strict=True)) for docs in documents]
-    source = source_of(write_jsonl(folder / "a", rows), folder)
+    source = source_of(write_jsonl(folder / "a", rows), folder, as_stream=True)
     shards = [shard.path for shard in source.shards]
     stored = [
         tf.train.Example.FromString(r.numpy()).features.feature for r in tf.data.TFRecordDataset(shards)

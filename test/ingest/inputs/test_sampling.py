@@ -1,4 +1,5 @@
 import random
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -32,11 +33,9 @@ def test_a_low_estimate_loses_no_record(tmp_path):
     rows = [row | {"spare": b"x" * 600} for row in lists(2)] + lists(2998, start=2)
     source = source_of(write_tfrecord(tmp_path / "a", rows), tmp_path)
     assert source.count < 1000
-    stream = numbers_in(tf_data.training_batches(source, 1, 0, 500, tf_data.Share()).take(8))
+    stream = numbers_in(islice(source.training_batches(500, 1, 0), 8))
     assert sorted(stream[:3000]) == list(range(3000))
-    assert (
-        numbers_in(tf_data.training_batches(source, 1, 2500, 500, tf_data.Share()).take(3)) == stream[2500:]
-    )
+    assert numbers_in(islice(source.training_batches(500, 1, 2500), 3)) == stream[2500:]
 
 
 SPARSE = {"s_indices0": [1], "s_indices1": [3], "s_values": [1.0], "task_id": 1}

@@ -1,7 +1,6 @@
 """A query is never its own negative."""
 
 import pytest
-import tensorflow as tf
 
 from detext.pipeline.selection import BatchNegatives
 from test.ingest.reading import batch_of, records_of, source_of
@@ -48,6 +47,6 @@ def test_pairs_that_are_listed_both_ways():
 
 def test_in_batch_negatives(tmp_path):
     source = source_of(write_jsonl(tmp_path / "a", BOTH_WAYS), tmp_path, num_negatives=0)
-    inputs, _ = BatchNegatives(source, source.counts.schema)(*batch_of(source))
-    asked = tf.gather(inputs.strings["query"], inputs.wide.lists)
-    assert len(asked) == 8 * 7 and not tf.reduce_any(asked == inputs.strings["doc_text"])
+    batch = BatchNegatives(source, source.counts.schema)(batch_of(source))
+    pairs = list(zip(batch.column("query").to_pylist(), batch.column("doc_text").to_pylist(), strict=True))
+    assert len(pairs) == 8 * 7 and all(query != text for query, text in pairs)

@@ -30,7 +30,7 @@ def examples(labels):
 def test_labels_become_class_numbers(tmp_path, write, labels, flags, names, classes, stored):
     source = source_of(write(tmp_path / "a", examples(labels)), tmp_path, **flags)
     assert (source.counts.schema.class_names, source.counts.schema.num_classes) == (names, classes)
-    assert batch_of(source)[1].labels.numpy().tolist() == stored
+    assert batch_of(source).column("label").tolist() == stored
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_a_bad_label_is_named(tmp_path, labels, flags, problem):
 
 def test_true_and_false_are_binary_labels(tmp_path):
     source = source_of(write_jsonl(tmp_path / "a", examples([True, False])), tmp_path, **BINARY)
-    assert batch_of(source)[1].labels.numpy().tolist() == [1, 0]
+    assert batch_of(source).column("label").tolist() == [1, 0]
 
 
 def test_a_class_that_training_lacks_is_named(tmp_path):

@@ -12,7 +12,7 @@ PADDED = {"s_idx": [[2, 5], [7, 0]], "s_val": [[0.5, 1.5], [2.0, 0.0]]}
 
 
 def entries_of(source):
-    return list(zip(*(part.numpy().tolist() for part in batch_of(source)[0].wide.sparse["s"]), strict=True))
+    return list(zip(*(part.tolist() for part in batch_of(source).entries("s")), strict=True))
 
 
 @pytest.mark.parametrize("write", [write_jsonl, write_tfrecord])

@@ -15,7 +15,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def labels_of(path, folder, **flags):
-    return batch_of(source_of(path, folder, **flags))[1].labels.numpy().tolist()
+    return batch_of(source_of(path, folder, **flags)).column("label").tolist()
 
 
 def hits(logged):
@@ -54,6 +54,8 @@ def test_runs_at_once_share_a_bounded_cache_and_eviction_harms_none(tmp_path, ca
     paths = [write_jsonl(tmp_path / f"{start}", lists(50, start)) for start in range(6)]
     with ThreadPoolExecutor(4) as pool:
         sources = list(pool.map(lambda path: source_of(path, tmp_path), sorted(paths * 3)))
-    assert [int(batch_of(source)[1].weights[0]) - 1 for source in sources] == sorted([*range(6)] * 3)
+    assert [int(batch_of(source).list_column("weight")[0]) - 1 for source in sources] == sorted(
+        [*range(6)] * 3
+    )
     source_of(write_jsonl(tmp_path / "last", lists(50, 9)), tmp_path)
     assert 0 < sum(file.stat().st_size for file in cache.glob("*/*")) <= 0.02 * 2**20

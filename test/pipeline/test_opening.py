@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from detext.ingest.inputs import sampling
 from detext.ingest.shards import writer
 from test.ingest.reading import batch_of, lists, refusal, schema_of, source_of
 from test.support import write_jsonl, write_tfrecord
@@ -63,23 +64,25 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.parametrize("as_stream", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_layout_gives_the_same_batch(tmp_path, layout):
+def test_every_layout_gives_the_same_batch(tmp_path, layout, as_stream):
     (tmp_path / "data").mkdir()
-    source = source_of(LAYOUTS[layout](tmp_path / "data"), tmp_path / "cache")
-    inputs, targets = batch_of(source)
+    source = source_of(LAYOUTS[layout](tmp_path / "data"), tmp_path / "cache", as_stream=as_stream)
+    batch = batch_of(source)
     assert (source.count, source.is_exact, source.counts.documents) == (6, True, 12)
-    assert inputs.strings["query"].numpy().tolist() == [row["query"].encode() for row in ROWS]
+    assert batch.list_column("query").to_pylist() == [row["query"].encode() for row in ROWS]
     titles = [title.encode() for row in ROWS for title in row["doc_title"]]
-    assert inputs.strings["doc_title"].numpy().tolist() == titles
-    assert inputs.wide.dense.numpy().tolist() == [doc for row in ROWS for doc in row["dense_features"]]
-    assert inputs.wide.lists.numpy().tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
-    assert targets.labels.numpy().tolist() == [1, 0] * 6
-    assert targets.weights.numpy().tolist() == [1, 2, 3, 4, 5, 6]
+    assert batch.column("doc_title").to_pylist() == titles
+    assert batch.column("dense_features").tolist() == [doc for row in ROWS for doc in row["dense_features"]]
+    assert batch.owners.tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
+    assert batch.column("label").tolist() == [1, 0] * 6
+    assert batch.list_column("weight").tolist() == [1, 2, 3, 4, 5, 6]
 
 
 @pytest.mark.parametrize("write", [write_tfrecord, write_gzip])
-def test_tfrecord_is_not_copied(tmp_path, write):
+def test_large_tfrecord_is_not_copied(tmp_path, monkeypatch, write):
+    monkeypatch.setattr(sampling, "FULL_SCAN_BYTES", 10)
     path = write(tmp_path / "a", ROWS)
     assert [shard.path for shard in source_of(path, tmp_path / "cache").shards] == [path]
     assert not list((tmp_path / "cache").iterdir())
@@ -87,9 +90,9 @@ def test_tfrecord_is_not_copied(tmp_path, write):
 
 def test_conversion_keeps_the_order_across_shards(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "_SHARD_BYTES", 200)
-    source = source_of(write_jsonl(tmp_path / "a", lists(30)), tmp_path)
+    source = source_of(write_jsonl(tmp_path / "a", lists(30)), tmp_path, as_stream=True)
     assert len(source.shards) > 10
-    assert batch_of(source)[1].weights.numpy().tolist() == list(range(1, 31))
+    assert batch_of(source).list_column("weight").tolist() == list(range(1, 31))
 
 
 def test_null_and_nan_mean_missing(tmp_path):
@@ -97,18 +100,18 @@ def test_null_and_nan_mean_missing(tmp_path):
     rows[0] |= {"dense_features": [[None, 1], [NAN, 2]], "doc_title": [None, 7.0]}
     rows[1] |= {"dense_features": [None, [3, 4]], "query": None}
     rows[2] |= {"dense_features": None}
-    inputs, _ = batch_of(source_of(write_jsonl(tmp_path / "a", rows), tmp_path))
+    batch = batch_of(source_of(write_jsonl(tmp_path / "a", rows), tmp_path))
     expected = [[NAN, 1], [NAN, 2], [NAN, NAN], [3, 4], [NAN, NAN], [NAN, NAN]]
-    np.testing.assert_array_equal(inputs.wide.dense, expected)
-    assert inputs.strings["doc_title"].numpy().tolist()[:2] == [b"", b"7"]
-    assert inputs.strings["query"].numpy()[1] == b""
+    np.testing.assert_array_equal(batch.column("dense_features"), expected)
+    assert batch.column("doc_title").to_pylist()[:2] == [b"", b"7"]
+    assert batch.list_column("query").to_pylist()[1] == b""
 
 
 def test_ids_may_be_text_numbers_or_lists(tmp_path):
     row = {"usrId_seen": ["a", 7], "docId_tags": ["x y", ["z", 3.0], 5, []], "label": [1, 0, 0, 0]}
-    inputs, _ = batch_of(source_of(write_jsonl(tmp_path / "a", [row]), tmp_path))
-    assert inputs.strings["usrId_seen"].numpy().tolist() == [b"a 7"]
-    assert inputs.strings["docId_tags"].numpy().tolist() == [b"x y", b"z 3", b"5", b""]
+    batch = batch_of(source_of(write_jsonl(tmp_path / "a", [row]), tmp_path))
+    assert batch.list_column("usrId_seen").to_pylist() == [b"a 7"]
+    assert batch.column("docId_tags").to_pylist() == [b"x y", b"z 3", b"5", b""]
 
 
 @pytest.mark.parametrize(("write", "unit"), [(write_jsonl, "line"), (write_tfrecord, "record")])
