@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from detext.pipeline import stream as streams
+from detext.pipeline import stream as streaming
 from detext.pipeline.source import Share
 from test.ingest.reading import lists, numbers_in, source_of
 from test.support import write_tfrecord
@@ -54,7 +54,7 @@ def test_resuming_continues_the_stream(source):
 @pytest.mark.parametrize("batches", [1, 2])
 def test_trainers_share_an_epoch_and_each_resumes(source, monkeypatch, is_large, batches):
     if is_large:
-        monkeypatch.setattr(streams, "_SHUFFLE_BYTES", 100)
+        monkeypatch.setattr(streaming, "_SHUFFLE_BYTES", 100)
     shares = [Share(rank, 3, batches) for rank in range(3)]
     streams = [stream(source, EPOCH // 3, share=share) for share in shares]
     assert sorted(number for numbers in streams for number in numbers) == list(range(COUNT))
@@ -62,7 +62,7 @@ def test_trainers_share_an_epoch_and_each_resumes(source, monkeypatch, is_large,
 
 
 def test_large_input_is_shared_by_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "_SHUFFLE_BYTES", 100)
+    monkeypatch.setattr(streaming, "_SHUFFLE_BYTES", 100)
     for part, count in enumerate([21, 20]):
         write_tfrecord(tmp_path / f"part-{part}", lists(count, start=100 * (part + 1)))
     source = source_of(tmp_path / "part-*", tmp_path / "cache", as_stream=True)
