@@ -1,5 +1,6 @@
 """Reads a Hugging Face model by name or from a folder: JSON, vocabulary and safetensors, but no code."""
 
+import functools
 import json
 import re
 from typing import Any
@@ -30,8 +31,6 @@ class HubModel:
         """Opens the model and reads its config.json. `flag` is the flag that named it, for errors."""
         self.name = name.removeprefix("https://huggingface.co/").removeprefix("hf://")
         self.origin = f"--{flag} {name}"
-        # Not functools.cache, whose cycle of references would keep the weights after the model has gone.
-        self._downloaded: dict[str, str | None] = {}
         self._by_folder: dict[str, dict[str, np.ndarray]] = {}
         is_address = name.startswith(("http://", "https://", "hf://")) or bool(_TF_HUB.search(name))
         self._is_folder = not is_address and storage.exists(self.name)
@@ -41,6 +40,10 @@ class HubModel:
             )
         if not self._is_folder and not is_model_name(self.name):
             raise self.error("there is no such folder, and it is not a model's name. Check the path.")
+        if not self._is_folder:
+            from detext.pretrained.downloads import Snapshot  # Slow to import, and most runs never need it.
+
+            self._download = functools.cache(Snapshot(self.name, self.origin).download)
         self.config = self.json("config.json")
         if not self.config:
             raise self.error(
@@ -116,13 +119,6 @@ class HubModel:
             return self._download(file)
         path = storage.join(self.name, file)
         return path if storage.exists(path) else None
-
-    def _download(self, file: str) -> str | None:
-        from detext.pretrained.downloads import download  # Slow to import, and most runs never need it.
-
-        if file not in self._downloaded:  # Each look-up costs a request.
-            self._downloaded[file] = download(self.name, self.origin, file)
-        return self._downloaded[file]
 
 
 def read_json(path: str, kind: type = dict) -> Any:

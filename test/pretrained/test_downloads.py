@@ -1,15 +1,17 @@
 """A file that is merely not cached never passes for one that the model lacks."""
 
+import contextlib
 import hashlib
 import http.server
 import json
+import re
 import threading
 
 import huggingface_hub as hub
 import numpy as np
 import pytest
 import safetensors.numpy
-from huggingface_hub import constants
+from huggingface_hub import constants, errors
 from tokenizers import BertWordPieceTokenizer
 
 from detext import DetextError
@@ -60,6 +62,8 @@ class Hub(http.server.BaseHTTPRequestHandler):
     """Serves MODELS as the Hub does or, under the owner `mirror`, with no commit in a 404."""
 
     def do_HEAD(self):
+        if self.path.startswith("/api/"):
+            return self.describe(*self.path.split("?")[0].split("/")[3:6])
         _, owner, name, _, _, file = self.path.split("/", 5)
         content = MODELS[name][0].get(file)
         self.send_response(403 if self.server.is_down else 404 if content is None else 200)
@@ -67,6 +71,17 @@ class Hub(http.server.BaseHTTPRequestHandler):
             self.send_header("X-Repo-Commit", COMMIT)
             self.send_header(*(("ETag", hashlib.sha1(content).hexdigest()) if content else ABSENT))
         self.send_header("Content-Length", str(len(content or b"")))
+        self.end_headers()
+        return content
+
+    def describe(self, owner, name, part=""):
+        files = [
+            {"type": "file", "path": path, "size": len(content), "oid": hashlib.sha1(content).hexdigest()}
+            for path, content in MODELS[name][0].items()
+        ]
+        content = json.dumps(files if part == "tree" else {"id": f"{owner}/{name}", "sha": COMMIT}).encode()
+        self.send_response(403 if self.server.is_down else 200)
+        self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         return content
 
@@ -131,10 +146,11 @@ def test_one_run_with_the_network_is_enough(name, owner, server, offline, logged
 
 
 @pytest.mark.parametrize("but", [*([file] for file in MODELS["sentences"][0]), list(SENTENCES)])
-def test_a_file_that_matters_and_is_not_cached_is_an_error(but, offline):
+def test_a_file_that_matters_and_is_not_cached_is_an_error(but, offline, logged):
     name = fetch("sentences", but)
-    with pytest.raises(DetextError, match=f"{but[0]} is not cached.*Run once without it"):
+    with pytest.raises(DetextError) as caught:
         offline(name)
+    assert re.search(f"{but[0]} is not cached.*Run once without it", "\n".join([*logged, str(caught.value)]))
 
 
 def test_a_failed_request_is_an_error(server):
@@ -144,27 +160,21 @@ def test_a_failed_request_is_an_error(server):
         read(name)
 
 
-@pytest.mark.parametrize(("name", "is_sure"), [("ranker", True), ("masked", False), ("cased", False)])
-def test_a_model_with_a_head_loads_from_a_cache_without_records(name, is_sure, offline, logged):
+@pytest.mark.parametrize("name", ["ranker", "masked", "cased"])
+def test_a_model_with_a_head_loads_from_a_cache_without_records(name, offline, logged):
     assert offline(fetch(name)) == MODELS[name][1]
-    assert not logged if is_sure else any("modules.json is not cached" in line for line in logged)
+    assert any("modules.json is not cached" in line for line in logged)
 
 
-def test_the_casing_is_not_guessed_where_the_cache_keeps_records(offline, tmp_path):
+def test_a_listed_file_is_never_taken_for_absent(offline, tmp_path):
     read("hub/cased")
     next(tmp_path.rglob("tokenizer_config.json")).unlink()
     with pytest.raises(DetextError, match=r"tokenizer_config\.json is not cached"):
         offline("hub/cased")
 
 
-def test_a_snapshots_listing_tells_what_is_absent(offline, tmp_path, logged):
-    name = fetch("bare")
-    with pytest.raises(DetextError, match=r"modules\.json is not cached"):
-        offline(name)
-    listing = tmp_path / f"models--mirror--bare/trees/{COMMIT}.json"
-    listing.parent.mkdir()
-    entries = {file: {"size": len(content), "blob_id": "0"} for file, content in MODELS["bare"][0].items()}
-    listing.write_text(json.dumps({"format_version": 1, "files": entries}))
-    assert len(hub.get_cached_repo_tree(name)) == len(entries)  # So the client would write it this way.
-    logged.clear()
-    assert offline(name) == MODELS["bare"][1] and not logged
+def test_a_cache_without_a_listing_may_record_what_is_absent(offline, logged):
+    for file in [*MODELS["bare"][0], "modules.json", "tokenizer.json", "added_tokens.json"]:
+        with contextlib.suppress(errors.EntryNotFoundError):
+            hub.hf_hub_download("hub/bare", file)
+    assert offline("hub/bare") == MODELS["bare"][1] and not logged
