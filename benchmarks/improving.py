@@ -3,6 +3,7 @@
 import argparse
 import csv
 import gzip
+import itertools
 import json
 import random
 import statistics
@@ -96,14 +97,15 @@ def trust(name: str, folder: Path, options: argparse.Namespace) -> dict[str, Any
     reading = {"corpus_file": corpus[0]} if corpus else {}
     predictor = load_predictor(folder / "run", "", "", 10, BackendConfig())
     data = predictor.input(test, reading)
-    records = list(predictor.records(data, labelled=True))
+    batches = list(predictor.batches(data, labelled=True))
     start = time.perf_counter()
-    scored = list(predictor.scored(records))
-    seconds = (time.perf_counter() - start) / sum(one.size for one in records)
+    count = sum(len(predictor.score(one).outputs) for one in batches)
+    seconds = (time.perf_counter() - start) / count
+    scored = [(one.lists, predictor.score(one).outputs) for one in itertools.islice(batches[0].singles(), 4)]
 
     def explained(rounds: int) -> np.ndarray:
         explainer = Explainer(predictor.backend.spec, predictor.backend.score, rounds)
-        lists = (explainer.explain(one, range(one.size), outputs[:, 0]) for one, outputs in scored[:4])
+        lists = (explainer.explain(one, range(one.size), outputs[:, 0]) for one, outputs in scored)
         return np.concatenate([one.contributions for one in lists])
 
     start, usual = time.perf_counter(), explained(1)

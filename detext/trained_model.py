@@ -11,9 +11,9 @@ from detext.errors import DetextError
 from detext.evaluation.stream import evaluator_for
 from detext.inference import forks
 from detext.inference.loading import BackendConfig, Path, load_predictor
-from detext.inference.predictions import Prediction
+from detext.inference.one_list import ListReader
+from detext.inference.predictions import Prediction, best_first
 from detext.inference.predictor import Predictor
-from detext.inference.ranking import best_first, list_record, whole_documents
 from detext.objectives.metrics import Evaluation
 from detext.spec.schema import Schema
 
@@ -52,7 +52,7 @@ class Model:
     """
 
     def __init__(self, predictor: Predictor) -> None:
-        self._loaded, self._schema = predictor, predictor.schema
+        self._loaded, self._schema, self._reader = predictor, predictor.schema, ListReader(predictor)
 
     def __getstate__(self) -> tuple[Schema, bytes]:
         # As bytes, so that `__setstate__` can choose not to build the back end.
@@ -63,6 +63,7 @@ class Model:
         # A pool hangs on an error in unpickling, so a forked process gets its error at the first call.
         if not forks.is_forked():
             self._loaded = pickle.loads(predictor)
+            self._reader = ListReader(self._loaded)
 
     @property
     def _predictor(self) -> Predictor:
@@ -97,9 +98,9 @@ class Model:
         `probabilities=True` and `explain=True` add the fields of `rank` and `explain`.
         """
         predictor = self._predictor
-        asked = {flag.name: flag.parse(reading.pop(flag.name, None)) for flag in (_PROBABILITIES, _EXPLAIN)}
+        extras = {flag.name: flag.parse(reading.pop(flag.name, None)) for flag in (_PROBABILITIES, _EXPLAIN)}
         return predictor.predictions(
-            predictor.records(predictor.input(data, reading), labelled=False), **asked
+            predictor.batches(predictor.input(data, reading), labelled=False), **extras
         )
 
     def evaluate(
@@ -114,9 +115,8 @@ class Model:
         """Scores labelled data, by default with the metrics of the training run."""
         predictor = self._predictor
         evaluator = evaluator_for(predictor, _METRICS.parse(metrics), _TREC_EVAL.parse(trec_eval))
-        return evaluator.result(
-            predictor.scored(predictor.records(predictor.input(data, reading), labelled=True))
-        )
+        batches = predictor.batches(predictor.input(data, reading), labelled=True)
+        return evaluator.result(map(predictor.score, batches))
 
     def _ranked(self, query: Any, documents: Any, columns: dict[str, Any], explain: bool) -> list[Prediction]:
         predictor, schema = self._predictor, self._schema
@@ -125,8 +125,8 @@ class Model:
         # It is no parameter of its own, because a model may have a column of this name.
         is_column = _PROBABILITIES.name in (*schema.list_strings, *schema.list_dense, schema.task_id)
         probabilities = not is_column and _PROBABILITIES.parse(columns.pop(_PROBABILITIES.name, None))
-        given = whole_documents(predictor, documents)
-        if not given:
+        if not (keyed := self._reader.read(query, documents, columns)):
             return []
-        records = predictor.spot_checked(list_record(predictor, query, given, columns), "rank()")
-        return best_first(predictor.predictions(records, probabilities, explain))
+        extras = predictor.extras(probabilities, explain)
+        predictor.spot_check(keyed.lists, "rank()")
+        return best_first(predictor.score(keyed), schema, extras)

@@ -60,7 +60,7 @@ def evaluate(args: EvaluateArgs) -> None:
     if predictor.first:
         return _evaluate_passes(predictor, data, args)
     evaluator = evaluator_for(predictor, args.all_metrics, args.trec_eval)
-    _write_lists(evaluator.each_list(predictor.scored(predictor.records(data, labelled=True))), args)
+    _write_lists(evaluator.each_list(map(predictor.score, predictor.batches(data, labelled=True))), args)
     return _print_evaluation(evaluator.result(), args)
 
 
@@ -72,8 +72,7 @@ def predict(args: PredictArgs) -> None:
     _check_inputs(args)
     path = replaceable(args.output_file, "predictions of detext predict", holds_predictions)
     predictor, data = _predictor(args)
-    records = predictor.records(data, labelled=False)
-    rows = predictor.predictions(records, args.probabilities, args.explain)
+    rows = predictor.predictions(predictor.batches(data, labelled=False), args.probabilities, args.explain)
     if args.explain and predictor.explainer.cost > 1:
         log.info(f"Each explanation takes {predictor.explainer.cost:,} scores.")
     looks_keys_up = data.side_files() or args.document_vectors_file
@@ -89,13 +88,13 @@ def embed(args: EmbedArgs) -> None:
     from detext.inference.vector_files import is_from_embed
 
     path = replaceable(args.output_file, "vectors of detext embed", is_from_embed)
-    from detext.inference import document_vectors
+    from detext.inference import embedding
     from detext.inference.loading import BackendConfig, load_split_backend
     from detext.inference.model_input import model_input
 
     backend = load_split_backend(args.model_dir, narrow(args, BackendConfig))
     data = model_input(args.input_file, backend.spec.args, args.given_of(InputArgs))
-    count = document_vectors.embed(backend, data, path)
+    count = embedding.embed(backend, data, path)
     log.info(f"Wrote the vectors of {count:,} documents to {args.output_file}")
 
 

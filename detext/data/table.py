@@ -37,6 +37,12 @@ class Table:
     def text_bytes(self) -> int:
         return sum(column.nbytes for column in self.strings.values())
 
+    @property
+    def row_bytes(self) -> np.ndarray:
+        """The bytes in each row's strings, [n]."""
+        lengths = (bytes_of(column).lengths for column in self.strings.values())
+        return self.cached("row bytes", lambda: sum(lengths, np.zeros(self.size, np.int64)))
+
     def take(self, rows: np.ndarray) -> "Table":
         """Returns a new table of these rows."""
         strings = {name: taken(column, rows) for name, column in self.strings.items()}

@@ -3,10 +3,11 @@
 import itertools
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from detext.evaluation.stream import evaluator_for
+from detext.inference.keyed_lists import KeyedLists
 from detext.inference.predictor import Predictor
 from detext.ingest.inputs.input import Input
 
@@ -28,17 +29,18 @@ def compare_passes(
         **{f"top {top}": Predictor(second, first, top) for top in tops or _USUAL_TOPS},
         "second pass alone": Predictor(second),
     }
-    timed = list(itertools.islice(predictor.records(data, labelled=True), _LISTS_TIMED))
+    singles = (one for keyed in predictor.batches(data, labelled=True) for one in keyed.singles())
+    timed = list(itertools.islice(singles, _LISTS_TIMED))
     results = {}
     for name, ranker in rankers.items():
         evaluator = evaluator_for(predictor, metrics, trec_eval)
-        quality = evaluator.result(ranker.scored(predictor.records(data, labelled=True))).metrics
-        times = [_milliseconds(ranker.scored([record])) for record in timed]
+        quality = evaluator.result(map(ranker.score, predictor.batches(data, labelled=True))).metrics
+        times = [_milliseconds(ranker, one) for one in timed]
         results[name] = quality | {"median_ms": statistics.median(times), "slowest_ms": max(times)}
     return results, len(timed)
 
 
-def _milliseconds(work: Iterator[Any]) -> float:
+def _milliseconds(ranker: Predictor, one: KeyedLists) -> float:
     start = time.perf_counter()
-    list(work)
+    ranker.score(one)
     return (time.perf_counter() - start) * 1000

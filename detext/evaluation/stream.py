@@ -1,4 +1,4 @@
-"""The metrics of a stream of scored records, by our conventions or by trec_eval's."""
+"""The metrics of a stream of scored lists, by our conventions or by trec_eval's."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,20 +9,19 @@ import numpy as np
 from detext.args.metric_names import check_metric, is_corrected, named, split_metric
 from detext.console import log
 from detext.errors import DetextError
-from detext.inference.predictions import Scored, keys_of, uid_of
+from detext.inference.keyed_lists import ScoredLists
 from detext.inference.predictor import Predictor
 from detext.ingest.formats.examples import as_float32
 from detext.objectives.clicks import Examination
 from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch, reported
 from detext.spec.grades import describe_floor, floor_of, widened
-from detext.spec.schema import PADDING, UNRETRIEVED, Schema
+from detext.spec.schema import PADDING, Schema
 
-_LISTS_AT_ONCE = 256
-_Chunk = tuple[list[Any], ScoredBatch]  # Some lists, with their uids.
+_Chunk = tuple[Sequence[Any], ScoredBatch]  # Some lists, with their uids.
 
 
 class StreamEvaluator:
-    """Accumulates metrics over scored records, of which it holds only a few at a time.
+    """Accumulates metrics over scored lists, of which it holds only a few at a time.
 
     Until a label is below 1, it holds scores and labels, since only the lowest grade says what is relevant.
     """
@@ -51,7 +50,7 @@ class StreamEvaluator:
             schema.task, reported(metrics, examination), examination, counts_every_list=trec_eval
         )
 
-    def each_list(self, stream: Iterable[Scored]) -> Iterator[dict[str, Any]]:
+    def each_list(self, stream: Iterable[ScoredLists]) -> Iterator[dict[str, Any]]:
         """Yields each list's uid and metrics, and adds the list to the totals."""
         chunks, names = self._chunks(stream), None
         if self._schema.ranks and not self._trec_eval:
@@ -63,44 +62,45 @@ class StreamEvaluator:
                 own = {name: float(one[index]) for name, one in values.items() if not np.isnan(one[index])}
                 yield {"uid": uid, **{name: own.get(name) for name in names}}
 
-    def result(self, stream: Iterable[Scored] = ()) -> Evaluation:
+    def result(self, stream: Iterable[ScoredLists] = ()) -> Evaluation:
         """Adds the lists in `stream`, and returns the metrics of all the lists so far."""
         for _ in self.each_list(stream):
             pass
         return self._accumulator.result()
 
-    def _chunks(self, stream: Iterable[Scored]) -> Iterator[_Chunk]:
-        remaining = enumerate(stream)
-        while lists := list(itertools.islice(remaining, _LISTS_AT_ONCE)):
-            parts = [
-                self._as_trec_eval(one) if self._trec_eval else _as_batch(one, self._schema)
-                for _, one in lists
-            ]
-            yield [uid_of(one.record, position) for position, one in lists], ScoredBatch.concat(parts)
+    def _chunks(self, stream: Iterable[ScoredLists]) -> Iterator[_Chunk]:
+        for scored in stream:
+            (keyed, outputs), lists = scored, scored.keyed.lists
+            if self._trec_eval:
+                parts = [self._as_trec_eval(scored, *one) for one in enumerate(keyed.spans())]
+                yield keyed.uids, ScoredBatch.concat(parts)
+            else:
+                labels, auxiliary = lists.of_pairs[self._schema.label], lists.auxiliary(self._schema)
+                yield keyed.uids, ScoredBatch(outputs, labels, lists.owners, auxiliary)
 
     def _settle_floor(self, chunks: Iterator[_Chunk]) -> list[_Chunk]:
         """Reads as many chunks as it takes to know the data's floor, and returns them."""
-        read, grades = [], list[float]()
+        held, grades = [], list[float]()
         for uids, batch in chunks:
-            read.append((uids, batch))
+            held.append((uids, batch))
             grades = widened(grades, batch.labels[batch.labels != PADDING].tolist())
             if grades and grades[0] < 1:
                 break
         if floor := floor_of(grades, self._trained):
             self._accumulator.floor = floor
             log.info(describe_floor(floor))
-        return read
+        return held
 
-    def _as_trec_eval(self, scored: Scored) -> ScoredBatch:
+    def _as_trec_eval(self, scored: ScoredLists, number: int, span: slice) -> ScoredBatch:
         """Returns one list as trec_eval would rank it: scores are float32, and the later key wins a tie.
 
         The documents that were not retrieved come last, and irrelevant ones fill a short list up to the
         deepest cut-off.
         """
-        record, labels = scored.record, scored.record.columns[self._schema.label]
-        keys = np.array([str(key).encode() for key in keys_of(record)])
-        scores = np.argsort(np.lexsort((keys, as_float32(scored.outputs[:, 0])))).astype(np.float32)
-        missed = record.notes.get(UNRETRIEVED, np.zeros(0, np.float32))
+        lists, keys = scored.keyed.lists, np.array([str(key).encode() for key in scored.keyed.keys[span]])
+        labels, outputs = lists.of_pairs[self._schema.label][span], as_float32(scored.outputs[span, 0])
+        scores = np.argsort(np.lexsort((keys, outputs))).astype(np.float32)
+        missed = lists.unretrieved.take(np.array([number])).values if lists.unretrieved else labels[:0]
         filling = min(max(0, self._depth - int((labels != PADDING).sum())), 100_000)
         labels = np.concatenate([labels, missed, np.zeros(filling, np.float32)])
         scores = np.pad(scores, (0, len(labels) - len(scores)), constant_values=-np.inf)
@@ -112,15 +112,3 @@ def evaluator_for(predictor: Predictor, metrics: Sequence[str] | None, trec_eval
     spec, examination = predictor.backend.spec, predictor.backend.examination
     usual = [named(name, corrected=False) for name in spec.args.all_metrics]
     return StreamEvaluator(predictor.schema, metrics or usual, examination, trec_eval, spec.grades)
-
-
-def _as_batch(scored: Scored, schema: Schema) -> ScoredBatch:
-    record, outputs = scored
-    labels = record.columns[schema.label]
-    signals = {role: record.columns[name] for role, name in schema.auxiliary_roles.items()}
-    return ScoredBatch(
-        outputs,
-        labels if len(labels) == len(outputs) else labels[None],
-        np.zeros(len(outputs), np.int32),
-        signals,
-    )

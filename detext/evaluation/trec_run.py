@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from detext.args.composites import DataArgs
 from detext.errors import DetextError
-from detext.inference.predictions import Scored
+from detext.inference.keyed_lists import KeyedLists, ScoredLists
+from detext.inference.predictions import batches
 from detext.ingest.inputs.collection import RUN_SCORE
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
@@ -13,7 +14,7 @@ from detext.ingest.roles import find_roles
 from detext.spec.schema import Schema
 
 
-def read_run(qrels: str, args: DataArgs) -> tuple[Schema, Iterator[Scored]]:
+def read_run(qrels: str, args: DataArgs) -> tuple[Schema, Iterator[ScoredLists]]:
     """Returns the lists of `args.run_file`, with its scores and the labels in `qrels`, and their schema."""
     data = Input.of(qrels, "input_file", args.replace(dense_ftrs_column_names=[RUN_SCORE]))
     if not (data.parts and data.parts.qrels):
@@ -23,5 +24,5 @@ def read_run(qrels: str, args: DataArgs) -> tuple[Schema, Iterator[Scored]]:
     data = dataclasses.replace(data, parts=dataclasses.replace(data.parts, corpus=[], queries=[]))
     args, schema, *_ = find_roles(data)
     schema = dataclasses.replace(schema, precise=[RUN_SCORE])
-    records = read_records(data.read_as(args), schema)
-    return schema, (Scored(record, record.columns[RUN_SCORE][:, None]) for record in records)
+    stream = KeyedLists.in_batches(batches(read_records(data.read_as(args), schema), 256), schema)
+    return schema, (ScoredLists(keyed, keyed.lists.column(RUN_SCORE)) for keyed in stream)

@@ -1,15 +1,15 @@
 """The interface between a stored model and everything that uses it: lists in, scores out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
 
-from detext.errors import DetextError
-from detext.ingest.records.record import Record
+from detext.data.lists import Lists
+from detext.data.packed import Packed
+from detext.data.table import Table
 from detext.objectives.clicks import Examination
 from detext.spec.model_spec import ModelSpec
-from detext.spec.towers import why_unsplittable
 
 
 class Backend(Protocol):
@@ -18,33 +18,26 @@ class Backend(Protocol):
     spec: ModelSpec
     examination: Examination | None  # The position bias of a model that learned from clicks.
 
-    def score(self, records: Sequence[Record]) -> np.ndarray:
-        """Returns scores, or a classifier's logits, for the N documents of the records: [N, outputs]."""
+    def score(self, lists: Lists) -> np.ndarray:
+        """Returns scores, or a classifier's logits, for the N documents of the lists: [N, outputs]."""
+
+    def prepare(self, documents: Table) -> None:
+        """Does now the work on a catalogue for which its first request would otherwise wait."""
 
 
-class SplitBackend(Protocol):
-    """Computes a two-tower model's scores in two steps, so that documents can be encoded ahead of time."""
+class SplitBackend(Backend, Protocol):
+    """Can also score in two steps, so that documents are encoded ahead of time."""
 
-    spec: ModelSpec
-    examination: Examination | None
-    fingerprint: str  # Names the model in a file of its vectors.
-    widths: dict[str, int]  # The width D of each kind of document vector, by name.
+    # The width D of each kind of document vector, by name. Empty if none can be used: without an encoder,
+    # with a cross-encoder, or where the network has no share in the score.
+    widths: dict[str, int]
 
-    def encode(self, columns: Mapping[str, Sequence[bytes]]) -> dict[str, np.ndarray]:
-        """Turns the text and id columns of N documents into their vectors, each [N, fields or tokens, D]."""
+    @property
+    def fingerprint(self) -> str:
+        """Names the model in a file of its vectors."""
 
-    def score(self, records: Sequence[Record], vectors: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Returns [N, outputs] for records whose documents have these `vectors`."""
+    def encode(self, documents: Table, rows: np.ndarray) -> dict[str, Packed]:
+        """Returns the vectors of each kind: for each of these rows, [fields or tokens, D]."""
 
-
-def by_column(documents: Sequence[tuple[bytes, ...]], names: list[str]) -> dict[str, tuple[bytes, ...]]:
-    """Returns the columns of documents that are each a tuple of their values."""
-    return dict(zip(names, zip(*documents, strict=True), strict=True))
-
-
-def check_is_splittable(spec: ModelSpec) -> None:
-    """Refuses a model whose documents cannot be encoded ahead of time."""
-    if reason := why_unsplittable(spec):
-        raise DetextError(reason)
-    if not spec.schema.ranks:
-        raise DetextError("This model is a classifier, and has no documents to encode ahead of time.")
+    def score(self, lists: Lists, vectors: Mapping[str, np.ndarray] | None = None) -> np.ndarray:
+        """Returns [N, outputs]. `vectors` are the documents', each [N, fields or longest, D]."""

@@ -1,22 +1,22 @@
 """The fields that a prediction has only on request: its probability, and its explanation."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from detext.errors import DetextError
-from detext.inference.backend import Backend
 from detext.inference.explanations.shapley import Explainer, Explanation
-from detext.inference.predictions import Prediction, Scored, real_documents, rows_of, task_of
+from detext.inference.keyed_lists import KeyedLists
+from detext.spec.model_spec import ModelSpec
 
 
 class Extras:
-    """Adds fields to the predictions of one model. It refuses at once what the model cannot give."""
+    """The `MoreFields` of one model's predictions. It refuses at once what the model cannot give."""
 
-    def __init__(self, backend: Backend, probabilities: bool, explainer: Explainer | None) -> None:
-        self._schema, self._explainer = backend.spec.schema, explainer
-        self._calibration = backend.spec.calibration if probabilities else None
+    def __init__(self, spec: ModelSpec, probabilities: bool, explainer: Explainer | None) -> None:
+        self._schema, self._explainer = spec.schema, explainer
+        self._calibration = spec.calibration if probabilities else None
         if probabilities and not self._schema.ranks:
             raise DetextError("--probabilities is for rankers. A classifier's predictions always have them.")
         if probabilities and not self._calibration:
@@ -26,24 +26,19 @@ class Extras:
                 "a --dev_file of a search's own candidates, judged or clicked."
             )
 
-    def predictions(self, stream: Iterable[Scored]) -> Iterator[Prediction]:
-        for position, scored in enumerate(stream):
-            rows = list(rows_of(scored, position, self._schema))
-            for row, more in zip(rows, self._fields(scored) if rows else [], strict=True):
-                yield row | more
-
-    def _fields(self, scored: Scored) -> list[dict[str, Any]]:
-        (record, outputs), ranks = scored, self._schema.ranks
-        docs = real_documents(record, self._schema) if ranks else [0]
+    def __call__(
+        self, keyed: KeyedLists, number: int, docs: np.ndarray, outputs: np.ndarray
+    ) -> list[dict[str, Any]]:
+        schema, ranks = self._schema, self._schema.ranks
         output = int(outputs[0].argmax())  # Of a classifier, the likeliest class is explained.
         scores = outputs[docs, output].astype(float)
         fields: list[dict[str, Any]] = [{} if ranks else {"score": score} for score in scores.tolist()]
         if self._calibration:
-            chances = self._calibration.curve(task_of(record, self._schema)).probabilities(scores)
+            chances = self._calibration.curve(keyed.task(number, schema)).probabilities(scores)
             for own, chance in zip(fields, chances.tolist(), strict=True):
                 own["probability"] = chance
         if self._explainer:
-            explanation = self._explainer.explain(record, docs, scores, output)
+            explanation = self._explainer.explain(keyed.lists.take(np.array([number])), docs, scores, output)
             for own, more in zip(fields, _named(explanation, self._explainer), strict=True):
                 own |= more
         return fields

@@ -1,86 +1,127 @@
-"""Lays the arguments of `Model.rank` out like a line of a JSON Lines file."""
+"""Turns the arguments of `Model.rank`, or a request to the server, into one list to score."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from detext.args import coercion
-from detext.args.composites import DataArgs
+from detext.console import log
+from detext.data.lists import Lists
+from detext.data.packed import Packed, distinct
+from detext.data.table import Table, strings_of
 from detext.errors import DetextError, brief, suggest
-from detext.ingest import names
+from detext.inference.documents import (
+    ABSENT,
+    NO_KEY,
+    PLACE,
+    Document,
+    Documents,
+    Lookup,
+    checked,
+    is_missing,
+    needed_columns,
+)
+from detext.inference.keyed_lists import KeyedLists
+from detext.inference.predictor import Predictor
 from detext.ingest.formats import tables
 from detext.ingest.formats.nesting import flattened
 from detext.ingest.formats.python_cells import column_items, plain, plain_row
 from detext.ingest.formats.read_context import ReadContext
-from detext.ingest.formats.row import Row
-from detext.ingest.records import cells, sparse
+from detext.ingest.formats.row import MAX_LIST_SIZE, Row, too_long
+from detext.ingest.records import cells
+from detext.ingest.records.reader import RecordReader
 from detext.spec.schema import Schema
 
-Document = Mapping[str, Any]
 
-_PLACE = "rank()"
-_LEFT_OUT = float("nan")  # A missing value that, by its identity, differs from one that the caller gave.
+class ListReader:
+    """Checks single lists for one model. Threads may share it."""
 
+    def __init__(self, predictor: Predictor) -> None:
+        self._schema, self._args = predictor.schema, predictor.backend.spec.args
+        self._reader, self._stored = RecordReader(self._schema, labelled=False), predictor.stored
+        self._first_query = predictor.first.schema.query if predictor.first and self._schema.query else ""
+        self._warned = set[str]()
 
-def as_documents(given: Any, schema: Schema, args: DataArgs) -> list[Document]:
-    """Returns the columns of each document, given a table or an iterable of dicts or of single values."""
-    table = coercion.in_order(given, _PLACE, "a list or a table of documents")
-    items = tables.items(table, f"{_PLACE}: the {type(given).__name__}", ReadContext(args))
-    needed = _needed(schema)
-    documents = [_as_dict(item, index, needed) for index, item in enumerate(items)]
-    return _as_in_files(documents, schema) if schema.kinds else documents
+    def read(
+        self, query: Any, given: Any, columns: Mapping[str, Any], catalogue: Lookup | None = None
+    ) -> KeyedLists | None:
+        """Returns the list of a table, or of an iterable of dicts or single values; None if that is empty."""
+        if not (dicts := self._as_dicts(given)):
+            return None
+        documents = self.documents(dicts, catalogue, may_lack=bool(self._schema.kinds))
+        documents.check_complete()
+        column = documents.key_column()
+        ids = documents.values_of(column)
+        keys = [index if key is ABSENT else key for index, key in enumerate(ids)]
+        keys = checked(
+            column, np.arange(len(keys)), keys, lambda row, own: [cells.key(row, column, key) for key in own]
+        )
+        keyed = self.keyed(query, documents, columns, keys)
+        _check_repeats(keyed, ids, column)
+        return keyed
 
+    def documents(self, given: Sequence[Document], catalogue: Lookup | None, may_lack: bool) -> Documents:
+        """Returns the documents by columns. Those that lack texts or ids get them from the file of vectors.
 
-def key_column(schema: Schema, documents: list[Document]) -> str:
-    """Returns the name under which the documents have their ids: that of the training data, or doc_id."""
-    # A catalogue often has its own name for them.
-    alike = [name for name in documents[0] if names.bare(name) == names.bare(schema.doc_key)]
-    usual = [schema.doc_key, "doc_id", *([*alike, "id", "_id"] if schema.kinds else [])]
-    return next((name for name in usual if name and any(name in one for one in documents)), "doc_id")
+        With `may_lack`, one that has a text is whole, and what it lacks is missing.
+        """
+        if len(given) > MAX_LIST_SIZE:
+            raise too_long(PLACE)
+        schema, documents = self._schema, Documents(given, self._reader, catalogue)
+        if self._stored:
+            is_whole = documents.having(schema.doc_strings).all(0)
+            if may_lack:
+                is_whole |= documents.having(schema.doc_text).any(0)
+            keys = documents.values_of(documents.key_column())
+            docs = [doc for doc in np.flatnonzero(~is_whole).tolist() if keys[doc] is not ABSENT]
+            if docs:
+                rows = np.full(len(given), NO_KEY)
+                rows[docs] = self._stored.rows_of([keys[doc] for doc in docs])
+                documents.fill_from(Lookup(self._stored.table, self._stored.table.strings, rows))
+        return documents
 
+    def keyed(
+        self, query: Any, documents: Documents, columns: Mapping[str, Any], keys: Sequence[Any]
+    ) -> KeyedLists:
+        """Returns the list of a query, its documents and the `columns` that it has once."""
+        schema, reader, size = self._schema, self._reader, documents.size
+        if self._first_query not in ("", schema.query) and columns.get(self._first_query) is None:
+            columns = {**columns, self._first_query: query}  # The first pass has its own name for the query.
+        row = Row(_query(schema, query) | _list_columns(schema, columns), PLACE)
+        self._warn_of_absent(documents)
+        table, rows = documents.table()
+        numbers = {
+            name: reader.dense(row, name, size, width).reshape(size, width)
+            if name in schema.list_dense
+            else documents.numbers(name)
+            for name, width in schema.dense.items()
+        }
+        lists = Lists(
+            Table(1, {name: strings_of(values) for name, values in reader.list_strings(row).items()}),
+            table,
+            np.zeros(1, np.int64),
+            Packed.even(rows, size),
+            {schema.label: np.zeros(size, np.float32), **numbers},
+            reader.settings(row),
+            {name: documents.sparse(name) for name in schema.all_sparse},
+        )
+        return KeyedLists(lists, [0], keys, documents.is_unknown)
 
-def as_row(schema: Schema, query: Any, documents: list[Document], columns: dict[str, Any]) -> Row:
-    """Returns the query, the documents and the per-list `columns` as one row, and refuses unknown columns."""
-    of_list = _query(schema, query) | _list_columns(schema, columns)
-    wanted = set(needed := _needed(schema))
-    for index, document in enumerate(documents):
-        if document.keys() >= wanted:
-            continue
-        # As in a catalogue, a document may leave out a column that has a role, though not all of them.
-        may_lack = schema.kinds if any(name in document for name in needed) else {}
-        if missing := [name for name in needed if name not in document and name not in may_lack]:
-            raise DetextError(f"rank(): document {index} lacks {missing}. Give each as a dict of {needed}.")
-    values = {schema.doc_key or "doc_id": _keys(schema, documents)}
-    values |= {name: [document.get(name) for document in documents] for name in needed}
-    for name, size in schema.all_sparse.items():
-        values |= dict(zip(schema.sparse_keys(name), _sparse(name, size, documents), strict=True))
-    return Row(values | of_list, _PLACE)
+    def _as_dicts(self, given: Any) -> list[Document]:
+        table = coercion.in_order(given, PLACE, "a list or a table of documents")
+        items = tables.items(table, f"{PLACE}: the {type(given).__name__}", ReadContext(self._args))
+        needed = needed_columns(self._schema)
+        return [item if type(item) is dict else _as_dict(item, at, needed) for at, item in enumerate(items)]
 
-
-def _needed(schema: Schema) -> list[str]:
-    return [
-        name for name in dict.fromkeys([*schema.doc_strings, *schema.dense]) if name not in schema.list_dense
-    ]
-
-
-def _as_in_files(documents: list[Document], schema: Schema) -> list[Document]:
-    """Returns catalogue rows with the model's names: price.net for a nested price, doc_label for label."""
-    prefixed = [(name, name.removeprefix("doc_")) for name in schema.kinds if name.startswith("doc_")]
-    lacking = {name: _LEFT_OUT for name in schema.doc_strings if name in schema.kinds}
-    found: list[Document] = []
-    for values in map(flattened, documents):
-        named = {**{name: values[given] for name, given in prefixed if given in values}, **values}
-        # A row that has a text is whole, and a file of vectors must not fill in the attributes that it lacks.
-        found.append(named if named.keys().isdisjoint(schema.doc_text) else lacking | named)
-    return found
-
-
-def absent_columns(schema: Schema, documents: list[Document]) -> list[str]:
-    """Returns the columns that the model reads and that none of the documents has."""
-    return [
-        name for name in _needed(schema) if all(one.get(name, _LEFT_OUT) is _LEFT_OUT for one in documents)
-    ]
+    def _warn_of_absent(self, documents: Documents) -> None:
+        """Warns once of each column that no document of a list has, since its name may be misspelt."""
+        absent = [documents.columns[place] for place in np.flatnonzero(~documents.has.any(1))]
+        if new := [name for name in absent if name in self._schema.kinds and name not in self._warned]:
+            self._warned.update(new)
+            log.warning(
+                f"In a list, no document has {brief(new)}, which the model reads and takes as missing."
+            )
 
 
 def _as_dict(item: Any, index: int, needed: list[str]) -> Document:
@@ -90,14 +131,14 @@ def _as_dict(item: Any, index: int, needed: list[str]) -> Document:
         return named
     if not needed:
         raise DetextError(f"rank(): document {index} is {brief(item)}. Give each as a dict of its columns.")
-    return {needed[0]: plain(item)}
+    return {needed[0]: item}
 
 
 def _query(schema: Schema, query: Any) -> dict[str, Any]:
     """Returns the query by the name of its column; {} for a model that has none."""
     value = column_items(plain(query))
     values = value if cells.is_sequence(value) else [value]
-    given = [one for one in values if not _is_missing(one)]
+    given = [one for one in values if not is_missing(one)]
     if not schema.query:
         if any(not np.isscalar(one) or one for one in given):
             raise DetextError("rank(): this model reads no query. Pass None for it.")
@@ -108,85 +149,49 @@ def _query(schema: Schema, query: Any) -> dict[str, Any]:
     return {schema.query: value}
 
 
-def _is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float | np.floating) and bool(np.isnan(value)))
-
-
-def _list_columns(schema: Schema, columns: dict[str, Any]) -> dict[str, Any]:
+def _list_columns(schema: Schema, columns: Mapping[str, Any]) -> dict[str, Any]:
     known = [
         name for name in (*schema.user_text, *schema.user_ids, *schema.list_dense, schema.task_id) if name
     ]
-    found: dict[str, Any] = {}
+    values: dict[str, Any] = {}
     for given, value in plain_row(columns).items():
         # An object stands for the columns in it, and a column that a catalogue has too may lack its prefix.
         own = flattened({given: value}) | {f"query_{given}": value}  # type: ignore[operator]
-        read = {
+        used = {
             name: one
             for name, one in own.items()
             if name in known and (name == given or name in schema.kinds)
         }
-        if not read:
+        if not used:
             hint = suggest(given, known) or f" It reads {known} once a list."
             raise DetextError(f"rank(): this model has no list column {given!r}.{hint}")
-        found |= {given: value} if given in read else read
+        values |= {given: value} if given in used else used
     nested = [name for name in known if name.partition(".")[0] in columns]
-    return dict.fromkeys(nested) | found
+    return dict.fromkeys(nested) | values
 
 
-def _keys(schema: Schema, documents: list[Document]) -> list[Any]:
-    """Returns each document's id, or else its index, and refuses one that would name two documents."""
-    column = key_column(schema, documents)
-    keys = [
-        cells.key(Row({}, f"{_PLACE}: document", index), column, one.get(column, index))
-        for index, one in enumerate(documents)
-    ]
-    firsts: dict[str, int] = {}
-    for index, key in enumerate(keys):
-        first = firsts.setdefault(cells.canonical_key(str(key)), index)
-        if first == index:
-            continue
-        if unnamed := [one for one in (first, index) if column not in documents[one]]:
+def _check_repeats(keyed: KeyedLists, ids: list[Any], column: str) -> None:
+    """Refuses a key that would name two documents. `ids` has ABSENT where an index stands in for one."""
+    spellings = list(map(cells.canonical_key, map(str, keyed.keys)))
+    if len(set(spellings)) == len(spellings):
+        return
+    _, firsts, places = np.unique(distinct(spellings)[1], return_index=True, return_inverse=True)
+    lists, firsts = keyed.lists, firsts[places]
+    differs = lists.document_rows.values != lists.document_rows.values[firsts]
+    for values in lists.of_pairs.values():
+        is_same = (values == values[firsts]) | (np.isnan(values) & np.isnan(values[firsts]))
+        differs |= ~is_same.reshape(lists.size, -1).all(1)
+    for entries in lists.sparse.values():
+        contents = [one.tobytes() for one in np.split(entries.values, entries.splits[1:-1])]
+        differs |= [contents[doc] != contents[first] for doc, first in enumerate(firsts)]
+    for doc, first in enumerate(firsts.tolist()):
+        if unnamed := [one for one in (first, doc) if first != doc and ids[one] is ABSENT]:
             raise DetextError(
                 f"rank(): document {unnamed[0]} has no {column!r}, and its index is the id of another. "
                 f"Give every document a {column!r}, or none."
             )
-        if _content(schema, documents[first]) != _content(schema, documents[index]):
+        if differs[doc]:
             raise DetextError(
-                f"rank(): documents {first} and {index} differ, and both have the {column!r} {brief(key)}. "
-                "Give each its own."
+                f"rank(): documents {first} and {doc} differ, and both have the {column!r} "
+                f"{brief(keyed.keys[doc])}. Give each its own."
             )
-    return keys
-
-
-def _content(schema: Schema, document: Document) -> str:
-    """Returns what the model reads of a document, as a text in which NaN equals NaN."""
-    return repr([column_items(document.get(name)) for name in (*_needed(schema), *schema.all_sparse)])
-
-
-def _sparse(column: str, size: int, documents: list[Document]) -> tuple[list[Any], ...]:
-    """Turns each document's entries into lists of documents, feature numbers and values."""
-    entries = [
-        (index, feature, value)
-        for index, document in enumerate(documents)
-        for feature, value in _entries(column, size, Row(document, f"{_PLACE}: document", index))
-    ]
-    return tuple([entry[part] for entry in entries] for part in range(3))
-
-
-def _entries(column: str, size: int, document: Row) -> list[Any]:
-    """Returns (feature number, value) pairs, from a dict, from Arrow's map, or from a table's columns."""
-    given = document.values.get(column)
-    if _is_missing(given):
-        if not sparse.is_present(column, document.values):
-            return []
-        stored = sparse.read_entries(document, column, size, docs=1, ranks=False)
-        return list(zip(stored.features, stored.values, strict=True))
-    pairs = plain(list(given.items())) if isinstance(given, Mapping) else given
-    if not (isinstance(pairs, list) and all(map(_is_pair, pairs))):
-        found = f"{document.where} has {brief(given)} for {column!r}"
-        raise DetextError(f"{found}. Give a dict of feature numbers and their values.")
-    return pairs
-
-
-def _is_pair(entry: Any) -> bool:
-    return isinstance(entry, tuple | list) and len(entry) == 2 and not cells.is_nested(entry)

@@ -1,21 +1,24 @@
-"""Scores for a stream of records, and the prediction rows that are made of them."""
+"""Scores for a stream of records, and the prediction rows that are made of scores."""
 
 import hashlib
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detext.args.groups import BINARY, MULTILABEL
+from detext.inference.keyed_lists import KeyedLists, ScoredLists
 from detext.inference.prediction_files import UNKNOWN_KEY
-from detext.ingest.records import unknown_keys
 from detext.ingest.records.record import Record
 from detext.spec.schema import PADDING, Schema
 
 Prediction = dict[str, Any]
+# Gives some documents' further fields, from lists, the index of one, their places in it and its outputs.
+MoreFields = Callable[[KeyedLists, int, np.ndarray, np.ndarray], list[dict[str, Any]]]
 
-_BATCH_BYTES = 16 << 20  # Of text. Matching it takes about 75 times as much memory.
+_BATCH_BYTES = 16 << 20  # Of text.
 
 
 class Scored(NamedTuple):
@@ -25,12 +28,17 @@ class Scored(NamedTuple):
     outputs: np.ndarray  # [documents, outputs]
 
 
+def batches(records: Iterable[Record], size: int) -> Iterator[list[Record]]:
+    """Yields the records up to `size` at a time, or fewer if they have much text."""
+    remaining = iter(records)
+    return iter(lambda: list(_within_memory(itertools.islice(remaining, size))), [])
+
+
 def in_batches(
     records: Iterable[Record], size: int, score: Callable[[list[Record]], np.ndarray]
 ) -> Iterator[Scored]:
     """Scores the records up to `size` at a time, and yields each with its own outputs."""
-    remaining = iter(records)
-    while batch := list(_within_memory(itertools.islice(remaining, size))):
+    for batch in batches(records, size):
         ends = np.cumsum([record.size for record in batch])
         yield from map(Scored, batch, np.split(score(batch), ends[:-1]))
 
@@ -45,38 +53,20 @@ def _within_memory(records: Iterable[Record]) -> Iterator[Record]:
             return
 
 
-def predictions(stream: Iterable[Scored], schema: Schema) -> Iterator[Prediction]:
+def predictions(scored: ScoredLists, schema: Schema, more: MoreFields | None = None) -> Iterator[Prediction]:
     """Yields one row for each document or example."""
-    for position, scored in enumerate(stream):
-        yield from rows_of(scored, position, schema)
+    for uid, rows in zip(scored.keyed.uids, _rows_by_list(scored, schema, more), strict=True):
+        yield from ({"uid": uid, **row} for row in rows)
 
 
-def rows_of(scored: Scored, position: int, schema: Schema) -> Iterator[Prediction]:
-    """Yields the rows of the record at this `position` in the input."""
-    (record, outputs), uid = scored, uid_of(scored.record, position)
-    if schema.ranks:
-        yield from _ranked(uid, record, outputs[:, 0], schema)
-    else:
-        yield {"uid": uid, **_classified(outputs[0], schema)}
-
-
-def real_documents(record: Record, schema: Schema) -> list[int]:
-    """Returns the indices of a list's documents that are no padding."""
-    return list(np.flatnonzero(record.columns[schema.label] != PADDING).tolist())
+def best_first(scored: ScoredLists, schema: Schema, more: MoreFields | None = None) -> list[Prediction]:
+    """Returns the rows of a single list by rank, without its uid."""
+    [rows] = _rows_by_list(scored, schema, more)
+    return sorted(rows, key=operator.itemgetter("rank"))
 
 
 def task_of(record: Record, schema: Schema) -> int | None:
     return int(record.columns[schema.task_id][0]) if schema.task_id else None
-
-
-def uid_of(record: Record, position: int) -> Any:
-    """Returns the record's uid, or else its index in the input, or else `position`."""
-    return next(key for key in (record.uid, record.index, position) if key is not None)
-
-
-def keys_of(record: Record) -> Sequence[Any]:
-    """Returns the documents' keys, or their positions if they have none."""
-    return record.doc_keys or range(record.size)
 
 
 def ranks_of(uid: Any, keys: Sequence[Any], scores: np.ndarray) -> np.ndarray:
@@ -84,9 +74,15 @@ def ranks_of(uid: Any, keys: Sequence[Any], scores: np.ndarray) -> np.ndarray:
 
     Equal scores are ordered by a hash of the keys, because file order often leaks the labels.
     """
-    is_tied = len(np.unique(scores)) < len(scores)
-    hashes = [hashlib.blake2s(repr((uid, key)).encode()).hexdigest() if is_tied else "" for key in keys]
-    return np.argsort(np.lexsort((np.array(hashes), -scores))) + 1
+    order = np.argsort(-scores, kind="stable")
+    ties = np.flatnonzero(scores[order[1:]] == scores[order[:-1]])
+    if len(ties):
+        places = np.union1d(ties, ties + 1)
+        order[places] = sorted(
+            order[places].tolist(),
+            key=lambda doc: (-scores[doc], hashlib.blake2s(repr((uid, keys[doc])).encode()).digest()),
+        )
+    return order.argsort() + 1
 
 
 def chosen_classes(logits: np.ndarray, task: str) -> list[int]:
@@ -96,18 +92,30 @@ def chosen_classes(logits: np.ndarray, task: str) -> list[int]:
     return [int(logits[0] > 0 if task == BINARY else logits.argmax())]
 
 
-def _ranked(uid: Any, record: Record, scores: np.ndarray, schema: Schema) -> Iterator[Prediction]:
-    real = real_documents(record, schema)
-    all_keys = keys_of(record)
-    keys = [all_keys[doc] for doc in real]
-    ranks = ranks_of(uid, keys, scores[real]).tolist()
-    unknown = set(unknown_keys.marked(record))
-    for doc, key, score, rank in zip(real, keys, scores[real].tolist(), ranks, strict=True):
-        row = {"uid": uid, "doc_id": key, "score": score, "rank": rank}
-        # Without keys, only its index leads back to a row of a table.
-        if record.rows and not record.doc_keys:
-            row["row"] = record.rows[doc]
-        yield row | {UNKNOWN_KEY: True} if doc in unknown else row
+def _rows_by_list(scored: ScoredLists, schema: Schema, more: MoreFields | None) -> Iterator[list[Prediction]]:
+    keyed, outputs = scored
+    labels = keyed.lists.of_pairs[schema.label]
+    for number, span in enumerate(keyed.spans()):
+        if schema.ranks:
+            docs = np.flatnonzero(labels[span] != PADDING)
+            rows = _ranked(keyed, keyed.uids[number], docs + span.start, outputs[span][docs, 0])
+        else:
+            docs, rows = np.zeros(1, int), [_classified(outputs[span.start], schema)]
+        if more and rows:
+            rows = list(map(operator.or_, rows, more(keyed, number, docs, outputs[span])))
+        yield rows
+
+
+def _ranked(keyed: KeyedLists, uid: Any, docs: np.ndarray, scores: np.ndarray) -> list[Prediction]:
+    keys = [keyed.keys[doc] for doc in docs.tolist()]
+    ranked = zip(keys, scores.tolist(), ranks_of(uid, keys, scores).tolist(), strict=True)
+    rows = [{"doc_id": key, "score": score, "rank": rank} for key, score, rank in ranked]
+    if rows and keyed.input_rows and keyed.input_rows[docs[0]] is not None:
+        for row, doc in zip(rows, docs.tolist(), strict=True):
+            row["row"] = keyed.input_rows[doc]
+    for place in np.flatnonzero(keyed.is_unknown[docs]).tolist():
+        rows[place][UNKNOWN_KEY] = True
+    return rows
 
 
 def _classified(logits: np.ndarray, schema: Schema) -> Prediction:

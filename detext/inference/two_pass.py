@@ -1,18 +1,16 @@
 """Ranks in two passes: a cheap model picks each list's best documents, and a costly one orders those."""
 
 import dataclasses
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from detext.data.lists import Lists
 from detext.errors import DetextError
-from detext.inference.predictions import Scored, keys_of, ranks_of
-from detext.ingest.records.record import Record
+from detext.inference.keyed_lists import KeyedLists
+from detext.inference.predictions import ranks_of
 from detext.spec.schema import PADDING, Schema
-
-Score = Callable[[Iterable[Record]], Iterator[Scored]]
 
 _COLUMN_LISTS = ("user_text", "doc_text", "user_ids", "doc_ids", "precise", "list_dense")
 _COLUMN_MAPS = ("dense", "sparse", "shallow", "kinds")
@@ -43,25 +41,20 @@ def joint_schema(main: Schema, first: Schema) -> Schema:
     return dataclasses.replace(main, **sized, **listed, **tasks)
 
 
-def in_two_passes(
-    records: Iterable[Record], schema: Schema, first: Score, second: Score, top: int
-) -> Iterator[Scored]:
-    """Yields each record with its `top` documents by the first model rescored by the second.
+def reranked(
+    keyed: KeyedLists, first: np.ndarray, schema: Schema, second: Callable[[Lists], np.ndarray], top: int
+) -> np.ndarray:
+    """Returns scores [N, 1], in which the `top` documents of each list by the `first` have the second's.
 
     The other documents get lower scores, which keep them in the first model's order.
     """
-    picking, waiting = itertools.tee((one, _best(one, schema, top)) for one in first(records))
-    reranked = second(one.record.take(picked, schema) for one, picked in picking)
-    for (_, better), ((record, outputs), picked) in zip(reranked, waiting, strict=True):
+    lists, spans = keyed.lists, keyed.spans()
+    real = np.where(lists.of_pairs[schema.label] == PADDING, -np.inf, first[:, 0])  # Padding ranks last.
+    ranks = [ranks_of(uid, keyed.keys[span], real[span]) for uid, span in zip(keyed.uids, spans, strict=True)]
+    is_top, scores = np.concatenate(ranks) <= top, np.zeros((lists.size, 1), np.float32)
+    scores[is_top] = second(lists.where(is_top))
+    for span in spans:
         # The rest are scored by their rank. Shifting their scores down could round some of them into ties.
-        levels = np.unique(-outputs[:, 0], return_inverse=True)[1]
-        scores = (better.min(initial=0) - 1 - levels).astype(np.float32)[:, None]
-        scores[picked] = better
-        yield Scored(record, scores)
-
-
-def _best(scored: Scored, schema: Schema, top: int) -> list[int]:
-    """Returns the indices of the `top` documents by score. Padding ranks last."""
-    record = scored.record
-    scores = np.where(record.columns[schema.label] == PADDING, -np.inf, scored.outputs[:, 0])
-    return list(np.flatnonzero(ranks_of(record.uid, keys_of(record), scores) <= top).tolist())
+        levels, is_rest = np.unique(-first[span, 0], return_inverse=True)[1], ~is_top[span]
+        scores[span][is_rest, 0] = scores[span].min(initial=0) - 1 - levels[is_rest]
+    return scores

@@ -4,6 +4,7 @@ Each row has its own checksum, so a file stays valid when other tools filter it 
 """
 
 import json
+import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -14,10 +15,12 @@ import pyarrow.parquet as pq
 from detext import storage
 from detext.errors import DetextError
 from detext.migrations import stamped, upgrade
+from detext.spec.schema import Schema
 
 _TAG = b"detext"
 _CHECKSUM = "detext_checksum"  # The first release's files lack this column.
 _TEXT, _VECTOR = pa.string(), pa.list_(pa.float32())
+_VECTOR_NAME = re.compile(r"doc_ftrs|doc_token_ftrs_\d+")
 _UNREADABLE = (pa.ArrowException, OSError, KeyError, TypeError, ValueError)
 _ROWS_AT_ONCE = 4096
 
@@ -25,6 +28,11 @@ _ROWS_AT_ONCE = 4096
 def layout_of(texts: Sequence[str], vectors: Iterable[str]) -> pa.Schema:
     """Returns the layout of a table with these text columns and vector columns."""
     return pa.schema([*((name, _TEXT) for name in texts), *((name, _VECTOR) for name in vectors)])
+
+
+def text_columns(schema: Schema) -> list[str]:
+    """Returns the name of a file's key column, and then those of the documents' texts and ids."""
+    return ["_doc_id" if "doc_id" in schema.doc_strings else "doc_id", *dict.fromkeys(schema.doc_strings)]
 
 
 def write(path: str, model: str, layout: pa.Schema, tables: Iterable[pa.Table]) -> int:
@@ -39,8 +47,8 @@ def write(path: str, model: str, layout: pa.Schema, tables: Iterable[pa.Table]) 
     return count
 
 
-def read(path: str, model: str, layout: pa.Schema, widths: Mapping[str, int]) -> pa.Table:
-    """Returns the checked columns of `layout`. `widths` gives the width of each column's vectors."""
+def read(path: str, model: str, texts: Sequence[str], widths: Mapping[str, int]) -> pa.Table:
+    """Returns the checked columns of `texts`, and those of vectors, whose widths are given by name."""
     with storage.open_seekable(path) as stream:
         try:
             file = pq.ParquetFile(stream)
@@ -51,6 +59,8 @@ def read(path: str, model: str, layout: pa.Schema, widths: Mapping[str, int]) ->
             stored.validate(full=True)
             if len(stored) != file.metadata.num_rows:
                 raise _damaged(path, "rows are missing")
+            # The checksums also cover the vectors of a network that has no share in the score.
+            layout = layout_of(texts, widths or filter(_VECTOR_NAME.fullmatch, stored.column_names))
             table = pa.table([_column(stored, field, path) for field in layout], schema=layout)
             _check_widths(table, widths, path)
             if _CHECKSUM in stored.column_names and stored[_CHECKSUM].to_pylist() != _checksums(table):

@@ -86,6 +86,17 @@ class Scorer:
         """The width of each kind of document vector, by name; none without an encoder."""
         return {name: one.shape[-1] for name, one in output_spec(self._encode_documents).items()}
 
+    def trace(self, is_split: bool) -> dict[str, int]:
+        """Traces now the graphs that scoring takes, and returns the widths of the vectors that they take.
+
+        With `is_split` they take the documents' vectors, if there are any that have a share in the score.
+        """
+        if not self._share:
+            return {}
+        widths = self.vector_widths if is_split and self.spec.network.bert_mode != "cross" else {}
+        _ = self._score_encoded if widths else self._score
+        return widths
+
     def encode_documents(self, documents: Table) -> dict[str, np.ndarray]:
         """Returns the vectors of a table's n rows, [n, fields or tokens, D] each."""
         if not self.model.deep:

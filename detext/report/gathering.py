@@ -9,7 +9,8 @@ import numpy as np
 from detext.args import DetextArg
 from detext.args.groups import MULTILABEL, RANKING
 from detext.args.metric_names import AGREEMENT, DEFAULT_METRICS
-from detext.inference.predictions import Scored, chosen_classes, keys_of
+from detext.inference.keyed_lists import keys_of
+from detext.inference.predictions import Scored, chosen_classes
 from detext.ingest.records.record import Record
 from detext.objectives.clicks import Examination
 from detext.report import baselines

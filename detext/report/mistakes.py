@@ -1,14 +1,15 @@
 """Explains the lists that a model ranks worst: why it put a document above a more relevant one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from detext.data.lists import Lists
 from detext.inference.explanations.mixing import players_of
 from detext.inference.explanations.shapley import Explainer
 from detext.inference.predictions import Scored
-from detext.ingest.records.record import Record
+from detext.ingest.records.tabulating import lists_of
 from detext.spec.model_spec import ModelSpec
 
 _BARS = 6
@@ -16,7 +17,7 @@ _MOST_PLAYERS = 200  # The work grows with the square of their number, and every
 
 
 def mistakes(
-    spec: ModelSpec, score: Callable[[Sequence[Record]], np.ndarray], sample: list[Scored], lists: list[int]
+    spec: ModelSpec, score: Callable[[Lists], np.ndarray], sample: list[Scored], lists: list[int]
 ) -> list[dict[str, Any]]:
     """Returns each list's highest wrong pair, and what each column adds to the upper document's lead."""
     schema = spec.schema
@@ -26,7 +27,9 @@ def mistakes(
     for index in lists:
         record, outputs = sample[index]
         if docs := _wrong_pair(outputs[:, 0], record.columns[schema.label]):
-            above, below = explainer.explain(record, docs, outputs[docs, 0].astype(float)).contributions
+            above, below = explainer.explain(
+                lists_of([record], schema), docs, outputs[docs, 0].astype(float)
+            ).contributions
             leads = dict(zip(map(str, explainer.players), (above - below).tolist(), strict=True))
             found.append({"list": index, "above": docs[0], "below": docs[1], "leads": _largest(leads)})
     return found

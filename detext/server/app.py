@@ -68,9 +68,9 @@ class Routes:
         return response
 
     async def _health(self, request: Request) -> Response:
-        served = self._models.current
+        model = self._models.current
         note = {"note": _STALE} if self._models.problem else {}
-        return _json(encoded({"status": "ok", "model": served.version, "task": served.schema.task, **note}))
+        return _json(encoded({"status": "ok", "model": model.version, "task": model.schema.task, **note}))
 
     async def _info(self, request: Request) -> Response:
         return _json(encoded(rerank_api.info(self._models.current)))

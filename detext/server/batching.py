@@ -1,14 +1,13 @@
 """Scores the requests that are waiting as one batch, on a thread of its own."""
 
 import asyncio
-import itertools
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from detext.inference.predictions import Scored
-from detext.server.loaded_model import Job
+from detext.inference.keyed_lists import ScoredLists
+from detext.server.loaded_model import Job, scored_together
 from detext.server.metrics import Metrics
 
 Batch = list[tuple[Future[bytes], Job]]
@@ -53,8 +52,8 @@ class Batcher:
         with self._lock:
             for future, job in self._waiting.items():
                 documents += job.documents
-                fits = documents <= job.served.batch_documents and not job.explains
-                if batch and not (fits and job.served is batch[0][1].served):
+                fits = documents <= job.model.batch_documents and not job.explains
+                if batch and not (fits and job.model is batch[0][1].model):
                     break
                 batch.append((future, job))
             for future, _ in batch:
@@ -63,22 +62,21 @@ class Batcher:
         return batch
 
     def _run(self, batch: Batch) -> None:
-        records = [record for _, job in batch for record in job.records]
         try:
-            scored = iter(list(batch[0][1].served.predictor.scored(records)))
+            scored = scored_together([job for _, job in batch])
         except Exception as error:
             if len(batch) == 1:
                 return batch[0][0].set_exception(error)
             for one in batch:  # Only the request that is at fault fails again.
                 self._run([one])
             return None
-        for future, job in batch:
-            self._answer(future, job, list(itertools.islice(scored, len(job.records))))
+        for (future, job), own in zip(batch, scored, strict=True):
+            self._answer(future, job, own)
         return None
 
-    def _answer(self, future: Future[bytes], job: Job, scored: list[Scored]) -> None:
+    def _answer(self, future: Future[bytes], job: Job, scored: ScoredLists | None) -> None:
         self._metrics.documents.inc(job.documents)
-        self._metrics.unknown_keys.inc(job.unknown_keys)
+        self._metrics.unknown_keys.inc(int(job.keyed.is_unknown.sum()) if job.keyed else 0)
         try:
             future.set_result(self._encode(job.reply(scored)))
         except Exception as error:

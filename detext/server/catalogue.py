@@ -1,141 +1,121 @@
-"""The documents of --corpus_file, held in memory by their keys."""
+"""The catalogue of --corpus_file: the table that training joins with, held in memory and analysed at load."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from detext.args.column_roles import DATE
 from detext.console import log
+from detext.data.lists import DOCUMENT_KEY
+from detext.data.table import taken
 from detext.errors import DetextError, brief
+from detext.inference.documents import NO_KEY, Lookup, needed_columns
+from detext.inference.predictor import Predictor
 from detext.ingest.formats.nesting import flattened
-from detext.ingest.formats.row import Row
 from detext.ingest.inputs import corpus
 from detext.ingest.inputs.input import Input
 from detext.ingest.inputs.side_tables import SideTable
-from detext.ingest.records import cells
-from detext.ingest.records.data_counts import DataCounts
+from detext.ingest.records.data_counts import DataCounts, filled_rows
 from detext.ingest.records.empty_columns import check_filled, lacking_group, trained_shares
-from detext.ingest.records.keys import Spelling, key_of
-from detext.ingest.records.reader import RecordReader
-from detext.ingest.records.unknown_keys import UNKNOWN
 from detext.server.columns import Columns
+from detext.server.fields import Fields
 from detext.server.key_shapes import KeyShapes
 from detext.server.refusals import Refusal
+from detext.server.table_of_catalogue import Catalogue
 from detext.spec.model_spec import ModelSpec
-from detext.spec.schema import Schema
 
 _KEYS = (str, int, float)
 
 
-class Catalogue:
-    """The columns that one model reads of each document. They are checked once, as the file is read."""
+class ServedCatalogue:
+    """A catalogue that has what the model, and its first pass, took from the one in training."""
 
-    def __init__(self, data: Input, schema: Schema, specs: list[ModelSpec]) -> None:
-        """`schema` has the columns of all the `specs`, which are the model and its first pass."""
+    def __init__(self, data: Input, predictor: Predictor) -> None:
+        self._schema = schema = predictor.schema
         if not schema.ranks:
             raise DetextError("--corpus_file is for rankers, and this model is a classifier. Remove it.")
-        self._schema, self._columns, self._reader = schema, Columns(schema), RecordReader(schema, False)
-        self._table = table = SideTable(data.files, False, data.reading())
-        self._own_key = table.key_for(self._columns.key)
-        self._documents: dict[str, dict[str, Any]] = {}
-        self._filled = Counter[str]()
-        for row in self._rows(data):
-            try:
-                self._add(row)
-            except DetextError as error:
-                table.reading.reject(error)
-        table.reading.report(table.origin)
-        self._blank = dict.fromkeys(name for document in self._documents.values() for name in document)
-        # What the lists had in training, requests are taken to have.
-        joined = {name for spec in specs for name in spec.joined or self._columns.of_document}
-        found = {*self._blank, *(set(self._columns.of_document) - joined if self._blank else ())}
-        if lacking := lacking_group(schema, self._columns.of_document, found):
-            raise DetextError(
-                f"--corpus_file {table.origin} has none of the columns {brief(lacking)}, "
-                "which the model reads. Name the catalogue that it was trained with."
-            )
-        for spec in specs:
-            self._check_filled(spec)
-        if absent := sorted(joined - {*self._blank, self._columns.key}):
-            log.warning(f"{table.origin} has no {brief(absent)}, taken as missing unless a request gives it.")
-        self._spelling, self.shapes = Spelling(self._documents), KeyShapes(self._documents)
-        log.info(
-            f"The catalogue {table.origin} has {len(self):,} documents, with {brief(list(self._blank))}."
+        self._names, (side, as_texts) = Columns(schema), _side_table(data, predictor)
+        self._catalogue = catalogue = Catalogue(
+            side, self._names.key, needed_columns(schema), schema, as_texts
         )
+        self._is_refused = catalogue.refuse(np.arange(len(catalogue)), side.reading)
+        side.reading.report(side.origin)
+        self.columns = list(catalogue.columns)
+        self._check_columns([one.backend.spec for one in predictor.passes], side.origin)
+        self.shapes = KeyShapes(list(map(bytes.decode, self._keys(catalogue.good_rows))))
+        for one in predictor.passes:
+            one.backend.prepare(catalogue.table)
+        log.info(f"The catalogue {side.origin} has {len(self):,} documents, with {brief(self.columns)}.")
 
     def __len__(self) -> int:
-        return len(self._documents)
+        return len(self._catalogue.good_rows)
 
-    def __contains__(self, key: Any) -> bool:
-        return self._find(key) is not None
+    def first_keys(self) -> list[str]:
+        return list(map(bytes.decode, self._keys(self._catalogue.good_rows[:1])))
 
-    def key_in(self, document: dict[str, Any]) -> Any:
+    def key_in(self, document: Fields) -> Any:
         """Returns an object's key, under the lists' name for it or the catalogue's; None if it has none."""
-        names = (self._columns.key, "doc_id", self._own_key)
+        names = (self._names.key, "doc_id", self._catalogue.own_key)
         return next((document[name] for name in names if name in document), None)
 
-    def completed(self, given: Any, where: str) -> dict[str, Any]:
-        """Returns the document for a key, or for an object whose own columns replace the catalogue's.
+    def with_key(self, given: Any, field: str, index: int) -> Fields:
+        """Returns a key, or an object, as an object that has any key under the lists' name for it."""
+        name = self._names.key
+        if type(given) in _KEYS:
+            return {name: given}
+        own = dict(flattened(given)) if isinstance(given, dict) else {}
+        if type(key := self.key_in(own)) not in _KEYS and self._names.document_fields.isdisjoint(own):
+            raise Refusal(
+                f"{field}[{index}] has no {name} that is a text or a number, and none of the columns."
+            )
+        return own if key is None else own | {name: key}
 
-        If the catalogue lacks the key, the document is marked, and has only its own columns.
-        """
-        key_name = self._columns.key
-        own = dict(flattened(given)) if isinstance(given, dict) else {key_name: given}
-        if type(key := self.key_in(own)) not in _KEYS:
-            if not isinstance(given, dict) or self._columns.document_fields.isdisjoint(own):
-                raise Refusal(
-                    f"{where} has no {key_name} that is a text or a number, and none of the columns."
-                )
-            return own if key is None else own | {key_name: key}
-        if (found := self._find(key)) is None:
-            found = dict.fromkeys(self._columns.of_document) | {UNKNOWN: True}
-        stored = self._blank | found
-        kept = {name: value for name, value in stored.items() if name.removeprefix("doc_") not in own}
-        return kept | own | {key_name: key}
+    def lookup(self, documents: Sequence[Fields]) -> Lookup:
+        """Returns the rows of objects that are as `with_key` gives them."""
+        keys = [one.get(self._names.key) for one in documents]
+        docs, rows = [doc for doc, key in enumerate(keys) if type(key) in _KEYS], np.full(len(keys), NO_KEY)
+        rows[docs] = self.rows_of([keys[doc] for doc in docs])
+        return Lookup(self._catalogue.table, self.columns, rows, self._catalogue.blank_row)
 
-    def _find(self, key: Any) -> dict[str, Any] | None:
-        return self._documents.get(self._spelling.of(key_of(key))) if type(key) in _KEYS else None
+    def rows_of(self, keys: Sequence[Any]) -> np.ndarray:
+        """Returns each key's row; −1 if it has none, or a bad one that --max_bad_rows has let pass."""
+        rows = self._catalogue.index.rows_of(keys)
+        return np.where(self._is_refused[rows], -1, rows)
 
-    def _check_filled(self, spec: ModelSpec) -> None:
-        """Refuses what `predict` would. A model that does not say what it joined needs at least its texts."""
-        due = {*self._blank, *(spec.joined or spec.schema.doc_text)}
-        trained = {name: share * (name in due) for name, share in trained_shares(spec).items()}
-        # Lists repeat a catalogue's documents, so even a single one is a pattern.
-        counts = DataCounts(self._schema, records=len(self), documents=max(len(self), 2), filled=self._filled)
-        check_filled(counts, spec.schema, trained, f"--corpus_file {self._table.origin}", log.warning)
-
-    def _rows(self, data: Input) -> Iterator[Row]:
-        table, reading = self._table, self._table.reading
-        if self._schema.kinds or self._own_key != "_id" or not corpus.has_texts(data.files, reading):
-            return table.rows(reading)
-        # A test collection's title and text may be joined, as they were in training.
-        texts = corpus.documents(data.files, reading)
-        return (Row({"_id": key, **values}, table.origin) for key, values in texts)
-
-    def _add(self, row: Row) -> None:
-        key = key_of(cells.key(row, self._own_key, cells.single(row, self._own_key)))
-        if not key:  # As in a join, an empty cell names no document.
-            return
-        document = {
-            name: self._checked(row._replace(values={name: [row.values[source]]}), name)
-            for name in self._columns.of_document
-            if name not in self._schema.all_sparse and (source := self._table.source_of(name, row.values, ""))
+    def texts_in(self, row: int) -> dict[str, bytes | None]:
+        """Returns the text columns of one row, with None for an empty one."""
+        strings = self._catalogue.table.strings
+        return {
+            name: strings[name][row].as_py() or None for name in self._names.texts if name in self.columns
         }
-        earlier = self._documents.setdefault(key, document)
-        if earlier is not document and repr(earlier) != repr(document):  # As texts, NaN equals NaN.
-            raise row.error(self._own_key, f"an earlier row has the key {brief(key)} too. Remove one.")
 
-    def _checked(self, row: Row, name: str) -> Any:
-        """Returns the one value of a column, in a form that no longer depends on the file's notation."""
-        schema, values = self._schema, row.values[name]
-        if name not in schema.dense:
-            [text] = (self._reader.strings if name in schema.ids else cells.lines)(row, name, values)
-            self._filled[name] += bool(text.strip())
-            return text
-        numbers = self._reader.dense(row, name, 1, schema.dense[name])
-        self._filled[name] += not np.isnan(numbers).all()
-        if schema.kinds.get(name) == DATE:
-            return values[0]
-        return numbers.tolist() if len(numbers) > 1 else numbers.item()
+    def _keys(self, rows: np.ndarray) -> list[bytes]:
+        return list(taken(self._catalogue.table.strings[DOCUMENT_KEY], rows).to_pylist())
+
+    def _check_columns(self, specs: list[ModelSpec], origin: str) -> None:
+        """Refuses what `predict` would. What the lists had in training, requests are taken to have."""
+        of_document = self._names.of_document
+        joined = {name for spec in specs for name in spec.joined or of_document}
+        present = {*self.columns, *(set(of_document) - joined if self.columns else ())}
+        if lacking := lacking_group(self._schema, of_document, present):
+            raise DetextError(
+                f"--corpus_file {origin} has none of the columns {brief(lacking)}, "
+                "which the model reads. Name the catalogue that it was trained with."
+            )
+        filled = {name: int(filled_rows(self._catalogue.table, name).sum()) for name in self.columns}
+        # Lists repeat a catalogue's documents, so even a single one is a pattern.
+        counts = DataCounts(self._schema, records=len(self), documents=max(len(self), 2), filled=filled)
+        for spec in specs:  # One that does not say what it joined needs at least its texts.
+            due = {*self.columns, *(spec.joined or spec.schema.doc_text)}
+            trained = {name: share * (name in due) for name, share in trained_shares(spec).items()}
+            check_filled(counts, spec.schema, trained, f"--corpus_file {origin}", log.warning)
+        if absent := sorted(joined - {*self.columns, self._names.key}):
+            log.warning(f"{origin} has no {brief(absent)}, taken as missing unless a request gives it.")
+
+
+def _side_table(data: Input, predictor: Predictor) -> tuple[SideTable, bool]:
+    side, schema = SideTable(data.files, False, data.reading()), predictor.schema
+    is_collection = side.key_for(schema.doc_key or "doc_id") == "_id" and not schema.kinds
+    # A test collection's title and text may be joined, as they were in training.
+    as_texts = is_collection and corpus.has_texts(data.files, side.reading)
+    return side, as_texts

@@ -38,45 +38,45 @@ def column_schema(schema: Schema, name: str) -> Fields:
     return _nullable("string", str(meaning), "example")
 
 
-def example_columns(served: LoadedModel) -> list[str]:
+def example_columns(model: LoadedModel) -> list[str]:
     """Returns the columns of a classifier's example."""
-    return [*filter(None, [served.schema.query]), *served.columns.of_list, *served.columns.of_document]
+    return [*filter(None, [model.schema.query]), *model.columns.of_list, *model.columns.of_document]
 
 
-def own_example(served: LoadedModel) -> Fields:
+def own_example(model: LoadedModel) -> Fields:
     """Returns a request to /rank or, for a classifier, to /predict."""
-    columns = served.columns
-    if not served.schema.ranks:
-        return {"examples": _documents(served, example_columns(served))}
-    return _asked(served, columns.of_list) | {"documents": _documents(served, columns.of_document)}
+    columns = model.columns
+    if not model.schema.ranks:
+        return {"examples": _documents(model, example_columns(model))}
+    return _asked(model, columns.of_list) | {"documents": _documents(model, columns.of_document)}
 
 
-def rerank_example(served: LoadedModel, field: str) -> Fields:
+def rerank_example(model: LoadedModel, field: str) -> Fields:
     """Returns a request to a rerank route, with its documents in `field`."""
-    texts = _texts(served) if served.columns.texts else _documents(served, served.columns.of_document)
-    return _asked(served, list(filter(None, [served.schema.task_id]))) | {field: texts}
+    texts = _texts(model) if model.columns.texts else _documents(model, model.columns.of_document)
+    return _asked(model, list(filter(None, [model.schema.task_id]))) | {field: texts}
 
 
 def _nullable(kind: str, meaning: str, example: Any) -> Fields:
     return {"type": [kind, "null"], "description": meaning, "examples": [example]}
 
 
-def _values(served: LoadedModel, names: list[str]) -> Fields:
-    return {name: column_schema(served.schema, name)["examples"][0] for name in names}
+def _values(model: LoadedModel, names: list[str]) -> Fields:
+    return {name: column_schema(model.schema, name)["examples"][0] for name in names}
 
 
-def _asked(served: LoadedModel, columns: list[str]) -> Fields:
-    return ({"query": _QUERY} if served.schema.query else {}) | _values(served, columns)
+def _asked(model: LoadedModel, columns: list[str]) -> Fields:
+    return ({"query": _QUERY} if model.schema.query else {}) | _values(model, columns)
 
 
-def _texts(served: LoadedModel) -> list[str]:
-    return list(_TEXTS[: served.limits.max_documents])
+def _texts(model: LoadedModel) -> list[str]:
+    return list(_TEXTS[: model.limits.max_documents])
 
 
-def _documents(served: LoadedModel, columns: list[str]) -> list[Fields]:
-    main = [name for name in served.columns.texts[:1] if served.schema.kinds.get(name) not in LIST_KINDS]
-    own = [name for name in columns if name == served.columns.key]  # As a feature too, it must differ.
+def _documents(model: LoadedModel, columns: list[str]) -> list[Fields]:
+    main = [name for name in model.columns.texts[:1] if model.schema.kinds.get(name) not in LIST_KINDS]
+    own = [name for name in columns if name == model.columns.key]  # As a feature too, it must differ.
     return [
-        _values(served, columns) | dict.fromkeys(main, text) | dict.fromkeys(own, str(index))
-        for index, text in enumerate(_texts(served))
+        _values(model, columns) | dict.fromkeys(main, text) | dict.fromkeys(own, str(index))
+        for index, text in enumerate(_texts(model))
     ]

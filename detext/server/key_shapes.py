@@ -1,11 +1,13 @@
 """Tells a key that a catalogue has lost from a text. The rerank APIs send both as plain strings."""
 
 import re
-from collections.abc import Collection
+import string
+from collections.abc import Collection, Iterable
 
 _SLACK = 2  # Keys that are counted up grow longer.
 _CODE = re.compile(r"[!-~]*[0-9][!-~]*")  # No space, and a digit.
 _LONGEST_CODE = 128
+_ASCII_KINDS = str.maketrans(string.digits + string.ascii_letters, "0" * 10 + "a" * 52)  # A shortcut.
 
 
 class KeyShapes:
@@ -13,7 +15,7 @@ class KeyShapes:
 
     def __init__(self, keys: Collection[str]) -> None:
         self._lengths = range(min(map(len, keys)) - _SLACK, max(map(len, keys)) + _SLACK + 1)
-        self._kinds = set(map(_kinds, keys))
+        self._kinds = set(map(_kinds, {frozenset(key.translate(_ASCII_KINDS)) for key in keys}))
         self._has_spaces = any(one.isspace() for kinds in self._kinds for one in kinds)
 
     def may_be_key(self, text: str) -> bool:
@@ -26,5 +28,5 @@ class KeyShapes:
         return bool(is_code) or (len(text) in self._lengths and _kinds(text) in self._kinds)
 
 
-def _kinds(text: str) -> frozenset[str]:
+def _kinds(text: Iterable[str]) -> frozenset[str]:
     return frozenset("0" if one.isdigit() else "a" if one.isalpha() else one for one in set(text))

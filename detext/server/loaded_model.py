@@ -1,17 +1,17 @@
 """One loaded model, with all that a request needs of it."""
 
 import functools
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from detext.errors import DetextError
 from detext.inference.extras import Extras
+from detext.inference.keyed_lists import KeyedLists, ScoredLists
 from detext.inference.loading import BackendConfig, load_predictor
-from detext.inference.predictions import Prediction, Scored, predictions
-from detext.ingest.records.record import Record
-from detext.ingest.records.unknown_keys import marked
-from detext.server.catalogue import Catalogue
+from detext.inference.one_list import ListReader
+from detext.server.catalogue import ServedCatalogue
 from detext.server.columns import Columns
 from detext.server.limits import Limits
 from detext.server.refusals import Refusal
@@ -46,15 +46,13 @@ class LoadedModel:
             source.first_pass_model_dir,
             source.rerank_top,
             source.backend,
+            serves=True,
         )
         self.spec, self.schema = predictor.backend.spec, predictor.schema
-        self.columns = Columns(self.schema)
-        self.catalogue: Catalogue | None = None
+        self.columns, self.reader = Columns(self.schema), ListReader(predictor)
+        self.catalogue: ServedCatalogue | None = None
         if source.corpus_file:
-            specs = [one.backend.spec for one in (predictor.first, predictor) if one]
-            self.catalogue = Catalogue(
-                predictor.input(source.corpus_file, source.reading), self.schema, specs
-            )
+            self.catalogue = ServedCatalogue(predictor.input(source.corpus_file, source.reading), predictor)
         self.batch_documents = _TRANSFORMER_BATCH_DOCUMENTS if self.spec.transformer else _BATCH_DOCUMENTS
 
     @functools.cached_property
@@ -74,12 +72,8 @@ class LoadedModel:
     def has_probabilities(self) -> bool:
         return bool(self.spec.calibration) and not self.predictor.first
 
-    def rows(
-        self, count: int, probabilities: bool, explain: bool
-    ) -> Callable[[list[Scored]], Iterator[Prediction]]:
-        """Returns the function that makes the rows of `count` documents. It refuses what it cannot add."""
-        if not (probabilities or explain):
-            return functools.partial(predictions, schema=self.schema)
+    def extras(self, count: int, probabilities: bool, explain: bool) -> Extras | None:
+        """Returns what adds these fields to the rows of `count` documents. It refuses what it cannot add."""
         if probabilities and not self.has_probabilities:
             reason = "ranks in two passes" if self.predictor.first else "has no calibration"
             raise Refusal(f"probabilities: this model {reason}, so it has none. Leave the field out.")
@@ -90,23 +84,29 @@ class LoadedModel:
             raise Refusal(
                 f"explain: the limit is {self.most_explained:,} at a time, not {count:,}. Send fewer."
             )
-        explainer = self.predictor.explainer if explain else None
-        return Extras(self.predictor.backend, probabilities, explainer).predictions
+        return self.predictor.extras(probabilities, explain)
 
 
 class Job(NamedTuple):
-    """A checked request: the records to score, and the function that makes the reply of their scores."""
+    """A checked request: its lists, and the function that makes the reply of their scores."""
 
-    served: LoadedModel
-    records: list[Record]
-    reply: Callable[[list[Scored]], Any]
+    model: LoadedModel
+    keyed: KeyedLists | None  # None for a request without documents, whose `reply` then gets None too.
+    reply: Callable[[ScoredLists | None], Any]
     explains: bool = False
 
     @property
     def documents(self) -> int:
-        return sum(record.size for record in self.records)
+        return self.keyed.lists.size if self.keyed else 0
 
-    @property
-    def unknown_keys(self) -> int:
-        """The number of documents whose keys the catalogue or the file of vectors lacks."""
-        return sum(len(marked(record)) for record in self.records)
+
+def scored_together(jobs: list[Job]) -> list[ScoredLists | None]:
+    """Scores the jobs of one model as one batch, and returns each one's part."""
+    if not (parts := [job.keyed for job in jobs if job.keyed]):
+        return [None] * len(jobs)
+    outputs = jobs[0].model.predictor.score(KeyedLists.concat(parts)).outputs
+    ends = itertools.accumulate(job.documents for job in jobs)
+    return [
+        ScoredLists(job.keyed, outputs[end - job.documents : end]) if job.keyed else None
+        for job, end in zip(jobs, ends, strict=True)
+    ]

@@ -17,9 +17,9 @@ _REFUSALS = {
 }
 
 
-def description(served: LoadedModel, needs_key: bool) -> Fields:
+def description(model: LoadedModel, needs_key: bool) -> Fields:
     """Returns the document of /openapi.json."""
-    scoring = _ranking_routes(served) if served.schema.ranks else {"/predict": _predict(served)}
+    scoring = _ranking_routes(model) if model.schema.ranks else {"/predict": _predict(model)}
     paths = {path: {"post": operation} for path, operation in scoring.items()}
     paths["/health"] = {"get": _plain("Says which model is served.") | {"security": []}}
     paths["/info"] = {"get": _plain("Describes it, as Text Embeddings Inference does.") | {"security": []}}
@@ -31,7 +31,7 @@ def description(served: LoadedModel, needs_key: bool) -> Fields:
     error = _json(_object({"message": message, "detail": _typed(["string", "array"], detail)}))
     return {
         "openapi": "3.1.0",
-        "info": {"title": "DeText", "version": VERSION, "description": _summary(served)},
+        "info": {"title": "DeText", "version": VERSION, "description": _summary(model)},
         "paths": paths,
         "security": [{"key": []}] if needs_key else [],
         "components": {
@@ -41,53 +41,53 @@ def description(served: LoadedModel, needs_key: bool) -> Fields:
     }
 
 
-def _summary(served: LoadedModel) -> str:
-    limits, task = served.limits, served.schema.task.replace("_", " ")
+def _summary(model: LoadedModel) -> str:
+    limits, task = model.limits, model.schema.task.replace("_", " ")
     return (
-        f"Model {served.version}, for {task}. A request may have {limits.max_body_bytes:,} bytes, "
+        f"Model {model.version}, for {task}. A request may have {limits.max_body_bytes:,} bytes, "
         f"{limits.max_documents:,} documents or examples, "
         f"and texts of {limits.max_text_length:,} characters. The rerank routes cut longer ones."
     )
 
 
-def _ranking_routes(served: LoadedModel) -> Fields:
-    rerank = {"query": _query(served), "documents": _rerank_documents(served)} | _rerank_options(served)
-    result = {"index": _typed("integer", "In the request."), "relevance_score": _relevance(served)}
+def _ranking_routes(model: LoadedModel) -> Fields:
+    rerank = {"query": _query(model), "documents": _rerank_documents(model)} | _rerank_options(model)
+    result = {"index": _typed("integer", "In the request."), "relevance_score": _relevance(model)}
     billing = {"usage": _typed("object", "The number of words, as tokens."), "meta": {"type": "object"}}
     reply = _object({"id": {"type": "string"}, "results": _list(_object(result)), **billing})
-    request = _object(rerank, ["query"] * bool(served.schema.query) + ["documents"])
-    example = examples.rerank_example(served, "documents")
+    request = _object(rerank, ["query"] * bool(model.schema.query) + ["documents"])
+    example = examples.rerank_example(model, "documents")
     return {
-        "/rank": _rank(served),
+        "/rank": _rank(model),
         "/v2/rerank": _operation("Reranks, as Cohere's second API does.", request, example, reply),
         "/v1/rerank": _operation("Reranks, as Jina's API and Cohere's first do.", request, example, reply),
-        "/rerank": _texts_or_documents(served, request, reply),
+        "/rerank": _texts_or_documents(model, request, reply),
     }
 
 
-def _texts_or_documents(served: LoadedModel, with_documents: Fields, its_reply: Fields) -> Fields:
+def _texts_or_documents(model: LoadedModel, with_documents: Fields, its_reply: Fields) -> Fields:
     own = {
-        "query": _query(served),
-        "texts": _rerank_documents(served),
+        "query": _query(model),
+        "texts": _rerank_documents(model),
         "raw_scores": _switch("Give the model's own scores."),
         "return_text": _switch("Give each text back."),
     }
-    reply = _list(_object({"index": _typed("integer", "In the request."), "score": _relevance(served)}))
+    reply = _list(_object({"index": _typed("integer", "In the request."), "score": _relevance(model)}))
     return _operation(
         "Reranks texts, as Text Embeddings Inference does, or documents, as /v1/rerank does.",
         {"anyOf": [_object(own, ["texts"]), with_documents]},
-        examples.rerank_example(served, "texts"),
+        examples.rerank_example(model, "texts"),
         {"anyOf": [reply, its_reply]},
     )
 
 
-def _rank(served: LoadedModel) -> Fields:
-    options = _explain(served)
-    if served.has_probabilities:
+def _rank(model: LoadedModel) -> Fields:
+    options = _explain(model)
+    if model.has_probabilities:
         options["probabilities"] = _switch("Add the probability that each document is relevant.")
-    meaning = "Objects of the model's columns" + (", or keys of the catalogue." if served.catalogue else ".")
-    own = {"query": _query(served), "documents": _documents(served, meaning)}
-    request = _object(own | options | _columns(served, served.columns.of_list), _required(served))
+    meaning = "Objects of the model's columns" + (", or keys of the catalogue." if model.catalogue else ".")
+    own = {"query": _query(model), "documents": _documents(model, meaning)}
+    request = _object(own | options | _columns(model, model.columns.of_list), _required(model))
     row = {
         "doc_id": _typed(["string", "number"], "The document's key, or else its index."),
         "score": _typed("number", "The model's own score."),
@@ -96,37 +96,37 @@ def _rank(served: LoadedModel) -> Fields:
     unknown = {"unknown_key": _typed("boolean", "Present if the catalogue lacks the key.")}
     reply = _object({"results": _list(_object(row | unknown, [*row]))})
     summary = "Ranks documents that have the model's own columns."
-    return _operation(summary, request, examples.own_example(served), reply) | _in_url(options)
+    return _operation(summary, request, examples.own_example(model), reply) | _in_url(options)
 
 
-def _required(served: LoadedModel) -> list[str]:
-    return [*["query"] * bool(served.schema.query), "documents", *served.columns.of_list]
+def _required(model: LoadedModel) -> list[str]:
+    return [*["query"] * bool(model.schema.query), "documents", *model.columns.of_list]
 
 
-def _predict(served: LoadedModel) -> Fields:
-    example = _object(_columns(served, examples.example_columns(served)), [])
-    example["type"] = ["object", "string"] if len(served.schema.text) == 1 else "object"
-    given = _list(example) | {"maxItems": served.limits.max_documents, "description": "What to classify."}
+def _predict(model: LoadedModel) -> Fields:
+    example = _object(_columns(model, examples.example_columns(model)), [])
+    example["type"] = ["object", "string"] if len(model.schema.text) == 1 else "object"
+    given = _list(example) | {"maxItems": model.limits.max_documents, "description": "What to classify."}
     row = {
         "uid": _typed(["string", "number"], "The example's uid, or else its index."),
         "label": {"description": "The predicted class or, for multilabel, the classes."},
         "probabilities": _list({"type": "number"}),
     }
     reply = _object({"results": _list(_object(row)), "classes": _list({"type": "string"})})
-    request = _object({"examples": given} | _explain(served), ["examples"])
-    operation = _operation("Classifies examples.", request, examples.own_example(served), reply)
-    return operation | _in_url(_explain(served))
+    request = _object({"examples": given} | _explain(model), ["examples"])
+    operation = _operation("Classifies examples.", request, examples.own_example(model), reply)
+    return operation | _in_url(_explain(model))
 
 
-def _rerank_documents(served: LoadedModel) -> Fields:
-    texts = served.columns.texts
+def _rerank_documents(model: LoadedModel) -> Fields:
+    texts = model.columns.texts
     forms = [f"Texts, which are read as {texts[0]}"] if texts else []
-    forms += ["keys of the catalogue"] * bool(served.catalogue) + ["objects of the model's columns."]
+    forms += ["keys of the catalogue"] * bool(model.catalogue) + ["objects of the model's columns."]
     meaning = "; or ".join(forms)
-    return _documents(served, meaning[0].upper() + meaning[1:])
+    return _documents(model, meaning[0].upper() + meaning[1:])
 
 
-def _rerank_options(served: LoadedModel) -> Fields:
+def _rerank_options(model: LoadedModel) -> Fields:
     return {
         "model": _typed(["string", "null"], "Any name."),
         "top_n": _typed(["integer", "null"], "How many results to give. Default, or 0: all.")
@@ -134,36 +134,36 @@ def _rerank_options(served: LoadedModel) -> Fields:
         "return_documents": _switch("Give each document back."),
         "rank_fields": _typed(["array", "null"], "Read only these fields.") | {"items": {"type": "string"}},
         "max_tokens_per_doc": _typed(["integer", "null"], "Read only this many words of each text."),
-    } | _columns(served, served.columns.of_list)
+    } | _columns(model, model.columns.of_list)
 
 
-def _documents(served: LoadedModel, meaning: str) -> Fields:
-    key = {served.columns.key: _typed(["string", "number"], "key")}
+def _documents(model: LoadedModel, meaning: str) -> Fields:
+    key = {model.columns.key: _typed(["string", "number"], "key")}
     document = {
         "type": ["object", "string", "number"],
-        "properties": key | _columns(served, served.columns.of_document),
+        "properties": key | _columns(model, model.columns.of_document),
     }
-    return _list(document) | {"maxItems": served.limits.max_documents, "description": meaning}
+    return _list(document) | {"maxItems": model.limits.max_documents, "description": meaning}
 
 
-def _columns(served: LoadedModel, names: list[str]) -> Fields:
-    return {name: examples.column_schema(served.schema, name) for name in names}
+def _columns(model: LoadedModel, names: list[str]) -> Fields:
+    return {name: examples.column_schema(model.schema, name) for name in names}
 
 
-def _query(served: LoadedModel) -> Fields:
-    if not served.schema.query:
+def _query(model: LoadedModel) -> Fields:
+    if not model.schema.query:
         return _typed("null", "This model reads no query.")
     return _typed("string", "The query.")
 
 
-def _relevance(served: LoadedModel) -> Fields:
-    meaning = "The calibrated probability of relevance" if served.spec.calibration else "The score's sigmoid"
+def _relevance(model: LoadedModel) -> Fields:
+    meaning = "The calibrated probability of relevance" if model.spec.calibration else "The score's sigmoid"
     return _typed("number", f"{meaning}, from 0 to 1.")
 
 
-def _explain(served: LoadedModel) -> Fields:
-    meaning = f"Add each column's contribution to each score, for up to {served.most_explained:,} at a time."
-    return {"explain": _switch(meaning)} if served.most_explained else {}
+def _explain(model: LoadedModel) -> Fields:
+    meaning = f"Add each column's contribution to each score, for up to {model.most_explained:,} at a time."
+    return {"explain": _switch(meaning)} if model.most_explained else {}
 
 
 def _in_url(options: Fields) -> Fields:

@@ -3,7 +3,8 @@
 from collections.abc import Container, Mapping
 from typing import Any
 
-from detext.inference.ranking import best_first, list_record, whole_documents
+from detext.inference.keyed_lists import KeyedLists, ScoredLists
+from detext.inference.predictions import best_first, predictions
 from detext.ingest.formats.nesting import flattened
 from detext.ingest.formats.row import Row
 from detext.ingest.records.reader import RecordReader
@@ -16,44 +17,55 @@ from detext.server.refusals import Refusal
 _IN_URL = {"true": True, "false": False}
 
 
-def rank(served: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
+def rank(model: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
     """Reads a request to /rank. Every field that is no option is one of the list's columns."""
-    check_ranks(served)
-    given = fields.items(body, "documents", served.limits.max_documents)
-    fields.check_lengths(body, served.limits.max_text_length)
+    check_ranks(model)
+    given = fields.items(body, "documents", model.limits.max_documents)
+    fields.check_lengths(body, model.limits.max_text_length)
     own = {name: value for name, value in body.items() if name not in ("query", "documents")}
     probabilities, explain = (
-        _take_option(name, own, url, served.columns.of_list) for name in ("probabilities", "explain")
+        _take_option(name, own, url, model.columns.of_list) for name in ("probabilities", "explain")
     )
-    rows = served.rows(len(given), probabilities, explain)
-    query, columns = query_of(served, body), served.columns.pruned(own)
-    documents = whole_documents(served.predictor, [_document(served, *one) for one in enumerate(given)])
-    records = [list_record(served.predictor, query, documents, columns)] if documents else []
-    return Job(served, records, lambda scored: {"results": best_first(rows(scored))}, explain)
+    extras = model.extras(len(given), probabilities, explain)
+    query, columns = query_of(model, body), model.columns.pruned(own)
+    documents = [_document(model, *one) for one in enumerate(given)]
+    lookup = model.catalogue.lookup(documents) if model.catalogue else None
+
+    def reply(scored: ScoredLists | None) -> Fields:
+        return {"results": best_first(scored, model.schema, extras) if scored else []}
+
+    return Job(model, model.reader.read(query, documents, columns, lookup), reply, explain)
 
 
-def predict(served: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
+def predict(model: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
     """Reads a request to /predict."""
-    if served.schema.ranks:
+    if model.schema.ranks:
         raise Refusal("This model is a ranker. Use /rank, or a rerank route such as /v2/rerank.", 404)
-    given = fields.items(body, "examples", served.limits.max_documents)
-    fields.check_lengths(body, served.limits.max_text_length)
+    given = fields.items(body, "examples", model.limits.max_documents)
+    fields.check_lengths(body, model.limits.max_text_length)
     explain = _take_option("explain", body, url, ())
     if unknown := [name for name, value in body.items() if name != "examples" and value is not None]:
         raise Refusal(f"{unknown[0]}: there is no such field. Give each column within its example.")
-    rows, classes = served.rows(len(given), False, explain), served.schema.class_names
-    records = [_example(served, *one) for one in enumerate(given)]
-    return Job(served, records, lambda scored: {"results": list(rows(scored)), "classes": classes}, explain)
+    schema, extras = model.schema, model.extras(len(given), False, explain)
+    records = [_example(model, *one) for one in enumerate(given)]
+
+    def reply(scored: ScoredLists | None) -> Fields:
+        return {
+            "results": list(predictions(scored, schema, extras) if scored else ()),
+            "classes": schema.class_names,
+        }
+
+    return Job(model, KeyedLists.of(records, schema) if records else None, reply, explain)
 
 
-def check_ranks(served: LoadedModel) -> None:
-    if not served.schema.ranks:
+def check_ranks(model: LoadedModel) -> None:
+    if not model.schema.ranks:
         raise Refusal("This model is a classifier, and does not rank. Use /predict.", 404)
 
 
-def query_of(served: LoadedModel, body: Fields) -> str | None:
+def query_of(model: LoadedModel, body: Fields) -> str | None:
     query = body.get("query")
-    if not isinstance(query, str) and (query is not None or served.schema.query):
+    if not isinstance(query, str) and (query is not None or model.schema.query):
         raise fields.wrong_type("query", "a text", query)
     return query
 
@@ -64,23 +76,22 @@ def _take_option(name: str, body: Fields, url: Mapping[str, str], columns: Conta
     return fields.switch({name: _IN_URL.get(url[name], url[name]) if name in url else in_body}, name)
 
 
-def _document(served: LoadedModel, index: int, given: Any) -> Any:
-    where = f"documents[{index}]"
+def _document(model: LoadedModel, index: int, given: Any) -> Any:
     if given is None:
-        raise fields.wrong_type(where, "an object", given)
+        raise fields.wrong_type(f"documents[{index}]", "an object", given)
     if isinstance(given, list):  # It may be the value of the only column.
-        [given] = served.columns.pruned({"": given}).values()
-    document = served.columns.pruned(given) if isinstance(given, dict) else given
-    return served.catalogue.completed(document, where) if served.catalogue else document
+        [given] = model.columns.pruned({"": given}).values()
+    document = model.columns.pruned(given) if isinstance(given, dict) else given
+    return model.catalogue.with_key(document, "documents", index) if model.catalogue else document
 
 
-def _example(served: LoadedModel, index: int, given: Any) -> Record:
-    schema, where = served.schema, f"examples[{index}]"
+def _example(model: LoadedModel, index: int, given: Any) -> Record:
+    schema, where = model.schema, f"examples[{index}]"
     if isinstance(given, str) and len(schema.text) == 1:
         given = {schema.text[0]: given}
     if not isinstance(given, dict):
         raise fields.wrong_type(where, "an object", given)
-    values = dict(flattened(served.columns.pruned(given)))
+    values = dict(flattened(model.columns.pruned(given)))
     for name in schema.all_sparse:
         values |= _sparse(name, values.pop(name, None), where)
     # An example may leave out a column that has a role, though not all of them.

@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from detext.inference.predictions import Scored, task_of
+from detext.inference.keyed_lists import ScoredLists
 from detext.server.loaded_model import LoadedModel
 
 
-def best_first(served: LoadedModel, scored: list[Scored], is_raw: bool) -> list[tuple[int, float]]:
+def best_first(model: LoadedModel, scored: ScoredLists | None, is_raw: bool) -> list[tuple[int, float]]:
     """Returns each document's index and score. Sorted by that score, they stay in the model's order."""
     if not scored:
         return []
-    [(record, outputs)] = scored
+    keyed, outputs = scored
     order = np.argsort(-outputs[:, 0], kind="stable")
     raw = outputs[order, 0].astype(float)
     if is_raw:
         shown = raw
-    elif calibration := served.spec.calibration:
-        shown = _apart(calibration.curve(task_of(record, served.schema)).probabilities(raw), raw)
+    elif calibration := model.spec.calibration:
+        shown = _apart(calibration.curve(keyed.task(0, model.schema)).probabilities(raw), raw)
     else:
         shown = _apart(np.exp(-np.logaddexp(0, -raw)), raw)
     # Nine digits tell all float32s apart. OpenSearch fails on a number of over 18 characters.

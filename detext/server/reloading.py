@@ -11,14 +11,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from detext import storage
+from detext.compiled import warming_up
 from detext.console import log
 from detext.errors import DetextError
 from detext.server import own_api
 from detext.server.examples import own_example
 from detext.server.limits import Limits
-from detext.server.loaded_model import LoadedModel, Source
+from detext.server.loaded_model import LoadedModel, Source, scored_together
 from detext.server.metrics import Metrics
 from detext.spec.exports import export_path
+
+# Enough to load the compiled loops from their cache. Without one, requests are slow for some seconds more.
+_COMPILING_SECONDS = 1.5
 
 
 class Reloader:
@@ -81,15 +85,15 @@ class Reloader:
             log.info(f"Now serving model {version}.")
 
     def _loaded(self, version: str) -> LoadedModel:
-        served = LoadedModel(self._source, self._limits, version)
-        _warm_up(served)
-        return served
+        model = LoadedModel(self._source, self._limits, version)
+        _warm_up(model)
+        return model
 
-    def _take(self, served: LoadedModel) -> None:
-        self.current, self.problem, self._failed = served, "", ""
+    def _take(self, model: LoadedModel) -> None:
+        self.current, self.problem, self._failed = model, "", ""
         self._metrics.loads.inc()
-        self._metrics.catalogue.set(len(served.catalogue or ()))
-        self._metrics.model.info({"version": served.version})
+        self._metrics.catalogue.set(len(model.catalogue or ()))
+        self._metrics.model.info({"version": model.version})
 
     def _fail(self, problem: str) -> None:
         if problem != self.problem:
@@ -128,10 +132,13 @@ class Reloader:
         return repr([version, files])
 
 
-def _warm_up(served: LoadedModel) -> None:
+def _warm_up(model: LoadedModel) -> None:
     """Answers the example of the OpenAPI page, so that no caller waits for what is built on first use."""
-    job = (own_api.rank if served.schema.ranks else own_api.predict)(served, own_example(served), {})
-    job.reply(list(served.predictor.scored(job.records)))
+    route, example = own_api.rank if model.schema.ranks else own_api.predict, own_example(model)
+    by_key = [example | {"documents": model.catalogue.first_keys()}] if model.catalogue else []
+    with warming_up(_COMPILING_SECONDS):
+        for job in (route(model, body, {}) for body in (example, *by_key)):
+            job.reply(*scored_together([job]))
 
 
 def _stamp(file: storage.File) -> tuple[str, int, int]:

@@ -8,9 +8,10 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from detext.inference.predictions import Scored
-from detext.inference.ranking import list_record
-from detext.ingest.records.record import Record
+import numpy as np
+
+from detext.data.table import bytes_of
+from detext.inference.keyed_lists import KeyedLists, ScoredLists
 from detext.server import fields, rerank_documents
 from detext.server.fields import Fields
 from detext.server.loaded_model import Job, LoadedModel
@@ -23,56 +24,56 @@ _MOST_RANK_FIELDS = 100
 _NO_COLUMNS = {"model", "query", "documents", "texts"}  # These mean the API's, whatever a model reads.
 
 
-def cohere(served: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
+def cohere(model: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
     """Reads a request with `documents`."""
-    records, given = _records(served, body, "documents"), body["documents"]
+    keyed, given = _list(model, body, "documents"), body["documents"]
     top, echoes = _top(body), fields.switch(body, "return_documents")
     is_raw = fields.switch(body, "raw_scores")
     echoed = [{"text": one} if isinstance(one, str) else one for one in given] if echoes else None
 
-    def reply(scored: list[Scored]) -> Fields:
+    def reply(scored: ScoredLists | None) -> Fields:
         results = [
             {"index": index, "relevance_score": score} | ({"document": echoed[index]} if echoed else {})
-            for index, score in best_first(served, scored, is_raw)[:top]
+            for index, score in best_first(model, scored, is_raw)[:top]
         ]
         return {
             "id": str(uuid.uuid4()),
-            "model": served.version,
+            "model": model.version,
             "results": results,
-            **_notes(served, records),
+            **_notes(model, keyed),
         }
 
-    return Job(served, records, reply)
+    return Job(model, keyed, reply)
 
 
-def either(served: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
+def either(model: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
     """Reads a request with `texts`, as Text Embeddings Inference has it, or else with `documents`."""
     if body.get("texts") is None:
-        return cohere(served, body, url)
+        return cohere(model, body, url)
     if body.get("documents") is not None:
         raise Refusal("texts and documents are both given. Give one of them.")
-    records, top = _records(served, body, "texts"), _top(body)
+    keyed, top = _list(model, body, "texts"), _top(body)
     is_raw, echoed = fields.switch(body, "raw_scores"), fields.switch(body, "return_text") and body["texts"]
 
-    def reply(scored: list[Scored]) -> list[Fields]:
+    def reply(scored: ScoredLists | None) -> list[Fields]:
         return [
             {"index": index, "score": score} | ({"text": echoed[index]} if echoed else {})
-            for index, score in best_first(served, scored, is_raw)[:top]
+            for index, score in best_first(model, scored, is_raw)[:top]
         ]
 
-    return Job(served, records, reply)
+    return Job(model, keyed, reply)
 
 
-def info(served: LoadedModel) -> Fields:
+def info(model: LoadedModel) -> Fields:
     """Describes the model as Text Embeddings Inference does. Dify asks before it sends a request."""
-    names = ["relevance"] if served.schema.ranks else list(served.schema.class_names)
+    names = ["relevance"] if model.schema.ranks else list(model.schema.class_names)
     labels = {"id2label": dict(enumerate(names)), "label2id": {name: at for at, name in enumerate(names)}}
     return {
-        "model_id": served.version,
-        "model_type": {"reranker" if served.schema.ranks else "classifier": labels},
-        "max_input_length": served.spec.network.max_len,
-        "max_client_batch_size": served.limits.max_documents,
-        "max_concurrent_requests": served.limits.max_queue,
+        "model_id": model.version,
+        "model_type": {"reranker" if model.schema.ranks else "classifier": labels},
+        "max_input_length": model.spec.network.max_len,
+        "max_client_batch_size": model.limits.max_documents,
+        "max_concurrent_requests": model.limits.max_queue,
         "auto_truncate": True,
         "version": VERSION,
     }
@@ -82,35 +83,46 @@ def _top(body: Fields) -> int | None:
     return fields.whole_number(body, "top_n", 0) or None  # vLLM's and LocalAI's clients send 0 for all.
 
 
-def _notes(served: LoadedModel, records: list[Record]) -> Fields:
+def _notes(model: LoadedModel, keyed: KeyedLists | None) -> Fields:
     """Returns any warnings, and the bill that clients expect of a service. Words stand in for tokens."""
-    names = dict.fromkeys(served.schema.text)
-    words = sum(
-        text.count(b" ") + 1 for one in records for name in names for text in one.columns[name] if text
-    )
-    return {
-        "usage": {"prompt_tokens": words, "total_tokens": words},
-        "meta": {"billed_units": {"search_units": 1}, **rerank_documents.warnings(records)},
-    }
+    words, unknown = 0, []
+    if keyed:
+        for name in dict.fromkeys(model.schema.text):
+            column = (
+                keyed.lists.column(name) if name in model.schema.doc_text else keyed.lists.list_column(name)
+            )
+            texts = bytes_of(column)
+            words += int(np.count_nonzero(texts.values == ord(" ")) + np.count_nonzero(texts.lengths))
+        unknown = [f"documents[{index}] has an unknown key." for index in np.flatnonzero(keyed.is_unknown)]
+    # Strict clients allow no new field in a result.
+    meta: Fields = {"billed_units": {"search_units": 1}} | ({"warnings": unknown} if unknown else {})
+    return {"usage": {"prompt_tokens": words, "total_tokens": words}, "meta": meta}
 
 
-def _records(served: LoadedModel, body: Fields, name: str) -> list[Record]:
-    """Returns the record of the query and the documents in the field `name`; none if that is empty."""
-    check_ranks(served)
-    query, given = query_of(served, body), fields.items(body, name, served.limits.max_documents)
-    objects = rerank_documents.as_objects(served, given, name, _rank_fields(body))
+def _list(model: LoadedModel, body: Fields, name: str) -> KeyedLists | None:
+    """Returns the list of the query and the documents in the field `name`; None if that is empty."""
+    check_ranks(model)
+    query, given = query_of(model, body), fields.items(body, name, model.limits.max_documents)
+    objects, lookup = rerank_documents.as_objects(model, given, name, _rank_fields(body))
     if words := _most_words(body):
         cut = functools.partial(_first_words, words)
-        objects = [rerank_documents.shortened(served, one, cut) for one in objects]
-    known = served.columns.list_fields - _NO_COLUMNS
-    columns = served.columns.pruned({field: value for field, value in body.items() if field in known})
+        objects = [rerank_documents.shortened(model, one, cut) for one in objects]
+    known = model.columns.list_fields - _NO_COLUMNS
+    columns = model.columns.pruned({field: value for field, value in body.items() if field in known})
     # Search engines send whole fields, and one that is too long must not fail the search.
-    query, objects, columns = fields.cut([query, objects, columns], served.limits.max_text_length)
-    documents = rerank_documents.by_position(served, objects, name)
+    query, objects, columns = fields.cut([query, objects, columns], model.limits.max_text_length)
+    if not objects:
+        return None
+    documents = model.reader.documents(objects, lookup, may_lack=True)
+    for index in np.flatnonzero(~documents.has.any(0)):
+        if objects[index].keys().isdisjoint(model.schema.all_sparse):
+            raise Refusal(
+                f"{name}[{index}] has neither text nor any of the columns {model.columns.of_document}."
+            )
     # These clients know nothing of a user, so its columns may be left out. A task may not.
-    blank = dict.fromkeys(one for one in served.columns.of_list if one != served.schema.task_id)
-    key = rerank_documents.POSITION
-    return [list_record(served.predictor, query, documents, blank | columns, key)] if documents else []
+    blank = dict.fromkeys(one for one in model.columns.of_list if one != model.schema.task_id)
+    # The reply names documents by position, so several may have one id, as the passages of a page do.
+    return model.reader.keyed(query, documents, blank | columns, range(len(objects)))
 
 
 def _most_words(body: Fields) -> int | None:

@@ -74,8 +74,9 @@ class Scoring:
 
 def _is_large(job: Job) -> bool:
     """Whether the job is more than a batch, or has much text. A query counts once for each document."""
-    schema, size = job.served.schema, 0
-    for record in job.records:
-        size += sum(len(text) for name in schema.doc_strings for text in record.columns[name])
-        size += sum(len(record.columns[name][0]) for name in schema.list_strings) * record.size
-    return size > _LARGE_BYTES or job.documents > job.served.batch_documents
+    if not job.keyed:
+        return False
+    lists = job.keyed.lists
+    size = lists.documents.row_bytes[lists.document_rows.values].sum()
+    size += lists.queries.row_bytes[lists.query_rows] @ lists.sizes
+    return bool(size > _LARGE_BYTES) or lists.size > job.model.batch_documents

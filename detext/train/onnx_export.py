@@ -16,8 +16,9 @@ from detext.export.onnx.folder import onnx_files
 from detext.export.onnx.int8 import PRODUCTS
 from detext.export.stored import ExportRequest, Stored, scorer_of
 from detext.inference.backend import Backend
+from detext.inference.keyed_lists import KeyedLists, ScoredLists
 from detext.inference.onnx.backend import OnnxBackend
-from detext.inference.predictions import Scored, in_batches
+from detext.inference.predictions import batches
 from detext.ingest.records.record import Record
 from detext.ingest.records.tabulating import lists_of, records_of
 from detext.model.scorer import Scorer
@@ -87,8 +88,9 @@ def _check_equal(trained: Scorer, exported: OnnxBackend, records: list[Record]) 
     A signal that lies within rounding of a tree's threshold may fall on either side, in TensorFlow too.
     """
     size = trained.spec.args.test_batch_size
-    batches = (records[start : start + size] for start in range(0, len(records), size))
-    signals, scores, whole = np.hstack([_errors(trained, exported, batch) for batch in batches])
+    signals, scores, whole = np.hstack(
+        [_errors(trained, exported, batch) for batch in batches(records, size)]
+    )
     if not (error := max(signals.max(), scores.max())) <= _TOLERANCE:
         raise DetextError(
             f"The ONNX export differs from the trained model by {error:.1e}, so nothing was written. "
@@ -103,7 +105,7 @@ def _check_equal(trained: Scorer, exported: OnnxBackend, records: list[Record]) 
 def _errors(trained: Scorer, exported: OnnxBackend, records: list[Record]) -> np.ndarray:
     """Returns [3, N]: the errors in the signals, in the scores from the same signals, and in the scores."""
     lists = lists_of(records, trained.schema)
-    signals, scores = exported.scorer_inputs(records)["signals"], exported.score(records)
+    signals, scores = exported.scorer_inputs(lists)["signals"], exported.score(lists)
     expected = trained.outputs(lists)
     alike = trained.outputs(with_signals(lists, signals)) if trained.blend else expected
     pairs = ((signals, trained.featurizer.signals(lists)), (scores, alike), (scores, expected))
@@ -148,8 +150,10 @@ def _print_metric(exact: Backend, rounded: Backend, dev: list[Record]) -> None:
         log.warning("int8 loses more than usual on this model. Consider an export without --quantize.")
 
 
-def _scored(backend: Backend, records: list[Record]) -> Iterator[Scored]:
-    return in_batches(records, backend.spec.args.test_batch_size, backend.score)
+def _scored(backend: Backend, records: list[Record]) -> Iterator[ScoredLists]:
+    for batch in batches(records, backend.spec.args.test_batch_size):
+        lists = lists_of(batch, backend.spec.schema)
+        yield ScoredLists(KeyedLists.by_position(lists), backend.score(lists))
 
 
 def _outputs(backend: Backend, records: list[Record]) -> np.ndarray:

@@ -17,8 +17,8 @@ class LongestFirst:
     def __init__(self, spec):
         self.spec = spec
 
-    def score(self, records):
-        return np.float32([[len(text)] for record in records for text in record.columns["doc_text"]])
+    def score(self, lists):
+        return np.float32([[len(text)] for text in lists.column("doc_text").to_pylist()])
 
 
 def test_a_back_end_only_has_to_score_lists(tmp_path):

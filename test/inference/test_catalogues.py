@@ -11,12 +11,12 @@ import tensorflow as tf
 
 from detext import load_model
 from detext.cli.main import main
-from detext.inference import document_vectors
+from detext.inference import embedding
 from detext.inference.loading import BackendConfig, load_split_backend
 from detext.inference.model_input import model_input
+from detext.inference.tensorflow_backend import TensorFlowBackend
+from detext.ingest.lists.assembly import read_records
 from detext.ingest.records.record import serialized
-from detext.model import weights
-from detext.spec.blend import Blend
 from test.ingest.catalogues import renamed, saved
 from test.ingest.reading import refusal
 from test.support import read_jsonl
@@ -117,7 +117,7 @@ def ranked(model, as_given=list):
 
 
 def test_the_model_has_trees_and_a_network(shop):
-    blend = Blend.within(weights.read(shop.model._predictor.backend._scorer.all_variables))
+    blend = shop.model._predictor.backend._scorer.blend
     assert blend.values.any() and blend.network.any()
 
 
@@ -172,7 +172,7 @@ def test_stored_vectors(shop, tmp_path, monkeypatch, logged):
     )
     detext("embed", input_file=catalogue, model_dir=shop.run, output_file=vectors)
     model = load_model(shop.run, document_vectors_file=vectors)
-    monkeypatch.delattr(document_vectors, "_encode")  # Every document must be found.
+    monkeypatch.delattr(TensorFlowBackend, "encode")  # Every document must be found.
     assert_same(scores_in(model.predict(shop.test, **shop.sides)), shop)
     assert_same(ranked(model), shop)
     numbers = ("id", "price", "in_stock", "added", "embedding")
@@ -193,7 +193,7 @@ def embedded(shop):
     backend = load_split_backend(str(shop.run), BackendConfig())
 
     def embed(data, path):
-        document_vectors.embed(backend, model_input(data, backend.spec.args, {}), str(path))
+        embedding.embed(backend, model_input(data, backend.spec.args, {}), str(path))
         return pd.read_parquet(path)
 
     return embed
@@ -250,7 +250,7 @@ def test_every_signature(shop):
 
     # An Example's features are flat, and are as `detext convert` writes them.
     data = shop.model._predictor.input(shop.test, shop.sides)
-    examples = serialized(shop.model._predictor.records(data, labelled=False))
+    examples = serialized(read_records(data, shop.model._schema, labelled=False))
     assert_same(
         called("serving_examples", {"examples": tf.constant(examples)})["detext_ranking_scores"], shop
     )

@@ -1,6 +1,6 @@
 """`detext embed` on documents whose text is empty throughout."""
 
-from detext.inference.document_vectors import embed
+from detext.inference.embedding import embed
 from detext.inference.loading import BackendConfig, load_split_backend
 from detext.inference.model_input import model_input
 from test.ingest.reading import refusal

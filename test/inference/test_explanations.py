@@ -11,10 +11,12 @@ import pytest
 
 from detext import DetextError, load_model
 from detext.cli.main import main
+from detext.data.lists import Lists
+from detext.data.packed import Packed
+from detext.data.table import Table
 from detext.inference.explanations import shapley
 from detext.inference.explanations.references import reference_numbers
 from detext.inference.explanations.shapley import Explainer
-from detext.ingest.records.record import Record
 from detext.report.evidence import Evidence
 from test.inference.cases import PER_LIST
 from test.priced import documents_of, priced_lists
@@ -75,10 +77,12 @@ def test_the_values_are_those_of_shapleys_formula(three_numbers, rounds, cubic, 
             before, mixed[:, feature] = formula(mixed).mean(), own[feature]
             exact[feature] += (formula(mixed).mean() - before) / 6
 
-    def score(records):
-        return formula(np.concatenate([one.columns["x"] for one in records]).reshape(-1, 1, 3))
+    def score(lists):
+        return formula(lists.column("x")[:, None])
 
-    found = Explainer(three_numbers, score, rounds).explain(Record(1, {"x": own}), [0], formula(own[None]))
+    none, first = Table(1, {}), np.zeros(1, int)
+    one = Lists(none, none, first, Packed.even(first, 1), {"x": own[None]})
+    found = Explainer(three_numbers, score, rounds).explain(one, [0], formula(own[None]))
     assert found.base == pytest.approx(formula(references).mean())
     np.testing.assert_allclose(found.contributions[0], exact, atol=tolerance)
 

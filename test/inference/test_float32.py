@@ -1,11 +1,13 @@
 """TF32 is off while DeText computes, and the caller's setting comes back."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
 from detext import load_model
-from detext.inference import tensorflow_backend
+from detext.data.table import Table
 from detext.inference.loading import BackendConfig, load_split_backend
+from detext.model import scorer
 from detext.runtime import full_float32, using_tensorflow
 from test.support import ROOT
 
@@ -44,10 +46,10 @@ def test_it_stays_off_until_the_last_of_overlapping_calls_ends():
 
 def test_a_loaded_model_computes_without_it(monkeypatch):
     seen = []
-    monkeypatch.setattr(tensorflow_backend, "finite", lambda outputs: seen.append(is_on()) or outputs.numpy())
+    monkeypatch.setattr(scorer, "finite", lambda outputs: seen.append(is_on()) or np.asarray(outputs))
     for vectors in ("", STORED / "vectors.parquet"):
         list(load_model(STORED / "cnn", document_vectors_file=vectors).predict(STORED / "data.jsonl"))
     backend = load_split_backend(STORED / "cnn", BackendConfig())
-    backend.encode(dict.fromkeys(backend.spec.schema.doc_strings, (b"rug",)))
+    backend.encode(*Table.of_distinct(dict.fromkeys(backend.spec.schema.doc_strings, (b"rug",)), 1))
     assert len(seen) >= 3 and not any(seen)
     assert is_on()

@@ -12,7 +12,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 from detext import DetextError, load_model
 from detext.cli.main import main
-from detext.inference import document_vectors
+from detext.inference.tensorflow_backend import TensorFlowBackend
 from detext.ingest.formats.protos import PredictionLog
 from test.inference.cases import OUTPUTS, as_tensors, keywords
 from test.inference.saved import meta_graph
@@ -137,7 +137,7 @@ def test_stored_vectors_give_the_same_scores_without_encoding(trained, trained_a
     ] + rows[6:]
     assert scores_of(model, edited) == pytest.approx(scores_of(trained.model, edited), abs=1e-5)
 
-    monkeypatch.delattr(document_vectors, "_encode")
+    monkeypatch.delattr(TensorFlowBackend, "encode")
     bare = [{name: value for name, value in row.items() if name not in columns} for row in rows]
     assert scores_of(model, rows) == scores_of(model, bare) == pytest.approx(expected, abs=1e-5)
     shared, docs, _ = trained.lists[0]

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from detext import DetextError
-from detext.inference import document_vectors, vector_files
+from detext.inference import document_vectors, embedding, vector_files
 from detext.inference.loading import BackendConfig, load_split_backend
 from detext.inference.model_input import model_input
 from test.support import ROOT, read_jsonl
@@ -29,7 +29,7 @@ def path(tmp_path):
 
 
 def read(path):
-    return vector_files.read(path, "model", LAYOUT, {"doc_ftrs": 2, "doc_token_ftrs": 2})
+    return vector_files.read(path, "model", ["doc_id", "text"], {"doc_ftrs": 2, "doc_token_ftrs": 2})
 
 
 def rewrite(path, name, values, has_checksums):
@@ -90,16 +90,14 @@ def test_a_key_matches_however_it_is_typed(tmp_path):
 
     def embed(*keys):
         rows = [columns | {"doc_id": key, "doc_title": f"title {n}"} for n, key in enumerate(keys)]
-        document_vectors.embed(backend, model_input(rows, backend.spec.args, {}), path)
-        return document_vectors.DocumentVectors(backend, path)
+        embedding.embed(backend, model_input(rows, backend.spec.args, {}), path)
+        return document_vectors.StoredVectors(backend, path)
 
     vectors = embed(13, "14.0", 15.0, "007", "1.10", 10**16)
     for n, number in enumerate([13, 14, 15]):
         for kind in (int, float, str, "{}.0".format, b"%d".__mod__, np.int64, np.float32, np.str_):
-            assert vectors.columns_of(kind(number))["doc_title"] == b"title %d" % n
-    for n, key in enumerate(["007", "1.10", 1e16], start=3):
-        assert vectors.columns_of(key)["doc_title"] == b"title %d" % n
-    for key in (7, "7", 1.1, "1.1"):
-        assert vectors.columns_of(key)["doc_title"] == b""
+            assert vectors.rows_of([kind(number)]).tolist() == [n]
+    assert vectors.rows_of(["007", "1.10", 1e16]).tolist() == [3, 4, 5]
+    assert vectors.rows_of([7, "7", 1.1, "1.1"]).tolist() == [-1] * 4
     with pytest.raises(DetextError, match="named another document"):
         embed(13, "13.0")

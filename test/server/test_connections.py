@@ -93,8 +93,8 @@ ENDLESS = """
 import threading
 from detext.inference.predictor import Predictor
 from detext.server import process
-process._DRAIN_SECONDS, process._EXIT_SECONDS, scored = 1, 5, Predictor.scored
-Predictor.scored = lambda self, lists: threading.Event().wait() if lists[0].size > 9 else scored(self, lists)
+process._DRAIN_SECONDS, process._EXIT_SECONDS, score = 1, 5, Predictor.score
+Predictor.score = lambda self, keyed: threading.Event().wait() if keyed.lists.size > 9 else score(self, keyed)
 """
 
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from detext.args.column_roles import VECTOR
+from detext.data.lists import Lists
+from detext.data.packed import Packed
+from detext.data.table import Table
 from detext.inference.explanations.references import reference_numbers, reference_strings
-from detext.ingest.formats.examples import Column
-from detext.ingest.records.record import Record
 from detext.spec.model_spec import ModelSpec
 from detext.spec.schema import Schema
 
@@ -42,7 +43,7 @@ def players_of(schema: Schema) -> list[Player]:
 
 
 class Mixer:
-    """Builds the records of mixtures. In a reference, the sparse features are empty."""
+    """Builds the lists of mixtures. In a reference, the sparse features are empty."""
 
     def __init__(self, spec: ModelSpec, players: list[Player]) -> None:
         self._schema = schema = spec.schema
@@ -59,38 +60,44 @@ class Mixer:
         varying = {*self._numbers, *(name for name, values in self._strings.items() if len(set(values)) > 1)}
         return np.array([name in varying for name, places in self._places.items() for _ in places])
 
-    def records(self, record: Record, docs: np.ndarray, kept: np.ndarray, others: np.ndarray) -> list[Record]:
-        """Returns the mixtures of the documents `docs` [V] with the references `others` [V], in order.
+    def mixtures(self, one: Lists, docs: np.ndarray, kept: np.ndarray, others: np.ndarray) -> Lists:
+        """Returns the mixtures of one list's documents `docs` [V] with the references `others` [V].
 
-        `kept` [V, M] says which players are the document's own.
+        `kept` [V, M] says which players are the document's own. For a classifier, each mixture is a list.
         """
-        if self._schema.ranks:
-            return [self._record(record, docs, kept, others)]
-        return [
-            self._record(record, *one)
-            for one in zip(docs[:, None], kept[:, None], others[:, None], strict=True)
-        ]
+        schema, size = self._schema, len(docs)
 
-    def _record(self, record: Record, docs: np.ndarray, kept: np.ndarray, others: np.ndarray) -> Record:
-        schema, own = self._schema, record.columns
-        columns = {name: own[name] for name in (schema.task_id, *schema.list_strings) if name}
-        columns[schema.label] = np.zeros(len(docs), np.float32) if schema.ranks else own[schema.label]
-        for name, references in self._strings.items():
-            choices = np.where(kept[:, self._places[name][0]], docs, record.size + others)
-            columns[name] = list(map([*own[name], *references].__getitem__, choices.tolist()))
-        for name, numbers in self._numbers.items():
-            is_kept = kept[:, self._places[name]] if name in self._places else True
-            mixed = np.where(is_kept, own[name].reshape(record.size, -1)[docs], numbers[others])
-            columns[name] = mixed.astype(own[name].dtype).ravel()
-        for name in schema.all_sparse:
-            columns |= self._sparse(record, name, np.where(kept[:, self._places[name][0]], docs, -1))
-        return Record(len(docs), columns)
+        def strings(name: str) -> list[bytes]:
+            choices = np.where(self._is_kept(kept, name)[:, 0], docs, one.size + others)
+            values = [*one.column(name).to_pylist(), *self._strings.get(name, ())]
+            return list(map(values.__getitem__, choices.tolist()))
 
-    def _sparse(self, record: Record, name: str, docs: np.ndarray) -> dict[str, Column]:
-        """Returns a sparse column with the entries of each of `docs` [V]; none for −1."""
-        *within_list, features, values = self._schema.sparse_keys(name)
-        owners = record.columns[within_list[0]] if within_list else np.zeros(len(record.columns[values]))
-        candidates = np.flatnonzero(np.isin(owners, docs))
-        mixtures, entries = np.nonzero(docs[:, None] == owners[candidates])
-        taken = {key: record.columns[key][candidates[entries]] for key in (features, values)}
-        return taken | dict.fromkeys(within_list, mixtures)
+        def numbers(name: str) -> np.ndarray:
+            own = one.column(name)
+            return np.where(self._is_kept(kept, name), own[docs], self._numbers[name][others]).astype(
+                own.dtype
+            )
+
+        def entries(name: str) -> Packed:
+            mixed = one.sparse[name].take(docs)
+            return mixed.where(self._is_kept(kept, name)[mixed.rows, 0])
+
+        queries, query_rows = (
+            (one.queries, one.query_rows)
+            if schema.ranks
+            else Table.of_distinct({name: strings(name) for name in schema.list_strings}, size)
+        )
+        documents, rows = Table.of_distinct({name: strings(name) for name in schema.doc_strings}, size)
+        return Lists(
+            queries,
+            documents,
+            query_rows,
+            Packed.even(rows, size if schema.ranks else 1),
+            {name: numbers(name) for name in schema.dense},
+            {schema.task_id: one.tasks(schema).repeat(len(query_rows))} if schema.task_id else {},
+            {name: entries(name) for name in schema.all_sparse},
+        )
+
+    def _is_kept(self, kept: np.ndarray, column: str) -> np.ndarray:
+        """Returns where a column is the document's own, [V, 1 or features]. All are but the players."""
+        return kept[:, self._places[column]] if column in self._places else np.ones((len(kept), 1), bool)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detext.data.lists import Lists
 from detext.errors import DetextError
 from detext.inference.explanations.mixing import Mixer, players_of
 from detext.inference.explanations.references import REFERENCES
-from detext.ingest.records.record import Record
 from detext.spec.model_spec import ModelSpec
 
 MOST_PLAYERS = 1000
@@ -40,9 +40,7 @@ class _Stops(NamedTuple):
 class Explainer:
     """Explains the outputs of `score`, which is a back end's."""
 
-    def __init__(
-        self, spec: ModelSpec, score: Callable[[Sequence[Record]], np.ndarray], rounds: int = 1
-    ) -> None:
+    def __init__(self, spec: ModelSpec, score: Callable[[Lists], np.ndarray], rounds: int = 1) -> None:
         """Each round takes two walks from each reference: in a random order, and in the reverse of it."""
         self.players, self._score = players_of(spec.schema), score
         if len(self.players) > MOST_PLAYERS:
@@ -62,19 +60,19 @@ class Explainer:
         return 1 + len(self._between.kept)
 
     def explain(
-        self, record: Record, docs: Sequence[int], scores: np.ndarray, output: int = 0
+        self, one: Lists, docs: Sequence[int] | np.ndarray, scores: np.ndarray, output: int = 0
     ) -> Explanation:
-        """Explains the `scores` [N] that the record's `docs` [N] have in the model's `output`."""
-        [start] = self._scores(record, np.zeros(1, int), self._starts, output)  # Alike for all documents.
-        found = np.zeros((len(docs), len(self.players)))
+        """Explains the `scores` [N] that one list's `docs` [N] have in the model's `output`."""
+        [start] = self._scores(one, np.zeros(1, int), self._starts, output)  # Alike for all documents.
+        contributions = np.zeros((len(docs), len(self.players)))
         step = max(1, self._rows // max(1, len(self._between.kept)))
         for first in range(0, len(docs), step):
             part = slice(first, first + step)
-            middle = self._scores(record, np.array(docs[part]), self._between, output)
+            middle = self._scores(one, np.array(docs[part]), self._between, output)
             ends = np.broadcast_to(scores[part, None, None], (*middle.shape[:2], 1))
             walks = np.concatenate([np.tile(start, (len(middle), 1, 1)), middle, ends], 2)  # [n, W, M + 1]
-            found[part] = np.take_along_axis(np.diff(walks), self._turns[None], 2).mean(1)
-        return Explanation(float(start[:, 0].mean()), found)
+            contributions[part] = np.take_along_axis(np.diff(walks), self._turns[None], 2).mean(1)
+        return Explanation(float(start[:, 0].mean()), contributions)
 
     def _stops(self, counts: range) -> _Stops:
         """Returns the mixtures that have `counts` real players. Equal ones are scored only once."""
@@ -85,16 +83,15 @@ class Explainer:
         _, firsts, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         return _Stops(kept[firsts], references[firsts], places.reshape(len(self._turns), len(counts)))
 
-    def _scores(self, record: Record, docs: np.ndarray, stops: _Stops, output: int) -> np.ndarray:
+    def _scores(self, one: Lists, docs: np.ndarray, stops: _Stops, output: int) -> np.ndarray:
         """Returns the scores at these stops of the walks to each of n documents, [n, W, stops]."""
         owners, mixtures = np.divmod(np.arange(len(docs) * len(stops.kept)), max(1, len(stops.kept)))
         scores = np.zeros(len(owners))
         for first in range(0, len(owners), self._rows):
             rows = slice(first, first + self._rows)
             kept, references = stops.kept[mixtures[rows]], stops.references[mixtures[rows]]
-            scores[rows] = self._score(self._mixer.records(record, docs[owners[rows]], kept, references))[
-                :, output
-            ]
+            mixed = self._mixer.mixtures(one, docs[owners[rows]], kept, references)
+            scores[rows] = self._score(mixed)[:, output]
         return scores.reshape(len(docs), -1)[:, stops.places]
 
 

@@ -33,11 +33,11 @@ class RecordReader:
             raise row.error(schema.label, "the list has no documents. Remove it.")
         if size > MAX_LIST_SIZE:
             raise too_long(row.where)
-        columns: dict[str, Column] = {schema.label: labels}
-        for name in schema.list_strings:
-            is_one = name not in schema.user_ids and not self._takes_lists(name)
-            columns[name] = self.strings(row, name, [(cells.single if is_one else cells.cell)(row, name)])
-        columns |= self.documents(row, size)
+        columns: dict[str, Column] = {
+            schema.label: labels,
+            **self.list_strings(row),
+            **self.documents(row, size),
+        }
         for name, features in schema.all_sparse.items():
             entries = sparse.read_entries(row, name, features, size, schema.ranks)
             columns.update(zip(schema.sparse_keys(name), entries[0 if schema.ranks else 1 :], strict=True))
@@ -66,6 +66,14 @@ class RecordReader:
     def optional_of_documents(self) -> list[str]:
         """Returns the names of the per-document columns that are read if present."""
         return [name for name in (self.schema.label, *self.schema.auxiliary, self.schema.baseline) if name]
+
+    def list_strings(self, row: Row) -> dict[str, list[bytes]]:
+        """Returns the text and id columns that a list has once, each as a list of one value."""
+        columns = {}
+        for name in self.schema.list_strings:
+            is_one = name not in self.schema.user_ids and not self._takes_lists(name)
+            columns[name] = self.strings(row, name, [(cells.single if is_one else cells.cell)(row, name)])
+        return columns
 
     def documents(self, row: Row, size: int) -> dict[str, Column]:
         """Returns the text, id, dense and signal columns of the row's `size` documents."""

@@ -12,12 +12,9 @@ from detext.args.flag import narrow
 from detext.console import log
 from detext.errors import DetextError
 from detext.export.stored import Stored, read_export, scorer_of
-from detext.inference.predictor import Predictor
-from detext.inference.tensorflow_backend import TensorFlowBackend
 from detext.ingest.formats import tfrecord
 from detext.ingest.records.record import Record
 from detext.ingest.records.tabulating import lists_of
-from detext.model.scorer import Scorer
 from detext.report import page
 from detext.report.baselines import EARLIER
 from detext.report.calibrating import reliability
@@ -94,7 +91,7 @@ def _gather(samples: Samples) -> Comparison:
     for model, lists in samples.scorers(split):
         importance.add(records, lists, functools.partial(score_shuffled, model))
         own = [index for index in comparison.changed_most(-1) if index in lists]
-        evidence.explanations += mistakes(model.spec, functools.partial(_outputs, model), sample, own)
+        evidence.explanations += mistakes(model.spec, model.outputs, sample, own)
     evidence.importance, evidence.importance_lists = importance.result()
     if scorer.blend:
         evidence.parts = parts_of(np.concatenate([one.outputs for one in sample]), evidence)
@@ -108,10 +105,6 @@ def _gather(samples: Samples) -> Comparison:
     evidence.results, evidence.command = results, run.commands()
     evidence.curves = _curves(run, results["pmetric"], evidence.unit)
     return comparison
-
-
-def _outputs(scorer: Scorer, records: list[Record]) -> np.ndarray:
-    return scorer.outputs(lists_of(records, scorer.schema))
 
 
 def _title(split: str) -> str:
@@ -128,8 +121,8 @@ def _findings(comparison: Comparison) -> dict[str, Any]:
 def _earlier_answers(earlier: Stored, records: list[Record]) -> list[Any]:
     """Returns the scores, or the classes, that the model of --init_from gives."""
     scorer = scorer_of(earlier)
-    scored = Predictor(TensorFlowBackend(scorer, "float32")).scored(records)
-    return answers(np.concatenate([outputs for _, outputs in scored]), scorer.schema)
+    batches = lists_of(records, scorer.schema).batches(scorer.spec.args.test_batch_size)
+    return answers(np.concatenate(list(map(scorer.outputs, batches))), scorer.schema)
 
 
 def _data_rows(run: RunDirectory, data: Datasets) -> list[dict[str, Any]]:

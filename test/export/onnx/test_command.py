@@ -15,11 +15,9 @@ import pytest
 
 from detext import DetextError, load_model
 from detext.cli.main import main
-from detext.data.packed import Packed
 from detext.export.onnx import int8, layers
 from detext.export.stored import read_export
 from detext.features import lexical
-from detext.inference.onnx.document_cache import DocumentCache
 from detext.spec.blend import Blend
 from test.export.onnx.exporting import export
 from test.stored import refusal, stored  # noqa: F401
@@ -175,22 +173,6 @@ def test_mistakes_get_a_remedy(stored, capsys):  # noqa: F811
         path.unlink()
         assert "damaged" in refusal(predict, capsys)
         path.write_bytes(content)
-
-
-def test_the_cache_keeps_the_documents_last_used_within_its_bytes():
-    described = []
-
-    def describe(documents):
-        described.extend(text for (text,) in documents)
-        return {"codes": Packed.of([list(text) * 1000 for (text,) in documents])}
-
-    cache = DocumentCache(most_bytes=20_000)  # Two letters fit.
-    for texts in ("a b", "a", "c", "a b", "long a", "long"):
-        documents = [(text.encode(),) for text in texts.split()]
-        found = cache(documents, describe)["codes"]
-        assert found.values.tolist() == [code for (text,) in documents for code in text * 1000]
-        assert found.lengths.tolist() == [1000 * len(text) for (text,) in documents]
-    assert described == [b"a", b"b", b"c", b"b", b"long", b"long"]
 
 
 def test_int8_is_measured_on_held_out_lists_by_the_runs_own_metric(stored, capsys):  # noqa: F811

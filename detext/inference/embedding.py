@@ -1,0 +1,136 @@
+"""`detext embed`, which encodes documents ahead of time."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from detext.data.table import Table, strings_of
+from detext.errors import DetextError, brief
+from detext.inference import vector_files
+from detext.inference.backend import SplitBackend
+from detext.ingest.formats.row import Row
+from detext.ingest.inputs import collection
+from detext.ingest.inputs.input import Input
+from detext.ingest.inputs.side_tables import SideTable
+from detext.ingest.records import cells
+from detext.ingest.records.data_counts import DataCounts
+from detext.ingest.records.empty_columns import check_filled, trained_shares
+from detext.ingest.records.keys import key_text
+from detext.ingest.records.reader import RecordReader
+from detext.spec.model_spec import ModelSpec
+from detext.spec.schema import Schema
+
+Document = tuple[bytes, ...]  # The values of a document's text and id columns.
+
+_KEY = "doc_id"
+_BATCH, _ROW_GROUP = 128, 32
+
+
+def embed(backend: SplitBackend, data: Input, path: str) -> int:
+    """Writes each distinct document's key, columns and vectors, and returns their number."""
+    layout = vector_files.layout_of(vector_files.text_columns(backend.spec.schema), backend.widths)
+    documents = _checked(_distinct(_documents_in(data, backend.spec.schema)), backend.spec, data)
+    batches = iter(lambda: list(itertools.islice(documents, _BATCH)), [])
+    tables = (_table(backend, batch, layout) for batch in batches)
+    groups = iter(lambda: list(itertools.islice(tables, _ROW_GROUP)), [])
+    return vector_files.write(path, backend.fingerprint, layout, map(pa.concat_tables, groups))
+
+
+def _documents_in(data: Input, schema: Schema) -> Iterator[tuple[str, Document, str]]:
+    """Yields (key, document, origin) from lists, from a table of documents, or from a collection's corpus."""
+    reading, columns, key = data.reading(), list(dict.fromkeys(schema.doc_strings)), schema.doc_key or _KEY
+    corpus = data.parts.corpus if data.parts else data.files if "_id" in next(data.rows()).values else None
+    if schema.kinds and (catalogue := _catalogue_of(data, schema)):
+        rows: Iterable[Row] = _catalogue_rows(catalogue, key, columns)
+    elif corpus:
+        texts = collection.documents(corpus, reading)
+        rows = (Row({key: found, **values}, corpus[0].path) for found, values in texts)
+    else:
+        rows = data.open(reading)[0]
+    reader = RecordReader(schema)
+    for row in rows:
+        try:
+            yield from _documents_of(row, key, columns, reader)
+        except DetextError as error:
+            reading.reject(error)
+    reading.report(data.origin)
+
+
+def _catalogue_of(data: Input, schema: Schema) -> SideTable | None:
+    """Returns --corpus_file, or the input itself unless it holds lists or their rows."""
+    if given := [side for side in data.side_tables() if not side.is_of_query]:
+        return given[0]
+    first = next(data.rows()).values
+    has_query = any(name in first for name in (schema.uid, schema.query) if name)
+    is_lists = has_query or cells.is_sequence(first.get(schema.doc_key or _KEY))
+    return None if is_lists else SideTable(data.table or data.files, False, data.reading())
+
+
+def _catalogue_rows(catalogue: SideTable, key: str, columns: list[str]) -> Iterator[Row]:
+    own = catalogue.key_for(key)
+    for row in catalogue.rows(catalogue.reading):
+        values = {name: row.values.get(catalogue.source_of(name, row.values, "") or name) for name in columns}
+        yield row._replace(values=values | {key: row.values.get(own)})
+
+
+def _documents_of(
+    row: Row, key: str, columns: list[str], reader: RecordReader
+) -> list[tuple[str, Document, str]]:
+    schema = reader.schema
+    keys = [key_text(cells.key(row, key, value)) for value in cells.items(row, key)]
+    is_list, fields = cells.is_sequence(row.values[key]), []
+    for name in columns:
+        values = (
+            cells.items(row, name)
+            if is_list
+            else [row.values.get(name) if name in schema.kinds else cells.cell(row, name)]
+        )
+        if len(values) != len(keys):
+            raise row.error(
+                name, f"it has {len(values)} values for {len(keys)} documents. Give one for each."
+            )
+        fields.append(reader.strings(row, name, values))
+    return [(found, tuple(document), row.where) for found, *document in zip(keys, *fields, strict=True)]
+
+
+def _distinct(documents: Iterable[tuple[str, Document, str]]) -> Iterator[tuple[str, Document]]:
+    """Yields each key once, with its document, and refuses a key that names two different documents."""
+    seen: dict[str, int] = {}
+    for key, document, where in documents:
+        canonical = cells.canonical_key(key)
+        if canonical not in seen:
+            seen[canonical] = hash(document)
+            yield key, document
+        elif seen[canonical] != hash(document):
+            raise DetextError(
+                f"{where}: the key {brief(key)} named another document before. Give each its own."
+            )
+
+
+def _checked(
+    documents: Iterable[tuple[str, Document]], spec: ModelSpec, data: Input
+) -> Iterator[tuple[str, Document]]:
+    """Yields the documents, and after the last checks that the model's columns had values."""
+    schema = spec.schema
+    counts = DataCounts(schema, filled=dict.fromkeys(schema.doc_strings, 0))
+    for key, document in documents:
+        counts.records = counts.documents = counts.documents + 1
+        for name, value in zip(counts.filled, document, strict=True):
+            counts.filled[name] += bool(value.strip())
+        yield key, document
+    # Other columns are not embedded, so they count as unlearned.
+    trained = {name: share * (name in counts.filled) for name, share in trained_shares(spec).items()}
+    check_filled(counts, schema, trained, data.origin, data.reading().warn)
+
+
+def _table(backend: SplitBackend, batch: list[tuple[str, Document]], layout: pa.Schema) -> pa.Table:
+    keys, documents = zip(*batch, strict=True)
+    strings = dict(zip(layout.names[1:], map(strings_of, zip(*documents, strict=True)), strict=False))
+    vectors = backend.encode(Table(len(keys), strings), np.arange(len(keys))) if backend.widths else {}
+    flat = (
+        pa.ListArray.from_arrays(vectors[kind].splits * width, vectors[kind].values.ravel())
+        for kind, width in backend.widths.items()
+    )
+    return pa.table([keys, *strings.values(), *flat], schema=layout)
