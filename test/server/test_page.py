@@ -32,7 +32,7 @@ def test_the_description_is_openapi_and_has_the_models_columns(catalogue, classi
     for one in (description, classifier.client.get("/openapi.json").json()):
         openapi_spec_validator.OpenAPIV31SpecValidator(one).validate()
     fields = schema_of(description["paths"]["/rank"]["post"]["requestBody"])["properties"]
-    assert list(fields) == ["query", "documents", "explain", "day", "taste"]
+    assert list(fields) == ["query", "documents", "explain", "probabilities", "day", "taste"]
     kinds = {name: one["type"][0] for name, one in fields["documents"]["items"]["properties"].items()}
     strings = dict.fromkeys(["doc_id", "title", "colour", "made"], "string")
     assert kinds == strings | {"tags": "array", "price": "number", "look": "array"}
