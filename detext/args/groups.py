@@ -34,7 +34,7 @@ class InputArgs(Checked):
     """Reading"""
 
     input_format: str = flag(None, "Default: recognised by content.", choices=sorted(FORMATS))
-    encoding: str = flag("", "Of text files, such as cp1251. Default: UTF-8, or what a byte-order mark says.")
+    encoding: str = flag("", "Of text files, such as cp1251. Default: recognised by content.")
     label_map: list[str] = flag([], "The numbers of named grades, as in Exact=2 Partial=1 Irrelevant=0.")
     max_bad_rows: int = flag(0, "Rows of each input that may be left out as bad. They are reported.", low=0)
     queries_file: str = flag("", "Queries and their attributes, joined to the lists by key.", many=True)

@@ -99,7 +99,7 @@ class CatalogueArgs(Checked):
     """Catalogue"""
 
     corpus_file: str = flag("", "The documents, so that a request needs only their keys.", many=True)
-    encoding: str = flag("", "Of that file, such as cp1251. Default: UTF-8, or what a byte-order mark says.")
+    encoding: str = flag("", "Of that file, such as cp1251. Default: recognised by content.")
     max_bad_rows: int = flag(0, "Rows of that file that may be left out as bad. They are reported.", low=0)
 
 

@@ -1,4 +1,7 @@
-"""Tests whether a difference between two systems, measured on the same lists, is more than noise."""
+"""Tests whether a difference between two systems, measured on the same lists, is more than noise.
+
+scipy.stats has both tests, and ours are checked against it. It takes several times as long.
+"""
 
 import math
 from dataclasses import dataclass

@@ -20,7 +20,7 @@ from detext.ingest.formats.lines import read_chunks
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import MAX_RECORD_BYTES, Row, too_large
 
-_LINES_START = r"[\s\ufeff]*(\{|$)"
+_LINES_START = r'[\s\ufeff]*(\{|$)|((#|//|```).*\n+)+\{"'  # So that a comment is named as no JSON.
 _ARRAY_START = r"\s*\[\s*([{\]]|\[|$)"
 
 _SPACE = re.compile(r"[ \t\r\n]*")

@@ -1,6 +1,7 @@
 """One client for each kind of remote store. Each call has a time-out, and `RemoteStore` retries it.
 
-Each is imported on first use, because each needs a library that most users lack.
+Each is imported on first use, because each needs a library that most users lack. smart-open serves only to
+read: it cannot list or remove, retries an upload by a fixed rule, and waits for HDFS without a time-out.
 """
 
 import importlib

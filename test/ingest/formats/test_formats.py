@@ -111,6 +111,7 @@ def test_a_damaged_archive_is_named(tmp_path, write, compress):
     ("content", "problem"),
     [
         (b'{"a": 1}\n{"a": [1,', ", line 2 is not JSON"),
+        (b'// Products\n{"a": 1}\n', ", line 1 is not JSON"),
         (b'{"a": 1}\n\n[1]\n', ", line 3 is not a JSON object"),
         (b'{"a": 1, "a": 2}\n', ", line 1 cannot be read: the key 'a' appears twice"),
         (b'{\n  "a": 1\n}\n', ", line 1 is not JSON"),
