@@ -105,12 +105,14 @@ class Lists:
 
     def dense(self, schema: Schema) -> np.ndarray:
         """Returns the dense columns side by side, float64 [N, features], with NaN for a missing value."""
-        columns = [np.zeros((self.size, 0))]
-        for name in schema.dense:
-            values = self.column(name)  # The other of two passes may read the column in full.
-            is_typed = name in schema.precise or values.dtype == np.float32
-            columns.append(values if is_typed else values.clip(-_LARGEST, _LARGEST).astype(np.float32))
-        return np.concatenate(columns, 1)
+        return np.hstack([np.zeros((self.size, 0)), *(self.numbers(name, schema) for name in schema.dense)])
+
+    def numbers(self, name: str, schema: Schema) -> np.ndarray:
+        """Returns one dense column as the model reads it, float64 [N, width]."""
+        values: np.ndarray = self.column(name)  # The other of two passes may read the column in full.
+        if name not in schema.precise and values.dtype != np.float32:
+            values = values.clip(-_LARGEST, _LARGEST).astype(np.float32)
+        return values.astype(np.float64, copy=False)
 
     def entries(self, name: str) -> Sparse:
         """Returns a sparse column."""

@@ -102,6 +102,14 @@ def splits_of(lengths: np.ndarray) -> np.ndarray:
     return splits
 
 
+def spans(costs: np.ndarray, limit: int) -> list[slice]:
+    """Cuts items with these costs into runs, each of which costs under `limit` without its last item."""
+    if costs.sum() < limit:
+        return [slice(0, len(costs))] if len(costs) else []
+    cuts = np.flatnonzero(np.diff((costs.cumsum() - costs) // limit)) + 1
+    return list(itertools.starmap(slice, itertools.pairwise([0, *cuts.tolist(), len(costs)])))
+
+
 def distinct(items: Iterable[Item]) -> tuple[list[Item], np.ndarray]:
     """Returns the items without their repeats, and the index of each item among those."""
     firsts: dict[Item, int] = {}

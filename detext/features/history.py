@@ -1,39 +1,61 @@
-"""The signals of `pipeline.history`. In the shapes, a batch has N documents."""
+"""Signals of how a document has fared with other training queries that share a word with this one.
+
+They let "kung fu" find a film that never says so. A query's own labels are always taken off the counts, in
+training and in serving alike, so a training query looks like a new one and cannot give its labels away.
+"""
 
 import numpy as np
 
 from detext.data.packed import Packed
-from detext.features.matching import Index
-from detext.features.number_table import NumberTable, fingerprints
+from detext.features.matching import TERM_BITS
+from detext.features.number_table import NumberTable
 from detext.features.words import Words
 from detext.spec.history import EIGHTHS, History
-from detext.spec.signals import HISTORY_WORDS
+from detext.spec.signals import HASHES, HISTORY_WORDS
+
+_TEXTS_AT_ONCE = 1 << 16
+_FARMHASH_PRIME = 0x9AE16A3B2F90404F
 
 
 class HistorySignals:
-    """Looks a batch's queries and documents up in a `History`."""
+    """Looks queries and documents up in a `History`."""
 
     def __init__(self, history: History) -> None:
         self._places = NumberTable(history.keys)
         self._counts = np.concatenate([[0], history.relevant.astype(np.int64) << 32 | history.listed])
 
-    def __call__(self, words: Words, asked: np.ndarray, docs: np.ndarray) -> np.ndarray:
-        """Returns means over the query's words, [N, 4]. `asked` [N] index texts, and `docs` [N] are keys."""
-        own = distinct_words(words, np.arange(len(words.texts))).take(asked)
-        others = (
-            self._counts_of(docs[own.rows], own.values) - self._counts_of(docs, -1 - own.sums())[own.rows]
-        )
-        listed, relevant = (others % 2**32).astype(np.float32), (others >> 32).astype(np.float32) / EIGHTHS
-        rates = [relevant / (listed + 1), (listed - relevant) / (listed + 1)]
-        sums = own.with_values(np.stack([np.sign(relevant), relevant / (relevant + 1), *rates], 1)).sums()
-        return sums / np.maximum(own.lengths, 1).astype(np.float32)[:, None]
+    def __call__(self, queries: Packed, owners: np.ndarray, documents: np.ndarray) -> np.ndarray:
+        """Returns means over the query's words for N pairs, [N, 4].
 
-    def _counts_of(self, docs: np.ndarray, others: np.ndarray) -> np.ndarray:
-        return self._counts[self._places(pair_keys(docs, others))]
+        `owners` [N] index the `distinct_words` of the `queries`, and `documents` [N] are `document_keys`.
+        """
+        words = queries.take(owners)
+        own = self._counts_of(documents, -1 - queries.sums()[owners])
+        others = self._counts_of(documents[words.rows], words.values) - own[words.rows]
+        listed = (others & 0xFFFFFFFF).astype(np.float32)
+        relevant = (others >> 32).astype(np.float32) / EIGHTHS
+        rates = [relevant / (listed + 1), (listed - relevant) / (listed + 1)]
+        sums = [
+            words.with_values(one).sums() for one in (np.sign(relevant), relevant / (relevant + 1), *rates)
+        ]
+        return np.stack(sums, 1) / np.maximum(words.lengths, 1).astype(np.float32)[:, None]
+
+    def _counts_of(self, documents: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return self._counts[self._places(pair_keys(documents, others))]
 
 
 def pair_keys(documents: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return fingerprints(np.stack([documents, others], 1).astype("<i8").view("V16").ravel().tolist())
+    """Returns TensorFlow's fingerprint of each pair of int64s, which is FarmHash's of their 16 bytes.
+
+    The library hashes one string in a call, and takes ten times as long.
+    """
+    factor = np.uint64(_FARMHASH_PRIME + 2 * 16)
+    low, high = documents.view(np.uint64) + np.uint64(_FARMHASH_PRIME), others.view(np.uint64)
+    mixed, salt = (high >> 37 | high << 27) * factor + low, ((low >> 25 | low << 39) + high) * factor
+    for _ in range(2):
+        mixed = (mixed ^ salt) * factor
+        mixed ^= mixed >> 47
+    return (mixed * factor).view(np.int64)
 
 
 def document_keys(words: Words, texts: np.ndarray) -> np.ndarray:
@@ -43,5 +65,8 @@ def document_keys(words: Words, texts: np.ndarray) -> np.ndarray:
 
 def distinct_words(words: Words, texts: np.ndarray) -> Packed:
     """Returns the hashes of the distinct words of each of these texts, ascending."""
-    index = Index.of(words.first(HISTORY_WORDS, texts).without_punctuation().each(words.hashes))
-    return index.counts.with_values(index.terms)
+    if len(texts) > _TEXTS_AT_ONCE:
+        return Packed.concat([distinct_words(words, half) for half in np.array_split(texts, 2)])
+    hashes = words.first(HISTORY_WORDS, texts).without_punctuation().each(words.keys[1])
+    keys = np.sort(hashes.rows << TERM_BITS | hashes.values & (HASHES - 1))
+    return hashes.with_values(keys & (HASHES - 1)).where(np.diff(keys, prepend=-1) > 0)

@@ -1,15 +1,16 @@
-"""Looks ids up, and marks the common categories, as `pipeline.ids` and `pipeline.relations` do."""
+"""Reads the ids in a column, looks them up, and marks the common categories."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from detext.data.packed import Packed, distinct, integers, splits_of
+from detext.data.packed import Packed, integers
 from detext.data.table import Table
 from detext.features.number_table import NumberTable, fingerprints
-from detext.text.ids import MAX_IDS, canonical_id, written_ids
+from detext.features.splitting import AT_SPACES, in_batches, split
+from detext.text.ids import MAX_IDS, canonical_id, spaced_ids
 
 
 class Ids(NamedTuple):
@@ -21,12 +22,12 @@ class Ids(NamedTuple):
     keys: np.ndarray  # [2, V]: the fingerprints of both.
 
     @classmethod
-    def of(cls, values: Sequence[bytes], kind: str | None, respells: bool) -> "Ids":
-        found = [written_ids(value, respells, kind) for value in values]
-        written, indices = distinct(itertools.chain.from_iterable(found))
-        canonical = list(map(canonical_id, written)) if respells else written
-        keys = np.stack([fingerprints(written), fingerprints(canonical)])
-        return cls(Packed(indices, splits_of(integers(map(len, found)))), written, canonical, keys)
+    def of(cls, values: Iterable[bytes], kind: str | None, respells: bool) -> "Ids":
+        cells = (cell for batch in in_batches(values) if batch for cell in spaced_ids(batch, respells, kind))
+        texts, written = split(map(bytes.decode, cells), AT_SPACES)
+        canonical, keys = list(map(canonical_id, written)) if respells else written, fingerprints(written)
+        respelled = keys if canonical == written else fingerprints(canonical)
+        return cls(texts, written, canonical, np.stack([keys, respelled]))
 
     def each(self, values: np.ndarray) -> Packed:
         """Returns the n values with each id replaced by its entry in `values` [V]."""
@@ -36,7 +37,7 @@ class Ids(NamedTuple):
 def ids_of(table: Table, column: str, kind: str | None, respells: bool) -> Ids:
     """Returns the ids in a table's column. They are read once, whatever the model."""
     key = Ids, column, kind, respells
-    return table.cached(key, lambda: Ids.of(table.strings[column].to_pylist(), kind, respells))
+    return table.cached(key, lambda: Ids.of(table.values(column), kind, respells))
 
 
 class IdLookup:

@@ -1,101 +1,175 @@
-"""The match signals of `pipeline.lexical`. In the shapes, a batch has N documents of F fields."""
+"""The match signals between a query or user field and a document field.
+
+They need no training to be useful, which is what lets a small data set beat BM25. Words are compared as
+strings, so a word that training never saw matches like any other. In the shapes, there are N pairs, and a
+table has n documents of F fields, which signals count as G: see `matching`.
+"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from detext.data.packed import Packed
-from detext.features.matching import Kind, Matches, Rows, ratio
-from detext.features.terms import FOLDED, IDF_ROW, SPELLED, STEM, Terms, TermStatistics
-from detext.spec.signals import HASHES, RUN_FACTOR, TRIGRAM_GAIN, signal_names
+from detext.cores import on_all_cores
+from detext.data.lists import Lists
+from detext.data.packed import Packed, spans
+from detext.data.table import Table
+from detext.features.matching import TERM_BITS, Matches, QueryTerms, field_totals, ratio
+from detext.features.terms import Terms, TermStatistics
+from detext.features.words import WordSplitter
+from detext.spec.model_spec import ModelSpec
+from detext.spec.signals import HASHES, TRIGRAM_GAIN, signal_names
 
-_WORDS, _TRIGRAMS, _STEMS, _SPELLINGS, _BIGRAMS, _RUNS_OF_THREE = range(6)  # The kinds of term.
-_DISTINCT, _SUMMED_IDF, _SQUARED_NORM = range(3)  # The totals of a field.
-
-_SIGNALS: dict[str, Callable[["Lexical", Matches], np.ndarray]] = {
-    "overlap": lambda on, found: found.overlap[_WORDS],
-    "idf_overlap": lambda on, found: found.idf_overlap[_WORDS],
-    "stem_overlap": lambda on, found: found.idf_overlap[_STEMS],
-    "bigram_overlap": lambda on, found: found.overlap[_BIGRAMS],
-    "bm25": lambda on, found: np.log1p(on.bm25[_WORDS]),
-    "relative_bm25": lambda on, found: ratio(on.bm25[_WORDS], found.total_idf[_WORDS]),
-    "first_match": lambda on, found: found.first_match()[_WORDS],
-    "length": lambda on, found: np.log((found.lengths[_WORDS] + 1) / (on.known.mean_words + 1)),
-    "exact_overlap": lambda on, found: found.idf_overlap[_SPELLINGS],
-    "trigram_overlap": lambda on, found: found.idf_overlap[_TRIGRAMS],
-    "trigram_bm25": lambda on, found: TRIGRAM_GAIN * ratio(on.bm25[_TRIGRAMS], found.total_idf[_TRIGRAMS]),
-    "coverage": lambda on, found: on.coverage(_WORDS),
-    "idf_coverage": lambda on, found: ratio(found.shared_idf[_WORDS], on.totals[_WORDS, _SUMMED_IDF]),
-    "cosine": lambda on, found: found.cosine(_WORDS, on.totals[_WORDS, _SQUARED_NORM]),
-    "trigram_coverage": lambda on, found: on.coverage(_TRIGRAMS),
-    "trigram_cosine": lambda on, found: found.cosine(_TRIGRAMS, on.totals[_TRIGRAMS, _SQUARED_NORM]),
-    "phrase": lambda on, found: on.phrase,
-    "equal": lambda on, found: on.phrase * np.floor(on.coverage(_WORDS)),
-    "query_start": lambda on, found: found.query_start()[_WORDS],
-    "query_end": lambda on, found: found.query_end()[_WORDS],
-    "query_idf": lambda on, found: np.log1p(found.total_idf[_WORDS]) / 4,
+# The formula of each of `signal_names`. `Matches` defines most of them.
+_SIGNALS: dict[str, Callable[["_Joins"], np.ndarray]] = {
+    "overlap": lambda of: of.words.overlap,
+    "idf_overlap": lambda of: of.words.idf_overlap,
+    "stem_overlap": lambda of: of.stems.idf_overlap,
+    "bigram_overlap": lambda of: of.bigrams.overlap,
+    "bm25": lambda of: np.log1p(of.words.bm25),
+    "relative_bm25": lambda of: ratio(of.words.bm25, of.words.total_idf),
+    "first_match": lambda of: of.words.first_match,
+    "length": lambda of: np.log((of.words.lengths + 1) / (of.words.mean_lengths + 1)),
+    "exact_overlap": lambda of: of.spellings.idf_overlap,
+    "trigram_overlap": lambda of: of.trigrams.idf_overlap,
+    "trigram_bm25": lambda of: TRIGRAM_GAIN * ratio(of.trigrams.bm25, of.trigrams.total_idf),
+    "coverage": lambda of: of.words.coverage,
+    "idf_coverage": lambda of: of.words.idf_coverage,
+    "cosine": lambda of: of.words.cosine,
+    "trigram_coverage": lambda of: of.trigrams.coverage,
+    "trigram_cosine": lambda of: of.trigrams.cosine,
+    "phrase": lambda of: _phrase(of),
+    "equal": lambda of: _phrase(of) * np.floor(of.words.coverage),
+    "query_start": lambda of: of.words.query_start,
+    "query_end": lambda of: of.words.query_end,
+    "query_idf": lambda of: np.log1p(of.words.total_idf) / 4,
 }
+_KINDS: dict[str, Callable[[Terms], Packed]] = {
+    "words": Terms.folded,
+    "trigrams": Terms.trigrams,
+    "stems": Terms.stems,
+    "spellings": Terms.spellings,
+    "bigrams": lambda terms: terms.runs(2),
+    "triples": lambda terms: terms.runs(3),
+}
+
+# Work is cut into parts, which bound its memory and fit the processor's cache. A part of the documents has so
+# many words, of which a pair counts as some.
+_PART_WORDS, _PAIR_WORDS = 1 << 16, 24
+_QUERY_WORDS = 1 << 17  # Of the queries that are indexed together.
+
+
+class _Documents(NamedTuple):
+    """All that is kept of a table. Trigrams would take ten times the room, and are quickly made again."""
+
+    terms: Terms
+    sizes: np.ndarray  # [n]: the number of words, and of fields.
+    totals: dict[str, np.ndarray]  # The `field_totals` of the words and of the trigrams, each [n, F, 3].
+
+
+class _Joins(NamedTuple):
+    """The matches of each of the `_KINDS` of term."""
+
+    words: Matches
+    trigrams: Matches
+    stems: Matches
+    spellings: Matches
+    bigrams: Matches
+    triples: Matches
 
 
 class Lexical:
-    """The matches of a batch."""
+    """Computes a model's match signals."""
 
-    known: TermStatistics
-    totals: np.ndarray
-    bm25: np.ndarray
-    phrase: np.ndarray
+    def __init__(self, spec: ModelSpec, splitter: WordSplitter) -> None:
+        self._known, self._splitter = TermStatistics(spec), splitter
+        self._query_columns, self._columns = spec.schema.list_text, spec.schema.matched
+        self._formulas = [_SIGNALS[name] for name in signal_names(spec.feature_version)]
 
-    def __init__(
+    def analyze(self, table: Table) -> _Documents:
+        return table.cached(_Documents, lambda: self._analysis(table), self)
+
+    def fill(self, lists: Lists, signals: np.ndarray) -> None:
+        """Writes the `signals`, [N, query fields × G × signals]."""
+        documents, table, columns = self.analyze(lists.documents), lists.queries, self._query_columns
+        terms = table.cached(Terms, lambda: self._known.terms(self._splitter.of_table(table, columns)), self)
+        for column, own in enumerate(np.split(signals, len(columns), 1)):
+            texts = column * table.size + lists.query_rows
+            for span in spans(terms.words.texts.lengths[texts] + 1, _QUERY_WORDS):
+                pairs = slice(*lists.document_rows.splits[[span.start, span.stop]])
+                rows, owners = lists.document_rows.values[pairs], lists.owners[pairs] - span.start
+                self._fill(self._indexed(terms.take(texts[span])), owners, documents, rows, own[pairs])
+
+    def _fill(
         self,
-        known: TermStatistics,
-        queries: Terms,
-        documents: Terms,
-        totals: np.ndarray,
-        asked: np.ndarray,
-        read: np.ndarray,
+        queries: dict[str, QueryTerms],
+        owners: np.ndarray,
+        documents: _Documents,
+        rows: np.ndarray,
+        signals: np.ndarray,
     ) -> None:
-        """`asked` [query and user fields, N] and `read` [F, N] are indices of texts in the two `Terms`."""
-        rows = Rows(asked.ravel(), np.tile(read, len(asked)), known.word_idf.shape[1] > len(read))
-        self.known, self._askers, self.totals = known, len(asked), rows.of_texts(totals).transpose(2, 3, 0, 1)
-        kinds = _kinds(known, queries, documents)
-        self._found = found = Matches(kinds, rows)
-        means = [known.mean_trigrams if kind == _TRIGRAMS else known.mean_words for kind in range(len(kinds))]
-        self.bm25 = found.bm25(np.stack(means))
-        has_runs = np.where(found.query_lengths[_BIGRAMS:] > 0, np.floor(found.overlap[_BIGRAMS:]), 1)
-        self.phrase = np.floor(found.overlap[_WORDS]) * has_runs.prod(0)
+        """Takes the pairs in the order of their documents' `rows`, so that each of those is read once."""
+        order = rows.argsort()
+        rows, owners = rows[order], owners[order]
+        is_first = np.diff(rows, prepend=-1) > 0
 
-    def signals(self) -> np.ndarray:
-        """Returns [N, query fields × document fields × signals]."""
-        signals = np.stack([_SIGNALS[name](self, self._found) for name in signal_names(self.known.version)])
-        by_document = signals.reshape(*signals.shape[:2], self._askers, -1).T
-        return by_document.reshape(len(by_document), -1)
+        def fill_part(span: slice) -> None:
+            bounds = np.flatnonzero(np.diff(rows[span], prepend=-1, append=-1))
+            joins = self._joins(queries, Packed(owners[span], bounds), documents, rows[span][bounds[:-1]])
+            values = np.stack([formula(joins) for formula in self._formulas], 2)
+            signals[order[span]] = values.reshape(len(values), -1)
 
-    def coverage(self, kind: int) -> np.ndarray:
-        return ratio(self._found.shared[kind], self.totals[kind, _DISTINCT])
+        on_all_cores(fill_part, spans(_PAIR_WORDS + is_first * documents.sizes[rows], _PART_WORDS))
+
+    def _joins(
+        self, queries: dict[str, QueryTerms], pairs: Packed, documents: _Documents, rows: np.ndarray
+    ) -> _Joins:
+        terms, known, joins = self._of_rows(documents.terms, rows), self._known, {}
+        for kind, make in _KINDS.items():
+            means = (known.trigrams if kind == "trigrams" else known.words).mean_lengths
+            totals = documents.totals[kind].take(rows, 0) if kind in documents.totals else None
+            joins[kind] = Matches(queries[kind], make(terms), pairs, means, totals)
+        return _Joins(**joins)
+
+    def _indexed(self, queries: Terms) -> dict[str, QueryTerms]:
+        known, indexed, word_rows = self._known, {}, queries.words.each(queries.idf_rows).values
+        for kind, make in _KINDS.items():
+            terms = make(queries)
+            if kind == "trigrams":
+                indexed[kind] = QueryTerms(terms, known.trigrams.rows(terms.values), known.trigrams.idf)
+            else:  # Runs get the weights of other words, but no signal weighs runs.
+                indexed[kind] = QueryTerms(terms, word_rows, known.words.idf)
+        return indexed
+
+    def _analysis(self, table: Table) -> _Documents:
+        known, shape = self._known, (table.size, len(self._columns), 3)
+        terms = known.terms(self._splitter.of_table(table, self._columns))
+        sizes = np.diff(terms.words.texts.splits).reshape(shape[1], shape[0]).sum(0) + shape[1]
+        totals = {"words": np.zeros(shape, np.float32), "trigrams": np.zeros(shape, np.float32)}
+
+        def add_totals(span: slice) -> None:
+            own = self._of_rows(terms, np.arange(span.start, span.stop))
+            keys = _keys(own.folded())
+            order = keys.argsort()
+            rows = own.words.each(own.idf_rows).values[order]
+            field_totals(keys[order], rows, known.words.idf, totals["words"][span])
+            keys = np.sort(_keys(own.trigrams()))
+            rows = known.trigrams.rows(keys & (HASHES - 1))
+            field_totals(keys, rows, known.trigrams.idf, totals["trigrams"][span])
+
+        on_all_cores(add_totals, spans(sizes, _PART_WORDS))
+        return _Documents(terms, sizes, totals)
+
+    def _of_rows(self, terms: Terms, rows: np.ndarray) -> Terms:
+        """Returns the fields of one document after another."""
+        fields = len(self._columns)
+        return terms.take((rows[:, None] + len(terms.words.texts) // fields * np.arange(fields)).ravel())
 
 
-def _kinds(known: TermStatistics, queries: Terms, documents: Terms) -> list[Kind]:
-    """Returns each kind of term, in the order of their numbers. Every form of a word weighs as the word."""
-    idf = known.word_idf[queries.words.values[:, IDF_ROW]]
-    words, stems, spellings = (
-        Kind(queries.words.column(form), documents.words.column(form), idf)
-        for form in (FOLDED, STEM, SPELLED)
-    )
-    trigram_idf = known.trigram_idf[known.trigram_rows(queries.trigrams.values)]
-    trigrams = Kind(queries.trigrams, documents.trigrams, trigram_idf)
-    return [words, trigrams, stems, spellings, _in_runs(words, 2), _in_runs(words, 3)]
+def _phrase(of: _Joins) -> np.ndarray:
+    """1 where the field has every word of the query, and every run of two and of three of them."""
+    return np.floor(of.words.overlap) * (of.bigrams.has_all & of.triples.has_all)
 
 
-def _in_runs(words: Kind, length: int) -> Kind:
-    asked = _runs(words.queries, length)
-    # Most queries are too short to have any.
-    read = _runs(words.documents, length) if len(asked.values) else words.documents.at(asked.values)
-    return Kind(asked, read, words.idf[: len(asked.values)])  # No signal weighs runs.
-
-
-def _runs(words: Packed, length: int) -> Packed:
-    """Returns a hash of each run of `length` adjacent words in each text."""
-    runs = words.values
-    for shift in range(1, length):
-        runs = (runs[:-1] * RUN_FACTOR + words.values[shift:]) & (HASHES - 1)
-    return Packed.ranges(runs, words.splits[:-1], np.maximum(words.lengths - (length - 1), 0))
+def _keys(terms: Packed) -> np.ndarray:
+    return terms.rows << TERM_BITS | terms.values

@@ -1,4 +1,4 @@
-"""Scales dense features as `pipeline.dense` does, and relates them to the query as `pipeline.relations` does.
+"""Scales dense features, and relates them to the query.
 
 In the shapes, N documents have F dense features. The raw ones are float64, with NaN where one is missing.
 """
@@ -8,8 +8,6 @@ import numpy as np
 from detext.args.column_roles import DATE
 from detext.features.words import Words
 from detext.spec.dense_scale import FARTHEST, LARGEST, DenseScale, RankScale, StandardScale
-from detext.spec.schema import Schema
-from detext.spec.signals import dense_places, mentionable_columns, related_columns
 
 _LONGEST_NUMBER = 15
 _SHORTEST_VECTOR = 1e-6
@@ -45,27 +43,29 @@ def _standardized(values: np.ndarray, scale: StandardScale) -> np.ndarray:
     return np.clip((values - means) / deviations, -FARTHEST, FARTHEST)
 
 
-def relations(raw: np.ndarray, schema: Schema) -> list[np.ndarray]:
-    """Returns for each of the `related_columns` the document's log age, or the cosine: [N, 1] each."""
-    places, found = dense_places(schema), []
-    for one, other in related_columns(schema):
-        asked, read = raw[:, places[one]], raw[:, places[other]]
-        with np.errstate(all="ignore"):
-            is_date = schema.kinds[one] == DATE
-            signal = np.arcsinh(asked - read) / 4 if is_date else (_unit(asked) * _unit(read)).sum(1)[:, None]
-        found.append(np.where(np.isfinite(signal), signal, 0).astype(np.float32))
-    return found
+def relation(kind: str, of_query: np.ndarray, of_document: np.ndarray) -> np.ndarray:
+    """Returns for two raw dates the document's log age, and for two vectors their cosine: [N, 1].
+
+    Where either is missing, it is 0.
+    """
+    with np.errstate(all="ignore"):
+        if kind == DATE:
+            signal = np.arcsinh(of_query - of_document) / 4
+        else:
+            signal = (_unit(of_query) * _unit(of_document)).sum(1)[:, None]
+    return np.where(np.isfinite(signal), signal, 0).astype(np.float32)
 
 
-def mentions(
-    words: Words, asked: np.ndarray, lists: np.ndarray, raw: np.ndarray, schema: Schema
-) -> np.ndarray:
-    """Returns 1 where a query has a document's number as a word, [N, columns]. `asked` [B] are queries."""
-    queries, places = words.texts.take(asked), dense_places(schema)
-    numbers = np.array([_number(words.folded[index]) for index in queries.values.tolist()])
-    named = queries.with_values(numbers).where(~np.isnan(numbers)).take(lists)
-    own = raw[:, [places[name].start for name in mentionable_columns(schema)]]
-    return np.sign(named.with_values((own[named.rows] == named.values[:, None]).astype(np.float32)).sums())
+def mentions(queries: Words, owners: np.ndarray, raw: np.ndarray) -> np.ndarray:
+    """Returns whether each of the `raw` features [N, F] is a word of its query. `owners` [N] index those."""
+    numbers = np.array([_number(queries.folded[index]) for index in queries.texts.values.tolist()])
+    named, is_named = queries.texts.with_values(numbers).where(~np.isnan(numbers)), np.zeros(raw.shape, bool)
+    if len(named.values):
+        # A complex number is a pair that sorts and compares as one.
+        keys, pairs = np.sort(named.rows + 1j * named.values), np.flatnonzero(named.lengths[owners])
+        wanted = owners[pairs, None] + 1j * np.nan_to_num(raw[pairs], nan=-1)
+        is_named[pairs] = keys.take(keys.searchsorted(wanted), mode="clip") == wanted
+    return is_named
 
 
 def _number(word: str) -> float:

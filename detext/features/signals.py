@@ -1,107 +1,93 @@
-"""All the signals of some lists. In the shapes, they have N documents of F matched fields."""
+"""All the signals of some lists, in the order of `spec.signals`. In the shapes, they have N documents."""
 
 import sys
 
 import numpy as np
 
 from detext.data.lists import Lists
+from detext.data.packed import spans
 from detext.data.table import Table
 from detext.features import numbers
-from detext.features.history import HistorySignals, document_keys
+from detext.features.history import HistorySignals, distinct_words, document_keys
 from detext.features.ids import CommonCategories, ids_of
 from detext.features.lexical import Lexical
-from detext.features.matching import probe_counts
-from detext.features.terms import Terms, TermStatistics
 from detext.features.words import WordSplitter
-from detext.spec.model_spec import Analyzer, ModelSpec, uses_lexical
-from detext.spec.signals import LEXICAL_WORDS, MENTIONING_WORDS, mentionable_columns
+from detext.spec.model_spec import Analyzer, ModelSpec
+from detext.spec.signals import (
+    MENTIONING_WORDS,
+    match_signals,
+    mentionable_columns,
+    related_columns,
+    signal_count,
+)
 
-_LOOK_UPS_AT_ONCE = 1 << 19  # Of a query's term in a document's field.
+_PAIRS_AT_ONCE = 1 << 13
 
 
 class Signals:
     """Computes a model's signals. Threads may share it."""
 
     def __init__(self, spec: ModelSpec, splitter: WordSplitter) -> None:
-        self._splitter = splitter
-        self._schema = schema = spec.schema
-        known, is_lexical = spec.vocabularies, uses_lexical(spec.network, schema)
-        self._known = TermStatistics(known, schema.matched, spec.feature_version) if is_lexical else None
+        self._schema, self._splitter = spec.schema, splitter
+        self._width, self._matches = signal_count(spec), len(match_signals(spec))
+        self._lexical = Lexical(spec, splitter) if self._matches else None
+        self._history = HistorySignals(spec.history) if spec.history and self._lexical else None
         reads_all = Analyzer.of(spec.network, spec.feature_version).reads_all
-        self._matched = sys.maxsize if reads_all else LEXICAL_WORDS
         self._mentioning = sys.maxsize if reads_all else MENTIONING_WORDS
-        self._history = HistorySignals(spec.history) if spec.history else None
+        self._mentionable = mentionable_columns(self._schema) if self._lexical else []
+        self._related = list(related_columns(self._schema))
         self._categories = {
-            name: CommonCategories(common) for name, common in known.categories.items() if common
+            name: CommonCategories(common) for name, common in spec.vocabularies.categories.items() if common
         }
 
     def analyze(self, documents: Table) -> None:
-        if self._known:
-            self._of_documents(documents, self._known)
+        if self._lexical:
+            self._lexical.analyze(documents)
+        if self._history:
+            self._history_keys(documents)
         for name in self._categories.keys() - self._schema.user_ids:
             self._marks(documents, name)
 
     def __call__(self, lists: Lists) -> np.ndarray:
-        """Returns the signals, [N, signals]."""
+        """Returns the signals, float32 [N, signals]."""
+        signals, splits = np.empty((lists.size, self._width), np.float32), lists.document_rows.splits
+        if self._lexical:
+            self._lexical.fill(lists, signals[:, : self._matches])
+        for span in spans(lists.sizes, _PAIRS_AT_ONCE) if self._width > self._matches else []:
+            part = lists if span == slice(0, len(lists)) else lists.take(np.arange(span.start, span.stop))
+            own = signals[splits[span.start] : splits[span.stop], self._matches :]
+            np.concatenate(self._others(part), 1, own)
+        return signals
+
+    def _others(self, lists: Lists) -> list[np.ndarray]:
+        """Returns the signals that follow the matches, each [N, some]."""
         schema, owners, rows = self._schema, lists.owners, lists.document_rows.values
-        parts, history, dense = [np.zeros((lists.size, 0), np.float32)], [], lists.dense(schema)
-        if self._known:
-            size, count = lists.queries.size, len(schema.list_text)
-            used = (lists.query_rows + size * np.arange(count)[:, None]).ravel()
+        mentions, history = [], []
+        if self._mentionable or self._history:
             words = self._splitter.of_table(lists.queries, schema.list_text)
-            queries = self._of_queries(lists.queries, self._known)
-            queries = Terms(queries.words.take(used), queries.trigrams.take(used))
-            terms, totals, keys = self._of_documents(lists.documents, self._known)
-            fields = rows + lists.documents.size * np.arange(len(schema.matched))[:, None]
-            texts = owners + len(lists) * np.arange(count)[:, None]
-            parts.append(_matches(self._known, queries, terms, totals, texts, fields))
-            own = words.first(self._mentioning, used[len(used) - len(lists) :])
-            if mentionable_columns(schema):
-                parts.append(numbers.mentions(own, np.arange(len(lists)), owners, dense, schema))
+            texts = (len(schema.list_text) - 1) * lists.queries.size + lists.query_rows
+            if self._mentionable:
+                values = np.hstack([lists.numbers(name, schema) for name in self._mentionable])
+                mentions.append(numbers.mentions(words.first(self._mentioning, texts), owners, values))
             if self._history:
-                history.append(self._history(own, owners, keys[rows]))
-        for name in self._categories:
-            if name in schema.user_ids:
-                parts.append(self._marks(lists.queries, name)[lists.query_rows[owners]])
-            else:
-                parts.append(self._marks(lists.documents, name)[rows])
-        return np.concatenate(parts + numbers.relations(dense, schema) + history, 1)
+                keys = self._history_keys(lists.documents)[rows]
+                history.append(self._history(distinct_words(words, texts), owners, keys))
+        marks = [
+            self._marks(lists.queries, name).take(lists.query_rows[owners], 0)
+            if name in schema.user_ids
+            else self._marks(lists.documents, name).take(rows, 0)
+            for name in self._categories
+        ]
+        relations = [
+            numbers.relation(schema.kinds[one], lists.numbers(one, schema), lists.numbers(other, schema))
+            for one, other in self._related
+        ]
+        return mentions + marks + relations + history
 
     def _marks(self, table: Table, column: str) -> np.ndarray:
-        ids = ids_of(table, column, self._schema.kinds.get(column), True)
-        return table.cached(("marks", column), lambda: self._categories[column](ids), self)
+        common, kind = self._categories[column], self._schema.kinds.get(column)
+        return table.cached(column, lambda: common(ids_of(table, column, kind, respells=True)), common)
 
-    def _of_queries(self, table: Table, known: TermStatistics) -> Terms:
-        words = self._splitter.of_table(table, self._schema.list_text)
-        return table.cached("queries", lambda: known.terms(words.first(self._matched)), self)
-
-    def _of_documents(self, table: Table, known: TermStatistics) -> tuple[Terms, np.ndarray, np.ndarray]:
-        def analysis() -> tuple[Terms, np.ndarray, np.ndarray]:
-            words = self._splitter.of_table(table, self._schema.matched)
-            terms = known.terms(words.first(self._matched))
-            fields = np.arange(len(self._schema.matched)).repeat(table.size)
-            return terms, known.totals(terms, fields), document_keys(words, np.arange(table.size))
-
-        return table.cached("documents", analysis, self)
-
-
-def _matches(
-    known: TermStatistics,
-    queries: Terms,
-    fields: Terms,
-    totals: np.ndarray,
-    asked: np.ndarray,
-    read: np.ndarray,
-) -> np.ndarray:
-    """Returns the lexical signals. It takes the N documents in parts if they and their queries are long."""
-    sizes = fields.words.lengths[read] + fields.trigrams.lengths[read]
-    probes = probe_counts((queries.words.lengths + queries.trigrams.lengths)[asked], sizes.sum(0))
-    bounds = np.diff(probes.sum(0).cumsum() * len(read) // _LOOK_UPS_AT_ONCE).nonzero()[0] + 1
-    found = []
-    for asking, reading in zip(np.split(asked, bounds, 1), np.split(read, bounds, 1), strict=True):
-        used, places = np.unique(reading, return_inverse=True)  # A part indexes only its own documents.
-        own = Terms(fields.words.take(used), fields.trigrams.take(used))
-        found.append(
-            Lexical(known, queries, own, totals[used], asking, places.reshape(reading.shape)).signals()
-        )
-    return np.concatenate(found)
+    def _history_keys(self, table: Table) -> np.ndarray:
+        words = self._splitter.of_table(table, self._schema.matched)
+        return table.cached(document_keys, lambda: document_keys(words, np.arange(table.size)), self)

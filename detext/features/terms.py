@@ -1,69 +1,83 @@
-"""Turns words into the terms that are matched, and measures each text by itself.
-
-In the shapes, n texts have T words, and a document has F fields.
-"""
+"""Turns words into the terms that are matched. In the shapes, a table has n rows of F texts and V words."""
 
 import operator
+import sys
 from typing import NamedTuple
 
 import numpy as np
 
 from detext.data.packed import Packed, integers
-from detext.features.matching import Index, first_tokens
 from detext.features.number_table import NumberTable, fingerprints
 from detext.features.words import Words
-from detext.spec.signals import HASHES, STEM_CHARACTERS, TRIGRAM_HASHES, term_statistics, trigram_number
-from detext.spec.vocabularies import Corpus, Vocabularies
+from detext.spec.model_spec import Analyzer, ModelSpec
+from detext.spec.signals import (
+    HASHES,
+    LEXICAL_WORDS,
+    RUN_FACTOR,
+    STEM_CHARACTERS,
+    TRIGRAM_HASHES,
+    term_statistics,
+    trigram_number,
+)
+from detext.spec.vocabularies import Corpus
 
-FOLDED, STEM, SPELLED, IDF_ROW = range(4)  # The columns of `Terms.words`. The first three are hashes.
 _STEM = operator.itemgetter(slice(STEM_CHARACTERS))
 
 
-class Terms(NamedTuple):
-    """The terms of n texts."""
+class Weights(NamedTuple):
+    """A model's statistics of its words or of its trigrams, in G fields."""
 
-    words: Packed  # [T, 4]
-    trigrams: Packed  # Their hashes.
+    rows: NumberTable  # Finds a word's fingerprint, or a trigram's hash.
+    idf: np.ndarray  # [1 + terms, G]
+    mean_lengths: np.ndarray  # [G]
+
+
+class Terms(NamedTuple):
+    """The matched words of some texts, from which each kind of term is made when it is needed."""
+
+    words: Words
+    hashes: np.ndarray  # [3, V]: of each word as it is spelled, folded, and cut to its stem.
+    idf_rows: np.ndarray  # [V]. Every form of a word weighs as the folded word.
+
+    def take(self, texts: np.ndarray) -> "Terms":
+        return Terms(self.words.first(sys.maxsize, texts), self.hashes, self.idf_rows)
+
+    def spellings(self) -> Packed:
+        return self.words.each(self.hashes[0])
+
+    def folded(self) -> Packed:
+        return self.words.each(self.hashes[1])
+
+    def stems(self) -> Packed:
+        return self.words.each(self.hashes[2])
+
+    def trigrams(self) -> Packed:
+        return self.words.trigrams(as_terms=True)
+
+    def runs(self, length: int) -> Packed:
+        """Returns a hash of each run of `length` adjacent words in each text."""
+        words = self.folded()
+        runs = words.values
+        for shift in range(1, length):
+            runs = (runs[:-1] * RUN_FACTOR + words.values[shift:]) & (HASHES - 1)
+        return Packed.ranges(runs, words.splits[:-1], np.maximum(words.lengths - (length - 1), 0))
 
 
 class TermStatistics:
-    """The IDFs [1 + terms, F] and the mean lengths [F, 1] of a model's words and trigrams."""
+    """What one model matches of a text, and how it weighs that."""
 
-    def __init__(self, vocabularies: Vocabularies, columns: list[str], feature_version: int) -> None:
-        self.version = feature_version
-        trigrams = vocabularies.trigrams or Corpus(mean_lengths=vocabularies.corpus.mean_lengths)
-        rows, self.word_idf, self.mean_words = term_statistics(vocabularies.corpus, columns, feature_version)
-        self._word_rows = NumberTable(fingerprints(rows))
-        rows, self.trigram_idf, self.mean_trigrams = term_statistics(trigrams, columns, feature_version)
-        self.trigram_rows = NumberTable(integers(map(trigram_number, rows)) % TRIGRAM_HASHES)
+    def __init__(self, spec: ModelSpec) -> None:
+        known, columns, self._version = spec.vocabularies, spec.schema.matched, spec.feature_version
+        self._reads_all = Analyzer.of(spec.network, self._version).reads_all
+        rows, idf, means = term_statistics(known.corpus, columns, self._version)
+        self.words = Weights(NumberTable(fingerprints(rows)), idf, means.ravel())
+        trigrams = known.trigrams or Corpus(mean_lengths=known.corpus.mean_lengths)
+        rows, idf, means = term_statistics(trigrams, columns, self._version)
+        hashes = integers(map(trigram_number, rows)) % TRIGRAM_HASHES
+        self.trigrams = Weights(NumberTable(hashes), idf, means.ravel())
 
     def terms(self, words: Words) -> Terms:
-        words = words.without_punctuation() if self.version > 2 else words
-        spelled, folded, stems = np.vstack([words.keys, fingerprints(map(_STEM, words.folded))]) & (
-            HASHES - 1
-        )
-        forms = np.stack([folded, stems, spelled, self._word_rows(words.keys[1])], 1)
-        numbers = words.trigrams()
-        hashes = numbers.values - numbers.values // TRIGRAM_HASHES * TRIGRAM_HASHES  # NumPy's % is slower.
-        return Terms(words.each(forms), numbers.with_values(hashes))
-
-    def totals(self, terms: Terms, fields: np.ndarray) -> np.ndarray:
-        """Returns three figures of the words and of the trigrams of texts in these `fields` [n]: [n, 2, 3].
-
-        They are the number of distinct ones, the sum of their IDFs, and the TF-IDF vector's squared length.
-        """
-        words, trigrams = terms.words.column(FOLDED), Index.of(terms.trigrams)
-        of_words = _totals(
-            Index.of(words), self.word_idf, terms.words.values[first_tokens(words), IDF_ROW], fields
-        )
-        return np.stack(
-            [of_words, _totals(trigrams, self.trigram_idf, self.trigram_rows(trigrams.terms), fields)], 1
-        )
-
-
-def _totals(index: Index, idf: np.ndarray, rows: np.ndarray, fields: np.ndarray) -> np.ndarray:
-    """Returns the totals of one kind of term, [n, 3]. `rows` are those of the entries in `idf`."""
-    counts = index.counts
-    weights = idf.ravel().take(rows * idf.shape[1] + fields.repeat(counts.lengths))
-    sums = (counts.with_values(values).sums() for values in (weights, np.square(counts.values * weights)))
-    return np.stack([counts.lengths.astype(np.float32), *sums], 1)
+        words = words if self._reads_all else words.first(LEXICAL_WORDS)
+        hashes = np.vstack([words.keys, fingerprints(map(_STEM, words.folded))]) & (HASHES - 1)
+        matched = words.without_punctuation() if self._version > 1 else words
+        return Terms(matched, hashes, self.words.rows(words.keys[1]))

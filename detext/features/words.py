@@ -1,39 +1,38 @@
-"""Splits text into words and character trigrams, and looks words up, as `pipeline.tokenizers.words` does."""
+"""Splits text into words and character trigrams, and looks words up, as the SavedModel's graph does."""
 
 import functools
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import unicodedata2
 
-from detext.data.packed import Packed, distinct, integers, splits_of
+from detext.compiled import compiled
+from detext.data.packed import Packed
 from detext.data.table import Table
-from detext.features.normalizing import Normalizer, inside, readable_part
+from detext.features.normalizing import Normalizer, readable_part
 from detext.features.number_table import NumberTable, fingerprints
-from detext.spec.characters import Characters, packaged_characters
+from detext.features.splitting import AT_SPACES, MARK, UNSPACED, code_points, split
+from detext.spec.characters import Characters, Ranges, packaged_characters
 from detext.spec.model_spec import Analyzer
-from detext.spec.signals import CHARACTER_BITS, HASHES
+from detext.spec.signals import CHARACTER_BITS, HASHES, TRIGRAM_HASHES
 from detext.spec.vocabularies import UNKNOWN_WORD_ROWS
 from detext.text import scripts
 
-_SPACES = r"\t-\r "
 _ACCENTS, _OPTIONAL_MARKS = re.compile("[\u0300-\u036f]"), re.compile(scripts.OPTIONAL_MARKS)
-_PLAIN_LETTERS = str.maketrans(scripts.PLAIN_LETTERS)
-_FIRST_ASTRAL = 0x10000
-_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
 
 class Words(NamedTuple):
     """The words of n texts, of which V are distinct."""
 
-    texts: Packed  # Each word's index among the distinct ones.
+    texts: Packed  # Each word's index among the distinct ones, int32.
     spelled: list[str]  # [V]
     folded: list[str]  # [V]: without the marks that people leave out.
     keys: np.ndarray  # [2, V]: their fingerprints, with their marks and folded.
     is_word: np.ndarray  # [V]: False for punctuation and symbols.
+    letters: Packed  # V sequences: the code points of a folded word, taken apart by NFD, and a space.
 
     @property
     def hashes(self) -> np.ndarray:
@@ -47,83 +46,77 @@ class Words(NamedTuple):
     def first(self, limit: int, texts: np.ndarray | None = None) -> "Words":
         """Returns the first `limit` words of each text, or of the texts with these indices."""
         chosen = np.arange(len(self.texts)) if texts is None else texts
-        return self._replace(texts=self.texts.take(chosen, limit))
+        return Words(self.texts.take(chosen, limit), *self[1:])
 
     def without_punctuation(self) -> "Words":
-        return self._replace(texts=self.texts.where(self.is_word[self.texts.values]))
+        return Words(self.texts.where(self.is_word.take(self.texts.values)), *self[1:])
 
-    def trigrams(self) -> Packed:
-        """Returns each text's character trigrams, as the numbers of `trigram_number`."""
-        line = unicodedata2.normalize("NFD", " ".join(self.folded) + " ")
-        codes = np.frombuffer(line.encode("utf-32-le"), np.uint32).astype(np.int64)
-        spelled = Packed(codes, np.r_[0, np.flatnonzero(codes == ord(" ")) + 1])
-        words = self.without_punctuation().texts
-        letters = spelled.take(words.values)
-        # Each word ends in a space, so the letter before a text's first one is a space too.
-        codes = np.concatenate([[ord(" ")], letters.values, [ord(" ")]])
-        numbers = (codes[:-2] << CHARACTER_BITS | codes[1:-1]) << CHARACTER_BITS | codes[2:]
-        bounds = letters.splits[words.splits]
-        return Packed.ranges(numbers, bounds[:-1], np.maximum(bounds[1:] - bounds[:-1] - 1, 0))
+    def trigrams(self, as_terms: bool = False) -> Packed:
+        """Returns each text's character trigrams, as the numbers of `trigram_number` or as their hashes.
+
+        They are cut from the words with a space around each, so they match a word whatever is attached to
+        it. Where each letter is a word, they are the letters and their pairs. Hangul is taken apart into
+        its letters, since an ending changes the syllable before it.
+        """
+        texts, letters = self.texts, self.letters
+        return Packed(
+            *_trigrams(texts.values, texts.splits, self.is_word, letters.values, letters.splits, as_terms)
+        )
 
 
 class WordSplitter:
     """Splits texts into words as one model does."""
 
     def __init__(self, analyzer: Analyzer, characters: Characters) -> None:
-        self._analyzer, self._characters, self._normalizer = analyzer, characters, Normalizer(characters)
+        self._analyzer, self._normalizer = analyzer, Normalizer(characters)
+        self._classes = _classes(analyzer, characters) if analyzer.normalizes else AT_SPACES
         ranges = characters.punctuation + characters.symbols
-        signs = (chr(code) for first, last in ranges for code in range(first, last + 1))
-        self._non_words = NumberTable(fingerprints(["", *signs]))
-        # `re` tests a class range by range beyond the first plane, and few texts go there.
-        self._usual, self._astral = self._pattern(_FIRST_ASTRAL), self._pattern(0x110000)
+        self._non_words = {"", *(chr(code) for first, last in ranges for code in range(first, last + 1))}
 
     def of_table(self, table: Table, columns: Sequence[str]) -> Words:
         """Returns the words of one column after another. They are split once for each table."""
-        texts = (text for name in columns for text in table.strings[name].to_pylist())
-        return table.cached((self, *columns), lambda: self(list(texts)))
+        return table.cached(
+            (self, *columns), lambda: self(itertools.chain.from_iterable(map(table.values, columns)))
+        )
 
-    def __call__(self, texts: Sequence[bytes]) -> Words:
+    def __call__(self, texts: Iterable[bytes]) -> Words:
         """Returns the words of each UTF-8 text."""
-        found = [self._words(text.decode()) for text in texts]
-        spelled, indices = distinct(itertools.chain.from_iterable(found))
-        folded, keys = spelled.copy(), np.tile(fingerprints(spelled), (2, 1))
+        indices, spelled = split(map(self._normalized, texts), self._classes)
+        folded, keys = spelled, np.tile(fingerprints(spelled), (2, 1))
         if self._analyzer.normalizes and self._analyzer.keeps_marks:
-            others = np.flatnonzero(~np.fromiter(map(str.isascii, spelled), bool)).tolist()
-            for index in others:
-                folded[index] = fold(spelled[index])
-            keys[1, others] = fingerprints(map(folded.__getitem__, others))
-        texts_words = Packed(indices, splits_of(integers(map(len, found))))
-        return Words(texts_words, spelled, folded, keys, self._non_words(keys[1]) == 0)
+            folded = _folded(spelled)
+            changed = np.flatnonzero(np.fromiter(map(str.__ne__, spelled, folded), bool))
+            keys[1, changed] = fingerprints(map(folded.__getitem__, changed.tolist()))
+        is_word = ~np.fromiter(map(self._non_words.__contains__, folded), bool)
+        letters = code_points(unicodedata2.normalize("NFD", " ".join([*folded, ""])))
+        splits = np.concatenate([[0], np.flatnonzero(letters == ord(" ")) + 1])
+        return Words(indices, spelled, folded, keys, is_word, Packed(letters, splits))
 
-    def _words(self, text: str) -> list[str]:
-        analyzer, normalizer = self._analyzer, self._normalizer
+    def plain_words(self, text: str) -> list[str]:
+        """Returns one text's distinct words, folded and without punctuation."""
+        _, spelled = split([self._normalized(text.encode(errors="replace"))], self._classes)
+        return [word for word in dict.fromkeys(_folded(spelled)) if word not in self._non_words]
+
+    def _normalized(self, encoded: bytes) -> str:
+        analyzer, normalizer, text = self._analyzer, self._normalizer, encoded.decode()
+        if text.isascii() and analyzer.normalizes and analyzer.reads_all:
+            return text.lower()
         text = normalizer.without_mark_runs(text) if analyzer.normalizes else text
         text = text if analyzer.reads_all else readable_part(text)
         if not analyzer.normalizes:
-            return self._usual.findall(text)
-        if text.isascii():
-            return self._usual.findall(text.lower())
+            return text
         text = normalizer.case_folded(text)
-        text = text if analyzer.keeps_marks else _without(_ACCENTS, text)
-        return (self._astral if _ASTRAL.search(text) else self._usual).findall(text)
-
-    def _pattern(self, below: int) -> re.Pattern[str]:
-        """Returns the pattern of a word, for a text whose code points are `below` this."""
-        analyzer, known = self._analyzer, self._characters
-        if not analyzer.normalizes:
-            return re.compile(f"[^{_SPACES}]+")
-        alone = inside(known.punctuation + known.symbols, below)
-        if not analyzer.keeps_marks:
-            return re.compile(f"[^{_SPACES}{alone}{inside(known.han_and_kana, below)}]+|[^{_SPACES}]")
-        unspaced = scripts.HAN_AND_KANA + scripts.OTHER_UNSPACED * analyzer.splits_every_script
-        return re.compile(
-            f"[^{_SPACES}{alone}{unspaced}]+|[{alone}]|[^{_SPACES}][{inside(known.marks, below)}]*"
-        )
+        return text if analyzer.keeps_marks else _without(_ACCENTS, text)
 
 
 def words_of(table: Table, columns: Sequence[str], analyzer: Analyzer) -> Words:
     """Returns the words of a table, whatever the model. Text c · size + r is row r of column c."""
     return splitter_of(analyzer, packaged_characters()).of_table(table, columns)
+
+
+def plain_words(text: str) -> list[str]:
+    """Returns a short text's distinct words as a new model has them, folded and without punctuation."""
+    return splitter_of(Analyzer(), packaged_characters()).plain_words(text)
 
 
 @functools.cache
@@ -147,10 +140,63 @@ class WordLookup:
         return rows.astype(np.int32)
 
 
-def fold(word: str) -> str:
-    """Returns the word without the marks that people leave out."""
-    return _without(_OPTIONAL_MARKS, word).translate(_PLAIN_LETTERS)
+def fold(text: str) -> str:
+    """Returns the text without the marks that people leave out."""
+    text = _without(_OPTIONAL_MARKS, text)
+    for letter, plain in scripts.PLAIN_LETTERS.items():
+        text = text.replace(letter, plain)
+    return text
+
+
+def _folded(words: list[str]) -> list[str]:
+    """Folds those of the words that are not ASCII, all in one line."""
+    others = iter(fold(" ".join(itertools.filterfalse(str.isascii, words))).split(" "))
+    return [word if word.isascii() else next(others) for word in words]
 
 
 def _without(marks: re.Pattern[str], text: str) -> str:
     return unicodedata2.normalize("NFC", marks.sub("", unicodedata2.normalize("NFD", text)))
+
+
+def _classes(analyzer: Analyzer, characters: Characters) -> np.ndarray:
+    """Returns the classes of each code point, for `split`."""
+    classes, alone = AT_SPACES.copy(), characters.punctuation + characters.symbols
+    if analyzer.keeps_marks:
+        scripts_ranges = scripts.HAN_AND_KANA + scripts.OTHER_UNSPACED * analyzer.splits_every_script
+        unspaced: Ranges = [list(map(ord, ends)) for ends in re.findall("(.)-(.)", scripts_ranges)]
+    else:
+        unspaced, alone = [], alone + characters.han_and_kana
+    for ranges, bits in ((unspaced, UNSPACED), (alone, 0)):
+        for first, last in ranges:
+            classes[first : last + 1] = bits
+    for first, last in characters.marks:
+        classes[first : last + 1] |= MARK
+    return classes
+
+
+@compiled
+def _trigrams(
+    words: np.ndarray,
+    splits: np.ndarray,
+    is_word: np.ndarray,
+    letters: np.ndarray,
+    letter_splits: np.ndarray,
+    as_terms: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the values and the splits of `Words.trigrams`."""
+    most = 0
+    for word in words:
+        most += letter_splits[word + 1] - letter_splits[word]
+    trigrams, ends = np.empty(most, np.int64), np.empty(len(splits), np.int64)
+    ends[0] = count = 0
+    for text in range(len(splits) - 1):
+        last_two = 32  # The line starts with a space.
+        for index in range(splits[text], splits[text + 1]):
+            if is_word[words[index]]:
+                for place in range(letter_splits[words[index]], letter_splits[words[index] + 1]):
+                    number = last_two << CHARACTER_BITS | np.int64(letters[place])
+                    trigrams[count] = number % TRIGRAM_HASHES if as_terms else number
+                    count += count > ends[text] or last_two != 32  # The first letter ends no trigram.
+                    last_two = number & ((1 << 2 * CHARACTER_BITS) - 1)
+        ends[text + 1] = count
+    return trigrams[:count], ends

@@ -39,17 +39,23 @@ def canonical_id(written: str) -> str:
 
 
 def written_ids(value: bytes, without_midnight: bool, kind: str | None = None) -> list[str]:
-    """Returns all the ids in a cell of a column of this `kind`. ASCII whitespace separates them."""
-    value = _categories_as_ids(value, kind) if kind in CATEGORY_KINDS else value
-    if without_midnight and b"00:00:00" in value:
-        value = re.sub(*MIDNIGHT, value.decode()).encode()
-    return list(map(bytes.decode, value.split()))
+    """Returns all the ids in a cell of a column of this `kind`."""
+    return list(map(bytes.decode, spaced_ids([value], without_midnight, kind)[0].split()))
 
 
-def _categories_as_ids(value: bytes, kind: str | None) -> bytes:
-    """Applies `category_spellings` in a tenth of the time that `re` takes."""
-    value = value.translate(_TAG_SEPARATORS if kind == TAGS else _SEPARATORS)
-    while b"  " in value:
-        value = value.replace(b"  ", b" ")
-    value = value.replace(b" ", _NO_BREAK).replace(_NO_BREAK + b"\n", b"\n").replace(b"\n" + _NO_BREAK, b"\n")
-    return value.removeprefix(_NO_BREAK).removesuffix(_NO_BREAK).replace(b"\n", b" ")
+def spaced_ids(values: list[bytes], without_midnight: bool, kind: str | None) -> list[bytes]:
+    """Returns one or more cells with ASCII whitespace between their ids. It rewrites them all at once."""
+    cells = b"\n%b\n" % b"\n\xff\n".join(values)  # No UTF-8 has this byte.
+    cells = _categories_as_ids(cells, kind) if kind in CATEGORY_KINDS else cells
+    if without_midnight and b"00:00:00" in cells:
+        cells = re.sub(MIDNIGHT[0].encode(), MIDNIGHT[1].encode(), cells)
+    return cells.split(b"\xff")
+
+
+def _categories_as_ids(lines: bytes, kind: str | None) -> bytes:
+    """Applies `category_spellings` to cells between line ends, in a tenth of the time that `re` takes."""
+    lines = lines.translate(_TAG_SEPARATORS if kind == TAGS else _SEPARATORS)
+    while b"  " in lines:
+        lines = lines.replace(b"  ", b" ")
+    lines = lines.replace(b" ", _NO_BREAK).replace(_NO_BREAK + b"\n", b"\n").replace(b"\n" + _NO_BREAK, b"\n")
+    return lines.replace(b"\n", b" ")
