@@ -47,7 +47,7 @@ def read_lines(path: str, context: ReadContext) -> Iterator[Block | Row]:
                     yield Row(objects[-1], place, number)
             except DetextError as error:
                 context.reject(error)
-        kind = type_of(objects, kind)
+        kind = type_of(objects, kind) if objects else kind
 
 
 def _typed_block(text: str, kind: pa.StructType, place: str, first_number: int) -> Block | None:

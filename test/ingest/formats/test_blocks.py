@@ -123,6 +123,11 @@ def test_a_late_bad_json_line_is_named(folder, line):
         read(folder / "a", json_lines([PRODUCT] * 4) + line + "\n" + json_lines([PRODUCT]))
 
 
+def test_a_chunk_may_have_no_object(folder):
+    blocks, _ = read(folder / "a", "\n" * 100 + json_lines([PRODUCT] * 2))
+    assert [row.number for row in rows_of(blocks)] == [101, 102]
+
+
 def test_an_omitted_key_is_null_in_the_column_and_absent_in_the_row(folder):
     rows = [PRODUCT, {"id": 1}, {"id": 2, "title": None}]
     blocks, _ = read(folder / "a", json_lines(rows))
