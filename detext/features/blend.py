@@ -1,8 +1,8 @@
 """Scores with a `Blend`'s linear model and trees. In the shapes, N documents have F features."""
 
-import numba
 import numpy as np
 
+from detext.compiled import compiled
 from detext.data.lists import Lists
 from detext.errors import DetextError
 from detext.spec.blend import LINEAR, MAX_DEPTH, MISSING, TREES, Blend
@@ -11,6 +11,7 @@ from detext.spec.schema import Schema
 from detext.spec.signals import signal_count
 
 _BLOCK = 64  # So many documents descend a tree together, which lets the processor overlap their look-ups.
+_VALUES_AT_ONCE = 1 << 20
 
 
 def blend_width(spec: ModelSpec) -> int:
@@ -42,14 +43,34 @@ class BlendScorer:
             raise DetextError(
                 f"The model's trees read {len(self._linear)} features, not {features.shape[1]}."
             )
-        features = np.ascontiguousarray(features, np.float32)
-        linear, trees = _parts(features, self._linear, *self._indices, self._thresholds, self._values)
-        return {LINEAR: linear[:, None], TREES: trees[:, None]}
+        trees = np.zeros((len(features), 1), np.float32)
+        for rows in _chunks(len(features), len(self._indices[0])):
+            matrix = np.require(features[rows], np.float32, ["C", "W"])
+            leaves = np.empty((len(self._indices[0]), len(matrix)), np.float32)
+            _descend(leaves, matrix, *self._indices, self._thresholds, self._values)
+            trees[rows, 0] = leaves.sum(0, np.float64)
+        return {LINEAR: linear_scores(features, self._linear)[:, None], TREES: trees}
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """Returns the sum of both parts, [N]."""
         linear, trees = self.parts(features).values()
         return np.ravel(linear + trees)
+
+
+def linear_scores(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Returns float32 [N]. A missing number counts as its mean, which is 0."""
+    scores, weighted = np.zeros(len(features), np.float32), np.flatnonzero(weights)
+    for rows in _chunks(len(features), len(weighted)):
+        values = features[rows].take(weighted, 1)
+        # Unlike a matrix product, this gives a document the same sum in any batch.
+        scores[rows] = (np.where(values == MISSING, 0, values) * weights[weighted]).sum(1)
+    return scores
+
+
+def _chunks(count: int, width: int) -> list[slice]:
+    """Returns the rows of a matrix [count, width] in parts of a bounded size; none if it is empty."""
+    step = 1 + _VALUES_AT_ONCE // max(width, 1)
+    return [slice(start, start + step) for start in range(0, count if width else 0, step)]
 
 
 def _is_whole(blend: Blend) -> bool:
@@ -63,30 +84,25 @@ def _is_whole(blend: Blend) -> bool:
     return bool(((reached >= 0) & (reached < nodes)).all() and is_feature.all())
 
 
-@numba.njit(cache=True, nogil=True)
-def _parts(
+@compiled
+def _descend(
+    leaves: np.ndarray,
     matrix: np.ndarray,
-    weights: np.ndarray,
     roots: np.ndarray,
     features: np.ndarray,
     children: np.ndarray,
     thresholds: np.ndarray,
     values: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    linear, trees, nodes = np.zeros(len(matrix)), np.zeros(len(matrix)), np.empty(_BLOCK, np.uint32)
-    weighted = np.flatnonzero(weights)
+) -> None:
+    """Fills `leaves` [trees, N] with the value of the leaf that each row of `matrix` reaches in each tree."""
+    nodes = np.empty(_BLOCK, np.uint32)
     for start in range(0, len(matrix), _BLOCK):
         block = matrix[start : start + _BLOCK]
-        for row in range(len(block)):
-            for feature in weighted:
-                if block[row, feature] != MISSING:  # A missing number counts as its mean, which is 0.
-                    linear[start + row] += block[row, feature] * weights[feature]
-        for root in roots:
-            nodes[:] = root
+        for tree in range(len(roots)):
+            nodes[:] = roots[tree]
             for _ in range(MAX_DEPTH):
                 for row in range(len(block)):
                     node = nodes[row]
                     nodes[row] = children[node] + (block[row, features[node]] > thresholds[node])
             for row in range(len(block)):
-                trees[start + row] += values[nodes[row]]
-    return linear.astype(np.float32), trees.astype(np.float32)
+                leaves[tree, start + row] = values[nodes[row]]

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detext import cores
+from detext.features.blend import linear_scores
 from detext.spec.blend import MAX_DEPTH, Blend
-from detext.train.blending.linear import fit_linear, linear_scores
+from detext.train.blending.linear import fit_linear
 from detext.train.blending.sample import Sample
 
 _FOLDS = 5

@@ -11,12 +11,6 @@ _MOST_VALUES = 5_000_000
 _MOST_STEPS = 60
 
 
-def linear_scores(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Returns the scores [N] of features [N, F]. A missing number counts as its mean, which is 0."""
-    parts = np.array_split(features, features.size // _MOST_VALUES + 1)
-    return np.concatenate([np.where(part == MISSING, 0, part) @ weights for part in parts])
-
-
 def fit_linear(lists: Sample) -> np.ndarray:
     """Returns the weights [F] that minimise the penalised loss, on evenly spaced lists if they are many."""
     lists = lists.take(np.arange(len(lists.sizes)) % -(-lists.features.size // _MOST_VALUES) == 0)
