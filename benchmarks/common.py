@@ -124,7 +124,8 @@ def read_lists(path: Path) -> list[dict[str, Any]]:
 
 
 def write_lists(path: Path, lists: Iterable[Mapping[str, Any]]) -> Path:
-    path.write_text("".join(json.dumps(one) + "\n" for one in lists))
+    with path.open("w") as file:
+        file.writelines(json.dumps(one) + "\n" for one in lists)
     return path
 
 

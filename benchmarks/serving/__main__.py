@@ -8,14 +8,16 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import report
-from benchmarks.serving import footprint, latency, overload, scoring, throughput
+from benchmarks.serving import catalogue, footprint, latency, overload, scoring, throughput
 from benchmarks.serving.bench import Bench
 
 KEYS = {
     "int8_score": scoring.run,
     "http": throughput.run,
     "footprint": footprint.run,
-    "latency": latency.run,  # After the others, because it loads TensorFlow into this process.
+    "latency": latency.run,
+    "keys": catalogue.keys,
+    "start": catalogue.start,
     "overload": overload.run,
 }
 CORES = 2
@@ -27,6 +29,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=KEYS, default=usual, help="by default, all but overload")
     parser.add_argument("--rounds", type=int, default=3, help="how many turns each side has")
     parser.add_argument("--minutes", type=float, default=10, help="how long the overload lasts")
+    parser.add_argument("--products", type=int, default=10**6, help="the size of the catalogue for start")
     parser.add_argument("--quick", action="store_true", help="do a tenth of the work, to try the benchmark")
     parser.add_argument(
         "--keep", type=Path, help="a folder that keeps the trained runs and the peers' models"
@@ -39,7 +42,8 @@ def main() -> None:
     results = {}
     with tempfile.TemporaryDirectory() as folder:
         kept = (options.keep or Path(folder)).resolve()
-        bench = Bench(Path(folder), kept, options.rounds, options.minutes, options.quick)
+        kept.mkdir(parents=True, exist_ok=True)
+        bench = Bench(Path(folder), kept, options.rounds, options.minutes, options.products, options.quick)
         for key in options.only:
             results[key] = KEYS[key](bench)
             print(key, results[key], file=sys.stderr)

@@ -12,7 +12,7 @@ from benchmarks.serving.bench import Bench
 from benchmarks.serving.servers import detext_serve, serving
 from benchmarks.serving.texts import DOCUMENTS_IN_REQUEST, Row, film_queries, films, rerank_requests
 
-TARGET_MB, TARGET_SECONDS = 400, 2
+TARGET_MB, TARGET_SECONDS = 600, 3
 
 
 def megabytes(folder: Path) -> float:

@@ -1,43 +1,48 @@
-"""`latency`: rank() of 100 films by the default movies model, through ONNX Runtime and through TensorFlow."""
+"""`latency`: rank() of 100 films by the default movies model, beside the last release's."""
 
-import time
-from collections.abc import Iterable
+import json
+import sys
+from pathlib import Path
 from typing import Any
 
+from benchmarks.common import release_python, write_lists
 from benchmarks.serving.bench import Bench
 from benchmarks.serving.figures import percentiles
 from benchmarks.serving.texts import Row, film_queries, films
-from detext import load_model
-from detext.trained_model import Model
 
-DOCUMENTS, WARM_UP, REQUESTS, TARGET_RATIO = 100, 3, 90, 3
-
-Times = dict[str, list[float]]
+DOCUMENTS, WARM_UP, REQUESTS, TARGET_RATIO = 100, 5, 90, 4
+TIMED_RANK = Path(__file__).with_name("timed_rank.py")
 
 
-def in_turns(models: dict[str, Model], queries: Iterable[str], lists: list[list[Row]], times: Times) -> None:
-    """Has each model rank each list, and appends the seconds to its `times`."""
-    for documents, query in zip(lists, queries, strict=False):
-        for name, model in models.items():
-            start = time.perf_counter()
-            model.rank(query, documents)
-            times.setdefault(name, []).append(time.perf_counter() - start)
-
-
-def compared(times: Times) -> dict[str, Any]:
-    sides = {name: percentiles(seconds) for name, seconds in times.items()}
-    ratio = sides["tensorflow"]["p50_ms"] / sides["onnx"]["p50_ms"]
-    return {"ratio": ratio, "target_met": ratio >= TARGET_RATIO, **sides}
+def film_requests(count: int) -> list[Row]:
+    """Returns `count` requests that share no film, and then the same films with other queries."""
+    rows = films()
+    lists = [rows[start : start + DOCUMENTS] for start in range(0, count * DOCUMENTS, DOCUMENTS)]
+    return [{"query": query, "documents": own} for query, own in zip(film_queries(), lists * 2, strict=False)]
 
 
 def run(bench: Bench) -> dict[str, Any]:
-    folders = {"tensorflow": bench.trained("movies"), "onnx": bench.onnx("movies")}
-    rows, queries = films(), iter(film_queries())
-    lists = [rows[n * DOCUMENTS :][:DOCUMENTS] for n in range(WARM_UP + bench.count(REQUESTS))]
-    times: dict[str, Times] = {"new_documents": {}, "seen_documents": {}}
+    count = WARM_UP + bench.count(REQUESTS)
+    requests, output = (
+        write_lists(bench.scratch / "films.jsonl", film_requests(count)),
+        bench.scratch / "times",
+    )
+    sides = {
+        "release": (release_python(), bench.onnx("movies", of_release=True)),
+        "onnx": ((sys.executable,), bench.onnx("movies")),
+        "tensorflow": ((sys.executable,), bench.trained("movies")),
+    }
+    new, seen = ({name: list[float]() for name in sides} for _ in range(2))
     for _ in range(bench.rounds):
-        models = {name: load_model(folder) for name, folder in folders.items()}
-        in_turns(models, queries, lists[:WARM_UP], {})
-        for found in times.values():  # The second pass has the documents of the first, and other queries.
-            in_turns(models, queries, lists[WARM_UP:], found)
-    return {case: compared(found) for case, found in times.items()}
+        for name, (python, model_dir) in sides.items():
+            bench.run(*python, TIMED_RANK, model_dir, requests, output)
+            seconds = json.loads(output.read_text())
+            new[name] += seconds[WARM_UP:count]
+            seen[name] += seconds[count:]
+    results = {"new_documents": _compared(new), "seen_documents": _compared(seen)}
+    return {"target_met": results["new_documents"]["ratio"] >= TARGET_RATIO, **results}
+
+
+def _compared(times: dict[str, list[float]]) -> dict[str, Any]:
+    sides = {name: percentiles(seconds) for name, seconds in times.items()}
+    return {"ratio": sides["release"]["p50_ms"] / sides["onnx"]["p50_ms"], **sides}

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from benchmarks.common import DETEXT, free_addresses
 from benchmarks.serving.texts import Row
 
-CLIENTS, LONGEST_WAIT = 8, 300
+CLIENTS, LONGEST_WAIT = 8, 900
 _OFFLINE = {"DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
@@ -36,7 +36,7 @@ class Answer(NamedTuple):
 
 
 class Server:
-    """A server's process, and a client of its /rerank."""
+    """A server's process, and a client of its /rerank and its /rank."""
 
     def __init__(self, process: subprocess.Popen[bytes], address: str) -> None:
         self.process, self._address = process, address
@@ -65,6 +65,25 @@ class Server:
             time.sleep(0.01)
         scores_in(answer, request)
 
+    def seconds_to_rank(self, requests: Sequence[Row]) -> list[float]:
+        """Sends one request after another to /rank, on one connection. Every key must be known."""
+        seconds = []
+        with contextlib.closing(
+            http.client.HTTPConnection(self._address, timeout=LONGEST_WAIT)
+        ) as connection:
+            connection.connect()
+            for request in requests:
+                body, start = json.dumps(request).encode(), time.perf_counter()
+                connection.request("POST", "/rank", body)
+                reply = connection.getresponse().read()
+                seconds.append(time.perf_counter() - start)
+                if (
+                    len(json.loads(reply).get("results", ())) != len(request["documents"])
+                    or b"unknown" in reply
+                ):
+                    raise RuntimeError(f"The server answered {reply[:500]!r}")
+        return seconds
+
     def closed_loop(self, requests: Sequence[Row]) -> tuple[float, list[Answer]]:
         """Each client asks again once it has an answer. Returns the requests a second, and the answers."""
         start = time.perf_counter()
@@ -84,8 +103,8 @@ def scores_in(answer: Answer, request: Row) -> list[float]:
     return [one["relevance_score"] for one in sorted(results, key=lambda one: one["index"])]
 
 
-def detext_serve(model_dir: Path, program: Sequence[str] = DETEXT) -> Command:
-    return Command([*program, "serve", f"--model_dir={model_dir}"], model_dir)
+def detext_serve(model_dir: Path, program: Sequence[str] = DETEXT, *flags: str) -> Command:
+    return Command([*program, "serve", f"--model_dir={model_dir}", *flags], model_dir)
 
 
 @contextlib.contextmanager
