@@ -44,12 +44,6 @@ FORMATS = Registry(
     triples="ingest.formats.delimited:TRIPLES",
 )
 
-# By the name in a `TokenizerSpec`. Each is a `SubwordTokenizer`.
-TOKENIZERS = Registry(
-    wordpiece="pipeline.tokenizers.wordpiece:WordPiece",
-    tokenizer_json="pipeline.tokenizers.library:Library",
-)
-
 # By the model_type in a Hugging Face config.json. Each is a `Family`.
 MODEL_FAMILIES = Registry(
     bert="pretrained.families.bert:BERT",

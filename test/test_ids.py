@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detext import load_model
-from detext.pipeline.ids import IdLookup, canonical_ids
+from detext.export.saved_model.featurizer.ids import IdLookup, canonical_ids
 from detext.text.ids import canonical_id
 from test.support import ROOT, read_jsonl, train, write_jsonl, write_tfrecord
 

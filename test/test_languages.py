@@ -7,8 +7,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from detext import DetextArg, load_model, run_detext
-from detext.pipeline.tokenizers.wordpiece import WordPiece
-from detext.pipeline.tokenizers.words import split_words
+from detext.export.saved_model.featurizer.wordpiece import WordPiece
+from detext.export.saved_model.featurizer.words import split_words
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import signal_names, trigram_of
 from detext.spec.tokenizer import wordpiece_spec

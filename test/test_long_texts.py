@@ -9,7 +9,7 @@ from detext import DetextArg, run_detext
 from detext.pipeline import term_counts
 from detext.spec.signals import signal_names
 from detext.text.bm25 import bm25
-from test.export.onnx.exporting import Pair, records_of
+from test.export.onnx.exporting import Pair, lists_from
 from test.model.building import Built
 
 PADDING = "so " * 1100
@@ -21,9 +21,9 @@ ROWS = [{"query": "walnut", "doc_text": [*LATE, f"{PADDING}pine"], "label": [1, 
 def signals_of(built, rows):
     """The graph's signals, which must be those of the ONNX export too."""
     pair = Pair(built)
-    records = records_of(rows, built.spec)
-    pair.assert_equal_on(records)
-    return pair.exported.scorer_inputs(records)["signals"]
+    lists = lists_from(rows, built.spec)
+    pair.assert_equal_on(lists)
+    return pair.exported.scorer_inputs(lists)["signals"]
 
 
 @pytest.mark.parametrize(("version", "found"), [(4, [1, 1, 0]), (3, [0, 0, 0])])

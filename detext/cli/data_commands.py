@@ -10,7 +10,6 @@ from detext.args.defaults import with_defaults
 from detext.cli.arguments import ConvertArgs, InspectArgs
 from detext.console import log, print_table, say
 from detext.errors import DetextError
-from detext.runtime import using_tensorflow
 from detext.spec.schema import Schema
 
 
@@ -77,21 +76,20 @@ def inspect(args: InspectArgs) -> None:
 
 
 def _token_counter(args: DetextArg, schema: Schema) -> tuple[Callable[[list[bytes]], Any], int]:
-    """Returns a function from texts to their lengths, and how many tokens of each the model would read.
-
-    This is the only use of TensorFlow in these commands: the counts come from the model's own tokenizer.
-    """
-    with using_tensorflow():
-        from detext.pipeline.tokenizers.subwords import build_tokenizer
-        from detext.pipeline.tokenizers.words import split_words
-        from detext.pretrained.hub import HubModel
-        from detext.pretrained.loading import Pretrained
-        from detext.pretrained.tokenizer_files import tokenizer_of
-        from detext.spec.model_spec import Analyzer, markers
-        from detext.train.preparation.transformer import with_transformer
+    """Returns a function from texts to their lengths, and how many tokens of each the model would read."""
+    from detext.features.subwords import Subwords
+    from detext.features.words import splitter_of
+    from detext.pretrained.hub import HubModel
+    from detext.pretrained.loading import Pretrained
+    from detext.pretrained.tokenizer_files import tokenizer_of
+    from detext.spec.characters import packaged_characters
+    from detext.spec.model_spec import Analyzer, markers
+    from detext.train.preparation.transformer import with_transformer
 
     model = Pretrained(HubModel(args.bert_hub_url, "bert_hub_url")) if args.bert_hub_url else None
     args = with_defaults(with_transformer(args, schema, model)[0] if model else args, 1)
-    pieces = model and build_tokenizer(*tokenizer_of(model.files, model.settings.lowers))
-    split = pieces or (lambda texts: split_words(texts, Analyzer()).texts.ragged())
-    return lambda texts: split(texts).row_lengths().numpy(), args.max_len - 2 * markers(args)
+    room = args.max_len - 2 * markers(args)
+    if not model:
+        return lambda texts: splitter_of(Analyzer(), packaged_characters())(texts).texts.lengths, room
+    subwords = Subwords(*tokenizer_of(model.files, model.settings.lowers), packaged_characters())
+    return lambda texts: subwords([text.decode() for text in texts]).lengths, room

@@ -13,7 +13,7 @@ from detext.spec.tokenizer import FIRST_TEXT, SECOND_TEXT, WORDPIECE, Template, 
 
 
 class Subwords:
-    """Splits texts into the tokens that `pipeline.tokenizers` gives, without the start and end tokens."""
+    """Splits texts into a pretrained vocabulary's tokens, without the start and end tokens."""
 
     def __init__(self, tokens: list[str], spec: TokenizerSpec, characters: Characters) -> None:
         self._tokenizer, self._normalizer = library_tokenizer(tokens, spec), Normalizer(characters)

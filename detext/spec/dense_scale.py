@@ -1,4 +1,4 @@
-"""How dense features are brought to a common scale. `pipeline.dense` applies it."""
+"""How dense features are brought to a common scale. `features.numbers` applies it."""
 
 from dataclasses import dataclass
 from statistics import NormalDist

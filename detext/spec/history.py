@@ -1,4 +1,4 @@
-"""What the training queries found relevant, as counts under hashes, for `pipeline.history`."""
+"""What the training queries found relevant, as counts under hashes, for `features.history`."""
 
 from typing import NamedTuple
 

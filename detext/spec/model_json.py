@@ -11,7 +11,6 @@ import numpy as np
 
 from detext.errors import DetextError
 from detext.migrations import stamped, upgrade
-from detext.registry import TOKENIZERS
 from detext.spec.calibration import Calibration, Curve
 from detext.spec.dense_scale import DenseScale, RankScale, StandardScale
 from detext.spec.history import History
@@ -19,7 +18,7 @@ from detext.spec.learned import Learned
 from detext.spec.model_spec import ModelSpec
 from detext.spec.profile import Profile
 from detext.spec.stored_flags import decode_flags, encode_flags
-from detext.spec.tokenizer import TokenizerSpec
+from detext.spec.tokenizer import LIBRARY, WORDPIECE, TokenizerSpec
 from detext.spec.transformer import Stage, TransformerSpec
 from detext.spec.vocabularies import Corpus, Vocabularies
 
@@ -135,7 +134,7 @@ def _decode_corpus(stored: Json) -> Corpus:
 def _decode_tokenizer(vocabularies: Json) -> TokenizerSpec | None:
     for name, options in vocabularies.items():
         if options and name not in ("tokens", "ids", "corpus", "trigrams", "categories"):
-            if name not in TOKENIZERS:
+            if name not in (WORDPIECE, LIBRARY):
                 raise KeyError(name)  # Taking its tokens for whole words would give wrong scores.
             return TokenizerSpec(name, options)
     return None

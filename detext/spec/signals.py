@@ -57,7 +57,7 @@ def signal_count(spec: ModelSpec, with_history: bool = True) -> int:
 
 
 def match_signals(spec: ModelSpec) -> list[str]:
-    """Returns the name of each of the first signals, which are those of `pipeline.lexical`."""
+    """Returns the name of each of the first signals, which compare words."""
     schema, corpus = spec.schema, spec.vocabularies.corpus
     fields = len(corpus.of_fields(schema.matched)[0]) if uses_lexical(spec.network, schema) else 0
     return signal_names(spec.feature_version) * len(schema.list_text) * fields

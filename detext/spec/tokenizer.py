@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-# The keys of registry.TOKENIZERS: our own in the graph, and the `tokenizers` library with a tokenizer.json.
+# The kinds of tokenizers: BERT's, which a SavedModel can run too, and any other, from its tokenizer.json.
 WORDPIECE, LIBRARY = "wordpiece", "tokenizer_json"
 # In a template, these stand for all the tokens of the first text and of the second.
 FIRST_TEXT, SECOND_TEXT = -1, -2

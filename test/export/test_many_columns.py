@@ -29,7 +29,7 @@ def served_ops(folder, columns):
     counts, endpoints = collections.Counter(), Endpoints(scorer.spec, Graphs(scorer.spec, scorer.model))
     for name in ("serving_default", "serving_examples"):
         serve, specs = endpoints.signatures()[name]
-        graph = as_signature(serve, specs, legal_names(specs)).get_concrete_function().graph.as_graph_def()
+        graph = as_signature(serve, specs, legal_names(specs)).graph.as_graph_def()
         counts.update(node.op for node in graph.node)
         counts.update(node.op for function in graph.library.function for node in function.node_def)
     return counts.total() - sum(counts[op] for op in ("Placeholder", "Const", "Identity"))

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from detext.export.saved_model.featurizer import matching as in_graph
 from detext.features import matching, signals
-from detext.pipeline import matching as in_graph
-from detext.pipeline.batch import Packed
-from test.export.onnx.exporting import records_of
+from test.export.onnx.exporting import lists_from
 from test.export.onnx.test_graphs import KINDS, pair_of
 
 pytestmark = pytest.mark.slow
@@ -28,13 +27,13 @@ def listed(query, count):
 def test_the_signals_are_those_of_a_look_up_for_every_term(tmp_path, monkeypatch):
     pair, _ = pair_of(KINDS["words alone"], tmp_path)
     queries = [CODE, "red lamp", " ".join(WORDS[:300] * 2), "", " ".join(["red", *WORDS])]
-    records = records_of([listed(query, 12) for query in queries], pair.spec)
-    pair.assert_equal_on(records)
-    found = pair.exported.scorer_inputs(records)["signals"]
+    lists = lists_from([listed(query, 12) for query in queries], pair.spec)
+    pair.assert_equal_on(lists)
+    found = pair.exported.scorer_inputs(lists)["signals"]
     monkeypatch.setattr(signals, "_LOOK_UPS_AT_ONCE", 5000)
-    np.testing.assert_array_equal(pair.exported.scorer_inputs(records)["signals"], found)
+    np.testing.assert_array_equal(pair.exported.scorer_inputs(lists)["signals"], found)
     monkeypatch.setattr(matching, "_FEW_TERMS", 10**9)
-    np.testing.assert_array_equal(pair.exported.scorer_inputs(records)["signals"], found)
+    np.testing.assert_array_equal(pair.exported.scorer_inputs(lists)["signals"], found)
 
 
 def test_numpys_look_ups_do_not_grow_with_query_times_documents(tmp_path, monkeypatch):
@@ -44,12 +43,14 @@ def test_numpys_look_ups_do_not_grow_with_query_times_documents(tmp_path, monkey
 
     sizes, (pair, _) = [], pair_of(KINDS["words alone"], tmp_path)
     monkeypatch.setattr(matching, "_probes", counted)
-    records = records_of([listed(CODE, 1000) | {"doc_body": ["a lamp"] * 1000}], pair.spec)
-    pair.exported.score(records)
+    lists = lists_from([listed(CODE, 1000) | {"doc_body": ["a lamp"] * 1000}], pair.spec)
+    pair.exported.score(lists)
     assert 0 < sum(sizes) < len(CODE)  # All the trigrams for each document would be 25 million.
 
 
 def test_the_graph_looks_up_only_the_documents_terms():
-    terms = tf.RaggedTensor.from_row_lengths(np.r_[:30_000, 7:10], [30_000, 3])
-    rows = in_graph.Rows(asked=tf.zeros(1000, tf.int32), read=tf.ones((1, 1000), tf.int32), has_whole=False)
-    assert in_graph._probes(in_graph.Index(Packed.of(terms)), rows)[1].numpy().tolist() == [7, 8, 9] * 1000
+    hashes, bags = np.r_[:30_000, 7:10], np.int32([0, 1]).repeat([30_000, 3])
+    terms = in_graph.Terms(*map(tf.constant, (bags, hashes, 0 * bags, 0 * bags)))
+    index = in_graph.Index(terms, tf.constant([-1, 0]), tf.ones((1, 1)))
+    probes = in_graph._probes(index, tf.zeros(1000, tf.int32), tf.ones((1000, 1), tf.int32))[1]
+    assert probes.numpy().tolist() == [7, 8, 9] * 1000

@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 
 from detext.args.column_roles import CATEGORY_KINDS
 from detext.export.onnx.characters import graph_characters
+from detext.export.saved_model.featurizer import pairs
+from detext.export.saved_model.featurizer import words as in_graph
+from detext.export.saved_model.featurizer.ids import split_ids
+from detext.export.saved_model.featurizer.matching import hashed
+from detext.export.saved_model.featurizer.wordpiece import WordPiece
 from detext.features.number_table import NumberTable
 from detext.features.subwords import Subwords, cut_longest_first
 from detext.features.words import WordLookup, splitter_of
-from detext.pipeline import pairs
 from detext.pipeline.batch import Packed
-from detext.pipeline.ids import split_ids
-from detext.pipeline.matching import hashed
-from detext.pipeline.tokenizers import words as in_graph
-from detext.pipeline.tokenizers.wordpiece import WordPiece
 from detext.spec.characters import packaged_characters
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import HASHES

@@ -167,6 +167,7 @@ class Trained:
         train(folder / "run", num_train_steps=2, **flags)
         self.run = train(folder / "run", num_train_steps=4, report=True, **flags)
         self.log = (folder / "run" / "logging.txt").read_text()
+        assert "In the SavedModel, " in self.log  # It has passed its check.
         self.model, self.saved = load_model(self.run.out_dir), tf.saved_model.load(self.run.export_dir)
         self.signature = self.saved.signatures["serving_default"]
 

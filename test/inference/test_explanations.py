@@ -15,9 +15,9 @@ from detext.data.lists import Lists
 from detext.data.packed import Packed
 from detext.data.table import Table
 from detext.inference.explanations import shapley
-from detext.inference.explanations.references import reference_numbers
 from detext.inference.explanations.shapley import Explainer
 from detext.report.evidence import Evidence
+from detext.spec.references import reference_numbers
 from test.inference.cases import PER_LIST
 from test.priced import documents_of, priced_lists
 from test.support import ROOT, read_jsonl, write_jsonl

@@ -8,12 +8,12 @@ import pytest
 import tensorflow as tf
 
 from detext import DetextError
+from detext.export.saved_model.featurizer.dense import dense_scaler
 from detext.model import weights
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
 from detext.model.wide import DenseFeatures
 from detext.pipeline.batch import Wide
-from detext.pipeline.dense import dense_scaler
 from detext.spec.dense_scale import RankScale, StandardScale
 from test.model.building import Built
 from test.model.formulas import assert_same, shaken

@@ -1,8 +1,8 @@
 import pytest
 import tensorflow as tf
 
+from detext.export.saved_model.featurizer.pairs import cut_longest_first
 from detext.pipeline.batch import PAIR, PAIR_SIDES
-from detext.pipeline.pairs import cut_longest_first
 from detext.spec.signals import signal_names
 from test.model.building import Built, all_pairs
 

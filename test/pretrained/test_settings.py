@@ -12,7 +12,7 @@ from detext import DetextError, load_model
 from detext.model.layers import Dropout
 from detext.pretrained.hub import HubModel
 from detext.pretrained.prompts import prompts_of
-from test.export.onnx.exporting import Pair, records_of
+from test.export.onnx.exporting import Pair, lists_from
 from test.pretrained.tiny_models import LISTS, SETTINGS, TEXTS, ask_torch, pretrained, with_config
 from test.support import train, write_jsonl
 
@@ -29,7 +29,7 @@ def test_the_scores_are_those_of_sentence_transformers_in_tensorflow_and_in_onnx
     built, scale = pretrained(tmp_path, place, max_len=None), SETTINGS[name]
     # Between vectors of length 1, the cosine is 1 − distance² / 2.
     expected = np.multiply(theirs, scale) if scale else 20 - 10 * np.square(theirs)
-    for scores in (built.scores(LISTS), Pair(built).exported.score(records_of(LISTS, built.spec))):
+    for scores in (built.scores(LISTS), Pair(built).exported.score(lists_from(LISTS, built.spec))):
         np.testing.assert_allclose(scores[:, 0], expected, atol=2e-4, rtol=1e-5)
 
 
@@ -50,7 +50,7 @@ def test_only_training_shortens_a_long_context(steps, max_len, oracle, tmp_path)
 def test_the_end_of_a_text_is_kept_however_long_it_is(name, oracle, tmp_path):
     built = pretrained(tmp_path, oracle[name][0], max_len=None)
     rows = [{"query": "ice", "doc_text": ["é " * count + TEXTS[1] for count in (50, 400_000)]}]
-    for scores in (built.scores(rows), Pair(built).exported.score(records_of(rows, built.spec))):
+    for scores in (built.scores(rows), Pair(built).exported.score(lists_from(rows, built.spec))):
         np.testing.assert_allclose(*scores, atol=1e-5)
 
 
@@ -58,7 +58,7 @@ def test_a_distance_between_several_fields_trains_where_it_is_zero(oracle, tmp_p
     rows = [row | {"doc_title": TEXTS[::-1]} for row in LISTS[:2]]
     built = pretrained(tmp_path, oracle["euclidean"][0], rows, query_prefix="", doc_prefix="")
     pair = Pair(built, noise=0.02)
-    pair.assert_equal_on(records_of(rows, built.spec))
+    pair.assert_equal_on(lists_from(rows, built.spec))
     with tf.GradientTape() as tape:
         scores = built.model(built.features(rows), dropout=Dropout())
     gradients = tape.gradient(scores, [one for [one] in built.variables.values()])

@@ -5,7 +5,7 @@ import tensorflow as tf
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from detext.pipeline.dense import dense_scaler
+from detext.export.saved_model.featurizer.dense import dense_scaler
 from detext.spec.dense_scale import RankScale
 
 NAN = np.nan

@@ -7,9 +7,9 @@ from detext.export.huggingface.obstacles import refuse_unless_it_fits
 from detext.export.stored import ExportRequest
 
 
-def huggingface_files(order: ExportRequest) -> Files:
+def huggingface_files(request: ExportRequest) -> Files:
     """Returns the files of the folder by path, in the order in which to write them."""
-    stored, metrics = order.stored, order.metrics
+    stored, metrics = request.stored, request.metrics
     refuse_unless_it_fits(stored.spec, stored.path)
     model = folded(stored.spec, stored.weights)
     loader = "CrossEncoder" if model.is_cross else "SentenceTransformer"

@@ -11,11 +11,11 @@ def refuse_unless_it_fits(spec: ModelSpec, origin: str) -> None:
     """Raises an error that names each part that would be lost, and the flags that leave it out."""
     if not spec.schema.ranks:
         raise DetextError(f"{origin} is a classifier, and only rankers are written in this format.")
-    found = [f"\n  - {part}: {remedy}" for has_it, part, remedy in _parts(spec) if has_it]
-    if found:
+    obstacles = [f"\n  - {part}: {remedy}" for has_it, part, remedy in _parts(spec) if has_it]
+    if obstacles:
         raise DetextError(
             f"Hugging Face's format holds a transformer that scores one query and one text, and {origin} "
-            f"has more. Nothing was written. To train a model without these parts:{''.join(found)}"
+            f"has more. Nothing was written. To train a model without these parts:{''.join(obstacles)}"
         )
 
 

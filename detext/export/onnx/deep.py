@@ -62,8 +62,11 @@ class Comparison:
         ]
         if not self._deep.interactions:
             return pair + [one.reshape(0, -1) for one in docs + context]
-        asked = [one.take(self._lists) for one in self._tokens(self._user) + self._tokens(self._query)]
-        sides = Sides(self._graph.join(context, 1), docs[0], asked, self._tokens(self._doc), self._similarity)
+        context_tokens = [
+            one.take(self._lists) for one in self._tokens(self._user) + self._tokens(self._query)
+        ]
+        doc_tokens = self._tokens(self._doc)
+        sides = Sides(self._graph.join(context, 1), docs[0], context_tokens, doc_tokens, self._similarity)
         return pair + [_part(ONNX_INTERACTIONS, name)(sides) for name in self._deep.interactions]
 
     def pretrained_score(self) -> Value:
@@ -71,8 +74,8 @@ class Comparison:
         if self._pair:
             return (self._layer / "encoder" / RANKING_HEAD).dense(self._pair)
         sides = (self._query if self._query.size else self._user, self._doc)
-        asked, read = (self._fields[group.name].part(0, len(group.text), 1) for group in sides)
-        total = similarities(self._similarity, asked.take(self._lists), read).sum(1, keepdims=True)
+        queries, documents = (self._fields[group.name].part(0, len(group.text), 1) for group in sides)
+        total = similarities(self._similarity, queries.take(self._lists), documents).sum(1, keepdims=True)
         return total * (COSINE_SCALE / len(sides[0].text) / len(sides[1].text))
 
     def _input(self, group: Group) -> Value:

@@ -5,14 +5,20 @@ from detext.export.onnx.characters import graph_characters
 from detext.export.onnx.graph import Graph
 from detext.export.onnx.int8 import Product
 from detext.export.onnx.layers import Layer
+from detext.model.deep import Deep
 from detext.model.scorer import Scorer
 from detext.spec import model_json, onnx_folder
 from detext.spec.onnx_folder import ENCODER, IDS, SCORER, Settings
 
 
+def deep_layers(trained: Scorer) -> Deep | None:
+    """Returns the layers that encode texts and ids; None if there are none, or if they add nothing."""
+    return trained.model.deep if scorer.has_network(trained.blend) else None
+
+
 def onnx_files(trained: Scorer, int8: Product | None = None) -> dict[str, bytes]:
     """Returns the files by name. With `int8`, the tables and a transformer's products are in 8 bits."""
-    spec, layers, stored = trained.spec, trained.model.deep, trained.weights()
+    spec, layers, stored = trained.spec, deep_layers(trained), trained.weights()
     graphs: list[Graph] = []
 
     def new_graph(name: str) -> Layer:

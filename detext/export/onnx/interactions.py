@@ -46,11 +46,11 @@ def maxsim(sides: Sides) -> Value:
 
 def knrm(sides: Sides) -> Value:
     def soft_counts(cosines: Value, is_token: Value) -> list[Value]:
-        graph, found = cosines.graph, []
+        graph, features = cosines.graph, []
         for mean, factor in zip(KERNEL_MEANS, KERNEL_FACTORS, strict=True):
             distances = cosines - mean
-            found.append(graph.Log((graph.Exp(distances * distances * factor) * is_token).sum(2) + 1.0))
-        return found
+            features.append(graph.Log((graph.Exp(distances * distances * factor) * is_token).sum(2) + 1.0))
+        return features
 
     return _over_token_pairs(sides, soft_counts)
 
@@ -73,10 +73,10 @@ def _over_token_pairs(sides: Sides, pool: Callable[[Value, Value], list[Value]])
     `pool` gets the cosines [N, context tokens, document tokens] and the mask of the document's tokens
     [N, 1, document tokens]. It returns K features of each context token, whose means are taken.
     """
-    graph, found = sides.docs.graph, []
+    graph, features = sides.docs.graph, []
     for context, doc in itertools.product(sides.context_tokens, sides.doc_tokens):
-        is_asked, is_read = context.take(-1, 2), doc.take(-1, 2).with_axis(1)
-        shares = is_asked / graph.Max(is_asked.sum(1, keepdims=True), 1.0)
+        in_query, in_document = context.take(-1, 2), doc.take(-1, 2).with_axis(1)
+        shares = in_query / graph.Max(in_query.sum(1, keepdims=True), 1.0)
         cosines = context @ doc.transpose(0, 2, 1) - 1.0  # The last channel adds 1.
-        found += [(one * shares).sum(1, keepdims=True) for one in pool(cosines, is_read)]
-    return graph.join(found, 1)
+        features += [(one * shares).sum(1, keepdims=True) for one in pool(cosines, in_document)]
+    return graph.join(features, 1)

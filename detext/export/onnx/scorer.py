@@ -27,15 +27,41 @@ class _Sparse(NamedTuple):
     values: Value
 
 
+class _Inputs(NamedTuple):
+    lists: Value  # [N]
+    tasks: Value  # [N, 1]
+    signals: Value
+    dense: Value
+    sparse: dict[str, _Sparse]
+
+
 def score(model: Layer, spec: ModelSpec, deep: Deep | None, token_width: int) -> None:
     """Builds the graph, whose output `scores` [N, outputs] has a ranker's scores or a classifier's logits."""
-    graph, schema, args = model.graph, spec.schema, spec.network
+    graph, schema = model.graph, spec.schema
     lists = graph.input("lists", INT64, ["documents"])
     tasks = graph.input("tasks", INT64, ["lists"]).take(lists).with_axis(1)
     signals = graph.input("signals", FLOAT, ["documents", signal_count(spec)])
     dense = graph.input("dense", FLOAT, ["documents", sum(schema.dense.values())])
     sparse = {name: _sparse_input(graph, number) for number, name in enumerate(schema.all_sparse)}
+    inputs, blend = _Inputs(lists, tasks, signals, dense, sparse), Blend.within(model.weights)
+    parts = _network(model, spec, deep, token_width, inputs) if has_network(blend) else []
+    if blend:
+        is_task = [graph.Equal(tasks, schema.task_ids).as_float()] if schema.task_id else []
+        parts = blended(parts, blend, signals, dense, is_task)
+    graph.output("scores", graph.Sum(*parts), ["documents", schema.outputs])
 
+
+def has_network(blend: Blend | None) -> bool:
+    """Whether the network has a share in the score. Without one, the export leaves it out."""
+    return blend is None or bool(blend.network[0])
+
+
+def _network(
+    model: Layer, spec: ModelSpec, deep: Deep | None, token_width: int, inputs: _Inputs
+) -> list[Value]:
+    """Returns the network's parts of the score."""
+    graph, schema, args = model.graph, spec.schema, spec.network
+    lists, tasks, signals, dense, sparse = inputs
     features, parts = [signals.part(0, signal_count(spec, with_history=False), 1)], []
     if spec.dense_scale:
         features += _dense_features(model / "dense", dense, spec.dense_scale)
@@ -51,11 +77,7 @@ def score(model: Layer, spec: ModelSpec, deep: Deep | None, token_width: int) ->
         parts.append(_heads(model / "heads", graph.join(features, 1), tasks, schema.task_ids))
     if schema.shallow:
         parts += _embedded(model / "shallow", [sparse[name] for name in schema.shallow], lists, False)
-    total = graph.Sum(*parts)
-    if blend := Blend.within(model.weights):
-        is_task = [graph.Equal(tasks, schema.task_ids).as_float()] if schema.task_id else []
-        total = blended(total, blend, signals, dense, is_task)
-    graph.output("scores", total, ["documents", schema.outputs])
+    return parts
 
 
 def _sparse_input(graph: Graph, number: int) -> _Sparse:
@@ -79,15 +101,15 @@ def _dense_features(layer: Layer, dense: Value, scale: DenseScale) -> list[Value
 
 def _embedded(layer: Layer, columns: list[_Sparse], lists: Value, averages: bool) -> list[Value]:
     """Returns the value-weighted sum or mean of each column's rows, each [N, width]."""
-    graph, count, found = layer.graph, lists.size(0), []
+    graph, count, sums = layer.graph, lists.size(0), []
     for number, (docs, features, given) in enumerate(columns):
         values = graph.Where(graph.IsNaN(given), 0.0, given).with_axis(1)
         if averages:
             values = graph.Relu(values)
             totals = _segment_sums(values, docs, count).take(docs)
             values = values / graph.Where(graph.Equal(totals, 0.0), 1.0, totals)
-        found.append(_segment_sums(graph.Gather(layer[f"tables/{number}"], features) * values, docs, count))
-    return found
+        sums.append(_segment_sums(graph.Gather(layer[f"tables/{number}"], features) * values, docs, count))
+    return sums
 
 
 def _heads(heads: Layer, features: Value, tasks: Value, task_ids: list[int]) -> Value:

@@ -111,8 +111,8 @@ class _Block:
         if self._rotation:
             queries, keys = self._turned(queries), self._turned(keys)
         logits = queries @ keys.transpose(0, 2, 1)  # [heads, L, L]
-        read = graph.Softmax(logits + self._bias if self._bias else logits) @ values
-        return read.transpose(1, 0, 2).reshape(0, -1)
+        attended = graph.Softmax(logits + self._bias if self._bias else logits) @ values
+        return attended.transpose(1, 0, 2).reshape(0, -1)
 
     def _attend_first(self, inputs: Value) -> Value:
         """Returns what the first token reads, [1, D], without computing any key or value.

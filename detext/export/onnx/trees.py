@@ -6,15 +6,18 @@ from detext.export.onnx.graph import TREES, Value
 from detext.spec.blend import MAX_DEPTH, MISSING, Blend
 
 
-def blended(network: Value, blend: Blend, signals: Value, dense: Value, is_task: list[Value]) -> Value:
-    """Returns the `network`'s weighted score plus the linear model's and the trees', [N, 1]."""
-    graph = network.graph
+def blended(
+    network: list[Value], blend: Blend, signals: Value, dense: Value, is_task: list[Value]
+) -> list[Value]:
+    """Returns the `network`'s weighted parts of the score, the linear model's and the trees', each [N, 1]."""
+    graph = signals.graph
 
     def features(missing: float) -> Value:
         return graph.join([signals, graph.Where(graph.IsNaN(dense), missing, dense), *is_task], 1)
 
-    total = network * blend.network + features(0.0) @ blend.linear[:, None]
-    return total + _trees(blend, features(MISSING)) if len(blend.roots) else total
+    parts = [graph.Sum(*network) * blend.network] if network else []
+    parts += [_trees(blend, features(MISSING))] if len(blend.roots) else []
+    return [*parts, features(0.0) @ blend.linear[:, None]] if blend.linear.any() or not parts else parts
 
 
 def _trees(blend: Blend, features: Value) -> Value:

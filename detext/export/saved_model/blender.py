@@ -2,35 +2,31 @@
 
 import tensorflow as tf
 
+from detext.features.blend import blend_width
 from detext.pipeline.batch import Wide
 from detext.spec.blend import LINEAR, MAX_DEPTH, MISSING, TREES, Blend
 from detext.spec.model_spec import ModelSpec
-from detext.spec.signals import signal_count
-from detext.spec.weights import Weights
 
 
 class Blender:
-    """Holds a blend in variables of any length, so that one traced graph serves before and after the fit."""
+    """Holds a blend in variables of any length, so that it can be traced before the trees are fitted."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        schema = spec.schema
-        self._tasks = schema.task_ids if schema.task_id else []
-        self.width = signal_count(spec) + sum(schema.dense.values()) + len(self._tasks)
-        self._none = Blend.of_network(self.width)
+        self._tasks = spec.schema.task_ids if spec.schema.task_id else []
         # Trees are all look-ups of single numbers, and a GPU would not hold their int32 variables.
         with tf.device("/CPU:0"):
-            self._held = Blend(*(tf.Variable(one, trainable=False, shape=[None]) for one in self._none))
+            unfitted = Blend.of_network(blend_width(spec))
+            self._held = Blend(*(tf.Variable(one, trainable=False, shape=[None]) for one in unfitted))
 
     @property
     def variables(self) -> dict[str, tf.Variable]:
         return self._held.named()
 
-    def load(self, weights: Weights) -> None:
-        """Takes the blend in `weights`. Without one, the score is the network's."""
-        for variable, values in zip(self._held, Blend.within(weights) or self._none, strict=True):
+    def load(self, blend: Blend) -> None:
+        for variable, values in zip(self._held, blend, strict=True):
             variable.assign(values)  # type: ignore[attr-defined]
 
-    def features(self, signals: tf.Tensor, wide: Wide) -> tf.Tensor:
+    def _features(self, signals: tf.Tensor, wide: Wide) -> tf.Tensor:
         """Returns what the linear model and the trees read, [N, F]."""
         dense = tf.where(tf.math.is_nan(wide.dense), MISSING, wide.dense)
         is_task = tf.gather(wide.tasks, wide.lists)[:, None] == tf.constant(self._tasks, tf.int64)
@@ -39,7 +35,7 @@ class Blender:
     def parts(self, network: dict[str, tf.Tensor], signals: tf.Tensor, wide: Wide) -> dict[str, tf.Tensor]:
         """Returns the network's parts of the score with their weight, and the other two. Each is [N, 1]."""
         with tf.device("/CPU:0"):
-            held, features = Blend(*map(tf.convert_to_tensor, self._held)), self.features(signals, wide)
+            held, features = Blend(*map(tf.convert_to_tensor, self._held)), self._features(signals, wide)
             linear = tf.reduce_sum(tf.where(features == MISSING, 0.0, features) * held.linear, 1, True)
             trees = tf.reduce_sum(tf.gather(held.values, _leaves(held, features)), 1, True)
         return {name: part * held.network for name, part in network.items()} | {LINEAR: linear, TREES: trees}

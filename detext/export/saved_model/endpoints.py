@@ -27,16 +27,16 @@ class Endpoints:
         self._spec, self._schema, self._graphs = spec, spec.schema, graphs
         self._tokenized, self._signal_columns = token_inputs.tokenized_columns(spec), signal_columns(spec)
         self._raw_specs = input_specs(self._schema)
-        self._specs = self._specs_of(list(self._raw_specs))
+        self.specs = self._specs_of(list(self._raw_specs))
         self._is_split = not why_unsplittable(spec)
         # Gives the outputs of `serving_default`, and beside them the signals, for the export's check.
-        self.serve_with_signals = traced(self._serve_with_signals, self._specs)
+        self.serve_with_signals = traced(self._serve_with_signals, self.specs)
         self._score_encoded = self._is_split and traced(self._score_vectors, self._encoded_specs())
 
     def signatures(self) -> dict[str, Endpoint]:
         """Returns the serving signatures by name. Only a model that can be split has those that encode."""
         schema, examples = self._schema, {"examples": tf.TensorSpec([None], tf.string)}
-        signatures: dict[str, Endpoint] = {"serving_default": (self._serve, self._specs)}
+        signatures: dict[str, Endpoint] = {"serving_default": (self._serve, self.specs)}
         if not self._tokenized:
             signatures["serving_examples"] = self._serve_examples, examples
         if self._is_split:
@@ -52,9 +52,9 @@ class Endpoints:
         encode, score = (
             (self._encode, self._score_encoded) if self._is_split else (self._refuse, self._refuse)
         )
-        encoded = self._encoded_specs() if self._is_split else self._specs
+        encoded = self._encoded_specs() if self._is_split else self.specs
         return {
-            "__call__": (self._serve, self._specs),
+            "__call__": (self._serve, self.specs),
             "generate_deep_representations": (encode, strings),
             "generate_scores_given_deep_representations": (lambda tensors: score(tensors), encoded),
         }

@@ -9,12 +9,11 @@ from typing import Any
 import tensorflow as tf
 
 from detext.export.saved_model.blender import Blender
-from detext.export.saved_model.token_inputs import WrittenIds, tokenized_columns
+from detext.export.saved_model.featurizer.featurizer import Featurizer
 from detext.model.deep import Vectors
 from detext.model.layers import Dropout
 from detext.model.ranker import Ranker
 from detext.pipeline.batch import Inputs, Sparse, Wide
-from detext.pipeline.featurizer import Featurizer
 from detext.spec.model_spec import ModelSpec
 from detext.spec.schema import Schema
 from detext.spec.towers import signal_columns
@@ -25,7 +24,7 @@ class Graphs:
 
     def __init__(self, spec: ModelSpec, model: Ranker) -> None:
         schema, self._model = spec.schema, model
-        self.featurizer = Featurizer(spec, WrittenIds([], {}) if tokenized_columns(spec) else None)
+        self.featurizer = Featurizer(spec)
         self.blender = Blender(spec) if spec.args.trees else None
         self._signal_columns, self._schema = signal_columns(spec), schema
         self._is_cross = spec.network.bert_mode == "cross"

@@ -6,6 +6,7 @@ In the shapes, a request has B lists of L documents each, N documents in all.
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -55,10 +56,8 @@ def input_specs(schema: Schema) -> Specs:
     return specs
 
 
-def as_signature(
-    serve: Callable[[Tensors], Tensors], specs: Specs, names: dict[str, str]
-) -> Callable[..., Tensors]:
-    """Wraps `serve` as a signature, with one named argument for each dense tensor.
+def as_signature(serve: Callable[[Tensors], Tensors], specs: Specs, names: dict[str, str]) -> Any:
+    """Traces `serve` as a signature, with one named argument for each dense tensor.
 
     A signature cannot take a SparseTensor, and TensorFlow would number its three parts; we name them.
     `names` is the result of `legal_names`.
@@ -75,7 +74,7 @@ def as_signature(
         tf.TensorSpec.from_spec(part, names[name])
         for part, name in zip(parts, _dense_names(specs), strict=True)
     ]
-    return tf.function(signature, named, autograph=False)
+    return tf.function(signature, named, autograph=False).get_concrete_function()
 
 
 def _dense_names(specs: Specs) -> list[str]:

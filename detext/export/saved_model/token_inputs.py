@@ -7,9 +7,8 @@ import tensorflow as tf
 from detext.args.column_roles import LIST_KINDS
 from detext.export.saved_model.signature import Specs, Tensors
 from detext.pipeline.ragged import split_on_whitespace
-from detext.pipeline.tokenizers.subwords import SubwordTokenizer
-from detext.registry import TOKENIZERS
 from detext.spec.model_spec import ModelSpec, prefixes
+from detext.spec.tokenizer import WORDPIECE
 
 SUFFIX, PADDING = "_token_ids", -1
 TOKENIZER_FILE, PREFIX_FILE = "assets.extra/tokenizer.json", "assets.extra/prefixes.json"
@@ -18,7 +17,7 @@ TOKENIZER_FILE, PREFIX_FILE = "assets.extra/tokenizer.json", "assets.extra/prefi
 def tokenized_columns(spec: ModelSpec) -> list[str]:
     """Returns the text columns that the export takes as token ids; none if its graph can tokenize."""
     tokenizer = spec.vocabularies.tokenizer
-    return spec.schema.text if tokenizer and not TOKENIZERS[tokenizer.name].is_in_graph else []
+    return spec.schema.text if tokenizer and tokenizer.name != WORDPIECE else []
 
 
 def client_files(spec: ModelSpec) -> dict[str, bytes]:
@@ -45,7 +44,7 @@ def as_texts(tensors: Tensors, spec: ModelSpec) -> Tensors:
 
     So they take the way of any text, on which one that recurs is encoded once.
     """
-    found = dict(tensors)
+    written = dict(tensors)
     for name in tokenized_columns(spec):
         if (ids := tensors.get(name + SUFFIX)) is None:
             continue
@@ -54,14 +53,12 @@ def as_texts(tensors: Tensors, spec: ModelSpec) -> Tensors:
         check = tf.raw_ops.Assert(condition=tf.reduce_all((ids >= PADDING) & (ids < rows)), data=[message])
         with tf.control_dependencies([check]):
             texts = tf.strings.reduce_join(tf.where(ids == PADDING, "", tf.as_string(ids)), -1, separator=" ")
-        found[name + SUFFIX] = texts  # Its shape is then checked against the other columns'.
-        found[name] = texts[..., None] if name in spec.schema.of_kinds(*LIST_KINDS) else texts
-    return found
+        written[name + SUFFIX] = texts  # Its shape is then checked against the other columns'.
+        written[name] = texts[..., None] if name in spec.schema.of_kinds(*LIST_KINDS) else texts
+    return written
 
 
-class WrittenIds(SubwordTokenizer):
+def written_ids(texts: tf.Tensor) -> tf.RaggedTensor:
     """Takes the tokenizer's place, for the texts of `as_texts`."""
-
-    def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        words = split_on_whitespace(texts)
-        return words.with_values(tf.strings.to_number(words.values, tf.int32))
+    words = split_on_whitespace(texts)
+    return words.with_values(tf.strings.to_number(words.values, tf.int32))

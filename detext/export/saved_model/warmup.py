@@ -23,7 +23,7 @@ def requests(signatures: dict[str, Any], schema: Schema) -> bytes:
     for name, function in signatures.items():
         log = PredictionLog()
         log.predict_log.request.model_spec.signature_name = name
-        for spec in function.input_signature:
+        for spec in function.structured_input_signature[0]:
             value = _example(schema) if name == "serving_examples" else _value(spec)
             shape = [size or 1 for size in spec.shape]
             proto = tf.make_tensor_proto(tf.fill(shape, tf.constant(value, spec.dtype)))

@@ -12,8 +12,8 @@ from detext.args.column_roles import VECTOR
 from detext.data.lists import Lists
 from detext.data.packed import Packed
 from detext.data.table import Table
-from detext.inference.explanations.references import reference_numbers, reference_strings
 from detext.spec.model_spec import ModelSpec
+from detext.spec.references import reference_numbers, reference_strings
 from detext.spec.schema import Schema
 
 _MOST_SPLIT = 128  # With more dense features than this, each column's go together.

@@ -15,8 +15,8 @@ import numpy as np
 from detext.data.lists import Lists
 from detext.errors import DetextError
 from detext.inference.explanations.mixing import Mixer, players_of
-from detext.inference.explanations.references import REFERENCES
 from detext.spec.model_spec import ModelSpec
+from detext.spec.references import REFERENCES
 
 MOST_PLAYERS = 1000
 _ROWS_AT_ONCE, _BERT_ROWS_AT_ONCE, _VALUES_AT_ONCE = 2048, 64, 1 << 20

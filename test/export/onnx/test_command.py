@@ -17,7 +17,7 @@ from detext import DetextError, load_model
 from detext.cli.main import main
 from detext.export.onnx import int8, layers
 from detext.export.stored import read_export
-from detext.features import lexical
+from detext.spec import model_json
 from detext.spec.blend import Blend
 from test.export.onnx.exporting import export
 from test.stored import refusal, stored  # noqa: F401
@@ -148,7 +148,7 @@ def test_without_its_data_a_run_is_checked_on_made_up_input(stored, logged):  # 
 def test_an_export_that_differs_is_not_written(stored, monkeypatch, capsys):  # noqa: F811
     command = "export --model_dir cnn --format onnx --output_dir out"
     with monkeypatch.context() as patch:
-        patch.setitem(lexical._SIGNALS, "overlap", lambda of: of.words.overlap + 0.001)
+        patch.setattr(model_json, "_encode_corpus", lambda corpus: vars(corpus) | {"documents": 1000})
         assert "differs from the trained model" in refusal(command, capsys)
     with monkeypatch.context() as patch:
         patch.setattr(layers.Layer, "dense", lambda layer, values: values @ layer["kernel"] + 0.001)

@@ -1,4 +1,4 @@
-"""Every kind of layer in ONNX against TensorFlow's, with weights that are not at their start."""
+"""Every kind of layer in ONNX, and the SavedModel's featurizer, against the trained model's own."""
 
 import json
 import tracemalloc
@@ -13,9 +13,13 @@ from hypothesis import strategies as st
 from detext.export.onnx.folder import onnx_files
 from detext.export.onnx.graph import FLOAT, Graph
 from detext.export.onnx.int8 import PRODUCTS, by_columns, by_text, by_token
+from detext.export.saved_model.checking import errors_on
+from detext.export.saved_model.endpoints import Endpoints
+from detext.export.saved_model.graphs import Graphs
 from detext.inference.onnx.sessions import Session
 from detext.registry import ENCODERS, INTERACTIONS, ONNX_ENCODERS, ONNX_INTERACTIONS
-from test.export.onnx.exporting import TEXTS, Pair, records_of
+from detext.spec.blend import Blend
+from test.export.onnx.exporting import TEXTS, Pair, lists_from
 from test.inference.cases import (
     BERT,
     BERT_CONFIG,
@@ -64,7 +68,22 @@ def pair_of(case, folder):
         flags |= {"bert_config_file": folder / "config.json", "vocab_file": folder / "vocab.txt"}
     rows = [as_row(*one, ranks) for one in make_lists(case)]
     pair = Pair(Built(folder, rows, **flags), noise=0.2)
-    return pair, records_of(rows, pair.spec)
+    return pair, lists_from(rows, pair.spec)
+
+
+def endpoints_of(pair):
+    return Endpoints(pair.spec, Graphs(pair.spec, pair.scorer.model))
+
+
+def stump(unfitted, share):
+    """One tree, which adds 3 if the first signal is above 0.25, and else -1."""
+    nodes = (
+        np.int32([0, 0, 0]),
+        np.float32([0.25, np.inf, np.inf]),
+        np.int32([1, 1, 2]),
+        np.float32([0, -1, 3]),
+    )
+    return Blend(np.float32([share]), unfitted.linear, np.int32([0]), *nodes)
 
 
 def odd_rows(case):
@@ -86,17 +105,17 @@ def odd_rows(case):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_graphs_score_as_the_layers_do(kind, tmp_path):
-    pair, records = pair_of(KINDS[kind], tmp_path)
-    pair.assert_equal_on(records)
-    pair.assert_equal_on(records[:1])  # All its texts are empty.
+    pair, lists = pair_of(KINDS[kind], tmp_path)
+    pair.assert_equal_on(lists)
+    pair.assert_equal_on(lists.take(np.arange(1)))  # All its texts are empty.
 
     @settings(max_examples=8)
     @given(odd_rows(KINDS[kind]))
     def on_odd_input(rows):
-        pair.assert_equal_on(records_of(rows, pair.spec))
+        pair.assert_equal_on(lists_from(rows, pair.spec))
 
     on_odd_input()
-    exact, rounded = pair.exported.score(records), pair.in_onnx(by_text).score(records)
+    exact, rounded = pair.exported.score(lists), pair.in_onnx(by_text).score(lists)
     assert np.abs(rounded - exact).max() < 0.3 * exact.std()
 
 
@@ -122,7 +141,7 @@ def test_a_catalogues_signals_are_the_graphs(tmp_path):
         "day": dates,
         "taste": vectors,
     }
-    lists = st.fixed_dictionaries(
+    odd_lists = st.fixed_dictionaries(
         of_list | {name: st.lists(one, min_size=3, max_size=3) for name, one in of_documents.items()}
     )
     rows = [
@@ -145,12 +164,13 @@ def test_a_catalogues_signals_are_the_graphs(tmp_path):
     pair = Pair(Built(tmp_path, rows, **TINY, column_roles=roles, trees=True), noise=0.1)
     assert pair.spec.history and pair.spec.vocabularies.categories.keys() == {"tags", "colour", "device"}
     assert pair.spec.dense_scale.outlying
-    pair.assert_equal_on(records_of(rows, pair.spec))
+    pair.assert_equal_on(lists_from(rows, pair.spec))
+    assert errors_on(lists_from(rows, pair.spec), endpoints_of(pair), pair.scorer).faults.max() < 1e-5
 
     @settings(max_examples=25)
-    @given(st.lists(lists, min_size=1, max_size=3))
+    @given(st.lists(odd_lists, min_size=1, max_size=3))
     def on_odd_input(rows):
-        pair.assert_equal_on(records_of(rows, pair.spec))
+        pair.assert_equal_on(lists_from(rows, pair.spec))
 
     on_odd_input()
 
@@ -164,13 +184,13 @@ def test_a_very_long_query_is_matched_in_parts_and_in_little_memory(tmp_path):
         "doc_title": [f"red {n:x}" for n in range(1000)],
         "doc_body": ["a"] * 1000,
     }
-    records = records_of([row], pair.spec)
+    lists = lists_from([row], pair.spec)
     tracemalloc.start()
-    pair.exported.score(records)
+    pair.exported.score(lists)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50e6  # All at once, it takes over 300 MB.
-    pair.assert_equal_on(records)
+    pair.assert_equal_on(lists)
 
 
 def test_the_files_are_valid_and_open_in_a_stock_runtime(tmp_path):
@@ -184,14 +204,24 @@ def test_the_files_are_valid_and_open_in_a_stock_runtime(tmp_path):
         assert onnxruntime.InferenceSession(path).get_outputs()
 
 
+def test_a_network_without_a_share_is_left_out(tmp_path):
+    pair, lists = pair_of(EVERYTHING._replace(flags=EVERYTHING.flags | {"trees": True}), tmp_path)
+    pair.scorer.load(pair.scorer.weights() | stump(pair.scorer.blend, share=0).named())
+    files = onnx_files(pair.scorer)
+    assert [name for name in files if name.endswith(".onnx")] == ["scorer.onnx"]
+    assert not {"Tanh", "MatMul"} & {
+        node.op_type for node in onnx.load_from_string(files["scorer.onnx"]).graph.node
+    }
+    expected = np.where(pair.scorer.featurizer.signals(lists)[:, :1] > 0.25, 3, -1)
+    assert pair.in_onnx().score(lists).tolist() == expected.tolist() and len(np.unique(expected)) == 2
+
+
 def test_an_int8_score_does_not_depend_on_its_neighbours(tmp_path):
-    pair, records = pair_of(CASES["cross-encoder"], tmp_path)
+    pair, lists = pair_of(CASES["cross-encoder"], tmp_path)
     for rounded in map(pair.in_onnx, PRODUCTS.values()):
-        alone = [
-            rounded.score([one.take([doc], pair.spec.schema)]) for one in records for doc in range(one.size)
-        ]
-        np.testing.assert_allclose(np.concatenate(alone), rounded.score(records), atol=1e-6)
-        assert 1e-4 < np.abs(rounded.score(records) - pair.exported.score(records)).max() < 0.1
+        alone = [rounded.score(lists.where(np.arange(lists.size) == doc)) for doc in range(lists.size)]
+        np.testing.assert_allclose(np.concatenate(alone), rounded.score(lists), atol=1e-6)
+        assert 1e-4 < np.abs(rounded.score(lists) - pair.exported.score(lists)).max() < 0.1
 
 
 def multiplied(product, values, kernel):

@@ -1,8 +1,8 @@
 import pytest
 import tensorflow as tf
 
-from detext.pipeline.ids import IdLookup
-from detext.pipeline.tokenizers.words import WordLookup, split_words
+from detext.export.saved_model.featurizer.ids import IdLookup
+from detext.export.saved_model.featurizer.words import WordLookup, split_words
 from detext.spec.model_spec import Analyzer
 from detext.spec.vocabularies import UNKNOWN_WORD_ROWS
 

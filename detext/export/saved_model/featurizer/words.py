@@ -1,14 +1,14 @@
-"""Splits text into words and character trigrams, and looks words up. All of it runs in the graph."""
+"""Splits text into words and character trigrams, and looks words up."""
 
 from typing import NamedTuple
 
 import tensorflow as tf
 import tensorflow_text
 
+from detext.export.saved_model.featurizer.lookup import Lookup, lower_bounds
+from detext.export.saved_model.featurizer.normalizing import readable_part, without_mark_runs
 from detext.pipeline.batch import Packed
-from detext.pipeline.lookup import lookup_table
 from detext.pipeline.ragged import first, split_on_whitespace
-from detext.pipeline.tokenizers.normalizing import readable_part, without_mark_runs
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import CHARACTER_BITS
 from detext.spec.vocabularies import UNKNOWN_WORD_ROWS
@@ -28,20 +28,23 @@ class Words(NamedTuple):
 
     def first(self, limit: int) -> "Words":
         """Returns the first `limit` words of each text."""
-        return self._replace(texts=Packed.of(first(self.texts.ragged(), limit)))
+        return self._at(self.texts.positions < limit)
 
     def without_punctuation(self) -> "Words":
-        """Returns the texts without their punctuation and symbols, as `text.plain_words` has them."""
+        """Returns the texts without their punctuation and symbols."""
         return self.where(~tf.strings.regex_full_match(self.folded, r"[\pP\pS]?"))
 
     def where(self, is_kept: tf.Tensor) -> "Words":
         """Returns the texts with only the words for which `is_kept` [V] holds."""
-        kept = tf.cast(tf.where(self.each(is_kept).values)[:, 0], tf.int32)
+        return self._at(self.each(is_kept).values)
+
+    def _at(self, is_kept: tf.Tensor) -> "Words":
+        kept = tf.cast(tf.squeeze(tf.where(is_kept), 1), tf.int32)
         values, rows = (tf.gather(part, kept) for part in self.texts[:2])
-        return self._replace(texts=Packed(values, rows, tf.searchsorted(kept, self.texts.splits)))
+        return self._replace(texts=Packed(values, rows, lower_bounds(kept, self.texts.splits)))
 
     def trigrams(self) -> Packed:
-        """Returns each text's `text.plain_words.trigrams`, as the numbers of `trigram_number`."""
+        """Returns each text's character trigrams, as the numbers of `trigram_number`."""
         lines = tensorflow_text.normalize_utf8(self.folded, "NFD") + " "
         decoded = tf.raw_ops.UnicodeDecode(
             input=tf.strings.regex_replace(lines, r"^[\pP\pS]? $", ""),
@@ -100,11 +103,11 @@ class WordLookup(tf.Module):
 
     def __init__(self, vocabulary: list[str]) -> None:
         super().__init__()
-        self._table = lookup_table(vocabulary, tf.range(len(vocabulary)), -1)
+        self._table = Lookup.numbering(vocabulary)
         self._size = len(vocabulary)
 
     def __call__(self, words: Words) -> tf.RaggedTensor:
         rows = self._size + tf.cast(tf.strings.to_hash_bucket_fast(words.folded, UNKNOWN_WORD_ROWS), tf.int32)
-        for known in map(self._table.lookup, (words.folded, words.spelled)):
+        for known in map(self._table, (words.folded, words.spelled)):
             rows = tf.where(known >= 0, known, rows)
         return words.each(rows).ragged()

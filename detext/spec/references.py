@@ -1,4 +1,4 @@
-"""The ordinary documents that an explanation compares with.
+"""The ordinary documents that an explanation compares with, and that an export's check starts from.
 
 They are drawn from the model's own statistics. So it need not store anyone's text, and any model has them.
 """

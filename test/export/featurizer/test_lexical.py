@@ -7,9 +7,9 @@ import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from detext.pipeline import lexical
-from detext.pipeline.lexical import Lexical
-from detext.pipeline.tokenizers.words import split_words
+from detext.export.saved_model.featurizer import lexical
+from detext.export.saved_model.featurizer.lexical import Lexical
+from detext.export.saved_model.featurizer.words import split_words
 from detext.spec.model_spec import FEATURE_VERSION, Analyzer
 from detext.spec.signals import signal_names
 from detext.spec.vocabularies import Corpus, Vocabularies
@@ -95,7 +95,7 @@ def plain(spelled_query, spelled_doc, prior):
     }
 
 
-@pytest.mark.parametrize(("version", "prior"), [(2, 0.5), (3, 15)])
+@pytest.mark.parametrize(("version", "prior"), [(1, 0.5), (FEATURE_VERSION, 15)])
 @settings(max_examples=20)
 @given(st.lists(st.tuples(texts, st.lists(texts, min_size=1, max_size=3)), min_size=1, max_size=3))
 @example([([], [[]])])

@@ -10,23 +10,23 @@ from detext.spec.tokenizer import FIRST_TEXT, SECOND_TEXT, Template
 
 def pairs(
     tokens: tf.RaggedTensor,
-    asked: tf.Tensor,
-    read: tf.Tensor,
+    queries: tf.Tensor,
+    documents: tf.Tensor,
     template: Template,
     max_len: int,
     keeps_end: bool,
 ) -> tuple[dict[str, Packed], dict[str, tf.Tensor]]:
     """Returns a cross-encoder's `Fields.tokens` and `Fields.places`, with each distinct pair once.
 
-    `asked` and `read`, each [fields, N], are the rows of `tokens` that make up each document's two sides.
+    `queries` and `documents`, each [fields, N], are the rows of `tokens` that make up the two sides.
     """
-    chosen, places = _distinct_rows([*tf.unstack(asked), *tf.unstack(read)])
+    chosen, places = _distinct_rows([*tf.unstack(queries), *tf.unstack(documents)])
     budget = max_len - sum(token >= 0 for token, _ in template)
     lengths = cut_longest_first(tf.unstack(tf.gather(tokens.row_lengths(), chosen)), budget)
     ends = tf.gather(tokens.row_limits(), chosen)
     starts = tf.unstack(ends - tf.stack(lengths) if keeps_end else tf.gather(tokens.row_starts(), chosen))
     fields = [ranges_of(tokens.values, *span) for span in zip(starts, lengths, strict=True)]
-    texts = {FIRST_TEXT: fields[: asked.shape[0]], SECOND_TEXT: fields[asked.shape[0] :]}
+    texts = {FIRST_TEXT: fields[: queries.shape[0]], SECOND_TEXT: fields[queries.shape[0] :]}
     parts = [
         (part, side)
         for token, side in template

@@ -1,8 +1,9 @@
 """Looks id features up, in the graph."""
 
+import numpy as np
 import tensorflow as tf
 
-from detext.pipeline.lookup import lookup_table
+from detext.export.saved_model.featurizer.lookup import Lookup
 from detext.pipeline.ragged import first, owners, sizes_of, split_on_whitespace
 from detext.spec.schema import Schema
 from detext.text.ids import MAX_IDS, MIDNIGHT, RESPELLINGS, canonical_id, category_spellings
@@ -45,12 +46,12 @@ class IdLookup(tf.Module):
         rows = {written: row for row, written in enumerate(vocabulary)}
         if respells:  # A given vocabulary may have 13.0 itself.
             rows = {canonical_id(written): row for written, row in rows.items()} | rows
-        self._table = lookup_table(list(rows), tf.constant(list(rows.values())), -1)
+        self._table = Lookup(list(rows), np.array(list(rows.values()), np.int32), -1)
         self._unknown, self._respells = rows[unknown], respells
 
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
         ids = first(split_ids(texts) if self._respells else split_on_whitespace(texts), MAX_IDS)
-        rows = self._table.lookup(ids.values)
+        rows = self._table(ids.values)
         if self._respells:
-            rows = tf.where(rows >= 0, rows, self._table.lookup(canonical_ids(ids.values)))
+            rows = tf.where(rows >= 0, rows, self._table(canonical_ids(ids.values)))
         return ids.with_values(tf.where(rows >= 0, rows, self._unknown))

@@ -10,9 +10,8 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_text
 
+from detext.export.saved_model.featurizer.normalizing import readable_part, without_mark_runs
 from detext.pipeline.ragged import owners, split_on_whitespace
-from detext.pipeline.tokenizers.normalizing import readable_part, without_mark_runs
-from detext.pipeline.tokenizers.subwords import SubwordTokenizer
 from detext.spec.tokenizer import special_tokens
 
 # Hugging Face's tokenizer has older Unicode tables than RE2. These ranges have joined a category since.
@@ -37,7 +36,7 @@ _DROPPED = _category("Cf") + r"|[\p{Cc}\p{Co}\x{FFFD}]"
 _ACCENTS = _category("Mn") + r"|\x{1734}"  # U+1734 is Mn in Hugging Face's tables, but not in RE2's.
 _ASCII_MARKS = r"!-/:-@\[-`{-~"
 _PUNCTUATION = _category("P") + rf"|[{_ASCII_MARKS}\x{{166D}}\x{{111C9}}]"
-_PUNCTUATION_IN_RE2 = rf"[\pP{_ASCII_MARKS}]"  # A model from before format 4 splits off these.
+_PUNCTUATION_IN_RE2 = rf"[\pP{_ASCII_MARKS}]"  # A model of format 1 splits off these.
 _CHINESE = (
     r"[\x{4E00}-\x{9FFF}\x{3400}-\x{4DBF}\x{20000}-\x{2A6DF}\x{2A700}-\x{2B73F}\x{2B740}-\x{2B81F}"
     r"\x{2B920}-\x{2CEAF}\x{F900}-\x{FAFF}\x{2F800}-\x{2FA1F}]"
@@ -46,11 +45,11 @@ _LONGEST_WORD = 100  # Characters; a longer word is unknown.
 _GUARD = "\x01"  # Put on both sides of each special token in a text, to split the text there.
 
 
-class WordPiece(SubwordTokenizer):
+class WordPiece(tf.Module):
     """BERT's tokenizer, which splits each word greedily into the longest pieces in the vocabulary."""
 
     def __init__(self, tokens: list[str], options: dict[str, Any]) -> None:
-        super().__init__(tokens, options)
+        super().__init__()
         self._lower_case, self._strip_accents = options["lower_case"], options["strip_accents"]
         # An added token that is looked for in the normalised text is known by its spelling there.
         added = {
@@ -70,15 +69,16 @@ class WordPiece(SubwordTokenizer):
         self._apart = "|".join([*_literals([*added.values()]), punctuation])
 
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """Turns strings [n] into token ids, int32 [n, (tokens)], without the start and end tokens."""
         # A special token that is typed in a text stays whole, so the stretches around it are cut apart.
         texts = tf.strings.regex_replace(texts, _GUARD, "\x02")
         texts = tf.strings.regex_replace(texts, self._special, rf"{_GUARD}\0{_GUARD}")
-        found = tf.raw_ops.StringSplitV2(input=texts, sep=_GUARD)
-        is_special = found.indices[:, 1] % 2 == 1
-        words = split_on_whitespace(tf.where(is_special, found.values, self._normalize(found.values)))
+        stretches = tf.raw_ops.StringSplitV2(input=texts, sep=_GUARD)
+        is_special = stretches.indices[:, 1] % 2 == 1
+        words = split_on_whitespace(tf.where(is_special, stretches.values, self._normalize(stretches.values)))
         too_long = tf.strings.length(words.values, unit="UTF8_CHAR") > _LONGEST_WORD
         pieces = self._pieces.tokenize(tf.where(too_long, self._unknown, words.values))
-        word_rows = tf.gather(tf.cast(found.indices[:, 0], tf.int32), owners(words.row_lengths()))
+        word_rows = tf.gather(tf.cast(stretches.indices[:, 0], tf.int32), owners(words.row_lengths()))
         rows = tf.gather(word_rows, owners(pieces.row_lengths()))
         return tf.RaggedTensor.from_value_rowids(pieces.values, rows, tf.size(texts), validate=False)
 

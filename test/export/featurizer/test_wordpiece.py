@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Tokenizer, normalizers
 
-from detext.pipeline.batch import PAIR, PAIR_SIDES
-from detext.pipeline.tokenizers.subwords import build_tokenizer
-from detext.pipeline.tokenizers.wordpiece import WordPiece
+from detext.export.saved_model.featurizer.wordpiece import WordPiece
+from detext.features.fields import PAIR, PAIR_SIDES
+from detext.features.subwords import Subwords
 from detext.pretrained.hub import HubModel
 from detext.pretrained.tokenizer_files import tokenizer_of
-from detext.spec.tokenizer import wordpiece_spec
+from detext.spec.characters import packaged_characters
+from detext.spec.tokenizer import LIBRARY, WORDPIECE, wordpiece_spec
 from test.model.building import Built, all_pairs
 from test.support import public_data, read_jsonl
 
@@ -81,10 +82,10 @@ def test_each_assigned_character(uncased):
 
 
 def read_back(theirs, folder):
-    """Our tokenizer for a model that has this tokenizer.json."""
+    """The tokens and the tokenizer of a model that has this tokenizer.json."""
     (folder / "config.json").write_text('{"model_type": "bert"}')
     theirs.save(str(folder / "tokenizer.json"))
-    return build_tokenizer(*tokenizer_of(HubModel(str(folder), "bert_hub_url")))
+    return tokenizer_of(HubModel(str(folder), "bert_hub_url"))
 
 
 ADDED = [
@@ -106,12 +107,14 @@ MIXED = st.lists(st.lists(st.sampled_from(PARTS) | KNOWN, max_size=8).map("".joi
 def extended(tmp_path_factory):
     theirs = Tokenizer.from_pretrained(MODEL)
     theirs.add_tokens(ADDED)
-    return read_back(theirs, tmp_path_factory.mktemp("extended")), theirs
+    tokens, spec = read_back(theirs, tmp_path_factory.mktemp("extended"))
+    assert spec.name == WORDPIECE
+    return WordPiece(tokens, spec.options), theirs
 
 
 @given(texts=MIXED)
 def test_any_text_with_added_tokens_is_tokenized_exactly_in_the_graph(extended, texts):
-    assert extended[0].is_in_graph and differing_between(*extended, texts) == []
+    assert differing_between(*extended, texts) == []
 
 
 @pytest.mark.parametrize(
@@ -126,10 +129,11 @@ def test_any_text_with_added_tokens_is_tokenized_exactly_in_the_graph(extended, 
 )
 def test_what_the_graph_cannot_reproduce_is_left_to_the_library(change, tmp_path):
     change(theirs := Tokenizer.from_pretrained(MODEL))
-    ours = read_back(theirs, tmp_path)
-    assert not ours.is_in_graph
-    assert differing_between(ours, theirs, [*HARD, "New York, COVID covids ice"]) == []
-    assert ours(tf.constant([], tf.string)).to_list() == []
+    (tokens, spec), texts = read_back(theirs, tmp_path), [*HARD, "New York, COVID covids ice"]
+    ours = Subwords(tokens, spec, packaged_characters())
+    expected = [one.ids for one in theirs.encode_batch_fast(texts, add_special_tokens=False)]
+    assert spec.name == LIBRARY and [ours([text]).values.tolist() for text in texts] == expected
+    assert not len(ours([]))
 
 
 @pytest.fixture(scope="module")

@@ -6,10 +6,10 @@ In the shapes, a batch has N documents.
 import tensorflow as tf
 
 from detext.args.column_roles import DATE
+from detext.export.saved_model.featurizer.ids import canonical_ids, id_strings, split_ids
+from detext.export.saved_model.featurizer.lookup import Lookup
+from detext.export.saved_model.featurizer.words import Words
 from detext.pipeline.batch import Inputs, Packed, Wide
-from detext.pipeline.ids import canonical_ids, id_strings, split_ids
-from detext.pipeline.lookup import lookup_table
-from detext.pipeline.tokenizers.words import Words
 from detext.spec.schema import Schema
 from detext.spec.signals import dense_places, mentionable_columns, related_columns
 
@@ -20,7 +20,7 @@ class CommonCategories(tf.Module):
     def __init__(self, common: dict[str, list[str]]) -> None:
         super().__init__()
         keys = [f"{column} {one}" for column, values in enumerate(common.values()) for one in values]
-        self._table, self._width = lookup_table(keys, tf.range(len(keys)), -1), len(keys)
+        self._table, self._width = Lookup.numbering(keys), len(keys)
         self._columns = tuple(common)
 
     def __call__(self, inputs: Inputs, schema: Schema) -> tf.Tensor:
@@ -28,7 +28,7 @@ class CommonCategories(tf.Module):
         distinct, columns, places = id_strings({name: inputs.strings[name] for name in self._columns}, schema)
         ids = Packed.of(split_ids(distinct))
         keys = [tf.strings.as_string(tf.gather(columns, ids.rows)), canonical_ids(ids.values)]
-        slots = self._table.lookup(tf.strings.join(keys, " "))
+        slots = self._table(tf.strings.join(keys, " "))
         cells = tf.where(slots >= 0, ids.rows * self._width + slots, -1)
         counts = tf.math.unsorted_segment_sum(tf.ones_like(cells, tf.float32), cells, ids.nrows * self._width)
         of_docs = [
@@ -43,22 +43,22 @@ def relations(dense: tf.Tensor, schema: Schema) -> list[tf.Tensor]:
 
     `dense` has the raw features, [N, features]. Where either side is missing, the signal is 0.
     """
-    places, found = dense_places(schema), []
+    places, signals = dense_places(schema), []
     for pair in related_columns(schema):
-        asked, read = (dense[:, places[name]] for name in pair)
+        query, document = (dense[:, places[name]] for name in pair)
         if schema.kinds[pair[0]] == DATE:
-            signal = tf.asinh(asked - read) / 4
+            signal = tf.asinh(query - document) / 4
         else:
-            signal = tf.reduce_sum(tf.nn.l2_normalize(asked, 1) * tf.nn.l2_normalize(read, 1), 1, True)
-        found.append(tf.cast(tf.where(tf.math.is_finite(signal), signal, 0), tf.float32))
-    return found
+            signal = tf.reduce_sum(tf.nn.l2_normalize(query, 1) * tf.nn.l2_normalize(document, 1), 1, True)
+        signals.append(tf.cast(tf.where(tf.math.is_finite(signal), signal, 0), tf.float32))
+    return signals
 
 
-def mentions(words: Words, asked: tf.Tensor, wide: Wide, schema: Schema) -> tf.Tensor:
-    """Returns 1 where a query has a document's number as a word, [N, columns]. `asked` [B] are queries."""
+def mentions(words: Words, queries: tf.Tensor, wide: Wide, schema: Schema) -> tf.Tensor:
+    """Returns 1 where a query has a document's number as a word, [N, columns]. `queries` [B] are texts."""
     places, is_number = dense_places(schema), tf.strings.regex_full_match(words.folded, "[0-9]{1,15}")
     numbers = tf.strings.to_number(tf.where(is_number, words.folded, "nan"), tf.float64)
-    named = words.where(is_number).each(numbers).take(tf.gather(asked, wide.lists))
+    named = words.where(is_number).each(numbers).take(tf.gather(queries, wide.lists))
     own = tf.gather(wide.dense, [places[name].start for name in mentionable_columns(schema)], axis=1)
     is_named = tf.cast(tf.gather(own, named.rows) == named.values[:, None], tf.float32)
     return tf.sign(tf.math.unsorted_segment_sum(is_named, named.rows, tf.size(wide.lists)))

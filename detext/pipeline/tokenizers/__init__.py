@@ -1,1 +1,0 @@
-"""Tokenizers that run in the graph, so that training and the export split text alike."""
