@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.common import list_metric, public_data, read_lists, report
 from detext import DetextArg, load_model, run_detext
 from detext.console import log
+from detext.features.queries import plain_texts
 from detext.runtime import own_process
-from detext.text.plain_words import plain_words
 
 Lists = list[dict[str, Any]]
 
@@ -40,8 +40,8 @@ def judged(name: str, split: str) -> Lists:
 
 
 def _text_features(query: str, texts: list[str]) -> np.ndarray:
-    asked = set(plain_words(query.encode()))
-    words = [plain_words(text.encode()) for text in texts]
+    query_words, *words = plain_texts([text.encode() for text in (query, *texts)])
+    asked = set(query_words)
     return np.array([[len(asked & set(found)) / len(asked), np.log1p(len(found))] for found in words])
 
 

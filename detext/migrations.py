@@ -71,15 +71,19 @@ def _manifest_5_to_6(manifest: Content) -> Content:
     return manifest
 
 
+def _evidence_5_to_6(evidence: Content) -> Content:
+    """Format 6 stores each document once, and more facts of the lists."""
+    rows = list(range(len(evidence["documents"])))
+    return evidence | {"document_rows": rows, "floor": 0.0, "is_mined": False, "outcomes": {}, "queries": []}
+
+
 # For each (kind, version): a function that turns content of that version into the next format's.
 MIGRATIONS: dict[tuple[Kind, int], Callable[[Content], Content]] = {
     ("model", 1): _model_1_to_5,
     ("model", 5): _model_5_to_6,
     ("manifest", 5): _manifest_5_to_6,
     ("evidence", 1): lambda evidence: evidence | {"parts": [], "reliability": None, "explanations": []},
-    ("evidence", 5): lambda evidence: (
-        evidence | {"floor": 0.0, "is_mined": False, "outcomes": {}, "queries": []}
-    ),
+    ("evidence", 5): _evidence_5_to_6,
 }
 
 # For each flag that format 1 did not have: the value that makes a model stored without it behave as it did.

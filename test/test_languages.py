@@ -1,5 +1,7 @@
 """Matching in languages with marks, without spaces, and with endings."""
 
+import unicodedata
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,11 +11,11 @@ from hypothesis import strategies as st
 from detext import DetextArg, load_model, run_detext
 from detext.export.saved_model.featurizer.wordpiece import WordPiece
 from detext.export.saved_model.featurizer.words import split_words
+from detext.features.queries import plain_texts
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import signal_names, trigram_of
 from detext.spec.tokenizer import wordpiece_spec
-from detext.text.bm25 import bm25
-from detext.text.plain_words import plain_words, trigrams
+from test.features.ranked import bm25_of
 from test.ingest.reading import records_of
 from test.model.building import Built
 
@@ -39,8 +41,8 @@ LETTERS = "ab é\u0301đİß한글 ร้ำเ東カ゛كِ-_.1\u200b"
 
 @pytest.mark.parametrize("language", CASES)
 def test_bm25_finds_the_query(language):
-    query, *docs = (text.encode() for text in CASES[language])
-    has_it, lacks_it = bm25([query], [docs])
+    query, *docs = CASES[language]
+    has_it, lacks_it = bm25_of((query, docs))
     assert has_it > lacks_it
 
 
@@ -70,7 +72,12 @@ def test_mining_finds_the_hard_negative(language):
 @example([text for case in CASES.values() for text in case])
 def test_the_graph_has_the_trigrams_that_python_has(texts):
     found = split_words(tf.constant(texts), Analyzer()).trigrams().ragged().to_list()
-    assert [list(map(trigram_of, one)) for one in found] == [trigrams(plain_words(t.encode())) for t in texts]
+    lines = (" ".join(["", *words, ""]) for words in plain_texts(list(map(str.encode, texts))))
+    expected = [
+        list(map("".join, zip(line, line[1:], line[2:], strict=False)))
+        for line in (unicodedata.normalize("NFD", one) for one in lines)
+    ]
+    assert [list(map(trigram_of, one)) for one in found] == expected
 
 
 def test_spellings_that_training_tells_apart_get_their_own_embeddings(tmp_path):
@@ -92,7 +99,7 @@ def test_a_run_of_marks_is_dropped_before_it_is_normalised():
     assert WordPiece(["[UNK]", "x", "sofa"], wordpiece_spec().options)(tf.constant([text])).to_list() == [
         [1, 2]
     ]
-    assert plain_words(text.encode()) == ["x", "sofa"]
+    assert plain_texts([text.encode()]) == [["x", "sofa"]]
 
 
 def test_one_endless_word_costs_no_memory_for_each_of_the_others():

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from detext import DetextArg, run_detext
-from detext.pipeline import term_counts
+from detext.features import term_counts
 from detext.spec.signals import signal_names
-from detext.text.bm25 import bm25
 from test.export.onnx.exporting import Pair, lists_from
+from test.features.ranked import bm25_of
 from test.model.building import Built
 
 PADDING = "so " * 1100
@@ -44,9 +44,9 @@ def test_a_number_late_in_a_query_is_found(version, found, tmp_path):
     assert signals_of(built, rows)[:, -1].tolist() == found
 
 
-@pytest.mark.parametrize("part_bytes", [term_counts._PART_BYTES, 100])
-def test_the_statistics_count_every_word(part_bytes, tmp_path, monkeypatch):
-    monkeypatch.setattr(term_counts, "_PART_BYTES", part_bytes)
+@pytest.mark.parametrize("words_in_part", [term_counts._WORDS_IN_PART, 100])
+def test_the_statistics_count_every_word(words_in_part, tmp_path, monkeypatch):
+    monkeypatch.setattr(term_counts, "_WORDS_IN_PART", words_in_part)
     known = Built(tmp_path, ROWS, emb_sim_func=["lexical"]).spec.vocabularies
     assert known.corpus.frequencies == {"so": 2, "walnut": 2, "pine": 1}
     assert known.corpus.mean_lengths == {"doc_text": pytest.approx(2203 / 3)}
@@ -54,7 +54,7 @@ def test_the_statistics_count_every_word(part_bytes, tmp_path, monkeypatch):
 
 
 def test_the_baseline_finds_a_late_match():
-    assert (bm25([b"walnut"], [[text.encode() for text in ROWS[0]["doc_text"]]]) > 0).tolist() == [1, 1, 0]
+    assert (bm25_of(("walnut", ROWS[0]["doc_text"])) > 0).tolist() == [1, 1, 0]
 
 
 @pytest.mark.slow

@@ -88,6 +88,15 @@ class Lists:
         """The list of each document, [N]."""
         return self.document_rows.rows
 
+    @property
+    def places(self) -> np.ndarray:
+        """Each document's place in its list, from 0: [N]."""
+        return np.arange(self.size) - self.document_rows.splits[self.owners]
+
+    @property
+    def has_document_keys(self) -> bool:
+        return DOCUMENT_KEY in self.of_pairs or DOCUMENT_KEY in self.documents.strings
+
     def column(self, name: str) -> Any:
         """Returns a column with a value for each document, [N, ...], wherever it is stored."""
         if name in self.of_pairs:
@@ -102,6 +111,12 @@ class Lists:
         if name in self.queries.strings:
             return taken(self.queries.strings[name], self.query_rows)
         return self.of_lists[name]
+
+    def rows_of(self, name: str) -> tuple[Table, np.ndarray]:
+        """Returns the table of a text or id column, and the rows that the lists or their documents have."""
+        if name in self.documents.strings:
+            return self.documents, self.document_rows.values
+        return self.queries, self.query_rows
 
     def dense(self, schema: Schema) -> np.ndarray:
         """Returns the dense columns side by side, float64 [N, features], with NaN for a missing value."""

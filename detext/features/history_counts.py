@@ -10,6 +10,7 @@ import numpy as np
 from detext.data.lists import Lists
 from detext.data.packed import Packed
 from detext.features.history import distinct_words, document_keys, pair_keys
+from detext.features.queries import query_words
 from detext.features.words import words_of
 from detext.spec.grades import above
 from detext.spec.history import EIGHTHS, History
@@ -26,8 +27,7 @@ def count_history(chunks: Iterable[Lists], schema: Schema, analyzer: Analyzer, f
     """
     documents, relevances, queries, room = [], [], [], _MOST_KEYS
     for lists in chunks:
-        query_texts = lists.query_rows + lists.queries.size * schema.list_text.index(schema.query)
-        words = distinct_words(words_of(lists.queries, schema.list_text, analyzer), query_texts)
+        words = distinct_words(query_words(lists, schema, analyzer), np.arange(len(lists)))
         keys = lists.sizes * (1 + words.lengths)
         is_counted = (keys.cumsum() - keys <= room) & (lists.weights(schema) > 0)
         pairs = lists.pairs_of(is_counted.nonzero()[0]).values

@@ -1,10 +1,11 @@
 """Normalises text as the graph does, by the tables that an export has taken from it."""
 
+import functools
 import re
 
 import unicodedata2
 
-from detext.spec.characters import Characters, Ranges
+from detext.spec.characters import Characters, Ranges, packaged_characters
 from detext.text import scripts
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -27,6 +28,11 @@ class Normalizer:
     def without_mark_runs(self, text: str) -> str:
         """Returns the text without the overlong runs of marks that would take hours to normalise."""
         return self._mark_run.sub("", text) if not text.isascii() and _LONG_RUN.search(text) else text
+
+
+@functools.cache
+def packaged_normalizer() -> Normalizer:
+    return Normalizer(packaged_characters())
 
 
 def inside(ranges: Ranges, below: int = 0x110000) -> str:

@@ -43,7 +43,10 @@ class Counts:
 
     @property
     def ids(self) -> Counter[str]:
-        return sum(self.by_id_column.values(), Counter())
+        ids = Counter[str]()
+        for counts in self.by_id_column.values():
+            ids.update(counts)
+        return ids
 
     def common_categories(self, schema: Schema) -> dict[str, list[str]]:
         """Returns each column's categories that at least 1% of its rows have, up to 64 in all."""
@@ -83,11 +86,9 @@ def count(chunks: Iterable[Lists], schema: Schema, analyzer: Analyzer) -> Counts
     counts, copies = Counts(), Copies(schema.doc_text, FEWEST_TEXTS)
     for lists in chunks:
         _add_dense(counts, lists, schema)
+        for name in dict.fromkeys(schema.ids):
+            _add_ids(counts, *lists.rows_of(name), name, schema)
         queries, documents, document_rows = lists.queries, lists.documents, lists.document_rows.values
-        for name in schema.user_ids:
-            _add_ids(counts, queries, lists.query_rows, name, schema)
-        for name in schema.doc_ids:
-            _add_ids(counts, documents, document_rows, name, schema)
         if schema.list_text:  # Each of these columns counts as a text of its own.
             times = np.tile(np.bincount(lists.query_rows, minlength=queries.size), len(schema.list_text))
             _add_words(counts, words_of(queries, schema.list_text, analyzer), times, 1)

@@ -7,16 +7,16 @@ import functools
 import itertools
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
 from detext.compiled import compiled
+from detext.data.hashes import row_hashes
 from detext.data.packed import Packed, distinct
-from detext.data.table import Table, taken
-from detext.features.number_table import fingerprints
+from detext.data.table import Table
 from detext.features.words import Words, words_of
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import LEXICAL_WORDS, trigram_of
@@ -24,8 +24,7 @@ from detext.spec.vocabularies import Corpus
 
 _MOST_DISTINCT = 2_000_000
 _MOST_TRIGRAMS = 20_000_000  # There are few distinct ones, so this many show their frequencies well.
-_WORDS_IN_PART = 1 << 19  # Their trigrams take many times their own memory.
-_KEY_FACTOR = 1_000_003  # The fingerprints of a document's columns are digits to this base.
+_WORDS_IN_PART = 1 << 18  # Their trigrams take many times their own memory.
 
 
 def count_terms(
@@ -38,17 +37,15 @@ def count_terms(
     of_words, of_trigrams, copies = _TermCounts(columns), _TermCounts(columns), Copies(columns, 1)
     limit, spell = sys.maxsize if analyzer.reads_all else LEXICAL_WORDS, functools.cache(trigram_of)
     for table, rows in documents:
-        whole = words_of(table, columns, analyzer)
-        texts = texts_of(table, len(columns), copies.counted(table, rows).nonzero()[0])
-        words = whole.first(limit, texts.ravel()).without_punctuation()
-        of_words.add(*folded_terms(words))
-        own = np.arange(texts.size).reshape(texts.shape)
-        parts = words.texts.lengths[own].sum(0).cumsum() // _WORDS_IN_PART
-        for part in np.split(own, np.diff(parts).nonzero()[0] + 1, 1):
-            if of_trigrams.lengths.total() < _MOST_TRIGRAMS:
-                trigrams = words.first(limit, part.ravel()).trigrams()
-                numbers, terms = _numbered(trigrams.values)
-                of_trigrams.add(list(map(spell, numbers.tolist())), trigrams.with_values(terms))
+        words, rows = words_of(table, columns, analyzer), copies.counted(table, rows).nonzero()[0]
+        texts = texts_of(table, len(columns), rows)
+        of_words.add(*folded_terms(words.first(limit, texts.ravel()).without_punctuation()))
+        for _, part in in_parts(words, texts, limit):
+            if of_trigrams.lengths.total() >= _MOST_TRIGRAMS:
+                break
+            trigrams = part.trigrams()
+            numbers, terms = _numbered(trigrams.values)
+            of_trigrams.add(list(map(spell, numbers.tolist())), trigrams.with_values(terms))
     return of_words.corpus(most_terms), of_trigrams.corpus(most_terms)
 
 
@@ -63,11 +60,10 @@ class Copies:
     def counted(self, table: Table, rows: np.ndarray) -> np.ndarray:
         """Returns how often each row of the table counts, [n], given that these `rows` have come."""
         times = np.bincount(rows, minlength=table.size)
-        used, keys = times.nonzero()[0], np.zeros(1, np.int64)
-        for name in self.columns:
-            keys = keys * _KEY_FACTOR + fingerprints(taken(table.strings[name], used).to_pylist())
-        allowed = []
-        for key, count in zip(keys.tolist(), times[used].tolist(), strict=True):
+        used, allowed = times.nonzero()[0], []
+        for key, count in zip(
+            row_hashes(table, self.columns)[used].tolist(), times[used].tolist(), strict=True
+        ):
             before = self._counts.get(key, 0)
             self._counts[key] = min(before + count, self.most)
             allowed.append(self._counts[key] - before)
@@ -110,6 +106,13 @@ class _TermCounts:
 def texts_of(table: Table, columns: int, rows: np.ndarray) -> np.ndarray:
     """Returns the indices in `words_of` of these rows' texts in the first so many columns, [C, n]."""
     return rows + table.size * np.arange(columns)[:, None]
+
+
+def in_parts(words: Words, texts: np.ndarray, limit: int = sys.maxsize) -> Iterator[tuple[int, Words]]:
+    """Yields the words of the `texts` [C, n], some rows at a time, each part with its first row."""
+    parts = words.texts.lengths[texts].sum(0).cumsum() // _WORDS_IN_PART
+    for first, end in itertools.pairwise([0, *(np.diff(parts).nonzero()[0] + 1), len(parts)]):
+        yield first, words.first(limit, texts[:, first:end].ravel())
 
 
 def folded_terms(words: Words) -> tuple[list[str], Packed]:

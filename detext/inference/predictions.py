@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,26 +21,10 @@ MoreFields = Callable[[KeyedLists, int, np.ndarray, np.ndarray], list[dict[str, 
 _BATCH_BYTES = 16 << 20  # Of text.
 
 
-class Scored(NamedTuple):
-    """A record with the model's outputs for it."""
-
-    record: Record
-    outputs: np.ndarray  # [documents, outputs]
-
-
 def batches(records: Iterable[Record], size: int) -> Iterator[list[Record]]:
     """Yields the records up to `size` at a time, or fewer if they have much text."""
     remaining = iter(records)
     return iter(lambda: list(_within_memory(itertools.islice(remaining, size))), [])
-
-
-def in_batches(
-    records: Iterable[Record], size: int, score: Callable[[list[Record]], np.ndarray]
-) -> Iterator[Scored]:
-    """Scores the records up to `size` at a time, and yields each with its own outputs."""
-    for batch in batches(records, size):
-        ends = np.cumsum([record.size for record in batch])
-        yield from map(Scored, batch, np.split(score(batch), ends[:-1]))
 
 
 def _within_memory(records: Iterable[Record]) -> Iterator[Record]:
@@ -63,10 +47,6 @@ def best_first(scored: ScoredLists, schema: Schema, more: MoreFields | None = No
     """Returns the rows of a single list by rank, without its uid."""
     [rows] = _rows_by_list(scored, schema, more)
     return sorted(rows, key=operator.itemgetter("rank"))
-
-
-def task_of(record: Record, schema: Schema) -> int | None:
-    return int(record.columns[schema.task_id][0]) if schema.task_id else None
 
 
 def ranks_of(uid: Any, keys: Sequence[Any], scores: np.ndarray) -> np.ndarray:

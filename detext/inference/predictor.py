@@ -27,7 +27,6 @@ from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.drift import Drift, EvenSample
 from detext.ingest.records.empty_columns import check_filled, trained_shares
 from detext.ingest.records.record import Record
-from detext.ingest.records.tabulating import records_of
 from detext.ingest.records.unknown_ids import UnknownIds
 from detext.spec.schema import Schema
 
@@ -80,7 +79,8 @@ class Predictor:
         """Watches the first single lists, and then one in many, since that costs as much as scoring."""
         self._single_lists += 1
         if self._single_lists < _ALWAYS_CHECKED or self._single_lists % _ALWAYS_CHECKED == 0:
-            list(self._watched(records_of(lists, self.schema), origin))
+            for one in self.passes:
+                one._unknown_ids.check(lists, origin)
 
     def score(self, keyed: KeyedLists) -> ScoredLists:
         """Returns the lists with their outputs, in one pass or in two."""

@@ -12,9 +12,9 @@ import numpy as np
 
 from detext.data.lists import Lists
 from detext.data.packed import distinct
+from detext.features.queries import query_key, query_keys
 from detext.spec.schema import UNREAD_QUERY, Schema
 from detext.text.dates import SECONDS_IN_DAY
-from detext.text.queries import query_key
 
 HASHES = 2**32
 
@@ -34,16 +34,24 @@ def query_hash(values: Mapping[str, Any], columns: Sequence[str], seed: int = 0)
     return _hash(text, seed) if text.strip() else None
 
 
-def query_hashes(lists: Lists, columns: Sequence[str]) -> np.ndarray:
-    """Returns each list's `query_hash`, uint32 [L], and 0 for None. A classifier's text is a document."""
+def query_texts(lists: Lists, columns: Sequence[str]) -> list[bytes]:
+    """Returns each list's query, which is in these columns. A classifier's text is a document."""
     present = lists.of_lists | lists.queries.strings | lists.documents.strings
     values = [
         (lists.column(name) if name in lists.documents.strings else lists.list_column(name)).to_pylist()
         for name in columns
         if name in present
     ]
-    texts, places = distinct(map(b" ".join, zip(*values, strict=True)) if values else [b""] * len(lists))
-    return np.array([_hash(text, 0) if text.strip() else 0 for text in texts], np.uint32)[places]
+    return list(map(b" ".join, zip(*values, strict=True))) if values else [b""] * len(lists)
+
+
+def query_hashes(lists: Lists, columns: Sequence[str]) -> np.ndarray:
+    """Returns each list's `query_hash`, uint32 [L], and 0 for None."""
+    texts, places = distinct(query_texts(lists, columns))
+    keyed = zip(texts, query_keys(texts), strict=True)
+    return np.array([seeded_hash(key.encode(), 0) if text.strip() else 0 for text, key in keyed], np.uint32)[
+        places
+    ]
 
 
 @functools.lru_cache(1024)

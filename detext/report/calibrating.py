@@ -1,14 +1,12 @@
 """Fits a calibration to scored lists, and measures its reliability. In the shapes, N documents are scored."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.optimize
-import scipy.special
 
-from detext.inference.predictions import Scored, task_of
 from detext.objectives.clicks import Examination
+from detext.report.gathering import Sample
 from detext.spec.calibration import Calibration, Curve
 from detext.spec.schema import Schema
 
@@ -27,19 +25,14 @@ class Outcomes(NamedTuple):
     tasks: np.ndarray  # [N]; 0 without tasks.
 
     @classmethod
-    def of(
-        cls, sample: Sequence[Scored], schema: Schema, examination: Examination | None, floor: float
-    ) -> "Outcomes":
-        def joined(name: str) -> np.ndarray:
-            return np.concatenate([record.columns[name] for record, _ in sample]).astype(float)
-
-        signals = {role: joined(name) for role, name in schema.auxiliary_roles.items()}
-        weights, labels = examination and examination.weights(signals), joined(schema.label)
+    def of(cls, sample: Sample, schema: Schema, examination: Examination | None, floor: float) -> "Outcomes":
+        lists, labels = sample.lists, sample.lists.of_pairs[schema.label].astype(float)
+        weights = examination and examination.weights(lists.auxiliary(schema))
         return cls(
-            np.concatenate([outputs[:, 0] for _, outputs in sample]).astype(float),
+            sample.outputs[:, 0].astype(float),
             labels.clip(0, 1) * (labels > floor),
             np.ones(len(labels)) if weights is None else np.minimum(1 / weights, 1),
-            np.concatenate([np.full(record.size, task_of(record, schema) or 0) for record, _ in sample]),
+            lists.tasks(schema)[lists.owners],
         )
 
     def take(self, docs: np.ndarray) -> "Outcomes":
@@ -83,12 +76,13 @@ def _fit(outcomes: Outcomes) -> Curve | None:
     ramps = (scores[:, None].clip(knots[:-1], knots[1:]) - scores.mean().clip(knots[:-1], knots[1:])) / spread
     # Platt's targets: even a perfect order of a few documents does not prove certainty.
     targets = relevant * (hits + 1) / (hits + 2) + (1 - relevant) / (misses + 2)
+    log_examined, log_unexamined = np.log(examined), np.log1p(1e-12 - examined)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits, bends = weights[0] + ramps @ weights[1:], np.diff(weights[1:])
-        log_yes = scipy.special.log_expit(logits) + np.log(examined)
-        log_not = scipy.special.log_expit(-logits)  # Of being irrelevant.
-        log_no = np.logaddexp(log_not, scipy.special.log_expit(logits) + np.log1p(1e-12 - examined))
+        log_not = np.minimum(-logits, 0) - np.log1p(np.exp(-np.abs(logits)))  # Of being irrelevant.
+        log_yes = logits + log_not + log_examined
+        log_no = np.logaddexp(log_not, logits + log_not + log_unexamined) if examined.min() < 1 else log_not
         slopes = (1 - targets) * np.exp(log_yes + log_not - log_no) - targets * np.exp(log_not)
         gradient = np.r_[slopes.sum(), slopes @ ramps - _STIFFNESS * np.diff(np.r_[0, bends, 0])]
         return _STIFFNESS * bends @ bends / 2 - targets @ log_yes - (1 - targets) @ log_no, gradient

@@ -10,6 +10,7 @@ import numpy as np
 
 from detext.args.groups import RANKING
 from detext.args.metric_names import named
+from detext.data.packed import distinct
 from detext.errors import DetextError
 from detext.migrations import stamped, upgrade
 from detext.report.shapes import is_evidence
@@ -74,6 +75,7 @@ class Evidence:
 
     def to_bytes(self) -> bytes:
         """Returns the content of evidence.json.gz."""
+        texts, rows = distinct(self.documents)
         stored = {
             "run": self.run,
             "task": self.task,
@@ -82,7 +84,8 @@ class Evidence:
             "total": self.total,
             "titles": self.titles,
             "sizes": self.sizes,
-            "documents": self.documents,
+            "documents": texts,
+            "document_rows": rows.tolist(),
             "labels": self.labels,
             "scores": self.scores,
             "signals": self.auxiliary,
@@ -105,7 +108,7 @@ class Evidence:
             "queries": self.queries,
         }
         content = json.dumps(stamped(stored), separators=(",", ":"))
-        return gzip.compress(content.encode(), compresslevel=3, mtime=0)
+        return gzip.compress(content.encode(), compresslevel=1, mtime=0)
 
     @classmethod
     def from_bytes(cls, content: bytes, origin: str) -> "Evidence":
@@ -122,7 +125,7 @@ class Evidence:
                 total=stored["total"],
                 titles=stored["titles"],
                 sizes=stored["sizes"],
-                documents=stored["documents"],
+                documents=[stored["documents"][row] for row in stored["document_rows"]],
                 labels=stored["labels"],
                 scores=stored["scores"],
                 auxiliary=stored["signals"],

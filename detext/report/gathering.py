@@ -1,44 +1,41 @@
 """Gathers a run's evidence from the lists that its best model was scored on."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detext.args import DetextArg
 from detext.args.groups import MULTILABEL, RANKING
 from detext.args.metric_names import AGREEMENT, DEFAULT_METRICS
-from detext.inference.keyed_lists import keys_of
-from detext.inference.predictions import Scored, chosen_classes
-from detext.ingest.records.record import Record
+from detext.data.lists import DOCUMENT_KEY, LIST_KEY, Lists
+from detext.data.table import taken
+from detext.features.queries import plain_texts
+from detext.inference.predictions import chosen_classes
+from detext.ingest.splits import query_columns, query_texts
 from detext.objectives.clicks import Examination
 from detext.report import baselines
 from detext.report.evidence import MODEL, Evidence
 from detext.spec.model_spec import ModelSpec
-from detext.spec.schema import MINED, PADDING, PROPENSITY, TEACHER_SCORE, UNREAD_QUERY, Schema
-from detext.text.plain_words import plain_words
+from detext.spec.schema import MINED, PROPENSITY, TEACHER_SCORE, Schema
 
 _TEXT_CHARACTERS = 160
 _QUARTERS = (0.25, 0.5, 0.75)
 
 
-def without_padding(sample: Sequence[Scored], schema: Schema) -> list[Scored]:
-    """Returns the sample without its padding documents, and without the lists that had nothing else."""
-    if not schema.ranks:
-        return list(sample)
-    reals = (np.flatnonzero(record.columns[schema.label] != PADDING) for record, _ in sample)
-    return [
-        one
-        if len(real) == one.record.size
-        else Scored(one.record.take(real.tolist(), schema), one.outputs[real])
-        for one, real in zip(sample, reals, strict=True)
-        if len(real)
-    ]
+class Sample(NamedTuple):
+    """L lists without padding, and a model's outputs for their N documents."""
+
+    lists: Lists
+    outputs: np.ndarray  # [N, outputs]
+
+    @property
+    def is_mined(self) -> bool:
+        return any(_list_texts(self.lists, MINED))
 
 
 def collect(
-    sample: Sequence[Scored],
+    sample: Sample,
     spec: ModelSpec,
     examination: Examination | None,
     run: str,
@@ -47,11 +44,10 @@ def collect(
     floor: float,
 ) -> Evidence:
     """Returns the evidence of a model's scores on a `sample` of the `total` lists, beside the baselines'."""
-    schema, records = spec.schema, [one.record for one in sample]
-    outputs = np.concatenate([one.outputs for one in sample])
-    labels = _labels(records, schema)
+    schema, (lists, outputs) = spec.schema, sample
+    labels, queries = _labels(lists, schema), query_texts(lists, query_columns(schema))
     others: dict[str, Any] = (
-        {name: scores.tolist() for name, scores in baselines.of_ranker(records, schema, floor).items()}
+        {name: scores.tolist() for name, scores in baselines.of_ranker(lists, schema, floor).items()}
         if schema.ranks
         else baselines.of_classifier(labels)
     )
@@ -61,19 +57,19 @@ def collect(
         split=split,
         metric=compared_metric(spec.args, any(labels)),
         total=total,
-        titles=[_title(record, index, schema) for index, record in enumerate(records)],
-        sizes=[record.size for record in records],
-        documents=[text for record in records for text in _documents(record, schema)] if schema.ranks else [],
+        titles=_titles(lists, queries),
+        sizes=lists.sizes.tolist(),
+        documents=_documents(lists, schema) if schema.ranks else [],
         labels=labels,
         scores={MODEL: answers(outputs, schema), **others},
-        auxiliary=_signals(records, schema, examination),
-        slices=_slices(records, schema),
+        auxiliary=_auxiliary(lists, schema, examination),
+        slices=_slices(lists, queries, schema),
         class_names=[] if schema.ranks else schema.class_names or list(map(str, range(schema.num_classes))),
         preferred=schema.baseline and baselines.column_title(schema.baseline),
         examination=_curve(examination, spec.positions),
         floor=floor,
         outcomes=spec.outcomes,
-        is_mined=any(MINED in record.notes for record in records),
+        is_mined=sample.is_mined,
     )
 
 
@@ -99,11 +95,9 @@ def classes_of(label: np.ndarray, task: str) -> list[int]:
     return list((np.flatnonzero(label) if task == MULTILABEL else np.ravel(label).astype(int)).tolist())
 
 
-def _labels(records: list[Record], schema: Schema) -> list[Any]:
-    columns = [record.columns[schema.label] for record in records]
-    if schema.ranks:
-        return list(np.concatenate(columns).tolist())
-    return [classes_of(row, schema.task) for row in columns]
+def _labels(lists: Lists, schema: Schema) -> list[Any]:
+    labels = lists.of_pairs[schema.label]
+    return list(labels.tolist()) if schema.ranks else [classes_of(row, schema.task) for row in labels]
 
 
 def compared_metric(args: DetextArg, has_labels: bool) -> str:
@@ -114,17 +108,12 @@ def compared_metric(args: DetextArg, has_labels: bool) -> str:
     return DEFAULT_METRICS[RANKING][0] if is_unfit else args.pmetric
 
 
-def _signals(
-    records: list[Record], schema: Schema, examination: Examination | None
-) -> dict[str, list[float]]:
+def _auxiliary(lists: Lists, schema: Schema, examination: Examination | None) -> dict[str, list[float]]:
     """Returns each document's propensity and teacher's score, by role, where the run has them."""
-    roles = schema.auxiliary_roles
-    found = {
-        role: np.concatenate([record.columns[name] for record in records]) for role, name in roles.items()
-    }
-    weights = examination and examination.weights(found)
+    columns = lists.auxiliary(schema)
+    weights = examination and examination.weights(columns)
     kept = {} if weights is None else {PROPENSITY: (1 / weights).tolist()}
-    return kept | ({TEACHER_SCORE: found[TEACHER_SCORE].tolist()} if TEACHER_SCORE in found else {})
+    return kept | ({TEACHER_SCORE: columns[TEACHER_SCORE].tolist()} if TEACHER_SCORE in columns else {})
 
 
 def _curve(examination: Examination | None, positions: list[int] | None) -> list[list[float]]:
@@ -136,19 +125,30 @@ def _curve(examination: Examination | None, positions: list[int] | None) -> list
     ]
 
 
-def _query_text(record: Record, schema: Schema) -> bytes:
-    """Returns the query, or a classifier's text."""
-    columns = [schema.query] if schema.query else [] if schema.ranks else schema.doc_text
-    return b" ".join(record.columns[name][0] for name in columns) or record.notes.get(UNREAD_QUERY, [b""])[0]
+def _list_texts(lists: Lists, column: str) -> list[bytes]:
+    """Returns each list's key or note as text. It is empty where the list has none."""
+    values = lists.of_lists.get(column)
+    if isinstance(values, np.ndarray):  # The task or the weight may be a slice too.
+        return [str(value).removesuffix(".0").encode() for value in values]
+    return [b""] * len(lists) if values is None else values.to_pylist()
 
 
-def _title(record: Record, index: int, schema: Schema) -> str:
-    return _short(_query_text(record, schema)) or f"list {index if record.uid is None else record.uid}"
+def _titles(lists: Lists, queries: list[bytes]) -> list[str]:
+    named = enumerate(zip(queries, _list_texts(lists, LIST_KEY), strict=True))
+    return [_short(query) or f"list {key.decode() or index}" for index, (query, key) in named]
 
 
-def _documents(record: Record, schema: Schema) -> list[str]:
-    texts = [_short(b" | ".join(filter(None, doc))) for doc in record.documents(schema.doc_text)]
-    return texts or [f"document {key}" for key in keys_of(record)]
+def _documents(lists: Lists, schema: Schema) -> list[str]:
+    """Returns the start of each document's text, or else its key, or else its place in its list."""
+    if schema.doc_text:
+        rows, places = np.unique(lists.document_rows.values, return_inverse=True)
+        columns = (taken(lists.documents.strings[name], rows).to_pylist() for name in schema.doc_text)
+        texts = [_short(b" | ".join(filter(None, fields))) for fields in zip(*columns, strict=True)]
+        return list(map(texts.__getitem__, places.tolist()))
+    keys = lists.column(DOCUMENT_KEY).to_pylist() if lists.has_document_keys else [b""] * lists.size
+    return [
+        f"document {key.decode() or place}" for key, place in zip(keys, lists.places.tolist(), strict=True)
+    ]
 
 
 def _short(text: bytes) -> str:
@@ -156,14 +156,16 @@ def _short(text: bytes) -> str:
     return start if len(start) <= _TEXT_CHARACTERS else start[:_TEXT_CHARACTERS] + "…"
 
 
-def _slices(records: list[Record], schema: Schema) -> dict[str, list[str]]:
+def _slices(lists: Lists, queries: list[bytes], schema: Schema) -> dict[str, list[str]]:
     """Returns the slice of each list: by each slice column, by task, by text length and by list size."""
-    slices = {name: [_short(one.notes[name][0]) or "(empty)" for one in records] for name in schema.slices}
+    slices = {
+        name: [_short(text) or "(empty)" for text in _list_texts(lists, name)] for name in schema.slices
+    }
     if schema.task_id:
-        slices["task"] = [str(record.columns[schema.task_id][0]) for record in records]
-    words = [len(plain_words(_query_text(record, schema))) for record in records]
+        slices["task"] = list(map(str, lists.tasks(schema).tolist()))
+    words = list(map(len, plain_texts(queries)))
     slices["words in the query" if schema.ranks else "words in the text"] = _ranges(words)
-    return slices | {"documents in the list": _ranges([record.size for record in records])}
+    return slices | {"documents in the list": _ranges(lists.sizes.tolist())}
 
 
 def _ranges(values: list[int]) -> list[str]:

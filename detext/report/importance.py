@@ -1,18 +1,21 @@
 """Permutation importance: how much the metric falls when one column is shuffled among documents or lists."""
 
+import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from detext.ingest.records.record import Record
+from detext.data.lists import Lists
+from detext.data.table import Table, taken
 from detext.report.comparison import list_values
 from detext.report.evidence import MODEL, Evidence
 from detext.report.gathering import answers, of_lists
 from detext.report.statistics import margin
 from detext.spec.model_spec import ModelSpec
 from detext.spec.schema import Schema
+from detext.spec.signals import dense_places
 
 # How many documents may be scored over all the shuffles, by kind of model.
 _BUDGETS = {"bert": 1_500, "words": 20_000, "numbers": 500_000}
@@ -28,10 +31,6 @@ class Feature(NamedTuple):
     numbers: slice | None = None  # Their place among all the dense features.
 
 
-# Returns a model's outputs [N, outputs] for a batch, once for each of the features with that one shuffled.
-ScoreShuffled = Callable[[list[Record], list[Feature]], list[np.ndarray]]
-
-
 class Importance:
     """Measures a random sample of the evidence's lists. Several models may each have scored some of them."""
 
@@ -45,17 +44,16 @@ class Importance:
         self._lists = drawn[: 1 + np.searchsorted(np.cumsum(np.array(evidence.sizes)[drawn]), documents)]
         self._outputs: dict[int, np.ndarray] = {}  # For each list: [features, documents, outputs].
 
-    def add(self, records: Sequence[Record], lists: np.ndarray, score_shuffled: ScoreShuffled) -> None:
-        """Measures those of the `lists`, which index `records`, that are in the sample."""
-        lists = np.intersect1d(lists, self._lists)
+    def add(self, lists: Lists, indices: np.ndarray, score: Callable[[Lists], np.ndarray]) -> None:
+        """Measures those of the evidence's `lists` that have these indices and are in the sample."""
+        indices = np.intersect1d(indices, self._lists)
         # Columns are shuffled within batches, which are about as large as in evaluation.
-        for batch in filter(
-            len, np.array_split(lists, max(1, len(lists) // max(self._batch_size, _FEWEST_LISTS)))
-        ):
-            own = [records[index] for index in batch]
-            outputs = np.stack(score_shuffled(own, [*self._features.values()]))
-            ends = np.cumsum([record.size for record in own])
-            self._outputs.update(zip(batch.tolist(), np.split(outputs, ends[:-1], 1), strict=True))
+        batches = np.array_split(indices, max(1, len(indices) // max(self._batch_size, _FEWEST_LISTS)))
+        for batch in filter(len, batches):
+            own = lists.take(batch)
+            outputs = np.stack([score(_shuffled(own, one, self._schema)) for one in self._features.values()])
+            by_list = np.split(outputs, own.document_rows.splits[1:-1], 1)
+            self._outputs.update(zip(batch.tolist(), by_list, strict=True))
 
     def result(self) -> tuple[list[dict[str, Any]], int]:
         """Returns each feature's fall and its margin, the largest first, and how many lists were measured."""
@@ -97,3 +95,32 @@ def _dense_features(widths: dict[str, int], most: int) -> Iterator[tuple[str, Fe
         else:
             for index in range(end - start):
                 yield f"{name}[{index}]", Feature(name, slice(start + index, start + index + 1))
+
+
+def _shuffled(lists: Lists, feature: Feature, schema: Schema) -> Lists:
+    name, order = feature.column, _derangement(lists.size)
+    if feature.numbers:
+        dense = lists.dense(schema)
+        dense[:, feature.numbers] = dense[order, feature.numbers]
+        columns = {one: dense[:, place] for one, place in dense_places(schema).items()}
+        return dataclasses.replace(lists, of_pairs=lists.of_pairs | columns)
+    if name in lists.sparse:
+        return dataclasses.replace(lists, sparse=lists.sparse | {name: lists.sparse[name].take(order)})
+    if name in schema.list_strings:
+        queries = _with_shuffled(lists.queries, lists.query_rows, name)
+        return dataclasses.replace(lists, queries=queries, query_rows=np.arange(len(lists)))
+    documents = _with_shuffled(lists.documents, lists.document_rows.values, name)
+    rows = lists.document_rows.with_values(np.arange(lists.size))
+    return dataclasses.replace(lists, documents=documents, document_rows=rows)
+
+
+def _with_shuffled(table: Table, rows: np.ndarray, column: str) -> Table:
+    own = table.take(rows)
+    shuffled = taken(own.strings[column], _derangement(own.size))
+    return Table(own.size, own.strings | {column: shuffled}, own.numbers)
+
+
+def _derangement(count: int) -> np.ndarray:
+    """Returns a permutation that leaves nothing in its place."""
+    cycle = np.random.default_rng(count).permutation(count)
+    return np.roll(cycle, 1)[np.argsort(cycle)]

@@ -8,8 +8,7 @@ import numpy as np
 from detext.data.lists import Lists
 from detext.inference.explanations.mixing import players_of
 from detext.inference.explanations.shapley import Explainer
-from detext.inference.predictions import Scored
-from detext.ingest.records.tabulating import lists_of
+from detext.report.gathering import Sample
 from detext.spec.model_spec import ModelSpec
 
 _BARS = 6
@@ -17,22 +16,21 @@ _MOST_PLAYERS = 200  # The work grows with the square of their number, and every
 
 
 def mistakes(
-    spec: ModelSpec, score: Callable[[Lists], np.ndarray], sample: list[Scored], lists: list[int]
+    spec: ModelSpec, score: Callable[[Lists], np.ndarray], sample: Sample, indices: list[int]
 ) -> list[dict[str, Any]]:
-    """Returns each list's highest wrong pair, and what each column adds to the upper document's lead."""
+    """Returns these lists' highest wrong pairs, and what each column adds to the upper document's lead."""
     schema = spec.schema
-    if not (schema.ranks and lists) or len(players_of(schema)) > _MOST_PLAYERS:
+    if not (schema.ranks and indices) or len(players_of(schema)) > _MOST_PLAYERS:
         return []
-    explainer, found = Explainer(spec, score), []
-    for index in lists:
-        record, outputs = sample[index]
-        if docs := _wrong_pair(outputs[:, 0], record.columns[schema.label]):
-            above, below = explainer.explain(
-                lists_of([record], schema), docs, outputs[docs, 0].astype(float)
-            ).contributions
+    explainer, explained = Explainer(spec, score), []
+    for index in indices:
+        one = sample.lists.take(np.array([index]))
+        scores = sample.outputs[sample.lists.owners == index, 0].astype(float)
+        if docs := _wrong_pair(scores, one.of_pairs[schema.label]):
+            above, below = explainer.explain(one, docs, scores[docs]).contributions
             leads = dict(zip(map(str, explainer.players), (above - below).tolist(), strict=True))
-            found.append({"list": index, "above": docs[0], "below": docs[1], "leads": _largest(leads)})
-    return found
+            explained.append({"list": index, "above": docs[0], "below": docs[1], "leads": _largest(leads)})
+    return explained
 
 
 def _wrong_pair(scores: np.ndarray, labels: np.ndarray) -> list[int]:

@@ -20,8 +20,7 @@ _EVIDENCE = {
     **dict.fromkeys(("run", "task", "split", "metric", "preferred", "command"), str),
     **dict.fromkeys(("total", "importance_lists"), int),
     **{key: [str] for key in ("titles", "documents", "class_names")},
-    "sizes": [int],
-    "queries": [int],
+    **{key: [int] for key in ("sizes", "document_rows", "queries")},
     "floor": NUMBER,
     "is_mined": bool,
     "outcomes": {str: str},
@@ -63,6 +62,7 @@ def is_evidence(stored: Any) -> bool:
     return (
         min(sizes, default=0) > 0
         and all(len(one) == len(sizes) for one in (stored["titles"], *stored["slices"].values()))
+        and all(0 <= row < len(stored["documents"]) for row in stored["document_rows"])
         and len(stored["queries"]) in (0, len(sizes))
         and all(len(one) == sum(sizes) for one in (*columns, *stored["signals"].values()))
         and all(set(map(len, points)) == {2} for points in curves)
@@ -85,8 +85,8 @@ def _can_rank(stored: dict[str, Any]) -> bool:
         check_metric(stored["metric"], RANKING, "pmetric")
     except DetextError:
         return False
-    has_signals = stored["metric"] != AGREEMENT or bool(stored["signals"])
-    return has_signals and len(stored["documents"]) == len(stored["labels"])
+    has_auxiliary = stored["metric"] != AGREEMENT or bool(stored["signals"])
+    return has_auxiliary and len(stored["document_rows"]) == len(stored["labels"])
 
 
 def _are_classes(columns: list[list[list[int]]], count: int) -> bool:

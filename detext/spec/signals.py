@@ -97,8 +97,13 @@ def term_statistics(
     for field, known in enumerate(fields):
         counts[list(map(rows.__getitem__, known)), field] = list(known.values())
     prior = _PRIOR_DOCUMENTS if feature_version > 2 else 0.5
-    idf = np.log(1 + (corpus.documents - counts + 0.5) / (counts + prior))
+    idf = inverse_frequencies(corpus.documents, counts, prior)
     return rows, idf.astype(np.float32), np.maximum(lengths, 1.0).astype(np.float32)[:, None]
+
+
+def inverse_frequencies(documents: int, counts: np.ndarray, prior: float) -> np.ndarray:
+    """Returns the IDF of terms that so many of the documents have. It is BM25's if the `prior` is 0.5."""
+    return np.asarray(np.log(1 + (documents - counts + 0.5) / (counts + prior)))
 
 
 def trigram_number(trigram: str) -> int:
@@ -106,4 +111,5 @@ def trigram_number(trigram: str) -> int:
 
 
 def trigram_of(number: int) -> str:
-    return "".join(chr((number >> CHARACTER_BITS * place) % 2**CHARACTER_BITS) for place in (2, 1, 0))
+    rest, last = divmod(number, 1 << CHARACTER_BITS)
+    return "".join(map(chr, (*divmod(rest, 1 << CHARACTER_BITS), last)))

@@ -1,10 +1,8 @@
-import bm25s
 import numpy as np
 import pytest
 import scipy.stats
 
 from detext.report.statistics import paired
-from detext.text.bm25 import bm25
 
 
 def systems(lists, lead):
@@ -48,18 +46,3 @@ def test_few_lists_get_the_exact_test():
 def test_a_system_gains_exactly_nothing_on_itself(lists):
     found = paired(*[systems(lists, 0)[0]] * 2)
     assert (found.difference, found.interval, found.p_value, found.ties) == (0, (0, 0), 1, lists)
-
-
-def test_bm25_equals_a_librarys():
-    texts = ["red red hat", "a long red wool hat for winter", "blue rug", "hat"]
-    index = bm25s.BM25(k1=1.2, b=0.75)
-
-    def terms(text):
-        return [
-            *(f"={word}" for word in text.split()),
-            *map("".join, zip(f" {text}", text, f"{text[1:]} ", strict=False)),
-        ]
-
-    index.index(list(map(terms, texts)), show_progress=False)
-    found = bm25([b"Red hat?"], [[text.encode() for text in texts]])
-    assert found == pytest.approx(index.get_scores(terms("red hat")), rel=1e-5)

@@ -16,13 +16,13 @@ import pytest
 from detext import DetextArg, DetextError, load_model, run_detext
 from detext.cli.main import main
 from detext.features.history import document_keys
+from detext.features.queries import query_key
 from detext.features.words import splitter_of
 from detext.ingest.inputs import sampling
 from detext.report.evidence import Evidence
 from detext.spec.characters import packaged_characters
 from detext.spec.learned import Learned
 from detext.spec.model_spec import Analyzer
-from detext.text.queries import query_key
 from detext.train.folds.splitting import fold_setup, folds_of
 from detext.train.preparation.job import first_job
 from test.ingest.reading import records_in, records_of

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 import pyarrow as pa
 
 from detext.errors import DetextError, brief
+from detext.features.queries import query_key
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.side_tables import SideTable
 from detext.ingest.lists.database import Database
 from detext.ingest.records import cells
 from detext.ingest.records.keys import Spelling, key_of
-from detext.text.queries import query_key
 
 _CHUNK_ROWS = 1024
 # DuckDB holds the table on the right in memory, and would otherwise choose by a guess.

@@ -12,10 +12,17 @@ import numpy as np
 
 from detext.args.composites import DataArgs
 from detext.console import log
+from detext.data.lists import DOCUMENT_KEY, LIST_KEY, Lists
+from detext.data.packed import Packed, distinct, integers, splits_of
+from detext.data.table import Table, strings_of, taken
+from detext.features.bm25 import Bm25
+from detext.features.queries import query_keys, query_words
+from detext.features.term_counts import texts_of
+from detext.features.words import Words, words_of
 from detext.ingest.records.cells import canonical_key
 from detext.ingest.records.record import Record
+from detext.spec.model_spec import Analyzer
 from detext.spec.schema import MINED, TEACHER_SCORE, Schema
-from detext.text.plain_words import plain_words, terms
 
 Document = tuple[bytes, ...]  # A document's text columns.
 KeyedDocuments = Iterable[tuple[Any, Document]]
@@ -51,13 +58,53 @@ def with_negatives(
         if not is_judged and (len(grades) > 1 or min(grades) <= 0):
             yield from itertools.chain(held, remaining)
             return
-    lacking = sum(record.columns[schema.label].min() > 0 for record in held)
-    if lacking:
-        miner = _Miner(list(corpus()) or _documents_in(held, schema), held, schema)
-        log.info(f"{lacking:,} lists have only positives. BM25 adds negatives, of {len(miner):,} documents.")
-    for record in held:
+    if all(record.columns[schema.label].min() <= 0 for record in held):
+        yield from held
+        return
+    own = [
+        pair
+        for record in held
+        for pair in zip(
+            record.doc_keys or [None] * record.size, record.documents(schema.doc_text), strict=True
+        )
+    ]
+    documents = own + list(corpus())
+    pool = np.arange(len(own) * (len(documents) > len(own)), len(documents))
+    mined = negatives(_lists(held, documents, schema), dataclasses.replace(schema, user_text=[]), count, pool)
+    for record, rows in zip(held, np.split(mined.values, mined.splits[1:-1]), strict=True):
         lacks = record.columns[schema.label].min() > 0
-        yield marked(miner.completed(record, count), b"BM25") if lacks else record
+        yield (
+            marked(_completed(record, [documents[row] for row in rows], schema), b"BM25") if lacks else record
+        )
+
+
+def _lists(records: list[Record], documents: list[tuple[Any, Document]], schema: Schema) -> Lists:
+    keys, texts = zip(*documents, strict=True)
+    columns = dict(zip(schema.doc_text, map(strings_of, zip(*texts, strict=True)), strict=True))
+    columns[DOCUMENT_KEY] = strings_of([b"" if key is None else str(key).encode() for key in keys])
+    splits = splits_of(integers(record.size for record in records))
+    return Lists(
+        Table(len(records), {schema.query: strings_of([one.columns[schema.query][0] for one in records])}),
+        Table(len(documents), columns),
+        np.arange(len(records)),
+        Packed(np.arange(splits[-1]), splits),
+        {schema.label: np.concatenate([record.columns[schema.label] for record in records])},
+        {LIST_KEY: strings_of([str(record.uid).encode() for record in records])},
+    )
+
+
+def _completed(record: Record, documents: list[tuple[Any, Document]], schema: Schema) -> Record:
+    """Returns the list with these negatives appended, labelled 0."""
+    columns, notes = dict(record.columns), dict(record.notes)
+    for field, name in enumerate(schema.doc_text):
+        columns[name] = columns[name] + [texts[field] for _, texts in documents]
+    columns[schema.label] = np.pad(columns[schema.label], (0, len(documents)))
+    for part, name in ((notes, schema.baseline), (columns, TEACHER_SCORE)):
+        if name in part:
+            part[name] = np.pad(part[name], (0, len(documents)), constant_values=np.nan)
+    keys = record.doc_keys and record.doc_keys + [key for key, _ in documents]
+    size = record.size + len(documents)
+    return dataclasses.replace(record, size=size, columns=columns, notes=notes, doc_keys=keys, rows=None)
 
 
 def marked(record: Record, origin: bytes) -> Record:
@@ -65,87 +112,84 @@ def marked(record: Record, origin: bytes) -> Record:
     return dataclasses.replace(record, notes=record.notes | {MINED: [origin]})
 
 
-def _documents_in(records: list[Record], schema: Schema) -> KeyedDocuments:
-    for record in records:
-        yield from zip(
-            record.doc_keys or [None] * record.size, record.documents(schema.doc_text), strict=True
-        )
+def negatives(lists: Lists, schema: Schema, count: int, pool: np.ndarray) -> Packed:
+    """Returns up to `count` negatives, the best first, for each list that has only positives.
 
-
-def _identity(texts: Iterable[bytes]) -> str:
-    """Returns a key that is equal for texts that differ only in case, spacing and punctuation."""
-    return " ".join(plain_words(b" ".join(texts)))
-
-
-def _key(key: Any) -> str:
-    return canonical_key(str(key))
-
-
-def _terms(identity: str) -> list[str]:
-    """Returns a text's terms for the index. They are interned, since all documents' are held at once."""
-    return list(map(sys.intern, terms(identity.encode()))) or ["-"]
+    They are rows of the lists' documents, from the `pool`. None is in any list of the same query.
+    """
+    labels, starts = lists.of_pairs[schema.label], lists.document_rows.splits[:-1]
+    lacking = np.flatnonzero(np.minimum.reduceat(labels, starts) > 0).tolist()
+    miner, mined = _Miner(lists, schema, pool), [np.zeros(0, np.int64)] * len(lists)
+    log.info(f"{len(lacking):,} lists have only positives. BM25 adds negatives, of {len(miner):,} documents.")
+    for number in lacking:
+        mined[number] = miner.best(number, count)
+    return Packed(np.concatenate(mined), splits_of(integers(map(len, mined))))
 
 
 class _Miner:
-    """A BM25 index of the corpus's distinct documents, which finds negatives for a query."""
+    """The pool's distinct documents, and those that cannot be the negatives of each query."""
 
-    def __init__(self, corpus: KeyedDocuments, records: list[Record], schema: Schema) -> None:
-        import bm25s  # Slow to import, and most data has negatives.
+    def __init__(self, lists: Lists, schema: Schema, pool: np.ndarray) -> None:
+        table, columns = lists.documents, schema.doc_text
+        queries, words = query_words(lists, schema, Analyzer()), words_of(table, columns, Analyzer())
+        fields = _identities(words, texts_of(table, len(columns), pool))
+        wholes, numbers = distinct(map(b"".join, fields))
+        self._rows = np.zeros(len(wholes), np.int64)
+        self._rows[numbers] = pool
+        self._index = Bm25(queries, words, texts_of(table, len(columns), self._rows))
+        self._tie_breaks = np.random.default_rng(0).random(2 * len(self)) * 1e-6
+        self._keys = query_keys(lists.list_column(schema.query).to_pylist())
 
-        self._schema = schema
-        distinct = {_identity(document): (key, document) for key, document in corpus}
-        self._documents = list(distinct.values())
-        numbers = {identity: number for number, identity in enumerate(distinct)}
-        self._known: dict[str, set[int]] = defaultdict(set)  # For each query, what cannot be its negative.
-        for record in records:
-            identities = map(_identity, record.documents(schema.doc_text))
-            known = self._known[_identity(record.columns[schema.query])]
-            known.update(numbers[identity] for identity in identities if identity in numbers)
-        self._exclude_own_texts(records)
-        self._index = bm25s.BM25()
-        # bm25s logs through a logger that it sets to DEBUG itself.
-        bm25s.logger.setLevel("WARNING")
-        self._index.index(list(map(_terms, distinct)), show_progress=False)
-        self._tie_breaks = np.random.default_rng(0).random(2 * len(distinct)) * 1e-6
+        self._excluded: dict[str, set[int]] = defaultdict(set)  # By the query's key.
+        of_wholes = dict(zip(wholes, itertools.count()))
+        listed = _identities(words, texts_of(table, len(columns), lists.document_rows.values))
+        for owner, whole in zip(lists.owners.tolist(), map(b"".join, listed), strict=True):
+            if whole in of_wholes:
+                self._excluded[self._keys[owner]].add(of_wholes[whole])
+        questions = [identity for (identity,) in _identities(queries, np.arange(len(lists))[None])]
+        for owner, place in _own_texts(lists, questions, fields, pool):
+            self._excluded[self._keys[owner]].add(int(numbers[place]))
 
     def __len__(self) -> int:
-        return len(self._documents)
+        return len(self._rows)
 
-    def _exclude_own_texts(self, records: list[Record]) -> None:
-        """Keeps a query from being its own negative, in a corpus of questions that holds it too.
-
-        There it is a document's whole text, or one field, or the start of the document that has its key.
-        """
-        asked = {_key(record.uid): _identity(record.columns[self._schema.query]) for record in records}
-        for number, (key, document) in enumerate(self._documents):
-            whole, own = _identity(document), asked.get(_key(key)) if key is not None else None
-            forms = [whole, *(_identity([field]) for field in document if len(document) > 1)]
-            for query in [*forms, own] if own and whole.startswith(own) else forms:
-                if query in self._known:
-                    self._known[query].add(number)
-
-    def completed(self, record: Record, count: int) -> Record:
-        """Returns the list with up to `count` negatives appended, labelled 0."""
-        schema = self._schema
-        numbers = self._best(_identity(record.columns[schema.query]), count)
-        columns = dict(record.columns)
-        for field, name in enumerate(schema.doc_text):
-            columns[name] = columns[name] + [self._documents[number][1][field] for number in numbers]
-        columns[schema.label] = np.pad(columns[schema.label], (0, len(numbers)))
-        notes = dict(record.notes)
-        for part, name in ((notes, schema.baseline), (columns, TEACHER_SCORE)):
-            if name in part:
-                part[name] = np.pad(part[name], (0, len(numbers)), constant_values=np.nan)
-        keys = record.doc_keys and record.doc_keys + [self._documents[number][0] for number in numbers]
-        size = record.size + len(numbers)
-        return dataclasses.replace(record, size=size, columns=columns, notes=notes, doc_keys=keys, rows=None)
-
-    def _best(self, query: str, count: int) -> list[int]:
-        """Returns the indices of the top `count` documents that are in none of the query's lists."""
+    def best(self, number: int, count: int) -> np.ndarray:
+        """Returns the rows of the top `count` documents for the list with this number."""
+        key = self._keys[number]
         # Ties are broken at random, differently for each query, so that no document is everybody's negative.
-        start = zlib.crc32(query.encode()) % len(self)
-        scores = self._index.get_scores(_terms(query)) + self._tie_breaks[start : start + len(self)]
-        scores[list(self._known[query])] = -np.inf
-        count = min(count, len(self) - len(self._known[query]))
+        start = zlib.crc32(key.encode()) % len(self)
+        scores = self._index.of_corpus(number) + self._tie_breaks[start : start + len(self)]
+        scores[list(self._excluded[key])] = -np.inf
+        count = min(count, len(self) - len(self._excluded[key]))
         best = np.argpartition(-scores, count - 1)[:count]
-        return list(best[np.argsort(-scores[best])].tolist())
+        return self._rows[best[np.argsort(-scores[best])]]
+
+
+def _identities(words: Words, texts: np.ndarray) -> list[tuple[bytes, ...]]:
+    """Returns bytes for each field of `texts` [fields, n] that no case, spacing or punctuation changes."""
+    own = words.first(sys.maxsize, texts.ravel()).without_punctuation().each(words.keys[0])
+    identities = [own.values[start:end].tobytes() for start, end in itertools.pairwise(own.splits.tolist())]
+    size = texts.shape[1]
+    return [tuple(identities[row::size]) for row in range(size)]
+
+
+def _own_texts(
+    lists: Lists, queries: list[bytes], documents: list[tuple[bytes, ...]], pool: np.ndarray
+) -> Iterator[tuple[int, int]]:
+    """Yields each list and place in the pool where a corpus of questions holds the query itself.
+
+    There it is a document's whole text, or one field, or the start of the document that has its key.
+    """
+    by_text = dict(zip(queries, itertools.count()))
+    for place, fields in enumerate(documents):
+        yield from ((by_text[text], place) for text in (b"".join(fields), *fields) if text in by_text)
+    if LIST_KEY in lists.of_lists and DOCUMENT_KEY in lists.documents.strings:
+        by_key = dict(zip(_keys(lists.of_lists[LIST_KEY]), itertools.count()))
+        for place, key in enumerate(_keys(taken(lists.documents.strings[DOCUMENT_KEY], pool))):
+            query = queries[by_key[key]] if key and key in by_key else b""
+            if query and b"".join(documents[place]).startswith(query):
+                yield by_key[key], place
+
+
+def _keys(column: Any) -> Iterator[str]:
+    return (canonical_key(key.decode()) for key in column.to_pylist())

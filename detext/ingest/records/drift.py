@@ -1,6 +1,5 @@
 """Warns when a model's input is unlike its training data: missing, on another scale, or in other words."""
 
-import functools
 import itertools
 import math
 from collections import Counter
@@ -9,13 +8,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from detext.args.column_roles import DATE
+from detext.data.lists import Lists
+from detext.data.table import taken
+from detext.features.queries import plain_texts
+from detext.features.words import fold
 from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.record import Record
+from detext.ingest.records.tabulating import lists_of
 from detext.ingest.records.unknown_ids import UnknownIds
 from detext.spec.model_spec import ModelSpec
 from detext.spec.profile import Profile
 from detext.spec.schema import PADDING, Schema
-from detext.text.plain_words import letters, plain_words
 
 _MOST_DOCUMENTS, _MOST_VALUES = 5000, 1_000_000  # In a sample.
 _TEXTS_READ, _CHARACTERS_READ = 500, 200
@@ -58,7 +61,7 @@ class Drift:
         was = self._spec.profile
         if not was or len(sample) < _FEWEST_LISTS:
             return
-        now = self.profile(sample)
+        now = profile(lists_of(sample, counts.schema), self._spec)
         found = [
             f"{origin}, column {name!r}: {problem}"
             for name in filter(counts.filled.get, now.missing)
@@ -78,36 +81,6 @@ class Drift:
             for change in itertools.islice(self._rescalings(name, was, now), 1)
         ]
         return found[:_COLUMNS_NAMED]
-
-    def profile(self, records: list[Record]) -> Profile:
-        """Returns the figures of these records."""
-        schema, found = self._schema, Profile(len(records), {}, {}, {}, {})
-        longest = max(1, 2 * sampled_documents(schema) // len(records))
-        records = [self._thinned(record, longest) for record in records]
-        owners = np.repeat(np.arange(len(records)), [record.size for record in records])
-        for name in (*schema.list_strings, *schema.doc_strings):
-            values = Counter(value for record in records for value in record.columns[name])
-            found.missing[name] = [sum(n for one, n in values.items() if not one.strip()) / values.total()]
-            if name in schema.ids:
-                found.unknown[name] = self._ids.unknown_share(values, name)
-            elif self._words:
-                found.unknown[name] = self._new_words(values)
-        for name, width in schema.dense.items():
-            numbers = np.concatenate([record.columns[name] for record in records]).reshape(-1, width)
-            found.missing[name] = np.isnan(numbers).mean(0).round(4).tolist()
-            found.zeros[name] = (numbers == 0).mean(0).round(4).tolist()
-            found.sizes[name] = [_sizes(feature, owners) for feature in np.abs(numbers.T)]
-        for name in schema.all_sparse:
-            found.missing[name] = [float(np.mean([not len(r.columns[f"{name}_values"]) for r in records]))]
-        return found
-
-    def _thinned(self, record: Record, longest: int) -> Record:
-        """Returns the list without its padding and, if it is long, with only some of its documents."""
-        real = np.flatnonzero(record.columns[self._schema.label] != PADDING).tolist()
-        kept = real[:: len(real) // max(longest, ENOUGH_LISTS) + 1]
-        return (
-            record.take(kept, self._schema) if self._schema.ranks and 0 < len(kept) < record.size else record
-        )
 
     def _problems(self, name: str, was: Profile, now: Profile) -> Iterator[str]:
         rise, width = _RISE + 1 / math.sqrt(min(was.lists, now.lists)), len(now.missing[name])
@@ -133,23 +106,51 @@ class Drift:
                     values = _values(place, len(now.sizes[name]))
                     yield f"{values} are typically of size {after[1]:,.4g}, against {before[1]:,.4g}"
 
-    def _new_words(self, texts: Counter[bytes]) -> float:
-        some = list(texts)[:: len(texts) // _TEXTS_READ + 1]
-        starts = (text[: 4 * _CHARACTERS_READ].decode(errors="ignore")[:_CHARACTERS_READ] for text in some)
-        words = Counter(word for start in starts for word in plain_words(start.encode()))
-        unknown = sum(count for word, count in words.items() if letters([word]) not in self._words)
-        return unknown / max(1, words.total())
 
-    @functools.cached_property
-    def _words(self) -> set[str]:
-        """The words that the model knows, without their marks. A tokenizer's pieces spell any word."""
-        known = self._spec.vocabularies
-        words = (*([] if known.tokenizer else known.tokens), *known.corpus.frequencies)
-        return {letters([word.casefold()]) for word in words}
+def profile(lists: Lists, spec: ModelSpec) -> Profile:
+    """Returns the figures of these lists, which should have about `sampled_documents`."""
+    schema, figures, ids = spec.schema, Profile(len(lists), {}, {}, {}, {}), UnknownIds(spec)
+    lists, known = _thinned(lists, schema), _known_words(spec)
+    for name in (*schema.list_strings, *schema.doc_strings):
+        table, rows = lists.rows_of(name)
+        values = Counter(taken(table.strings[name], rows).to_pylist())
+        figures.missing[name] = [sum(n for one, n in values.items() if not one.strip()) / values.total()]
+        if name in schema.ids:
+            figures.unknown[name] = ids.unknown_share(lists, name)
+        elif known:
+            figures.unknown[name] = _unknown_share(list(values), known)
+    for name in schema.dense:
+        numbers = lists.column(name)
+        figures.missing[name] = np.isnan(numbers).mean(0).round(4).tolist()
+        figures.zeros[name] = (numbers == 0).mean(0).round(4).tolist()
+        figures.sizes[name] = [_sizes(feature, lists.owners) for feature in np.abs(numbers.T)]
+    for name in schema.all_sparse:
+        entries = np.diff(lists.sparse[name].splits[lists.document_rows.splits])
+        figures.missing[name] = [float(np.mean(entries == 0))]
+    return figures
 
-    @functools.cached_property
-    def _ids(self) -> UnknownIds:
-        return UnknownIds(self._spec)
+
+def _thinned(lists: Lists, schema: Schema) -> Lists:
+    """Returns the lists without their padding, and only some of the documents of the long ones."""
+    if schema.label in lists.of_pairs and (lists.of_pairs[schema.label] != PADDING).any():
+        lists = lists.without_padding(schema)
+    longest = max(ENOUGH_LISTS, 2 * sampled_documents(schema) // len(lists))
+    return lists.where(lists.places % (lists.sizes // longest + 1)[lists.owners] == 0)
+
+
+def _known_words(spec: ModelSpec) -> set[str]:
+    """Returns the words that the model knows, without their marks. A tokenizer's pieces spell any word."""
+    known = spec.vocabularies
+    words = map(str.casefold, {*([] if known.tokenizer else known.tokens), *known.corpus.frequencies})
+    return {word if word.isascii() else fold(word) for word in words}
+
+
+def _unknown_share(texts: list[bytes], known: set[str]) -> float:
+    """Returns the share of the words at the start of some of the texts that are not known."""
+    some = texts[:: len(texts) // _TEXTS_READ + 1]
+    starts = (text[: 4 * _CHARACTERS_READ].decode(errors="ignore")[:_CHARACTERS_READ] for text in some)
+    words = list(itertools.chain(*plain_texts(list(map(str.encode, starts)))))
+    return sum(word not in known for word in words) / max(1, len(words))
 
 
 def _values(place: int, width: int) -> str:

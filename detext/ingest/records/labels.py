@@ -12,10 +12,10 @@ from detext.args.groups import BINARY, MULTICLASS, MULTILABEL, RANKING
 from detext.args.label_map import label_key
 from detext.console import log
 from detext.errors import DetextError, brief, suggest
+from detext.features.normalizing import packaged_normalizer
 from detext.ingest.formats.row import Row
 from detext.ingest.records import cells
 from detext.spec.schema import PADDING, Schema
-from detext.text.plain_words import without_mark_runs
 
 MAX_CLASSES = 100_000
 MAX_GRADE = 1e9  # Past this a gradient could overflow.
@@ -88,7 +88,7 @@ def _without_respellings(names: set[str], column: str) -> set[str]:
 
 def _class_name(row: Row, column: str, value: Any) -> str:
     """Returns a class name in NFC with single spaces, so that spellings that look the same are one class."""
-    written = without_mark_runs(cells.text(row, column, value).decode())
+    written = packaged_normalizer().without_mark_runs(cells.text(row, column, value).decode())
     if name := " ".join(unicodedata.normalize("NFC", written).split()):
         return name
     raise row.error(column, "a class name is empty or null. Give it one, or remove the record.")

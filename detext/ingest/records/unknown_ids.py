@@ -5,20 +5,28 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from detext.console import log
+from detext.data.lists import Lists
 from detext.errors import brief
+from detext.features.ids import Ids, ids_of
+from detext.features.number_table import NumberTable, fingerprints
+from detext.features.term_counts import document_frequencies
 from detext.ingest.records.record import Record
 from detext.spec.model_spec import ModelSpec
-from detext.text.ids import MAX_IDS, canonical_id, written_ids
+from detext.text.ids import MAX_IDS, canonical_id
 
 _MOST_UNKNOWN = 0.5
 _RISE = 0.25  # Over the share in training, where the ids that occurred once were unknown too.
 _MOST_MISSPELLED = 0.05  # Of the ids that would be known in another case or type.
 _RECORDS_COUNTED = 20_000
 
+_Counted = tuple[int, Counter[str]]  # The number of all the ids in a column, and the counts of the unknown.
+
 
 class UnknownIds:
-    """A check of records against a model's ids. It warns once for each input and column."""
+    """A check of lists against a model's ids. It warns once for each input and column."""
 
     def __init__(self, spec: ModelSpec) -> None:
         self._vocabulary, self._respells = spec.vocabularies.ids, spec.feature_version > 1
@@ -26,38 +34,53 @@ class UnknownIds:
         self._kinds, self._usual = spec.schema.kinds, spec.profile.unknown if spec.profile else {}
         self._warned: set[tuple[str, str]] = set()
 
+    def check(self, lists: Lists, origin: str) -> None:
+        """Warns of the columns of these lists."""
+        for name in self._columns:
+            self._warn(self._in_lists(lists, name), name, origin)
+
     def watched(self, records: Iterable[Record], origin: str) -> Iterator[Record]:
         """Yields the records, and warns after the last, or once it has counted enough of them."""
         counts = {name: Counter[bytes]() for name in self._columns}
         remaining = iter(records)
-        for _, record in zip(range(_RECORDS_COUNTED if counts else 0), remaining, strict=False):
+        for record in itertools.islice(remaining, _RECORDS_COUNTED if counts else 0):
             for name, values in counts.items():
                 values.update(record.columns[name])
             yield record
         for name, values in counts.items():
-            if (origin, name) not in self._warned and (problem := self._problem(values, name)):
-                self._warned.add((origin, name))
-                log.warning(f"{origin}, column {name!r}: {problem}")
+            ids = Ids.of(list(values), self._kinds.get(name), self._respells)
+            times = np.array(list(values.values()), np.int64)
+            self._warn(self._counted(ids, np.arange(len(values)), times), name, origin)
         yield from remaining
 
-    def unknown_share(self, values: Counter[bytes], column: str) -> float:
-        """Returns the share of the ids in a column's values that the model does not know."""
-        total, unknown = self._counted(values, column)
+    def unknown_share(self, lists: Lists, column: str) -> float:
+        """Returns the share of the ids in a column that the model does not know."""
+        total, unknown = self._in_lists(lists, column)
         return unknown.total() / max(1, total)
 
-    def _counted(self, values: Counter[bytes], column: str) -> tuple[int, Counter[str]]:
-        """Returns the number of all the ids in the values, and the counts of the unknown ones."""
-        total, unknown, kind, known = 0, Counter[str](), self._kinds.get(column), self._known
-        for value, count in values.items():
-            ids = dict.fromkeys(written_ids(value, self._respells, kind)[:MAX_IDS])
-            total += count * len(ids)
-            for one in itertools.filterfalse(known.__contains__, ids):
-                if not (self._respells and canonical_id(one) in known):
-                    unknown[one] += count
-        return total, unknown
+    def _in_lists(self, lists: Lists, column: str) -> _Counted:
+        table, rows = lists.rows_of(column)
+        ids = ids_of(table, column, self._kinds.get(column), self._respells)
+        return self._counted(ids, *np.unique(rows, return_counts=True))
 
-    def _problem(self, values: Counter[bytes], column: str) -> str:
-        (total, unknown), usual = self._counted(values, column), self._usual.get(column)
+    def _counted(self, ids: Ids, rows: np.ndarray, times: np.ndarray) -> _Counted:
+        """Counts the ids in these rows, each of which counts so many `times`."""
+        texts = ids.texts.take(rows, MAX_IDS)
+        used, indices = np.unique(texts.values, return_inverse=True)
+        counts = document_frequencies(texts.with_values(indices), len(used), times)[-1]
+        is_unknown = self._known(ids.keys[0, used]) + self._known(ids.keys[1, used]) == 0
+        unknown = map(ids.written.__getitem__, used[is_unknown].tolist())
+        return int(counts.sum()), Counter(dict(zip(unknown, counts[is_unknown].tolist(), strict=True)))
+
+    def _warn(self, counted: _Counted, column: str, origin: str) -> None:
+        if (origin, column) not in self._warned and (problem := self._problem(*counted, column)):
+            self._warned.add((origin, column))
+            log.warning(f"{origin}, column {column!r}: {problem}")
+
+    def _problem(self, total: int, unknown: Counter[str], column: str) -> str:
+        usual = self._usual.get(column)
+        if unknown.total() <= _MOST_MISSPELLED * total:
+            return ""
         alike = Counter({one: count for one, count in unknown.items() if _loosely(one) in self._loose})
         most = max(_MOST_UNKNOWN, (usual or 0) + _RISE)
         if unknown.total() <= most * total and alike.total() <= _MOST_MISSPELLED * total:
@@ -75,8 +98,9 @@ class UnknownIds:
         )
 
     @functools.cached_property
-    def _known(self) -> set[str]:
-        return {*self._vocabulary, *map(canonical_id, self._vocabulary if self._respells else [])}
+    def _known(self) -> NumberTable:
+        respelled = map(canonical_id, self._vocabulary if self._respells else [])
+        return NumberTable(fingerprints({*self._vocabulary, *respelled}))
 
     @functools.cached_property
     def _loose(self) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Opens and checks a run's train, dev and test data."""
 
-import collections
 from dataclasses import dataclass
 
 from detext.args import DetextArg
@@ -10,9 +9,8 @@ from detext.data.lists import Lists
 from detext.errors import DetextError
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.mining import can_mine
-from detext.ingest.records.drift import ENOUGH_LISTS, Drift, sampled_documents
+from detext.ingest.records.drift import ENOUGH_LISTS, profile, sampled_documents
 from detext.ingest.records.empty_columns import check_filled
-from detext.ingest.records.tabulating import records_of
 from detext.ingest.records.unknown_ids import UnknownIds
 from detext.pipeline.opening import open_source
 from detext.pipeline.source import Source
@@ -139,17 +137,14 @@ def reported_split(args: DetextArg) -> str:
 def training_profile(train: Source, spec: ModelSpec) -> Profile:
     """Returns the profile of a random sample of the training data."""
     count = max(ENOUGH_LISTS, train.lists_with(sampled_documents(spec.schema)))
-    return Drift(spec).profile(
-        list(records_of(Lists.concat(list(train.sample(count, spec.args.random_seed))), spec.schema))
-    )
+    return profile(Lists.concat(list(train.sample(count, spec.args.random_seed))), spec)
 
 
 def warn_of_unknown_ids(data: Datasets, spec: ModelSpec) -> None:
     """Warns of each id column that the first records of a dev or test file write unlike the training data."""
-    check, given = UnknownIds(spec), [data.dev if spec.args.dev_file else None, data.test]
+    ids, given = UnknownIds(spec), [data.dev if spec.args.dev_file else None, data.test]
     for source in filter(None, given if spec.schema.ids else []):
-        records = records_of(source.first(_DOCUMENTS_CHECKED), spec.schema)
-        collections.deque(check.watched(records, source.origin), maxlen=0)
+        ids.check(source.first(_DOCUMENTS_CHECKED), source.origin)
 
 
 def chooses_by_agreement(args: DetextArg, dev: Source) -> bool:

@@ -5,13 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from detext.ingest.inputs.input import Input
-from detext.ingest.records.record import Record
-from detext.ingest.records.tabulating import records_of
 from detext.pipeline.opening import open_source
 from detext.pipeline.source import Source
 from detext.report.past_clicks import is_click_log, past_click_scores
 from detext.spec.grades import floor_of
-from detext.spec.schema import Schema
 from detext.train.folds.splitting import folds_of
 from detext.train.results.samples import Samples
 
@@ -21,35 +18,25 @@ _INSPECTED, _MOST_COUNTED = 20_000, 20_000_000  # Documents.
 def click_baselines(samples: Samples, split: str) -> dict[str, np.ndarray]:
     """Returns each baseline's scores [N] on the sample of the split; {} unless the run learns from clicks."""
     job, schema = samples.job, samples.job.scorer.schema
-    scored, train = [one.record for one in samples.of(split)], job.data.train
+    scored, train = samples.of(split).lists, job.data.train
     # An evaluator task may not have opened the training data, and does so only if its own are clicks.
-    if not (schema.ranks and is_click_log(_first(train, schema) if train else scored, schema)):
+    if not (schema.ranks and is_click_log(train.first(_INSPECTED) if train else scored, schema)):
         return {}
     train = train or open_source(Input.of(job.args.train_file, "train_file", job.args), schema, job.scratch)
     examination, floor = job.scorer.examination(), floor_of(train.counts.grades)
-    sizes, found = [record.size for record in scored], dict[str, np.ndarray]()
+    baselines: dict[str, np.ndarray] = {}
     for is_own, source in _parts(samples, split, train):
-        own = [scored[index] for index in np.flatnonzero(is_own)]
-        for name, scores in past_click_scores(own, _all(source, schema), schema, examination, floor).items():
-            found.setdefault(name, np.zeros(sum(sizes)))[np.repeat(is_own, sizes)] = scores
-    return found
+        own, past = scored.take(np.flatnonzero(is_own)), source.sample(source.lists_with(_MOST_COUNTED), 0)
+        for name, scores in past_click_scores(own, past, schema, examination, floor).items():
+            baselines.setdefault(name, np.zeros(scored.size))[is_own[scored.owners]] = scores
+    return baselines
 
 
 def _parts(samples: Samples, split: str, train: Source) -> Iterator[tuple[np.ndarray, Source]]:
     """Yields which of the sample's lists each model has scored, bool [L], with that model's training data."""
     if split != "train":
-        yield np.ones(len(samples.of(split)), bool), train
+        yield np.ones(len(samples.of(split).lists), bool), train
         return
     folds, numbers = folds_of(samples.job), samples.fold_numbers()
     for number in np.unique(numbers).tolist():
         yield numbers == number, folds.keys.part(folds.training(number)).source
-
-
-def _first(source: Source, schema: Schema) -> list[Record]:
-    return list(records_of(source.first(_INSPECTED), schema))
-
-
-def _all(source: Source, schema: Schema) -> Iterator[Record]:
-    """Returns every list or, of a huge log, a random sample."""
-    chunks = source.sample(source.lists_with(_MOST_COUNTED), 0)
-    return (record for lists in chunks for record in records_of(lists, schema))

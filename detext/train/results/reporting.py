@@ -1,20 +1,16 @@
 """Writes a run's evidence and report.html. This comes last, after the model and its metrics are saved."""
 
 import contextlib
-import functools
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from detext import storage
 from detext.args.flag import narrow
 from detext.console import log
 from detext.errors import DetextError
-from detext.export.stored import Stored, read_export, scorer_of
+from detext.export.stored import read_export, scorer_of
 from detext.ingest.formats import tfrecord
-from detext.ingest.records.record import Record
-from detext.ingest.records.tabulating import lists_of
 from detext.report import page
 from detext.report.baselines import EARLIER
 from detext.report.calibrating import reliability
@@ -29,8 +25,7 @@ from detext.train.preparation.datasets import Datasets, open_datasets, reported_
 from detext.train.preparation.job import Job
 from detext.train.preparation.teacher import Teacher, TeacherConfig
 from detext.train.results.click_baselines import click_baselines
-from detext.train.results.samples import Samples
-from detext.train.results.shuffling import score_shuffled
+from detext.train.results.samples import Samples, outputs_of
 from detext.train.run_directory import provenance
 from detext.train.run_directory.directory import EVIDENCE, METRICS, REPORT, RunDirectory
 from detext.train.run_directory.result import read_metrics
@@ -74,7 +69,6 @@ def _gather(samples: Samples) -> Comparison:
     """Returns the comparison with the baselines, which holds the whole evidence."""
     job, run, split = samples.job, samples.run, reported_split(samples.job.args)
     scorer, sample, results = job.scorer, samples.of(split), read_metrics(run)
-    records = [one.record for one in sample]
     total = samples.folds.evaluation().lists if samples.folds else results["lists"][split]["total"]
     evidence = collect(
         sample, scorer.spec, scorer.examination(), run.path, _title(split), total, samples.floor(split)
@@ -84,17 +78,17 @@ def _gather(samples: Samples) -> Comparison:
     if samples.folds:
         evidence.slices["fold"] = list(map(str, samples.fold_numbers() + 1))
     if job.earlier:
-        evidence.scores[EARLIER] = _earlier_answers(job.earlier, records)
+        evidence.scores[EARLIER] = answers(outputs_of(scorer_of(job.earlier), sample.lists), scorer.schema)
         evidence.preferred = evidence.preferred or EARLIER
     comparison = compare(evidence).strongest_first()
     evidence, importance = comparison.evidence, Importance(scorer.spec, evidence)
     for model, lists in samples.scorers(split):
-        importance.add(records, lists, functools.partial(score_shuffled, model))
+        importance.add(sample.lists, lists, model.outputs)
         own = [index for index in comparison.changed_most(-1) if index in lists]
         evidence.explanations += mistakes(model.spec, model.outputs, sample, own)
     evidence.importance, evidence.importance_lists = importance.result()
     if scorer.blend:
-        evidence.parts = parts_of(np.concatenate([one.outputs for one in sample]), evidence)
+        evidence.parts = parts_of(sample.outputs, evidence)
     if calibration := scorer.spec.calibration:
         checked = "test" if job.data.test and not samples.is_mined("test") else samples.calibrating_split
         evidence.reliability = {
@@ -116,13 +110,6 @@ def _findings(comparison: Comparison) -> dict[str, Any]:
     found = comparison.evidence.reliability
     calibration = {"calibration": {key: found[key] for key in ("split", "error")}} if found else {}
     return {"comparison": comparison.summary(), **calibration}
-
-
-def _earlier_answers(earlier: Stored, records: list[Record]) -> list[Any]:
-    """Returns the scores, or the classes, that the model of --init_from gives."""
-    scorer = scorer_of(earlier)
-    batches = lists_of(records, scorer.schema).batches(scorer.spec.args.test_batch_size)
-    return answers(np.concatenate(list(map(scorer.outputs, batches))), scorer.schema)
 
 
 def _data_rows(run: RunDirectory, data: Datasets) -> list[dict[str, Any]]:

@@ -6,18 +6,16 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from detext.console import log
-from detext.inference.predictions import Scored, in_batches
-from detext.ingest.columns.excerpt import numbered
-from detext.ingest.records.record import Record
-from detext.ingest.records.tabulating import lists_of, records_of
-from detext.ingest.splits import query_columns, query_hash
+from detext.data.lists import Lists
+from detext.data.packed import distinct
+from detext.ingest.splits import query_columns, query_hashes
 from detext.model.scorer import Scorer
 from detext.pipeline.source import Source
 from detext.report.calibrating import Outcomes, calibrate
-from detext.report.gathering import without_padding
+from detext.report.gathering import Sample
 from detext.spec.calibration import Calibration
 from detext.spec.grades import floor_of
-from detext.spec.schema import MINED
+from detext.spec.schema import PADDING
 from detext.train.folds.splitting import folds_of
 from detext.train.folds.stored_fold import load_fold_scorer
 from detext.train.folds.validation import CrossValidation
@@ -48,21 +46,21 @@ class Samples:
             self._outputs["train"] = {key: one for fold in folds.folds for key, one in fold.outputs.items()}
         self._numbered = functools.cache(self._read)
 
-    def of(self, split: str) -> list[Scored]:
+    def of(self, split: str) -> Sample:
         """Returns the sample of "dev", "test" or "train", without padding."""
-        return list(self._numbered(split).values())
+        return self._numbered(split)[1]
 
     def fold_numbers(self) -> np.ndarray:
         """Returns the fold of each list in the sample of "train", [L]."""
-        return np.array([self._fold_of[key] for key in self._numbered("train")])
+        return np.array([self._fold_of[key] for key in self._numbered("train")[0].tolist()])
 
     def query_numbers(self, split: str) -> list[int]:
         """Returns a number for each list's query, [L], where the sample stands for new queries; else none."""
         schema, sample = self.job.scorer.schema, self.of(split)
         if schema.time:
             return []
-        hashes = (query_hash(one.whole(schema), query_columns(schema)) for one, _ in sample)
-        numbers = numbered(found or -1 - index for index, found in enumerate(hashes))
+        hashes = query_hashes(sample.lists, query_columns(schema)).tolist()
+        _, numbers = distinct(query or -1 - index for index, query in enumerate(hashes))
         # Only a sample of few queries can come from training data of few, so most runs are spared that pass.
         train = self.job.data.train
         recur = are_few(numbers) and train and are_few(train.keys.groups)
@@ -71,7 +69,7 @@ class Samples:
     def scorers(self, split: str) -> Iterator[tuple[Scorer, np.ndarray]]:
         """Yields each model that has scored the sample, one at a time, with the indices of its lists."""
         if split != "train":
-            yield self.job.scorer, np.arange(len(self.of(split)))
+            yield self.job.scorer, np.arange(len(self.of(split).lists))
             return
         folds = self.fold_numbers()
         for number in np.unique(folds).tolist():
@@ -85,7 +83,7 @@ class Samples:
     def is_mined(self, split: str) -> bool:
         """Whether the data set has mined negatives, or got them when its folds were scored."""
         counts = self.job.data.by_name()[split].counts
-        return counts.mined > 0 or any(MINED in record.notes for record, _ in self.of(split))
+        return counts.mined > 0 or self.of(split).is_mined
 
     def calibration(self) -> Calibration | None:
         """Returns the final model's calibration on dev, or else on the folds; None if it can have none."""
@@ -103,7 +101,7 @@ class Samples:
         outcomes = Outcomes.of(sample, scorer.schema, scorer.examination(), self.floor(split))
         if split != "train":
             return outcomes
-        folds = np.repeat(self.fold_numbers(), [record.size for record, _ in sample])
+        folds = self.fold_numbers()[sample.lists.owners]
         scores = outcomes.scores.copy()
         for own in (folds == number for number in np.unique(folds)):
             standard = (scores[own] - scores[own].mean()) / (scores[own].std() or 1)
@@ -113,28 +111,23 @@ class Samples:
     @functools.cached_property
     def _final_scores(self) -> np.ndarray:
         """The final model's scores on the sample of "train", [N]."""
-        scorer, records = self.job.scorer, [record for record, _ in self.of("train")]
-        scored = in_batches(
-            records, self.job.args.test_batch_size, lambda one: scorer.outputs(lists_of(one, scorer.schema))
-        )
-        return np.concatenate([outputs[:, 0] for _, outputs in scored]).astype(float)
+        return outputs_of(self.job.scorer, self.of("train").lists)[:, 0].astype(float)
 
-    def _read(self, split: str) -> dict[int, Scored]:
+    def _read(self, split: str) -> tuple[np.ndarray, Sample]:
+        """Returns the numbers that the sample's lists have in the data [L], and the sample."""
         job, schema = self.job, self.job.scorer.schema
         if split not in self._outputs:
             evaluator = evaluator_of(job, split)
             self._outputs[split] = evaluator.sample(evaluator.score(job.scorer.weights()))
-        outputs = self._outputs[split]
-        records: dict[int, Record] = {}
-        for source, numbers in self._scored_sources(split, max(outputs) + 1):
-            own = np.flatnonzero(np.isin(numbers, list(outputs)))
-            if len(own):
-                records.update(zip(numbers[own].tolist(), records_of(source.pick(own), schema), strict=True))
-        return {
-            key: one
-            for key in sorted(outputs)
-            for one in without_padding([Scored(records[key], outputs[key])], schema)
-        }
+        numbers, picked, parts = np.array(sorted(self._outputs[split])), [], []
+        for source, own in self._scored_sources(split, numbers[-1] + 1):
+            if len(places := np.flatnonzero(np.isin(own, numbers))):
+                picked.append(own[places])
+                parts.append(source.pick(places))
+        lists = Lists.concat(parts).take(np.concatenate(picked).argsort())
+        outputs = np.concatenate([self._outputs[split][number] for number in numbers.tolist()])
+        is_real = lists.of_pairs[schema.label] != PADDING if schema.ranks else np.ones(lists.size, bool)
+        return numbers[np.unique(lists.owners[is_real])], Sample(lists.where(is_real), outputs[is_real])
 
     def _scored_sources(self, split: str, count: int) -> Iterator[tuple[Source, np.ndarray]]:
         """Yields the split's first `count` lists as they were scored, in parts, each with their numbers."""
@@ -146,3 +139,8 @@ class Samples:
         for is_held in (folds.of_records == number for number in range(job.args.num_folds)):
             held = held_part(folds.keys.source, is_held, job.args, job.scratch)
             yield held, np.flatnonzero(is_held)
+
+
+def outputs_of(scorer: Scorer, lists: Lists) -> np.ndarray:
+    """Returns a model's outputs [N, outputs], which it computes batch by batch."""
+    return np.concatenate(list(map(scorer.outputs, lists.batches(scorer.spec.args.test_batch_size))))
