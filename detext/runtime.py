@@ -17,11 +17,20 @@ from detext.errors import DetextError
 # Held while stderr is muted, so that another thread's message waits and is not lost.
 STDERR_LOCK = threading.RLock()
 
-# TensorFlow and Keras import these if they are installed, for features that we do not use.
-_OPTIONAL_IMPORTS = ("boto3", "botocore", "matplotlib", "pandas", "scipy", "sklearn")
+# Arrow, LightGBM and Keras take seconds to import these if they are installed, and no command needs them.
+_UNNEEDED = ("matplotlib", "pandas", "sklearn")
+_UNNEEDED_BY_TENSORFLOW = ("boto3", "botocore", "scipy")
 _owns_process = False
 _TF32_LOCK = threading.Lock()
 _tf32_before: list[bool] = []  # The setting that each open `full_float32` block found, the oldest first.
+
+
+class _Hider:
+    """An import finder that makes the `_UNNEEDED` packages look absent."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in _UNNEEDED:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
 def own_process() -> None:
@@ -30,6 +39,7 @@ def own_process() -> None:
     _owns_process = True
     _fill_closed_streams()
     cores.limit_libraries()
+    sys.meta_path.insert(0, _Hider())
     # Otherwise TensorFlow takes every GPU's whole memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     gc.set_threshold(50_000)  # Rows are many small objects, which the collector would scan in vain.
@@ -140,7 +150,7 @@ def _short_cuts() -> Iterator[None]:
 
     The import's million objects live to the end, so they are frozen and the collector never visits them.
     """
-    hidden = [name for name in _OPTIONAL_IMPORTS if name not in sys.modules]
+    hidden = [name for name in _UNNEEDED_BY_TENSORFLOW if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()
     try:

@@ -35,7 +35,10 @@ _DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
 }
 # Unicode's encodings, and those in which Excel saves. Further Latin ones would be taken for Windows-1252.
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
-_UNMARKED = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "cp1252", "cp1251", "cp932", "cp949", "gb18030")
+_UNMARKED = (
+    *("ascii", "utf-8", "utf-16-le", "utf-16-be", "cp1252"),
+    *("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
+)
 _PIECE_BYTES = 16 << 10
 _REMEDY = "If that is wrong, name its --encoding."
 

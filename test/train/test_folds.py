@@ -74,8 +74,8 @@ def test_cv_and_the_report_are_the_folds_models_on_their_own_queries(result):
     assert result.cv.keys() == result.dev.keys() and cv["mean"] > 0.9
 
     predictor = load_model(result.out_dir)._predictor
-    records = list(predictor.records(predictor.input(LISTS[:1], {}), labelled=True))
-    assert load_fold_scorer(run, folds[0]).outputs_of(records)[:, 0] == pytest.approx(scores[0], abs=1e-5)
+    [batch] = predictor.batches(predictor.input(LISTS[:1], {}), labelled=True)
+    assert load_fold_scorer(run, folds[0]).outputs(batch.lists)[:, 0] == pytest.approx(scores[0], abs=1e-5)
 
 
 def test_the_export_has_learned_from_every_list_for_as_long_as_the_folds_did(result):

@@ -8,7 +8,7 @@ import tensorflow as tf
 from detext.args.flag import flags_of, narrow
 from detext.args.groups import OptimizerArgs
 from detext.cluster.replicas import Replicas
-from detext.export.saved_model.graphs import Graphs
+from detext.export.saved_model.graphs import Graphs, _string_specs, _wide_specs, traced
 from detext.model import weights
 from detext.model.encoders.encoder import Setting
 from detext.model.layers import Dropout
@@ -16,6 +16,7 @@ from detext.model.ranker import Ranker
 from detext.model.scorer import Scorer
 from detext.objectives.losses import LossConfig
 from detext.objectives.ranking_losses import Lists
+from detext.pipeline.batch import Inputs
 from detext.registry import ENCODERS, INTERACTIONS, RANKING_LOSSES, TEACHER_LOSSES
 from detext.spec.transformer import ACTIVATIONS, POOLINGS, Stage
 from detext.train.loop.step import Step, StepConfig
@@ -117,7 +118,14 @@ def test_the_step_and_the_scores(name, tmp_path):
 
 
 def test_the_featurizer_stays_on_the_cpu(tmp_path):
-    graph = Graphs(spec := spec_of(CASES["cnn with everything"], tmp_path), Ranker(spec)).featurize.graph
+    spec = spec_of(CASES["cnn with everything"], tmp_path)
+    graphs, columns = Graphs(spec, Ranker(spec)), spec.schema.list_strings + spec.schema.doc_strings
+
+    def featurize(inputs):
+        featurizer = graphs.featurizer
+        return featurizer.fields(inputs.strings), featurizer.signals(inputs), featurizer.scaled(inputs.wide)
+
+    graph = traced(featurize, Inputs(_string_specs(columns), _wide_specs(spec.schema))).graph
     placed = {
         op.device for op in graph.get_operations() if op.type not in ("Placeholder", "Identity", "NoOp")
     }

@@ -148,6 +148,14 @@ def test_another_alphabet_is_detected_or_named(saved, logged):
     assert all("read as cp1251, which gives ['ботинки']" in line for line in logged) and logged
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("ξύλινο τραπέζι", "cp1253"), ("שולחן עץ", "cp1255"), ("طاولة خشبية", "cp1256")]
+)
+def test_excels_code_pages_for_other_scripts_give_the_right_letters(saved, text, encoding):
+    path = saved(f"query,text,label\nq,{text},1\nq,hat,0\n".encode(encoding))
+    assert plain(records_of(path), ["text"])[0][2] == [text, "hat"]
+
+
 def test_a_byte_that_is_not_in_the_files_encoding_is_named(saved):
     rows = "".join(f"q{number},café,1\nq{number},hat,0\n" for number in range(3000))
     message = refusal(records_of, saved(f"query,text,label\n{rows}".encode() + b"q,caf\xe9,1\n"))
