@@ -7,10 +7,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.common import ROOT, free_addresses, public_data, report, splits, tf_config, train
+from benchmarks.common import DETEXT, ROOT, free_addresses, public_data, report, splits, tf_config, train
 from benchmarks.speed.words import reference_flags
 
 _ON_TWO_LOGICAL_CPUS = """
@@ -51,32 +52,32 @@ def loopback_bytes() -> int:
     return int(Path("/sys/class/net/lo/statistics/tx_bytes").read_text())
 
 
-def pinned(workers: int, flags: list[str]) -> tuple[float, int]:
+def pinned(workers: int, flags: list[str], detext: Sequence[str] = DETEXT) -> tuple[float, int]:
     """Lists a second with each worker on a core of its own, and the bytes that they sent in all."""
     addresses, sent = free_addresses(workers), loopback_bytes()
     with tempfile.TemporaryDirectory() as folder:
         processes = []
         for index, core in enumerate(sorted(os.sched_getaffinity(0))[:workers]):
-            argv = ["taskset", "-c", str(core), sys.executable, "-m", "detext", "train", *flags]
+            argv = ["taskset", "-c", str(core), *detext, "train", *flags, f"--out_dir={folder}/run"]
             environment = os.environ | {"TF_CONFIG": tf_config(addresses, index)}
-            processes.append(
-                subprocess.Popen([*argv, f"--out_dir={folder}"], env=environment, stdout=subprocess.DEVNULL)
-            )
+            processes.append(subprocess.Popen(argv, cwd=folder, env=environment, stdout=subprocess.DEVNULL))
         if any([process.wait() for process in processes]):  # noqa: C419
             sys.exit("A worker failed.")
-        rate = json.loads(Path(folder, "metrics.json").read_text())["train"]["lists_per_second"]
+        rate = json.loads(Path(folder, "run/metrics.json").read_text())["train"]["lists_per_second"]
     return rate, loopback_bytes() - sent
 
 
-def scaling(steps: int, extra: list[str], rounds: int) -> dict[str, Any]:
-    def flags(steps: int) -> list[str]:
-        length = [f"--num_train_steps={steps}", f"--steps_per_eval={steps}", f"--steps_per_stats={steps}"]
-        return [*reference_flags(), "--distribution_strategy=None", "--noreport", *extra, *length]
+def timed_flags(steps: int, extra: list[str]) -> list[str]:
+    length = [f"--num_train_steps={steps}", f"--steps_per_eval={steps}", f"--steps_per_stats={steps}"]
+    return [*reference_flags(), "--distribution_strategy=None", "--noreport", *extra, *length]
 
-    pairs = [(pinned(1, flags(steps)), pinned(2, flags(steps))) for _ in range(rounds)]
+
+def scaling(steps: int, extra: list[str], rounds: int) -> dict[str, Any]:
+    flags = timed_flags(steps, extra)
+    pairs = [(pinned(1, flags), pinned(2, flags)) for _ in range(rounds)]
     one, two = (statistics.median(rate for rate, _ in side) for side in zip(*pairs, strict=True))
     # A one-step run sends all that is sent only once, such as the initial weights.
-    sent = (pairs[-1][1][1] - pinned(2, flags(1))[1]) / (steps - 1) / 2
+    sent = (pairs[-1][1][1] - pinned(2, timed_flags(1, extra))[1]) / (steps - 1) / 2
     return {
         "ratio": two / one,
         "one_worker": one,

@@ -26,6 +26,7 @@ from benchmarks.common import (
     write_lists,
 )
 from detext import load_model
+from detext.data.table import Table, strings_of
 from detext.runtime import using_tensorflow
 
 MPNET = "sentence-transformers/all-mpnet-base-v2"
@@ -73,10 +74,9 @@ def our_scores(run: Path, lists: list[dict[str, Any]]) -> np.ndarray:
 def agreement(folder: Path) -> dict[str, Any]:
     """Token ids and hidden states, on sentences in four languages and on a text that is cut."""
     with using_tensorflow():
-        import tensorflow as tf
-
         from detext.export.stored import load_scorer
         from detext.model.layers import Dropout
+        from detext.pipeline.tensors import fields_of
 
     texts = []
     for language in LANGUAGES:
@@ -88,7 +88,9 @@ def agreement(folder: Path) -> dict[str, Any]:
             load_scorer(str(brief_run(model, 0, folder, "--max_len=256"))),  # Where the peer cuts.
             theirs("states", model, texts, folder),
         )
-        ids = scorer.featurizer.fields({"query": tf.constant(texts)}).tokens["query"]
+        queries = Table(len(texts), {"query": strings_of([text.encode() for text in texts])})
+        fields = fields_of(scorer.featurizer.query_fields(queries, np.arange(len(texts))))
+        ids = fields.tokens["query"].take(fields.places["query"])
         assert scorer.model.deep
         [encoded] = scorer.model.deep.encoder([ids], dropout=Dropout())
         found[model] = {

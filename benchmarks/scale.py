@@ -1,6 +1,8 @@
 """How time and memory grow with the rows, table, lists, columns and steps. The data is generated."""
 
 import argparse
+import gzip
+import itertools
 import re
 import subprocess
 import sys
@@ -12,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import DETEXT, ROOT, measure_or_exit, report, train, write_lists
+from benchmarks.trees import files_of
 from detext.ingest.formats.row import MAX_COLUMNS
 
 BRIEF = ["--num_eval_rounds=1", "--noreport", "--num_eval_steps=1", "--notrees"]
@@ -170,8 +173,58 @@ def many_steps(folder: Path) -> dict[str, Any]:
     return {f"peak_gb_at_{step}": peaks[step] for step in ("2,000", "10,000", "20,000")}
 
 
+_COUNTING_TEXTS = """
+from detext.cli.main import train_main
+from detext.features.words import WordSplitter
+def counted(splitter, texts, split=WordSplitter.__call__):
+    words = split(splitter, texts)
+    print("texts split:", len(words.texts), flush=True)
+    return words
+WordSplitter.__call__ = counted
+train_main()
+"""
+
+
+def judgments(folder: Path) -> dict[str, Any]:
+    """The default run on movies, and with ten times the judgments on the same films.
+
+    If each text is analysed once, the larger run splits one more text for each further query.
+    """
+    once, tenfold = (_on_copies_of_movies(copies, folder) for copies in (1, 10))
+    more_texts, more_queries = (tenfold[key] - once[key] for key in ("texts_split", "queries"))
+    return {"once": once, "tenfold": tenfold, "texts_split_for_each_further_query": more_texts / more_queries}
+
+
+def _on_copies_of_movies(copies: int, folder: Path) -> dict[str, Any]:
+    """Each further copy of a list has a key of its own, and one more word in its query."""
+    files, queries, pairs = files_of("movies"), set(), 0
+    for split in ("train", "dev", "test"):
+        header, *lines = gzip.decompress(files[split].read_bytes()).decode().splitlines()
+        files[split], pairs = folder / f"{split}-{copies}.tsv", pairs + copies * len(lines)
+        with files[split].open("w") as file:
+            print(header, file=file)
+            for copy, line in itertools.product(range(copies), lines):
+                key, query, rest = line.split("\t", 2)
+                queries.add(query := query + f" copy{copy}" * bool(copy))
+                print(f"{key}-{copy}", query, rest, sep="\t", file=file)
+    flags = [f"--{name}_file={path}" for name, path in files.items()]
+    with tempfile.TemporaryDirectory() as cache:  # No run may start from another's converted data.
+        metrics, run = train(
+            flags, ["env", f"DETEXT_CACHE_DIR={cache}", sys.executable, "-c", _COUNTING_TEXTS]
+        )
+    return {
+        "pairs": pairs,
+        "queries": len(queries),
+        "texts_split": sum(map(int, re.findall(r"texts split: (\d+)", run.output))),
+        "seconds": run.seconds,
+        "peak_gb": run.peak_gb,
+        "test_ndcg@10": metrics["test"]["ndcg@10"],
+    }
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (conversion, table, long_lists, columns, prediction, many_steps)}
+    functions = conversion, table, long_lists, columns, prediction, many_steps, judgments
+    parts = {part.__name__: part for part in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--json", help="also write the results to this file")

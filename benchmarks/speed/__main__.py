@@ -1,14 +1,15 @@
-"""Runs the peers and us in turn, and gives each comparison's ratio. Figures are medians."""
+"""Runs a peer or our last release in turn with us, and gives each ratio. Figures are medians."""
 
 import argparse
 import tempfile
 from collections.abc import Callable
+from functools import partial
 
 from benchmarks import distributed, trees
 from benchmarks.common import report
-from benchmarks.speed import bert, words
+from benchmarks.speed import bert, release, words
 from benchmarks.speed.turns import Figures, Results, compared, in_turns
-from benchmarks.speed.with_ours import asked
+from benchmarks.speed.with_ours import in_new_process
 
 
 def movies(rounds: int) -> Results:
@@ -37,6 +38,10 @@ PARTS: dict[str, Callable[[int], Results]] = {
     "bert_scoring": bert.scoring,
     "movies": movies,
     "workers": workers,
+    "release_cnn": partial(release.words, "cnn"),
+    "release_lstm": partial(release.words, "lstm"),
+    "release_cross": release.cross,
+    "release_workers": release.workers,
 }
 
 
@@ -47,7 +52,7 @@ def main() -> None:
     parser.add_argument("--json", help="also write the results to this file")
     options = parser.parse_args()
     results = {key: one for name in options.only for key, one in PARTS[name](options.rounds).items()}
-    report(results | {"machine_gflops": asked("machine")}, options.json)
+    report(results | {"machine_gflops": in_new_process("machine")}, options.json)
 
 
 if __name__ == "__main__":

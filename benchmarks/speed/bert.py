@@ -6,13 +6,14 @@ import re
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import (
+    DETEXT,
     ROOT,
     list_metric,
     measure,
@@ -24,7 +25,7 @@ from benchmarks.common import (
 )
 from benchmarks.quality import BI, CROSS
 from benchmarks.speed.turns import Figures, Results, compared, in_turns
-from benchmarks.speed.with_ours import asked
+from benchmarks.speed.with_ours import in_new_process
 
 TRAINED_LISTS, SCORED_LISTS = 200, 60
 
@@ -33,8 +34,7 @@ class Bert:
     """Both sides train for one pass over the same lists, and score the same dev lists."""
 
     def __init__(self, folder: str) -> None:
-        self._folder, self._peer = folder, peer_python("torch")
-        self.precisions = list(asked("machine"))
+        self._folder = folder
         self._train, self._dev = (
             [one for one in read_lists(public_data("wikiqa", f"{split}.jsonl")) if any(one["label"])][:count]
             for split, count in (("train", TRAINED_LISTS), ("dev", SCORED_LISTS))
@@ -46,9 +46,18 @@ class Bert:
         self._flags = [f"--train_file={self._files[0]}", f"--dev_file={self._files[1]}", "--noreport"]
         self._flags.append("--max_len=256")  # Where the peers cut.
 
-    def our_training(self, model: str, precision: str) -> Figures:
+    @cached_property
+    def precisions(self) -> list[str]:
+        return list(in_new_process("machine"))
+
+    @cached_property
+    def _peer(self) -> str:
+        return peer_python("torch")
+
+    def our_training(self, model: str, precision: str, detext: Sequence[str] = DETEXT) -> Figures:
         length = ["--train_batch_size=4", "--num_epochs=1", "--num_eval_rounds=1"]
-        metrics, run = train([*self._flags, *model.split(), f"--precision={precision}", *length])
+        flags = [*self._flags, *model.split(), f"--precision={precision}", *length]
+        metrics, run = train(flags, (*detext, "train"))
         rate = metrics["train"]["lists_per_second"] * statistics.mean(
             len(one["label"]) for one in self._train
         )
@@ -75,7 +84,7 @@ class Bert:
 
 
 @contextlib.contextmanager
-def _bert() -> Iterator[Bert]:
+def prepared() -> Iterator[Bert]:
     with tempfile.TemporaryDirectory() as folder:
         yield Bert(folder)
 
@@ -84,7 +93,7 @@ def training(rounds: int) -> Results:
     """Each ratio is the lowest among the machine's precisions, and that of memory among both models too."""
     results: Results = {}
     memory = []
-    with _bert() as bert:
+    with prepared() as bert:
         for key, model in (("cross_train", CROSS), ("bi_train", BI)):
             rates = []
             for precision in bert.precisions:
@@ -101,7 +110,7 @@ def training(rounds: int) -> Results:
 
 def scoring(rounds: int) -> Results:
     """Compares each side's fastest way that is not quantised, and then float32 alone."""
-    with _bert() as bert:
+    with prepared() as bert:
         sides = {"score float32 theirs, onnx": partial(bert.theirs, "onnx", "float32")}
         for precision in bert.precisions:
             sides[f"score {precision} theirs"] = partial(bert.theirs, "score", precision)

@@ -41,7 +41,7 @@ def machine() -> dict[str, Any]:
     return results
 
 
-def asked(*words: str) -> dict[str, Any]:
+def in_new_process(*words: str) -> dict[str, Any]:
     """Runs a part in a new process, since a child's peak memory starts at its parent's."""
     return dict(json.loads(subprocess.check_output([sys.executable, __file__, *words])))
 

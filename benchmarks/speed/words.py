@@ -4,9 +4,10 @@ import re
 import statistics
 import sys
 import tempfile
+from collections.abc import Sequence
 from functools import partial
 
-from benchmarks.common import measure, peer_python, public_data, splits, train
+from benchmarks.common import DETEXT, measure, peer_python, public_data, splits, train
 from benchmarks.speed.turns import Figures, Results, compared, in_turns
 
 REFERENCE = """--ftr_ext cnn --num_units 64 --num_filters 100 --filter_window_sizes 1 2 3 --num_hidden 100
@@ -21,11 +22,10 @@ def reference_flags() -> list[str]:
     return [*REFERENCE.split(), *splits(records, ".tfrecord"), f"--vocab_file={records / 'vocab.txt'}"]
 
 
-def our_words(encoder: str) -> Figures:
+def our_words(encoder: str, detext: Sequence[str] = DETEXT) -> Figures:
     # DeText has no dropout, no warm-up and no report.
-    metrics, run = train(
-        [*reference_flags(), f"--ftr_ext={encoder}", "--dropout=0", "--num_warmup_steps=0", "--noreport"]
-    )
+    flags = [*reference_flags(), f"--ftr_ext={encoder}", "--dropout=0", "--num_warmup_steps=0", "--noreport"]
+    metrics, run = train(flags, (*detext, "train"))
     rate, quality = metrics["train"]["lists_per_second"], metrics["test"]["ndcg@10"]
     return {"rate": rate, "seconds": run.seconds, "peak_gb": run.peak_gb, "test_ndcg@10": quality}
 

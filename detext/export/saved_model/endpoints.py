@@ -31,7 +31,8 @@ class Endpoints:
         self._is_split = not why_unsplittable(spec)
         # Gives the outputs of `serving_default`, and beside them the signals, for the export's check.
         self.serve_with_signals = traced(self._serve_with_signals, self.specs)
-        self._score_encoded = self._is_split and traced(self._score_vectors, self._encoded_specs())
+        if self._is_split:
+            self._score_vectors_graph = traced(self._score_vectors, self._encoded_specs())
 
     def signatures(self) -> dict[str, Endpoint]:
         """Returns the serving signatures by name. Only a model that can be split has those that encode."""
@@ -56,7 +57,7 @@ class Endpoints:
         return {
             "__call__": (self._serve, self.specs),
             "generate_deep_representations": (encode, strings),
-            "generate_scores_given_deep_representations": (lambda tensors: score(tensors), encoded),
+            "generate_scores_given_deep_representations": (score, encoded),
         }
 
     def _serve(self, tensors: Tensors) -> Tensors:
@@ -100,6 +101,9 @@ class Endpoints:
         lists = shape if self._schema.ranks else tf.concat([shape, [1]], 0)
         encoded = self._graphs.encode_documents(flat)
         return {key: _with_leading(lists, one, 1) for key, one in encoded.items()} | passed_on
+
+    def _score_encoded(self, tensors: Tensors) -> Tensors:
+        return dict(self._score_vectors_graph(tensors))
 
     def _score_vectors(self, tensors: Tensors) -> Tensors:
         """Scores lists whose queries and documents are already encoded as vectors."""
