@@ -139,7 +139,7 @@ def credit(name: str, folder: Path, options: argparse.Namespace) -> dict[str, An
         return {"query": query.split()[0], **columns, "label": labels}
 
     data = write_lists(folder / "train.jsonl", (draw() for _ in range(500)))
-    train([f"--train_file={data}", "--all_columns"], out_dir=folder / "run")
+    train([f"--train_file={data}"], out_dir=folder / "run")
     model, lists = load_model(folder / "run"), [draw() for _ in range(30)]
     rows = list(model.predict(lists, explain=True))
     sizes = {key: sum(abs(row["contributions"][key]) for row in rows) for key in rows[0]["contributions"]}

@@ -47,7 +47,7 @@ class InputArgs(Checked):
 
 @dataclass(kw_only=True)
 class ColumnArgs(Checked):
-    """Columns (by default, their names tell their roles)"""
+    """Columns (by default, their names and values tell their roles)"""
 
     task_type: str = flag(
         None,
@@ -83,9 +83,9 @@ class ColumnArgs(Checked):
     slice_column_names: list[str] = flag([], "Columns by whose values the report breaks the results down.")
     first_feature: int = flag(None, "SVMlight: the first feature's number. Default: from the data.", low=0)
     num_classes: int = flag(None, "A classifier's number of classes. Default: from the data.", low=1)
-    feature_names: list[str] = flag([], "Use only these columns, in the roles that their names tell.")
+    feature_names: list[str] = flag([], "Use only these columns.")
     all_columns: bool = flag(
-        None, "Use every column, in the role that its values tell. Default: if a catalogue is joined."
+        None, "Use every column, by its values. Default: for tables, unless a flag names a feature."
     )
     ignore_column_names: list[str] = flag([], "Columns, or patterns such as 'raw_*', that get no role.")
     column_roles: list[str] = flag([], "Roles, as in zip=category launched=date device=query_category.")

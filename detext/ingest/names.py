@@ -3,6 +3,7 @@
 import fnmatch
 import functools
 import re
+from collections.abc import Collection
 
 from detext.args.composites import DataArgs
 from detext.args.flag import flags_of
@@ -27,11 +28,12 @@ FEATURES = {
     "sparse_ftrs_column_names": "wide_ftrs_sp",
     "shallow_tower_sparse_ftrs_column_names": "(?!)",
 }
-# Names that are taken for document text if FEATURES finds none.
+# Other names of document text.
 OTHER_DOC_TEXT = "doc|document|document_tokens|passage|sentence|answer|title|body|description"
+ANY_DOC_TEXT = f"{FEATURES['doc_text_column_names']}|{OTHER_DOC_TEXT}"
 MAIN_TEXTS = f"(doc_)?(text|name|{OTHER_DOC_TEXT})"
-# Numeric columns that are features only if a flag names them: they would leak the label, or mean nothing.
-NOT_FEATURES = r"|position|pos|rank|index|row|propensity|unnamed:.*|__index.*|(.*_)?id|.*score|.*label.*"
+TIMES = r".*(time|date|day|epoch).*|(.*_)?(ts|dt|ds|at|on)(_.*)?"  # Those that may be the lists' time.
+ROW_NUMBERS = r"|index|row|unnamed:.*|__index.*"
 # The names of the query column in a table of positives and negatives.
 ANCHOR = ("query", "anchor", "question")
 
@@ -93,6 +95,11 @@ def means(pattern: str, name: str) -> bool:
 def is_action(label: str) -> bool:
     """Whether a label is named as something that users did, and not as a judgment."""
     return fits(CLICKS, label) or means(ACTIONS, label)
+
+
+def usual_name(flag: str, columns: Collection[str]) -> str:
+    """Returns the one of the columns that has the most usual name for a flag of SINGLES; "" if none has."""
+    return next((name for usual in SINGLES[flag] for name in columns if fold(str(name)) == usual), "")
 
 
 def is_key(name: str) -> bool:

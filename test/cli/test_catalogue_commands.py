@@ -41,7 +41,7 @@ def test_inspect_shows_roles_and_its_command_joins(tmp_path, capsys):
 
 def test_inspect_offers_all_columns_of_a_single_table(tmp_path, capsys):
     rows = [row | {"query": "hat", "label": row["id"] % 2} for row in CATALOGUE]
-    output = run(capsys, "inspect", saved(tmp_path / "a.csv", rows)).out
+    output = run(capsys, "inspect", saved(tmp_path / "a.csv", rows), "--noall_columns").out
     assert "Add --all_columns" in output and suggested(output).all_columns
     assert read_as_suggested(output)[0].inputs == {
         "query",

@@ -17,7 +17,6 @@ from detext.export.saved_model.exporter import Exporter
 from detext.export.stored import Stored
 from detext.ingest.inputs.input import Input
 from detext.ingest.records.empty_columns import check_filled, trained_shares
-from detext.ingest.role_display import report_roles
 from detext.ingest.roles import (
     CONTEXT,
     ROWS_FOR_NAMES,
@@ -26,6 +25,7 @@ from detext.ingest.roles import (
     find_roles,
     with_time_and_position,
 )
+from detext.ingest.roles.display import report_roles
 from detext.model import weights
 from detext.model.scorer import Scorer
 from detext.objectives.metrics import is_graded

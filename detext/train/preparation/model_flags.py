@@ -84,6 +84,5 @@ def _column(flag: str, earlier: Any, present: Collection[str]) -> Any:
         return [name for name in earlier if name in present]
     if earlier in present:
         return earlier
-    usual = names.SINGLES[flag] if flag in _KEYS_AND_LABEL else ()
-    found = (name for one in usual for name in present if names.fold(name) == one)
-    return next(found, earlier if flag == "label_column_name" else "")
+    usual = names.usual_name(flag, present) if flag in _KEYS_AND_LABEL else ""
+    return usual or (earlier if flag == "label_column_name" else "")

@@ -61,7 +61,7 @@ def test_a_task_may_be_written_as_a_float(saved):
 
 
 def test_decimals_are_numeric_features():
-    rows = [{"qid": 1, "price": decimal.Decimal("1.5"), "stars": 4, "label": label} for label in (0, 1)]
+    rows = [{"qid": 1, "price": decimal.Decimal("1.5") + at, "stars": 4 - at, "label": at} for at in (0, 1)]
     assert list(schema_of(rows).dense) == ["price", "stars"]
 
 

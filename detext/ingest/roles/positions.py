@@ -3,9 +3,9 @@
 import numpy as np
 
 from detext.ingest import names
-from detext.ingest.columns.excerpt import Excerpt, numbered, ranges
 from detext.ingest.formats.row import Row
 from detext.ingest.records import cells
+from detext.ingest.roles.sample import Sample, numbered, ranges
 
 _SHOWN = "display(ed)?|shown|result|serp|list|item|doc|product|page|impression|search|ad|rank|abs(olute)?"
 _POSITIONS = rf"(({_SHOWN})_?)?(position|pos|slot)(_shown|_in_list|_on_page)?|(display|shown)_(rank|order)"
@@ -15,35 +15,35 @@ _OF_SEARCHES = r"(session|impression|search|srch|request|visit)_?(id|key)|propen
 _FEWEST_SORTED = 10  # Fewer lists may have all their clicks on top by chance.
 
 
-def position_column(excerpt: Excerpt, free: list[str]) -> str:
+def position_column(sample: Sample, free: list[str]) -> str:
     """Returns the one of the `free` columns that holds a click log's positions; "" if there is none."""
     for pattern in (_POSITIONS, _RANKS):
         for name in (name for name in free if names.means(pattern, name)):
-            places = _places(excerpt, name)
-            if _are_positions(places, excerpt) and _signs_of_log(places, excerpt) + (pattern != _RANKS) >= 2:
+            places = _places(sample, name)
+            if _are_positions(places, sample) and _signs_of_log(places, sample) + (pattern != _RANKS) >= 2:
                 return name
     return ""
 
 
-def check_positions(excerpt: Excerpt, name: str) -> None:
+def check_positions(sample: Sample, name: str) -> None:
     """Refuses a column that is said to hold positions, and mostly holds something else."""
-    given = np.array([value not in (None, "") for value in map(_plain, excerpt.values(name))], bool)
-    if 2 * np.isnan(_places(excerpt, name)[given]).sum() > given.sum():
-        raise excerpt.first.error(name, "a position must be a whole number, from 0 or from 1.")
+    given = np.array([value not in (None, "") for value in map(_plain, sample.values(name))], bool)
+    if 2 * np.isnan(_places(sample, name)[given]).sum() > given.sum():
+        raise sample.first.error(name, "a position must be a whole number, from 0 or from 1.")
 
 
 def _plain(value: object) -> object:
     return "list" if cells.is_sequence(value) else None if value != value else value
 
 
-def _places(excerpt: Excerpt, name: str) -> np.ndarray:
-    row: Row = excerpt.first._replace(values={name: excerpt.values(name)})
-    return cells.positions(row, name, len(excerpt.rows))
+def _places(sample: Sample, name: str) -> np.ndarray:
+    row: Row = sample.first._replace(values={name: sample.values(name)})
+    return cells.positions(row, name, len(sample.rows))
 
 
-def _are_positions(places: np.ndarray, excerpt: Excerpt) -> bool:
+def _are_positions(places: np.ndarray, sample: Sample) -> bool:
     """Whether documents have them with or without a click, vary in a list, and are not the label."""
-    grades, lists = excerpt.grades, excerpt.lists
+    grades, lists = sample.grades, sample.lists
     if not (np.ptp(known := grades[~np.isnan(grades)]) if (~np.isnan(grades)).any() else 0):
         return False
     is_low = grades == known.min()
@@ -59,14 +59,14 @@ def _are_positions(places: np.ndarray, excerpt: Excerpt) -> bool:
     return bool((last > first).any() or (last < first).sum() < _FEWEST_SORTED)
 
 
-def _signs_of_log(places: np.ndarray, excerpt: Excerpt) -> int:
+def _signs_of_log(places: np.ndarray, sample: Sample) -> int:
     """Returns the number of signs that the labels are clicks, less the signs that they are judgments."""
-    label, query = excerpt.args.label_column_name, excerpt.args.query_column_name
-    grades = excerpt.grades[~np.isnan(excerpt.grades)]
+    label, query = sample.args.label_column_name, sample.args.query_column_name
+    grades = sample.grades[~np.isnan(sample.grades)]
     is_binary = bool(np.isin(grades, (0, 1)).all())
-    queries = numbered(excerpt.values(query), repr) if query else excerpt.lists
+    queries = numbered(sample.values(query)) if query else sample.lists
     shown = [pair for pair in zip(queries, places, strict=True) if pair[1] == pair[1]]
-    others = [name for name in excerpt.names if name != label]
+    others = [name for name in sample.names if name != label]
     signs: list[int] = [
         2 * names.is_action(label),
         is_binary,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from detext.args.column_roles import parse_column_roles
 from detext.console import log
 from detext.ingest import names
-from detext.ingest.roles import Roles
+from detext.ingest.roles.inference import Roles
 from detext.spec.schema import UNREAD_QUERY, Schema
 
 _NAMES_SHOWN, _REASONS_SHOWN = 12, 200

@@ -1,6 +1,7 @@
 """Tells a column's kind from its name and a sample of its values, and says why."""
 
 import contextlib
+import itertools
 import numbers
 import re
 from collections import Counter
@@ -18,7 +19,7 @@ _RECURRING = 0.4  # Strings are categories if this share of them is in another r
 _FEWEST_FOR_KEYS = 100  # Fewer codes may all differ by chance.
 _TEXTS = (
     r"(.*[_.])?(title|headline|text|body|description|overview|summary|abstract|content|passage)s?"
-    r"|((product|item|doc|document|listing|display)[_.])?name"
+    rf"|((product|item|doc|document|listing|display)[_.])?name|{names.OTHER_DOC_TEXT}"
 )
 _CATEGORIES = r"(.*[_.])?(brand|category|colou?r|genre|type|size|country|language|locale|device|segment)"
 _CODES = r"(.*[_.])?(zip|(zip|post|postal|bar)?code|category|type)"
@@ -29,6 +30,7 @@ _DAY_AND_MONTH = rf"[0-9]{{1,2}}[-/.][0-9]{{1,2}}[-/.]|[0-9]{{1,2}}[- ]{_MONTH}[
 _OTHER_DATE = re.compile(rf"({_DAY_AND_MONTH})[0-9]{{2}}([0-9]{{2}})?( .*)?", re.IGNORECASE)
 _AMOUNT = re.compile(r"[$€£¥₹] ?[0-9][0-9.,]*|[0-9][0-9.,]* ?[$€£¥₹%]")
 _PRINTED_LIST = re.compile(r"""\[\s*(['"{].*|[-+0-9.e,\s]*)\]""", re.DOTALL)
+_NO_DATE, _PADDED = re.compile(dates.NO_DATE), re.compile("0[0-9]+")
 _BOOLEANS = {"true", "false"}
 
 
@@ -45,7 +47,7 @@ def kind_of(name: str, values: list[Any]) -> Finding:
     name, known = names.in_words(name), [value for value in values if not is_missing(value)]
     if not known:
         return Finding(None, "empty")
-    if len(known) == len(values) > 1 and len(set(map(repr, known))) == 1:
+    if len(known) == len(values) > 1 and all(repr(value) == repr(known[0]) for value in known):
         return Finding(None, "the same everywhere")
     if any(map(cells.is_sequence, known)):
         return _of_lists(name, [cells.items_of(value) for value in known])
@@ -66,7 +68,9 @@ def text_of(value: Any) -> str:
 
 
 def _mostly(matches: Any, texts: list[Any]) -> bool:
-    return sum(bool(matches(text)) for text in texts) >= _MOST * len(texts)
+    allowed = int((1 - _MOST) * len(texts) + 1e-9)
+    misses = itertools.islice(itertools.filterfalse(matches, texts), allowed + 1)
+    return len(list(misses)) <= allowed
 
 
 def _are_distinct(texts: list[str]) -> bool:
@@ -79,24 +83,24 @@ def _of_keys(name: str, texts: list[str]) -> Finding | None:
     if names.is_key(name):
         recurring = Finding(roles.CATEGORY, "named as an id, and recurs")
         return Finding(None, "a key") if _are_distinct(texts) else recurring
-    if names.fits(r"|index|row|unnamed:.*|__index.*", name) and len(set(texts)) == len(texts):
+    if names.fits(names.ROW_NUMBERS, name) and len(set(texts)) == len(texts):
         return Finding(None, "row numbers")
     return None
 
 
 def _of_numbers(name: str, values: list[Any], texts: list[str]) -> Finding | None:
     """Returns the kind of a column of booleans, numbers or dates; None for another."""
-    given = [text for text in texts if not re.fullmatch(dates.NO_DATE, text)] or texts
-    if {text.lower() for text in given} <= _BOOLEANS:
+    given = list(itertools.filterfalse(_NO_DATE.fullmatch, texts)) or texts
+    if all(text.lower() in _BOOLEANS for text in given):
         return Finding(roles.BOOLEAN, "true or false")
     if _mostly(_is_date, given):
         return Finding(roles.DATE, "dates")
     if is_other_date(given):
         return Finding(None, "dates that do not start with the year: write them as 2024-03-31", True)
-    if not _mostly(_is_number, values):
+    if not _mostly(is_number, values):
         return None
     is_named = names.fits(_CODES, name)
-    if not is_named and not any(re.fullmatch("0[0-9]+", text) for text in texts):
+    if not is_named and not any(map(_PADDED.fullmatch, texts)):
         return Finding(roles.NUMBER, "numbers")
     if len(texts) >= _FEWEST_FOR_KEYS and _are_distinct(texts):
         return Finding(None, "a key: codes that do not recur")
@@ -108,7 +112,7 @@ def is_other_date(texts: list[str]) -> bool:
     return _mostly(_OTHER_DATE.fullmatch, texts)
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return isinstance(value, numbers.Number) or (isinstance(value, str) and not cells.is_word(value))
 
 
@@ -141,6 +145,8 @@ def _of_strings(name: str, texts: list[str]) -> Finding:
 
 def _are_tags(texts: list[str]) -> bool:
     """Whether the texts' parts recur in other places. Those of "Paris, France" keep theirs."""
+    if not _are_short([tag for text in texts[:100] for tag in re.split("[,;|]", text)]):
+        return False
     parts = [(place, tag.strip()) for text in texts for place, tag in enumerate(re.split("[,;|]", text))]
     places = Counter(tag for _, tag in set(parts))
     moves = [places[tag] > 1 for place, tag in parts if place]

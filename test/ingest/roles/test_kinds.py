@@ -3,7 +3,7 @@ import decimal
 
 import pytest
 
-from detext.ingest.columns.kinds import kind_of
+from detext.ingest.roles.kinds import kind_of
 
 COUNT = 40
 

@@ -39,7 +39,7 @@ def test_roles_come_from_names(everything):
         "user text": ["user_city", "usr_bio"],
         "document ids": ["docId_brand"],
         "user ids": ["usrId_segment"],
-        "dense": ["dense_features (3)", "wide_ftrs (2)"],
+        "dense": ["dense_features (3)", "wide_ftrs (2)", "doc_price"],
         "sparse": ["wide_ftrs_sp (9)"],
         "weight": ["weight"],
         "task": ["task_id"],
@@ -47,7 +47,7 @@ def test_roles_come_from_names(everything):
         "document key": ["doc_id"],
     }
     assert (schema.task, schema.task_ids) == ("ranking", [2, 7])
-    assert unused == ["doc_price", "note", "user_age"]
+    assert unused == ["note", "user_age"]
 
 
 def test_naming_one_feature_stops_inference_of_the_others(everything):

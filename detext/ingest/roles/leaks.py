@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detext.ingest import names
-from detext.ingest.columns.excerpt import numbered
-from detext.ingest.columns.kinds import is_missing, text_of
 from detext.ingest.records import cells
+from detext.ingest.roles.kinds import is_missing, text_of
+from detext.ingest.roles.sample import Column, Sample, numbered
 
-GIVES_AWAY = "an outcome: it alone gives the label away"
+_GIVES_AWAY = "an outcome: it alone gives the label away"
 
 _PLACES = r"(.*_)?position|pos|rank|slot|propensity"
 _RATERS = r"(.*_)?(rater|annotator|assessor|judge)_?(\d+|[a-e])?(_(grade|rating|score|vote|relevance))?"
@@ -61,7 +61,41 @@ class Values(NamedTuple):
         return cls(np.full(len(values), np.nan), codes, missing)
 
 
-def named_outcome(name: str) -> str:
+def screen(sample: Sample, free: list[Column], named: list[Column]) -> tuple[dict[str, str], list[str]]:
+    """Returns the outcomes among the `free` columns with reasons, and the others that give the label away.
+
+    Those that a flag has `named` are no outcomes, whatever they show.
+    """
+    values = {
+        one.name: Values.of(one.judged_values(), sample.first.has_decimal_commas)
+        for one in (*free, *named)
+        if _may_leak(one)
+    }
+    if not values:
+        return {}, []
+    own = {one.name: values[one.name] for one in free if one.name in values and not one.side}
+    grades = sample.grades
+    if sample.ranks or not (grades > 1).any():
+        reasons = _outcomes(own, grades, sample.documents) if own else {}
+    else:  # One of many classes may well have values of its own.
+        reasons = {name: reason for name in own if (reason := _named_outcome(name))}
+        copies = (name for name, one in own.items() if _copies_classes(one, grades))
+        reasons |= dict.fromkeys(copies, "the class, written in another way")
+    telling = [name for name, one in values.items() if name not in reasons and _gives_away(one, grades)]
+    # A joined table knows nothing of a list, but it may count the very labels.
+    reasons |= {
+        one.name: _GIVES_AWAY for one in free if one.side and one.name in telling and _is_tally(one.name)
+    }
+    return {name: reasons[name] for name in values if name in reasons}, telling
+
+
+def _may_leak(column: Column) -> bool:
+    """Whether the column is worth testing. Keys, main texts and joined lists are not."""
+    is_known = names.fits(names.MAIN_TEXTS, column.name) or names.fits(names.DOC_KEYS, column.name)
+    return not (is_known or (column.side and any(map(cells.is_sequence, column.values()))))
+
+
+def _named_outcome(name: str) -> str:
     """Returns why the name alone shows an outcome; "" if it does not."""
     if _is_named_as_known(name) or names.means(_RATES, name):
         return ""
@@ -72,12 +106,12 @@ def named_outcome(name: str) -> str:
     return "named as an outcome, which a ranker cannot know" * names.means(names.ACTIONS, name)
 
 
-def outcomes(columns: Mapping[str, Values], grades: np.ndarray, documents: np.ndarray) -> dict[str, str]:
+def _outcomes(columns: Mapping[str, Values], grades: np.ndarray, documents: np.ndarray) -> dict[str, str]:
     """Returns the reason for each column that is an outcome of a ranking, or of a choice of two classes.
 
     `grades` [N] are the labels, and `documents` [N] a number that the rows of one document share.
     """
-    found = {name: reason for name in columns if (reason := named_outcome(name))}
+    found = {name: reason for name in columns if (reason := _named_outcome(name))}
     # With purchases as the label, what comes with a click is an outcome too.
     actions = {name: columns[name].numbers for name in found if names.means(names.ACTIONS, name)}
     tested = {name: one for name, one in columns.items() if not _is_known_before(name, one, documents)}
@@ -85,7 +119,7 @@ def outcomes(columns: Mapping[str, Values], grades: np.ndarray, documents: np.nd
         reasons = [
             _set_only_on(values, grades, "positives"),
             found.get(name),
-            GIVES_AWAY * _tells_all(name, values, grades),
+            _GIVES_AWAY * _tells_all(name, values, grades),
             *(_set_only_on(values, signal, f"rows with {other}") for other, signal in actions.items()),
         ]
         if reason := next(filter(None, reasons), ""):
@@ -94,14 +128,14 @@ def outcomes(columns: Mapping[str, Values], grades: np.ndarray, documents: np.nd
     return found | dict(_other_grades(graded, grades))
 
 
-def copies_classes(values: Values, classes: np.ndarray) -> bool:
+def _copies_classes(values: Values, classes: np.ndarray) -> bool:
     """Whether the column spells the classes [N] in another way."""
     pairs = np.unique(np.stack([values.codes, np.nan_to_num(classes, nan=-1)]), axis=1)
     is_one_to_one = pairs.shape[1] == len(set(pairs[0])) == len(set(pairs[1]))
     return bool(is_one_to_one and 1 < pairs.shape[1] <= len(classes) / _FEWEST)
 
 
-def gives_away(values: Values, grades: np.ndarray, auc: float = _SURE) -> bool:
+def _gives_away(values: Values, grades: np.ndarray, auc: float = _SURE) -> bool:
     """Whether the values alone tell the documents with the lowest label from the others, with this AUC."""
     is_high, is_low = _sides(grades)
     if min(is_high.sum(), is_low.sum()) < _FEWEST:
@@ -117,7 +151,7 @@ def gives_away(values: Values, grades: np.ndarray, auc: float = _SURE) -> bool:
     return bool(abs(beaten / len(lows) - 1) >= 2 * auc - 1)
 
 
-def is_tally(name: str) -> bool:
+def _is_tally(name: str) -> bool:
     """Whether a column is named as a count or a grade that may include the very rows that are labelled."""
     return names.means(_DOUBTFUL, name) and not _is_named_as_known(name)
 
@@ -166,9 +200,9 @@ def _tells_all(name: str, values: Values, grades: np.ndarray) -> bool:
     if _is_named_as_known(name):
         return False
     if names.means(_RATES, name):
-        return gives_away(values, grades, _EXACT)
+        return _gives_away(values, grades, _EXACT)
     if names.means(_DOUBTFUL, name) or np.isnan(values.numbers).all():
-        return gives_away(values, grades, _LIKELY if names.means(_ENGAGEMENT, name) else _SURE)
+        return _gives_away(values, grades, _LIKELY if names.means(_ENGAGEMENT, name) else _SURE)
     return _lie_apart(values.numbers[is_low], values.numbers[is_high])
 
 

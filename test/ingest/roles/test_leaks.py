@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detext.ingest.role_display import report_roles
 from detext.ingest.roles import find_roles
+from detext.ingest.roles.display import report_roles
 from test.ingest.catalogues import saved
 from test.ingest.reading import input_of, records_of, refusal, roles_of, schema_of
 from test.support import command, public_data, train
@@ -17,7 +17,7 @@ SIZE, SEARCHES = 6, 200
 ROWS = SIZE * SEARCHES
 SEARCH, PLACE = np.divmod(np.arange(ROWS), SIZE)
 START = 1_700_000_000
-PATHS = ["numbers", "texts", "all_columns", "joined", "lists"]
+PATHS = ["numbers", "texts", "names", "joined", "lists"]
 
 
 def drawn(seed):
@@ -58,14 +58,14 @@ def found_on(path, frame, **flags):
             one.to_dict("list") | {"uid": uid, "query": one["query"].iloc[0]}
             for uid, one in frame.groupby("uid")
         ]
-    return find_roles(input_of(frame, all_columns=path in ("all_columns", "lists") or None, **flags))
+    return find_roles(input_of(frame, all_columns=False if path == "names" else None, **flags))
 
 
 @pytest.mark.parametrize("path", PATHS)
 def test_a_click_log_uses_its_position_and_its_time(path):
     schema = found_on(path, table(label=CLICK, position=PLACE + 1, timestamp=START + 3600 * SEARCH)).schema
     assert (schema.position, schema.time) == ("position", "timestamp")
-    assert set(schema.dense) == (set() if path == "texts" else {"quality"})
+    assert set(schema.dense) == (set() if path == "names" else {"quality"})
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ HOURS = 3600 * np.random.default_rng(3).permutation(SEARCHES)[SEARCH]
     ],
 )
 def test_which_column_is_the_time(columns, time):
-    schema = schema_of(table(click=CLICK, **columns), all_columns=True)
+    schema = schema_of(table(click=CLICK, **columns))
     assert schema.time == time
     assert not (time and {"date", "timestamp", time} & set(schema.dense))
 
@@ -199,7 +199,7 @@ HONEST = {
 def test_outcomes_are_left_out_and_honest_features_stay(path, logged):
     found = found_on(path, table(click=CLICK, **OUTCOMES, **HONEST))
     assert found.outcomes.keys() == OUTCOMES.keys()
-    assert set(found.schema.dense) == (set() if path == "texts" else {"quality", *HONEST})
+    assert set(found.schema.dense) == (set() if path == "names" else {"quality", *HONEST})
     report_roles(found)
     for name in OUTCOMES:
         [line] = [line for line in logged if name in line.replace(",", " ").split()]
@@ -285,7 +285,7 @@ def test_the_raters_of_a_real_collection_whatever_their_names():
     raters = [f"agent_{one}_rating" for one in (1, 2, 3)]
     for names in (raters, ["a", "b", "c"]):
         renamed = frame.rename(columns=dict(zip(raters, names, strict=True)))
-        found = find_roles(input_of(renamed, label_column_name="final_rating", all_columns=True))
+        found = find_roles(input_of(renamed, label_column_name="final_rating"))
         assert list(found.outcomes) == names and not found.schema.dense
 
 
@@ -296,7 +296,9 @@ def test_real_features_all_stay():
         lists["uid"].repeat(lists["label"].map(len)).values,
         np.concatenate(lists["label"]),
     )
-    assert len(schema_of(frame).dense) == 46
+    assert set(schema_of(frame).dense) == {
+        name for name in frame.filter(like="f") if frame[name].nunique() > 1
+    }
 
 
 @pytest.mark.slow

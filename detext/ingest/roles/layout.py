@@ -1,6 +1,6 @@
 """Splits rows into their documents, whether a row holds one document or a whole list."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from detext.args.composites import DataArgs
@@ -8,7 +8,7 @@ from detext.ingest.formats.nesting import flat_row
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.side_tables import single_value
 from detext.ingest.records import cells
-from detext.ingest.records.keys import key_of
+from detext.spec.schema import PADDING
 
 LIST = "<list>"  # Names the row that a document came in, where a row holds a whole list.
 
@@ -20,20 +20,29 @@ class Layout:
 
     def __init__(self, first: list[Row], args: DataArgs, ranks: bool) -> None:
         """`args` name the label, the query and the keys. The `first` rows show the layout."""
-        self._args = args
-        self._per_doc = _per_document(first, args) if ranks else None
+        self._args, self._is_padded = args, first[0].is_example and ranks
+        self.per_document = _per_document(first, args) if ranks else None
 
-    def documents(self, row: Row) -> Iterator[Values]:
-        """Yields a row's values for each of its documents."""
-        row = flat_row(row)
+    def documents_of(self, rows: Iterable[Row]) -> list[Values]:
+        """Returns the values of each document in these rows. DeText's padding is none."""
+        documents = (one for row in rows for one in self._documents(flat_row(row)))
+        label = self._args.label_column_name
+        return [one for one in documents if not (self._is_padded and one.get(label) == PADDING)]
+
+    def list_column(self, columns: Container[str]) -> str:
+        """Returns the one of the columns that a list's documents share; "" if nothing groups them."""
+        keys = (LIST, self._args.uid_column_name, self._args.query_column_name or "query")
+        return next((name for name in keys if name in columns), "")
+
+    def _documents(self, row: Row) -> Iterator[Values]:
         values = (
             {name: single_value(one) for name, one in row.values.items()} if row.is_example else row.values
         )
-        if self._per_doc is None:
+        if self.per_document is None:
             yield values
             return
         size, split = _size(row, self._args), {}
-        for name in self._per_doc & row.values.keys():
+        for name in self.per_document & row.values.keys():
             items = cells.items(row, name)
             width = len(items) // max(size, 1)
             split[name] = (
@@ -42,11 +51,6 @@ class Layout:
         for doc in range(size):
             own = {name: items[doc] if doc < len(items) else None for name, items in split.items()}
             yield {**values, **own, LIST: (row.place, row.number)}
-
-    def list_key(self, values: Values) -> str:
-        """Returns what the documents of one list have in common; "" if nothing groups them."""
-        keys = (LIST, self._args.uid_column_name, self._args.query_column_name or "query")
-        return next((key_of(values[name]) for name in keys if name in values), "")
 
 
 def _size(row: Row, args: DataArgs) -> int:
