@@ -11,7 +11,7 @@ from detext.cli.main import main as command
 from detext.console import printable
 from detext.errors import DetextError, brief
 from detext.inference import forks
-from detext.runtime import own_process
+from detext.runtime import hide_unneeded_packages, own_process
 from detext.train import run
 from detext.train.run_directory.result import RunResult
 
@@ -57,6 +57,7 @@ class _CallableModule(types.ModuleType):
 
 if __name__ == "__main__":
     own_process()
+    hide_unneeded_packages()
     main()
 else:
     sys.modules[__name__].__class__ = _CallableModule

@@ -39,10 +39,14 @@ def own_process() -> None:
     _owns_process = True
     _fill_closed_streams()
     cores.limit_libraries()
-    sys.meta_path.insert(0, _Hider())
     # Otherwise TensorFlow takes every GPU's whole memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     gc.set_threshold(50_000)  # Rows are many small objects, which the collector would scan in vain.
+
+
+def hide_unneeded_packages() -> None:
+    """Speeds up a process that only runs a command, in an environment that has other data tools too."""
+    sys.meta_path.insert(0, _Hider())
 
 
 def owns_process() -> bool:

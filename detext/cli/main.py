@@ -10,7 +10,7 @@ from detext.cli.help import command_help, overview
 from detext.cluster.interrupts import Interrupts
 from detext.console import STDERR, printable, say
 from detext.errors import DetextError, Interrupted, suggest
-from detext.runtime import check_is_full_install, own_process
+from detext.runtime import check_is_full_install, hide_unneeded_packages, own_process
 from detext.version import VERSION
 
 _HELP = {"-h", "--help", "--helpfull", "--helpshort"}
@@ -22,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Runs the `detext` command. `argv` starts with the subcommand's name."""
     if argv is None:
         own_process()
+        hide_unneeded_packages()
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         with Interrupts().handled():  # A signal unwinds the command, which removes its unfinished files.
@@ -46,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 def train_main() -> None:
     """Runs the `detext-train` command."""
     own_process()
+    hide_unneeded_packages()
     main(["train", *sys.argv[1:]])
 
 
