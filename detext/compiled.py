@@ -7,7 +7,7 @@ small inputs run in the interpreter. So a function must give the same result eit
   read-only or a strided array counts as another type, since each set is compiled anew.
 - Its first argument is an array whose size tells the amount of work.
 - Float32 meets only float32, since numba would widen it for a Python number. No integer overflows.
-- What it calls is a `helper` in the same file, and so are its constants: the cache watches only that file.
+- What it calls is a `helper` in the same file, since numba's cache sees no change to another.
 """
 
 import contextlib
@@ -20,13 +20,14 @@ from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_TRIFLE = 5_000  # A process that gives a function fewer items in all does not even import numba.
+# A process does not even import numba for a function that gets only so few items, and takes so long in all.
+_FEW_ITEMS, _FEW_SECONDS = 5_000, 0.05
 _LARGE = 200_000  # So many items take the interpreter about as long as the compiler.
 _CACHE_SECONDS = 0.05  # Enough to load a function from the cache, once numba is imported.
 
 _helpers: list[Callable[..., Any]] = []  # Those that numba has yet to hear of.
 _compilers: list[threading.Thread] = []
-_lock = threading.Lock()
+_starting, _compiling = threading.Lock(), threading.Lock()
 _warm_ups: list[None] = []  # One item for each that is under way.
 
 
@@ -56,21 +57,26 @@ def warming_up(seconds: float) -> Iterator[None]:
 
 class _Compiled:
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function, self._items = function, 0
+        self._function, self._seconds = function, 0.0
         self._compiler: threading.Thread | None = None
         self._machine_code: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
         if self._machine_code is None:
-            self._items += arguments[0].size
-            if self._items > _TRIFLE or _warm_ups:
+            items = arguments[0].size
+            if items > _FEW_ITEMS or self._seconds > _FEW_SECONDS or _warm_ups:
                 self._start(arguments)
-            if self._compiler and arguments[0].size > _LARGE:
+            if self._compiler and items > _LARGE:
                 self._compiler.join()
-        return (self._machine_code or self._function)(*arguments)
+        if self._machine_code is not None:
+            return self._machine_code(*arguments)
+        start = time.thread_time()
+        result = self._function(*arguments)
+        self._seconds += time.thread_time() - start
+        return result
 
     def _start(self, arguments: tuple[Any, ...]) -> None:
-        with _lock:
+        with _starting:
             if self._compiler:
                 return
             # No daemon: the process's exit would tear the compiler down as it runs, and leave no cache.
@@ -81,19 +87,19 @@ class _Compiled:
         compiler.join(0 if _warm_ups else _CACHE_SECONDS)
 
     def _compile(self, *arguments: Any) -> None:
-        import numba.extending
+        with _compiling:  # Two threads that import numba at once can get it half made.
+            import numba.extending
 
-        with _lock:
             while _helpers:
                 numba.extending.register_jitable(error_model="numpy")(_helpers.pop())
-        machine_code = numba.njit(self._function, nogil=True, error_model="numpy")
-        with contextlib.suppress(RuntimeError):  # No folder can be written to.
-            machine_code.enable_caching()
-        try:
-            with contextlib.suppress(OSError):  # The cache's disk is full.
-                machine_code.compile(tuple(map(numba.typeof, arguments)))
-        finally:
-            self._machine_code = machine_code  # If it failed to compile, its next caller hears of that too.
+            machine_code = numba.njit(self._function, nogil=True, error_model="numpy")
+            with contextlib.suppress(RuntimeError):  # No folder can be written to.
+                machine_code.enable_caching()
+            try:
+                with contextlib.suppress(OSError):  # The cache's disk is full.
+                    machine_code.compile(tuple(map(numba.typeof, arguments)))
+            finally:
+                self._machine_code = machine_code  # If it failed to compile, its next caller hears so too.
 
 
 def _finish_compiling() -> None:

@@ -7,7 +7,7 @@ training and in serving alike, so a training query looks like a new one and cann
 import numpy as np
 
 from detext.data.packed import Packed
-from detext.features.matching import TERM_BITS
+from detext.features.matching import keys_of, starts_of_runs
 from detext.features.number_table import NumberTable
 from detext.features.words import Words
 from detext.spec.history import EIGHTHS, History
@@ -67,6 +67,6 @@ def distinct_words(words: Words, texts: np.ndarray) -> Packed:
     """Returns the hashes of the distinct words of each of these texts, ascending."""
     if len(texts) > _TEXTS_AT_ONCE:
         return Packed.concat([distinct_words(words, half) for half in np.array_split(texts, 2)])
-    hashes = words.first(HISTORY_WORDS, texts).without_punctuation().each(words.keys[1])
-    keys = np.sort(hashes.rows << TERM_BITS | hashes.values & (HASHES - 1))
-    return hashes.with_values(keys & (HASHES - 1)).where(np.diff(keys, prepend=-1) > 0)
+    fingerprints = words.first(HISTORY_WORDS, texts).without_punctuation().each(words.keys[1])
+    keys = np.sort(keys_of(fingerprints.with_values(fingerprints.values & (HASHES - 1))))
+    return fingerprints.with_values(keys & (HASHES - 1)).where(starts_of_runs(keys))

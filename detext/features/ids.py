@@ -10,7 +10,7 @@ from detext.data.packed import Packed, integers
 from detext.data.table import Table
 from detext.features.number_table import NumberTable, fingerprints
 from detext.features.splitting import AT_SPACES, in_batches, split
-from detext.text.ids import MAX_IDS, canonical_id, spaced_ids
+from detext.text.ids import MAX_IDS, canonical_id, canonical_ids, spaced_ids
 
 
 class Ids(NamedTuple):
@@ -25,8 +25,8 @@ class Ids(NamedTuple):
     def of(cls, values: Iterable[bytes], kind: str | None, respells: bool) -> "Ids":
         cells = (cell for batch in in_batches(values) if batch for cell in spaced_ids(batch, respells, kind))
         texts, written = split(map(bytes.decode, cells), AT_SPACES)
-        canonical, keys = list(map(canonical_id, written)) if respells else written, fingerprints(written)
-        respelled = keys if canonical == written else fingerprints(canonical)
+        canonical, keys = canonical_ids(written) if respells else written, fingerprints(written)
+        respelled = keys if canonical is written else fingerprints(canonical)
         return cls(texts, written, canonical, np.stack([keys, respelled]))
 
     def each(self, values: np.ndarray) -> Packed:

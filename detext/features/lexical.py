@@ -14,7 +14,8 @@ from detext.cores import on_all_cores
 from detext.data.lists import Lists
 from detext.data.packed import Packed, spans
 from detext.data.table import Table
-from detext.features.matching import TERM_BITS, Matches, QueryTerms, field_totals, ratio
+from detext.features.kernel import sum_fields
+from detext.features.matching import Matches, QueryTerms, keys_of, starts_of_runs
 from detext.features.terms import Terms, TermStatistics
 from detext.features.words import WordSplitter
 from detext.spec.model_spec import ModelSpec
@@ -22,35 +23,27 @@ from detext.spec.signals import HASHES, TRIGRAM_GAIN, signal_names
 
 # The formula of each of `signal_names`. `Matches` defines most of them.
 _SIGNALS: dict[str, Callable[["_Joins"], np.ndarray]] = {
-    "overlap": lambda of: of.words.overlap,
-    "idf_overlap": lambda of: of.words.idf_overlap,
-    "stem_overlap": lambda of: of.stems.idf_overlap,
-    "bigram_overlap": lambda of: of.bigrams.overlap,
-    "bm25": lambda of: np.log1p(of.words.bm25),
-    "relative_bm25": lambda of: ratio(of.words.bm25, of.words.total_idf),
-    "first_match": lambda of: of.words.first_match,
-    "length": lambda of: np.log((of.words.lengths + 1) / (of.words.mean_lengths + 1)),
-    "exact_overlap": lambda of: of.spellings.idf_overlap,
-    "trigram_overlap": lambda of: of.trigrams.idf_overlap,
-    "trigram_bm25": lambda of: TRIGRAM_GAIN * ratio(of.trigrams.bm25, of.trigrams.total_idf),
-    "coverage": lambda of: of.words.coverage,
-    "idf_coverage": lambda of: of.words.idf_coverage,
-    "cosine": lambda of: of.words.cosine,
-    "trigram_coverage": lambda of: of.trigrams.coverage,
-    "trigram_cosine": lambda of: of.trigrams.cosine,
-    "phrase": lambda of: _phrase(of),
-    "equal": lambda of: _phrase(of) * np.floor(of.words.coverage),
-    "query_start": lambda of: of.words.query_start,
-    "query_end": lambda of: of.words.query_end,
-    "query_idf": lambda of: np.log1p(of.words.total_idf) / 4,
-}
-_KINDS: dict[str, Callable[[Terms], Packed]] = {
-    "words": Terms.folded,
-    "trigrams": Terms.trigrams,
-    "stems": Terms.stems,
-    "spellings": Terms.spellings,
-    "bigrams": lambda terms: terms.runs(2),
-    "triples": lambda terms: terms.runs(3),
+    "overlap": lambda joins: joins.words.overlap(),
+    "idf_overlap": lambda joins: joins.words.idf_overlap(),
+    "stem_overlap": lambda joins: joins.stems.idf_overlap(),
+    "bigram_overlap": lambda joins: joins.bigrams.overlap(),
+    "bm25": lambda joins: np.log1p(joins.words.bm25()),
+    "relative_bm25": lambda joins: joins.words.relative_bm25(),
+    "first_match": lambda joins: joins.words.first_match(),
+    "length": lambda joins: np.log(joins.words.relative_length()),
+    "exact_overlap": lambda joins: joins.spellings.idf_overlap(),
+    "trigram_overlap": lambda joins: joins.trigrams.idf_overlap(),
+    "trigram_bm25": lambda joins: TRIGRAM_GAIN * joins.trigrams.relative_bm25(),
+    "coverage": lambda joins: joins.words.coverage(),
+    "idf_coverage": lambda joins: joins.words.idf_coverage(),
+    "cosine": lambda joins: joins.words.cosine(),
+    "trigram_coverage": lambda joins: joins.trigrams.coverage(),
+    "trigram_cosine": lambda joins: joins.trigrams.cosine(),
+    "phrase": lambda joins: joins.phrase(),
+    "equal": lambda joins: joins.phrase() * np.floor(joins.words.coverage()),
+    "query_start": lambda joins: joins.words.query_start(),
+    "query_end": lambda joins: joins.words.query_end(),
+    "query_idf": lambda joins: np.log1p(joins.words.total_idf()) / 4,
 }
 
 # Work is cut into parts, which bound its memory and fit the processor's cache. A part of the documents has so
@@ -64,11 +57,11 @@ class _Documents(NamedTuple):
 
     terms: Terms
     sizes: np.ndarray  # [n]: the number of words, and of fields.
-    totals: dict[str, np.ndarray]  # The `field_totals` of the words and of the trigrams, each [n, F, 3].
+    totals: dict[str, np.ndarray]  # `kernel.sum_fields` of the words and of the trigrams, each [n, F, 3].
 
 
 class _Joins(NamedTuple):
-    """The matches of each of the `_KINDS` of term."""
+    """The matches of each kind of term."""
 
     words: Matches
     trigrams: Matches
@@ -76,6 +69,10 @@ class _Joins(NamedTuple):
     spellings: Matches
     bigrams: Matches
     triples: Matches
+
+    def phrase(self) -> np.ndarray:
+        """1 where the field has every word of the query, and every run of two and of three of them."""
+        return np.floor(self.words.overlap()) * (self.bigrams.has_all() & self.triples.has_all())
 
 
 class Lexical:
@@ -111,65 +108,51 @@ class Lexical:
         """Takes the pairs in the order of their documents' `rows`, so that each of those is read once."""
         order = rows.argsort()
         rows, owners = rows[order], owners[order]
-        is_first = np.diff(rows, prepend=-1) > 0
 
         def fill_part(span: slice) -> None:
-            bounds = np.flatnonzero(np.diff(rows[span], prepend=-1, append=-1))
-            joins = self._joins(queries, Packed(owners[span], bounds), documents, rows[span][bounds[:-1]])
+            firsts = starts_of_runs(rows[span]).nonzero()[0]
+            pairs, own = Packed(owners[span], np.append(firsts, span.stop - span.start)), rows[span][firsts]
+            totals = {kind: of_table.take(own, 0) for kind, of_table in documents.totals.items()}
+            kinds = self._fields_of(documents.terms, own).by_kind()
+            joins = _Joins(
+                **{kind: Matches(queries[kind], kinds[kind], pairs, totals.get(kind)) for kind in kinds}
+            )
             values = np.stack([formula(joins) for formula in self._formulas], 2)
             signals[order[span]] = values.reshape(len(values), -1)
 
-        on_all_cores(fill_part, spans(_PAIR_WORDS + is_first * documents.sizes[rows], _PART_WORDS))
-
-    def _joins(
-        self, queries: dict[str, QueryTerms], pairs: Packed, documents: _Documents, rows: np.ndarray
-    ) -> _Joins:
-        terms, known, joins = self._of_rows(documents.terms, rows), self._known, {}
-        for kind, make in _KINDS.items():
-            means = (known.trigrams if kind == "trigrams" else known.words).mean_lengths
-            totals = documents.totals[kind].take(rows, 0) if kind in documents.totals else None
-            joins[kind] = Matches(queries[kind], make(terms), pairs, means, totals)
-        return _Joins(**joins)
+        on_all_cores(
+            fill_part, spans(_PAIR_WORDS + starts_of_runs(rows) * documents.sizes[rows], _PART_WORDS)
+        )
 
     def _indexed(self, queries: Terms) -> dict[str, QueryTerms]:
-        known, indexed, word_rows = self._known, {}, queries.words.each(queries.idf_rows).values
-        for kind, make in _KINDS.items():
-            terms = make(queries)
-            if kind == "trigrams":
-                indexed[kind] = QueryTerms(terms, known.trigrams.rows(terms.values), known.trigrams.idf)
-            else:  # Runs get the weights of other words, but no signal weighs runs.
-                indexed[kind] = QueryTerms(terms, word_rows, known.words.idf)
-        return indexed
+        kinds, known = queries.by_kind(), self._known
+        trigrams, rows = kinds.pop("trigrams"), queries.words.each(queries.idf_rows).values
+        # Runs thus get the weights of other words, but no signal weighs runs.
+        indexed = {kind: QueryTerms(terms, rows, known.words) for kind, terms in kinds.items()}
+        return indexed | {
+            "trigrams": QueryTerms(trigrams, known.trigrams.rows(trigrams.values), known.trigrams)
+        }
 
     def _analysis(self, table: Table) -> _Documents:
         known, shape = self._known, (table.size, len(self._columns), 3)
         terms = known.terms(self._splitter.of_table(table, self._columns))
         sizes = np.diff(terms.words.texts.splits).reshape(shape[1], shape[0]).sum(0) + shape[1]
-        totals = {"words": np.zeros(shape, np.float32), "trigrams": np.zeros(shape, np.float32)}
+        totals = {"words": np.empty(shape, np.float32), "trigrams": np.empty(shape, np.float32)}
 
-        def add_totals(span: slice) -> None:
-            own = self._of_rows(terms, np.arange(span.start, span.stop))
-            keys = _keys(own.folded())
+        def sum_part(span: slice) -> None:
+            own = self._fields_of(terms, np.arange(span.start, span.stop))
+            keys = keys_of(own.folded())
             order = keys.argsort()
             rows = own.words.each(own.idf_rows).values[order]
-            field_totals(keys[order], rows, known.words.idf, totals["words"][span])
-            keys = np.sort(_keys(own.trigrams()))
+            sum_fields(keys[order], rows, known.words.idf, totals["words"][span])
+            keys = np.sort(keys_of(own.trigrams()))
             rows = known.trigrams.rows(keys & (HASHES - 1))
-            field_totals(keys, rows, known.trigrams.idf, totals["trigrams"][span])
+            sum_fields(keys, rows, known.trigrams.idf, totals["trigrams"][span])
 
-        on_all_cores(add_totals, spans(sizes, _PART_WORDS))
+        on_all_cores(sum_part, spans(sizes, _PART_WORDS))
         return _Documents(terms, sizes, totals)
 
-    def _of_rows(self, terms: Terms, rows: np.ndarray) -> Terms:
+    def _fields_of(self, terms: Terms, rows: np.ndarray) -> Terms:
         """Returns the fields of one document after another."""
         fields = len(self._columns)
         return terms.take((rows[:, None] + len(terms.words.texts) // fields * np.arange(fields)).ravel())
-
-
-def _phrase(of: _Joins) -> np.ndarray:
-    """1 where the field has every word of the query, and every run of two and of three of them."""
-    return np.floor(of.words.overlap) * (of.bigrams.has_all & of.triples.has_all)
-
-
-def _keys(terms: Packed) -> np.ndarray:
-    return terms.rows << TERM_BITS | terms.values

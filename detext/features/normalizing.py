@@ -1,45 +1,41 @@
-"""Normalises text as the graph does, by the tables that an export has taken from it."""
+"""Normalises text as the SavedModel's graph does, by the tables of `spec.characters`."""
 
 import functools
 import re
 
 import unicodedata2
 
-from detext.spec.characters import Characters, Ranges, packaged_characters
+from detext.spec.characters import Characters, packaged_characters
 from detext.text import scripts
 
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_ASCII, _NOT_ASCII = bytes(range(128)), re.compile(r"[^\x00-\x7f]+")
 _LONG_RUN = re.compile(rf"[^\x00-\x7f]{{{scripts.LONGEST_MARK_RUN}}}")
 
 
 class Normalizer:
-    """Folds case, and drops what no model reads."""
+    """Folds case, and drops what no model reads. Most texts have few characters beyond ASCII, or none."""
 
     def __init__(self, characters: Characters) -> None:
-        self._folds = characters.folds
-        marks = inside(characters.marks + characters.formats) + scripts.LIKE_MARKS
-        self._mark_run = re.compile(f"[{marks}]{{{scripts.LONGEST_MARK_RUN},}}")
+        self._folds, self._folded = characters.folds, frozenset(map(chr, characters.folds))
+        marks = "".join(f"{chr(first)}-{chr(last)}" for first, last in characters.marks + characters.formats)
+        self._mark_run = re.compile(f"[{marks}{scripts.LIKE_MARKS}]{{{scripts.LONGEST_MARK_RUN},}}")
 
     def case_folded(self, text: str) -> str:
-        lowered = text.encode().lower().decode()  # Only its ASCII, which is most of most texts.
-        folded = _NOT_ASCII.sub(lambda found: found[0].translate(self._folds), lowered)
-        return unicodedata2.normalize("NFC", folded)
+        lowered = text.encode().lower()  # Only its ASCII.
+        text = lowered.decode()
+        if not self._folded.isdisjoint(lowered.translate(None, _ASCII).decode()):
+            text = _NOT_ASCII.sub(lambda run: run[0].translate(self._folds), text)
+        return unicodedata2.normalize("NFC", text)
 
     def without_mark_runs(self, text: str) -> str:
         """Returns the text without the overlong runs of marks that would take hours to normalise."""
-        return self._mark_run.sub("", text) if not text.isascii() and _LONG_RUN.search(text) else text
+        has_enough = len(text.encode()) - len(text) >= scripts.LONGEST_MARK_RUN  # A mark has a second byte.
+        return self._mark_run.sub("", text) if has_enough and _LONG_RUN.search(text) else text
 
 
 @functools.cache
 def packaged_normalizer() -> Normalizer:
     return Normalizer(packaged_characters())
-
-
-def inside(ranges: Ranges, below: int = 0x110000) -> str:
-    """Returns the ranges that start `below` a code point, as the inside of a character class."""
-    return "".join(
-        f"{re.escape(chr(first))}-{re.escape(chr(last))}" for first, last in ranges if first < below
-    )
 
 
 def readable_part(text: str) -> str:

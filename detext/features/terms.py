@@ -42,25 +42,22 @@ class Terms(NamedTuple):
     def take(self, texts: np.ndarray) -> "Terms":
         return Terms(self.words.first(sys.maxsize, texts), self.hashes, self.idf_rows)
 
-    def spellings(self) -> Packed:
-        return self.words.each(self.hashes[0])
-
     def folded(self) -> Packed:
         return self.words.each(self.hashes[1])
-
-    def stems(self) -> Packed:
-        return self.words.each(self.hashes[2])
 
     def trigrams(self) -> Packed:
         return self.words.trigrams(as_terms=True)
 
-    def runs(self, length: int) -> Packed:
-        """Returns a hash of each run of `length` adjacent words in each text."""
-        words = self.folded()
-        runs = words.values
-        for shift in range(1, length):
-            runs = (runs[:-1] * RUN_FACTOR + words.values[shift:]) & (HASHES - 1)
-        return Packed.ranges(runs, words.splits[:-1], np.maximum(words.lengths - (length - 1), 0))
+    def by_kind(self) -> dict[str, Packed]:
+        folded = self.folded()
+        return {
+            "words": folded,
+            "trigrams": self.trigrams(),
+            "spellings": self.words.each(self.hashes[0]),
+            "stems": self.words.each(self.hashes[2]),
+            "bigrams": _runs(folded, 2),
+            "triples": _runs(folded, 3),
+        }
 
 
 class TermStatistics:
@@ -81,3 +78,11 @@ class TermStatistics:
         hashes = np.vstack([words.keys, fingerprints(map(_STEM, words.folded))]) & (HASHES - 1)
         matched = words.without_punctuation() if self._version > 1 else words
         return Terms(matched, hashes, self.words.rows(words.keys[1]))
+
+
+def _runs(words: Packed, length: int) -> Packed:
+    """Returns a hash of each run of `length` adjacent words in each text."""
+    runs = words.values
+    for shift in range(1, length):
+        runs = (runs[:-1] * RUN_FACTOR + words.values[shift:]) & (HASHES - 1)
+    return Packed.ranges(runs, words.splits[:-1], np.maximum(words.lengths - (length - 1), 0))

@@ -14,7 +14,7 @@ from detext.data.packed import Packed
 from detext.data.table import Table
 from detext.features.normalizing import Normalizer, readable_part
 from detext.features.number_table import NumberTable, fingerprints
-from detext.features.splitting import AT_SPACES, MARK, UNSPACED, code_points, split
+from detext.features.splitting import AT_SPACES, MARK, SPACE, UNSPACED, code_points, split
 from detext.spec.characters import Characters, Ranges, packaged_characters
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import CHARACTER_BITS, HASHES, TRIGRAM_HASHES
@@ -70,8 +70,9 @@ class WordSplitter:
     def __init__(self, analyzer: Analyzer, characters: Characters) -> None:
         self._analyzer, self._normalizer = analyzer, Normalizer(characters)
         self._classes = _classes(analyzer, characters) if analyzer.normalizes else AT_SPACES
-        ranges = characters.punctuation + characters.symbols
-        self._non_words = {"", *(chr(code) for first, last in ranges for code in range(first, last + 1))}
+        self._is_sign = AT_SPACES == SPACE  # By code point. Alone, these are no word.
+        for first, last in characters.punctuation + characters.symbols:
+            self._is_sign[first : last + 1] = True
 
     def of_table(self, table: Table, columns: Sequence[str]) -> Words:
         """Returns the words of one column after another. They are split once for each table."""
@@ -84,18 +85,23 @@ class WordSplitter:
         indices, spelled = split(map(self._normalized, texts), self._classes)
         folded, keys = spelled, np.tile(fingerprints(spelled), (2, 1))
         if self._analyzer.normalizes and self._analyzer.keeps_marks:
-            folded = _folded(spelled)
-            changed = np.flatnonzero(np.fromiter(map(str.__ne__, spelled, folded), bool))
-            keys[1, changed] = fingerprints(map(folded.__getitem__, changed.tolist()))
-        is_word = ~np.fromiter(map(self._non_words.__contains__, folded), bool)
-        letters = code_points(unicodedata2.normalize("NFD", " ".join([*folded, ""])))
-        splits = np.concatenate([[0], np.flatnonzero(letters == ord(" ")) + 1])
-        return Words(indices, spelled, folded, keys, is_word, Packed(letters, splits))
+            others = np.flatnonzero(~np.fromiter(map(str.isascii, spelled), bool)).tolist()
+            folded = spelled.copy()
+            for index, word in zip(others, _folded(spelled[index] for index in others), strict=False):
+                folded[index] = word
+            keys[1, others] = fingerprints(folded[index] for index in others)
+        line = " ".join([*folded, ""])
+        letters = _code_points_by_word(line)
+        is_word = (letters.lengths > 2) | ~self._is_sign[letters.values[letters.splits[:-1]]]
+        if (apart := unicodedata2.normalize("NFD", line)) != line:
+            letters = _code_points_by_word(apart)
+        return Words(indices, spelled, folded, keys, is_word, letters)
 
     def plain_words(self, text: str) -> list[str]:
         """Returns one text's distinct words, folded and without punctuation."""
         _, spelled = split([self._normalized(text.encode(errors="replace"))], self._classes)
-        return [word for word in dict.fromkeys(_folded(spelled)) if word not in self._non_words]
+        words = dict.fromkeys(_folded(spelled))
+        return [word for word in words if word[1:] or not self._is_sign[ord(word or " ")]]
 
     def _normalized(self, encoded: bytes) -> str:
         analyzer, normalizer, text = self._analyzer, self._normalizer, encoded.decode()
@@ -148,10 +154,14 @@ def fold(text: str) -> str:
     return text
 
 
-def _folded(words: list[str]) -> list[str]:
-    """Folds those of the words that are not ASCII, all in one line."""
-    others = iter(fold(" ".join(itertools.filterfalse(str.isascii, words))).split(" "))
-    return [word if word.isascii() else next(others) for word in words]
+def _folded(words: Iterable[str]) -> list[str]:
+    return fold(" ".join(words)).split(" ")
+
+
+def _code_points_by_word(line: str) -> Packed:
+    """Returns the words of a line in which each ends in a space, with that space."""
+    codes = code_points(line)
+    return Packed(codes, np.append(0, np.flatnonzero(codes == ord(" ")) + 1))
 
 
 def _without(marks: re.Pattern[str], text: str) -> str:

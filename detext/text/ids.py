@@ -38,6 +38,12 @@ def canonical_id(written: str) -> str:
     return written
 
 
+def canonical_ids(written: list[str]) -> list[str]:
+    """Returns `canonical_id` of each. It is the same list if none could change."""
+    is_plain = ".0" not in " ".join(written) and _BOOLEANS.isdisjoint(written)
+    return written if is_plain else list(map(canonical_id, written))
+
+
 def written_ids(value: bytes, without_midnight: bool, kind: str | None = None) -> list[str]:
     """Returns all the ids in a cell of a column of this `kind`."""
     return list(map(bytes.decode, spaced_ids([value], without_midnight, kind)[0].split()))
