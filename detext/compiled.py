@@ -12,6 +12,7 @@ small inputs run in the interpreter. So a function must give the same result eit
 
 import contextlib
 import functools
+import logging  # noqa: F401  # Its hook takes a lock that numba needs. Imported first, it runs after ours.
 import os
 import threading
 import time

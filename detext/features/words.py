@@ -86,8 +86,8 @@ class WordSplitter:
         folded, keys = spelled, np.tile(fingerprints(spelled), (2, 1))
         if self._analyzer.normalizes and self._analyzer.keeps_marks:
             others = np.flatnonzero(~np.fromiter(map(str.isascii, spelled), bool)).tolist()
-            folded = spelled.copy()
-            for index, word in zip(others, _folded(spelled[index] for index in others), strict=False):
+            folded, line = spelled.copy(), fold(" ".join(spelled[index] for index in others))
+            for index, word in zip(others, line.split(" "), strict=False):
                 folded[index] = word
             keys[1, others] = fingerprints(folded[index] for index in others)
         line = " ".join([*folded, ""])
@@ -96,12 +96,6 @@ class WordSplitter:
         if (apart := unicodedata2.normalize("NFD", line)) != line:
             letters = _code_points_by_word(apart)
         return Words(indices, spelled, folded, keys, is_word, letters)
-
-    def plain_words(self, text: str) -> list[str]:
-        """Returns one text's distinct words, folded and without punctuation."""
-        _, spelled = split([self._normalized(text.encode(errors="replace"))], self._classes)
-        words = dict.fromkeys(_folded(spelled))
-        return [word for word in words if word[1:] or not self._is_sign[ord(word or " ")]]
 
     def _normalized(self, encoded: bytes) -> str:
         analyzer, normalizer, text = self._analyzer, self._normalizer, encoded.decode()
@@ -118,11 +112,6 @@ class WordSplitter:
 def words_of(table: Table, columns: Sequence[str], analyzer: Analyzer) -> Words:
     """Returns the words of a table, whatever the model. Text c · size + r is row r of column c."""
     return splitter_of(analyzer, packaged_characters()).of_table(table, columns)
-
-
-def plain_words(text: str) -> list[str]:
-    """Returns a short text's distinct words as a new model has them, folded and without punctuation."""
-    return splitter_of(Analyzer(), packaged_characters()).plain_words(text)
 
 
 @functools.cache
@@ -152,10 +141,6 @@ def fold(text: str) -> str:
     for letter, plain in scripts.PLAIN_LETTERS.items():
         text = text.replace(letter, plain)
     return text
-
-
-def _folded(words: Iterable[str]) -> list[str]:
-    return fold(" ".join(words)).split(" ")
 
 
 def _code_points_by_word(line: str) -> Packed:

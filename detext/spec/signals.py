@@ -1,6 +1,6 @@
 """Which signals a model has, in which order, and the constants in their formulas.
 
-`pipeline` computes them in the graph, and `features` in NumPy.
+`features` computes them, and `export.saved_model.featurizer` does so again in the graph.
 """
 
 import itertools

@@ -44,11 +44,6 @@ def canonical_ids(written: list[str]) -> list[str]:
     return written if is_plain else list(map(canonical_id, written))
 
 
-def written_ids(value: bytes, without_midnight: bool, kind: str | None = None) -> list[str]:
-    """Returns all the ids in a cell of a column of this `kind`."""
-    return list(map(bytes.decode, spaced_ids([value], without_midnight, kind)[0].split()))
-
-
 def spaced_ids(values: list[bytes], without_midnight: bool, kind: str | None) -> list[bytes]:
     """Returns one or more cells with ASCII whitespace between their ids. It rewrites them all at once."""
     cells = b"\n%b\n" % b"\n\xff\n".join(values)  # No UTF-8 has this byte.

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from detext.export.saved_model.featurizer import matching as in_graph
-from detext.features import matching, signals
+from detext.features import kernel, matching
 from test.export.onnx.exporting import lists_from
 from test.export.onnx.test_graphs import KINDS, pair_of
 
@@ -29,23 +29,24 @@ def test_the_signals_are_those_of_a_look_up_for_every_term(tmp_path, monkeypatch
     queries = [CODE, "red lamp", " ".join(WORDS[:300] * 2), "", " ".join(["red", *WORDS])]
     lists = lists_from([listed(query, 12) for query in queries], pair.spec)
     pair.assert_equal_on(lists)
-    found = pair.exported.scorer_inputs(lists)["signals"]
-    monkeypatch.setattr(signals, "_LOOK_UPS_AT_ONCE", 5000)
-    np.testing.assert_array_equal(pair.exported.scorer_inputs(lists)["signals"], found)
-    monkeypatch.setattr(matching, "_FEW_TERMS", 10**9)
-    np.testing.assert_array_equal(pair.exported.scorer_inputs(lists)["signals"], found)
+    found = pair.scorer.featurizer.signals(lists)
+    monkeypatch.setattr(matching, "match", kernel.match.__wrapped__)
+    monkeypatch.setattr(kernel, "_FEW_TERMS", 10**9)
+    np.testing.assert_array_equal(pair.scorer.featurizer.signals(lists), found)
 
 
-def test_numpys_look_ups_do_not_grow_with_query_times_documents(tmp_path, monkeypatch):
-    def counted(*arguments, original=matching._probes):
-        sizes.append(len((found := original(*arguments)).values))
-        return found
+def test_the_kernels_look_ups_do_not_grow_with_query_times_documents(tmp_path, monkeypatch):
+    def counted(term, *table, original=kernel._slot_of):
+        looked_up.append(term)
+        return original(term, *table)
 
-    sizes, (pair, _) = [], pair_of(KINDS["words alone"], tmp_path)
-    monkeypatch.setattr(matching, "_probes", counted)
-    lists = lists_from([listed(CODE, 1000) | {"doc_body": ["a lamp"] * 1000}], pair.spec)
-    pair.exported.score(lists)
-    assert 0 < sum(sizes) < len(CODE)  # All the trigrams for each document would be 25 million.
+    looked_up, (pair, _) = [], pair_of(KINDS["words alone"], tmp_path)
+    lists = lists_from([listed(CODE, 200) | {"doc_body": ["a lamp"] * 200}], pair.spec)
+    expected = pair.scorer.featurizer.signals(lists)
+    monkeypatch.setattr(matching, "match", kernel.match.__wrapped__)
+    monkeypatch.setattr(kernel, "_slot_of", counted)
+    np.testing.assert_array_equal(pair.scorer.featurizer.signals(lists), expected)
+    assert 0 < len(looked_up) < len(CODE)  # All the trigrams for each document would be 5 million.
 
 
 def test_the_graph_looks_up_only_the_documents_terms():

@@ -16,6 +16,8 @@ from detext.export.saved_model.featurizer import words as in_graph
 from detext.export.saved_model.featurizer.ids import split_ids
 from detext.export.saved_model.featurizer.matching import hashed
 from detext.export.saved_model.featurizer.wordpiece import WordPiece
+from detext.features import splitting
+from detext.features.ids import Ids
 from detext.features.number_table import NumberTable
 from detext.features.subwords import Subwords, cut_longest_first
 from detext.features.words import WordLookup, splitter_of
@@ -24,7 +26,7 @@ from detext.spec.characters import packaged_characters
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import HASHES
 from detext.spec.tokenizer import wordpiece_spec
-from detext.text.ids import category_spellings, written_ids
+from detext.text.ids import category_spellings
 from detext.text.scripts import READ_BYTES
 from test.export.onnx.exporting import TEXTS
 
@@ -62,11 +64,17 @@ def assert_same_words(texts, analyzer):
     assert_same(ours.each(WordLookup(VOCABULARY)(ours)), Packed.of(in_graph.WordLookup(VOCABULARY)(theirs)))
 
 
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("analyzer", ANALYZERS)
 @given(st.lists(TEXTS, min_size=1, max_size=5))
 @example(["love🩷you", "a" + "\u0301\u200d" * 40 + "b", "x " * 50, "ᾼ ǅ ﷺ ½ ™ ｶﾞ"])
 def test_words_are_the_graphs(analyzer, texts):
     assert_same_words(texts, analyzer)
+
+
+def test_words_are_the_same_in_any_number_of_batches(monkeypatch):
+    monkeypatch.setattr(splitting, "_CHARACTERS_AT_ONCE", 9)
+    assert_same_words(["a é ab", "", "b a 東京", "É, ab abc", "", "x" * 30, "b"], Analyzer())
 
 
 @pytest.mark.slow
@@ -108,19 +116,30 @@ def test_a_pair_is_cut_as_in_the_graph(lengths, budget):
     np.testing.assert_array_equal(cut_longest_first(np.array(lengths), budget), np.transpose(expected))
 
 
+CELLS = st.lists(st.sampled_from([*"a \t\n\r\v,;|\u00a0\u2003é", "2020-01-02", "00:00:00", "T"])).map("".join)
+
+
 @pytest.mark.parametrize("kind", [None, *CATEGORY_KINDS])
-@given(st.lists(st.sampled_from([*"a \t\n\r\v,;|\u00a0\u2003é", "2020-01-02", "00:00:00", "T"])).map("".join))
-@example("\u00a0\u00a0\n \u00a0a  b \n\u00a0\n")
-def test_a_cell_has_the_graphs_ids(kind, value):
-    cell = tf.constant([value])
+@given(st.lists(CELLS, min_size=1, max_size=3))
+@example(["\u00a0\u00a0\n \u00a0a  b \n\u00a0\n", "\u00a0\u00a0", "2020-01-02", "00:00:00"])
+def test_cells_have_the_graphs_ids(kind, values):
+    cells = tf.constant(values)
     for pattern, replacement in category_spellings(kind):
-        cell = tf.strings.regex_replace(cell, pattern, replacement)
-    assert written_ids(value.encode(), True, kind) == [one.decode() for one in split_ids(cell).values.numpy()]
+        cells = tf.strings.regex_replace(cells, pattern, replacement)
+    ids = Ids.of(map(str.encode, values), kind, respells=True)
+    expected = split_ids(cells)
+    assert [ids.written[index].encode() for index in ids.texts.values] == expected.values.numpy().tolist()
+    np.testing.assert_array_equal(ids.texts.splits, expected.row_splits)
 
 
+@pytest.mark.usefixtures("either_way")
 @given(st.sets(st.integers(-(2**63), 2**63 - 1) | st.integers(-9, 9)), st.integers(0, 2000))
 def test_a_number_table_finds_what_a_dict_does(odd, count):
     keys = [*odd, *{number**3 for number in range(10, count)} - odd]
     asked, places = [*keys, *range(-20, 2000)], {key: place for place, key in enumerate(keys, 1)}
     found = NumberTable(np.array(keys, np.int64))(np.array(asked, np.int64))
     assert found.tolist() == [places.get(number, 0) for number in asked]
+
+
+def test_a_number_table_finds_the_last_of_equal_keys():
+    assert NumberTable(np.array([5, 0, 5, 7]))(np.array([5, 0, 6])).tolist() == [3, 2, 0]

@@ -1,0 +1,128 @@
+"""The featurizer's signals, and what it keeps of a table."""
+
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from farmhash import Fingerprint64
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from detext import compiled
+from detext.data.lists import Lists
+from detext.data.packed import Packed, splits_of
+from detext.data.table import Table, strings_of
+from detext.features import history, lexical, words
+from detext.features.featurizer import Featurizer
+from detext.spec.model_spec import FEATURE_VERSION, Analyzer, ModelSpec
+from detext.spec.signals import signal_names
+from detext.spec.vocabularies import Corpus, Vocabularies
+from test.features.plain_signals import BODIES, KNOWN, TITLES, TRIGRAMS, WORDS, plain, texts
+from test.ingest.reading import args_of, roles_of
+
+BY_FIELD = Vocabularies(
+    corpus=Corpus(10, TITLES | BODIES, KNOWN.corpus.mean_lengths, {"title": TITLES, "body": BODIES}),
+    trigrams=Corpus(10, TRIGRAMS, KNOWN.trigrams.mean_lengths, {"title": TRIGRAMS, "body": {}}),
+)
+
+
+def spec_of(columns, known=KNOWN, version=FEATURE_VERSION):
+    row = {"query": "a", "label": [1], **{name: ["a"] for name in columns}}
+    flags = {"doc_text_column_names": columns, "emb_sim_func": ["lexical"]}
+    args = args_of([row], **flags).replace(**vars(roles_of([row], **flags)[0]))
+    return ModelSpec(args, [], known, None, None, feature_version=version)
+
+
+def table_of(**columns):
+    strings = {name: strings_of([" ".join(text).encode() for text in own]) for name, own in columns.items()}
+    return Table(len(next(iter(strings.values()))), strings)
+
+
+def random_lists(count=30):
+    """Lists that share their documents. Some are empty, and so are some texts."""
+
+    def column(rows, longest):
+        return [rng.choice(WORDS, rng.integers(longest)) for _ in range(rows)]
+
+    rng = np.random.default_rng(0)
+    documents = table_of(title=column(20, 4), body=column(20, 30))
+    rows = Packed.of([rng.integers(20, size=rng.integers(6)) for _ in range(count)])
+    return Lists(table_of(query=column(12, 5)), documents, rng.integers(12, size=count), rows)
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize(("version", "prior"), [(1, 0.5), (FEATURE_VERSION, 15)])
+def test_signals_equal_a_plain_calculation(version, prior):
+    featurizer = Featurizer(spec_of(["title"], version=version))
+
+    @settings(max_examples=30)
+    @given(st.lists(st.tuples(texts, st.lists(texts, min_size=1, max_size=3)), min_size=1, max_size=3))
+    @example([([], [[]])])
+    @example([(["東", "ласточка"], [["the", "東", "ласточка"], ["ласточка", "東"], ["ласточки"]])])
+    def check(lists):
+        titles = [title for _, own in lists for title in own]
+        rows = Packed(np.arange(len(titles)), splits_of(np.array([len(own) for _, own in lists])))
+        queries = table_of(query=[query for query, _ in lists])
+        signals = featurizer.signals(Lists(queries, table_of(title=titles), np.arange(len(lists)), rows))
+        expected = [plain(query, title, prior) for query, own in lists for title in own]
+        names = signal_names(version)
+        np.testing.assert_allclose(signals, [[one[name] for name in names] for one in expected], atol=1e-5)
+
+    check()
+
+
+def test_the_interpreter_and_the_machine_code_agree_to_the_last_bit(monkeypatch):
+    spec = spec_of(["title", "body"], BY_FIELD)
+    with compiled.warming_up(seconds=300):
+        Featurizer(spec).signals(random_lists())
+    expected = Featurizer(spec).signals(random_lists())
+    monkeypatch.setattr(compiled._Compiled, "__call__", lambda self, *arguments: self._function(*arguments))
+    np.testing.assert_array_equal(Featurizer(spec).signals(random_lists()), expected)
+
+
+def test_a_pairs_signals_depend_on_no_other_pair(monkeypatch):
+    featurizer, lists = Featurizer(spec_of(["title", "body"], BY_FIELD)), random_lists()
+    alone = [featurizer.signals(lists.take(np.array([one])).compacted()) for one in range(len(lists))]
+    np.testing.assert_array_equal(featurizer.signals(lists), np.concatenate(alone))
+    monkeypatch.setattr(lexical, "_PART_WORDS", 100)
+    monkeypatch.setattr(lexical, "_QUERY_WORDS", 20)
+    np.testing.assert_array_equal(featurizer.signals(random_lists()), np.concatenate(alone))
+
+
+def test_a_table_is_split_once_for_all_models_and_threads(monkeypatch):
+    def counted(texts, classes, original=words.split):
+        sizes.append(len(texts := list(texts)))
+        return original(texts, classes)
+
+    sizes, lists, spec = [], random_lists(), spec_of(["title", "body"], BY_FIELD)
+    monkeypatch.setattr(words, "split", counted)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda one: one.signals(lists), [Featurizer(spec), Featurizer(spec)] * 4))
+    words.words_of(lists.documents, ["title", "body"], Analyzer())
+    assert sorted(sizes) == [12, 2 * 20]
+    assert all(np.array_equal(one, results[0]) for one in results)
+
+
+@pytest.mark.parametrize("gone", ["featurizer", "lists"])
+def test_an_analysis_goes_with_its_model_or_its_table_without_the_collector(gone):
+    held = {"featurizer": Featurizer(spec_of(["title", "body"], BY_FIELD)), "lists": random_lists()}
+    held["featurizer"].signals(held["lists"])
+    totals = weakref.ref(
+        held["featurizer"]._signals._lexical.analyze(held["lists"].documents).totals["words"]
+    )
+    gc.disable()
+    try:
+        assert totals() is not None
+        del held[gone]
+        assert totals() is None
+    finally:
+        gc.enable()
+
+
+@given(st.lists(st.tuples(*[st.integers(-(2**63), 2**63 - 1)] * 2), min_size=1))
+def test_the_historys_keys_are_the_librarys_fingerprints(pairs):
+    pairs = np.array(pairs, "<i8")
+    keys = history.pair_keys(pairs[:, 0], pairs[:, 1])
+    assert keys.view(np.uint64).tolist() == [Fingerprint64(pair.tobytes()) for pair in pairs]
