@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -57,6 +57,14 @@ class Table:
         strings = {name: taken(column, rows) for name, column in self.strings.items()}
         return Table(len(rows), strings, {name: column[rows] for name, column in self.numbers.items()})
 
+    def only(self, names: Container[str]) -> "Table":
+        """Returns a new table of the columns with these names."""
+        kept = (
+            {name: one for name, one in part.items() if name in names}
+            for part in (self.strings, self.numbers)
+        )
+        return Table(self.size, *kept)
+
     def cached(self, key: Hashable, make: Callable[[], Value], owner: object = None) -> Value:
         """Returns what `make` derives from the table. It is called once for each key, by any thread.
 
@@ -99,6 +107,21 @@ def taken(column: Any, rows: np.ndarray) -> Any:
         return column.take(rows, 0)
     indices = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
     return column.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, indices]))
+
+
+def numbered_rows(columns: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers the distinct rows of Arrow or whole NumPy columns in the order of their first appearance.
+
+    Returns the index of each number's first row, and each row's number.
+    """
+    numbers = _numbered(columns[0])
+    for column in columns[1:]:
+        numbers = _numbered(numbers << 32 | _numbered(column)) if numbers.any() else _numbered(column)
+    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1)), numbers
+
+
+def _numbered(column: Any) -> np.ndarray:
+    return np.asarray(pa.array(column).dictionary_encode().indices, np.int64)
 
 
 def joined_columns(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

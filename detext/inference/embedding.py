@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
+from detext.data.lists import DOCUMENT_KEY
 from detext.data.table import Table, strings_of
 from detext.errors import DetextError, brief
 from detext.inference import vector_files
 from detext.inference.backend import SplitBackend
+from detext.ingest.catalogues.joining import open_catalogue
 from detext.ingest.formats.row import Row
-from detext.ingest.inputs import collection
 from detext.ingest.inputs.input import Input
 from detext.ingest.inputs.side_tables import SideTable
 from detext.ingest.records import cells
@@ -41,16 +42,17 @@ def embed(backend: SplitBackend, data: Input, path: str) -> int:
 def _documents_in(data: Input, schema: Schema) -> Iterator[tuple[str, Document, str]]:
     """Yields (key, document, origin) from lists, from a table of documents, or from a collection's corpus."""
     reading, columns, key = data.reading(), list(dict.fromkeys(schema.doc_strings)), schema.doc_key or _KEY
-    corpus = data.parts.corpus if data.parts else data.files if "_id" in next(data.rows()).values else None
-    if schema.kinds and (catalogue := _catalogue_of(data, schema)):
-        rows: Iterable[Row] = _catalogue_rows(catalogue, key, columns)
-    elif corpus:
-        texts = collection.documents(corpus, reading)
-        rows = (Row({key: found, **values}, corpus[0].path) for found, values in texts)
-    else:
-        rows = data.open(reading)[0]
+    if side := _catalogue_of(data, schema):
+        catalogue = open_catalogue(data, side, key, columns, schema)
+        catalogue.refuse(np.arange(len(catalogue)), reading)
+        for start in range(0, len(catalogue.good_rows), _BATCH):
+            strings = catalogue.table.take(catalogue.good_rows[start : start + _BATCH]).strings
+            for own, *document in zip(
+                *(strings[one].to_pylist() for one in (DOCUMENT_KEY, *columns)), strict=True
+            ):
+                yield own.decode(), tuple(document), side.origin
     reader = RecordReader(schema)
-    for row in rows:
+    for row in () if side else data.rows(reading):
         try:
             yield from _documents_of(row, key, columns, reader)
         except DetextError as error:
@@ -60,19 +62,16 @@ def _documents_in(data: Input, schema: Schema) -> Iterator[tuple[str, Document, 
 
 def _catalogue_of(data: Input, schema: Schema) -> SideTable | None:
     """Returns --corpus_file, or the input itself unless it holds lists or their rows."""
-    if given := [side for side in data.side_tables() if not side.is_of_query]:
+    given = [side for side in data.side_tables() if not side.is_of_query]
+    if given and (schema.kinds or data.parts):
         return given[0]
     first = next(data.rows()).values
     has_query = any(name in first for name in (schema.uid, schema.query) if name)
     is_lists = has_query or cells.is_sequence(first.get(schema.doc_key or _KEY))
-    return None if is_lists else SideTable(data.table or data.files, False, data.reading())
-
-
-def _catalogue_rows(catalogue: SideTable, key: str, columns: list[str]) -> Iterator[Row]:
-    own = catalogue.key_for(key)
-    for row in catalogue.rows(catalogue.reading):
-        values = {name: row.values.get(catalogue.source_of(name, row.values, "") or name) for name in columns}
-        yield row._replace(values=values | {key: row.values.get(own)})
+    is_catalogue = not is_lists if schema.kinds else "_id" in first
+    return (
+        SideTable(data.table or data.files, False, data.reading(), "_id" in first) if is_catalogue else None
+    )
 
 
 def _documents_of(

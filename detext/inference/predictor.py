@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -18,15 +19,16 @@ from detext.inference.extras import Extras
 from detext.inference.keyed_lists import KeyedLists, ScoredLists
 from detext.inference.model_input import model_input
 from detext.inference.predictions import Prediction, batches, predictions
+from detext.ingest.catalogues.missing_keys import MissingKeys
 from detext.ingest.formats.read_context import Purpose
 from detext.ingest.inputs.input import Input
-from detext.ingest.inputs.missing_keys import MissingKeys
 from detext.ingest.lists.assembly import read_records
 from detext.ingest.records import unknown_keys
 from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.drift import Drift, EvenSample
 from detext.ingest.records.empty_columns import check_filled, trained_shares
 from detext.ingest.records.record import Record
+from detext.ingest.records.tabulating import lists_of
 from detext.ingest.records.unknown_ids import UnknownIds
 from detext.spec.schema import Schema
 
@@ -131,10 +133,11 @@ class Predictor:
     def _checked(self, records: Iterator[Record], schema: Schema, data: Input) -> Iterator[Record]:
         """Yields the records. After the last, it knows which columns were empty, or unlike training's."""
         counts, sample = DataCounts(schema), EvenSample(schema)
-        for record in records:
-            counts.add(record)
-            sample.add(record)
-            yield record
+        while batch := list(itertools.islice(records, self.backend.spec.args.test_batch_size)):
+            counts.add_lists(lists_of(batch, schema))
+            for record in batch:
+                sample.add(record)
+                yield record
         for one in self.passes:
             check_filled(counts, one._own_schema, one._trained, data.origin, data.reading().warn)
         for warning in self._drift.warnings(sample.records, counts, data.origin):

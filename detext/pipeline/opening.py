@@ -1,6 +1,7 @@
 """Checks an input, and opens it as a `Source`: as tables or, if it is large TFRecord input, as a stream."""
 
 import functools
+import itertools
 import tempfile
 from collections.abc import Iterator
 
@@ -10,11 +11,12 @@ from detext.ingest.formats.examples import Serializer
 from detext.ingest.inputs import sampling
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists import mining
-from detext.ingest.lists.assembly import read_records
+from detext.ingest.lists.assembly import chunk_of, read_chunks
 from detext.ingest.lists.repeats import Repeats
 from detext.ingest.lists.stored import read_lists
 from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.reader import RecordReader
+from detext.ingest.records.tabulating import records_of
 from detext.ingest.shards.writer import write_shards
 from detext.pipeline.remote import RemoteShards
 from detext.pipeline.source import Source
@@ -22,6 +24,7 @@ from detext.pipeline.stream import Stream
 from detext.pipeline.table_source import TableSource
 from detext.spec.schema import Schema
 
+_CHECKED_AT_ONCE = 256
 _shard_cache = functools.lru_cache(1)(storage.ShardCache)  # Train, dev and test share one size limit.
 
 
@@ -54,15 +57,15 @@ def _in_place(data: Input, schema: Schema, scratch: str) -> Stream | None:
     }
     if compression is None or others:
         return None
-    reader, counts = RecordReader(schema), DataCounts(schema)
-    repeats = None
-    for row in sample or data.rows():
-        record = reader.read(row)
-        if not record.is_stored_as(row):
+    rows, counts = iter(sample or data.rows()), DataCounts(schema)
+    reader, repeats = RecordReader(schema), None
+    while records := [(reader.read(row), row) for row in itertools.islice(rows, _CHECKED_AT_ONCE)]:
+        if not all(record.is_stored_as(row) for record, row in records):
             return None
-        counts.add(record)
-        repeats = repeats or Repeats(schema, True, row.values)
-        repeats.add_row(record, row)
+        lists, where = chunk_of(records, schema)
+        counts.add_lists(lists)
+        repeats = repeats or Repeats(schema, True, records[0][1].values)
+        repeats.add(lists, where)
     if counts.has_only_positives and mining.negatives_per_list(data.args) and mining.can_mine(schema):
         return None
     if repeats and data.is_users:
@@ -88,6 +91,6 @@ def _is_joined(data: Input, schema: Schema) -> bool:
 def _counted(data: Input, counts: DataCounts) -> Iterator[bytes]:
     """Yields the serialized records of `data`, and adds each to `counts`."""
     serialize = Serializer()
-    for record in read_records(data, counts.schema):
-        counts.add(record)
-        yield serialize(record.whole(counts.schema))
+    for lists in read_chunks(data, counts.schema):
+        counts.add_lists(lists)
+        yield from (serialize(record.whole(counts.schema)) for record in records_of(lists, counts.schema))

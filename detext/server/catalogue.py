@@ -11,6 +11,7 @@ from detext.data.table import taken
 from detext.errors import DetextError, brief
 from detext.inference.documents import NO_KEY, Lookup, needed_columns
 from detext.inference.predictor import Predictor
+from detext.ingest.catalogues.catalogue import Catalogue
 from detext.ingest.formats.nesting import flattened
 from detext.ingest.inputs import corpus
 from detext.ingest.inputs.input import Input
@@ -21,7 +22,6 @@ from detext.server.columns import Columns
 from detext.server.fields import Fields
 from detext.server.key_shapes import KeyShapes
 from detext.server.refusals import Refusal
-from detext.server.table_of_catalogue import Catalogue
 from detext.spec.model_spec import ModelSpec
 
 _KEYS = (str, int, float)
@@ -34,10 +34,8 @@ class ServedCatalogue:
         self._schema = schema = predictor.schema
         if not schema.ranks:
             raise DetextError("--corpus_file is for rankers, and this model is a classifier. Remove it.")
-        self._names, (side, as_texts) = Columns(schema), _side_table(data, predictor)
-        self._catalogue = catalogue = Catalogue(
-            side, self._names.key, needed_columns(schema), schema, as_texts
-        )
+        self._names, side = Columns(schema), _side_table(data, predictor)
+        self._catalogue = catalogue = Catalogue(side, self._names.key, needed_columns(schema), schema)
         self._is_refused = catalogue.refuse(np.arange(len(catalogue)), side.reading)
         side.reading.report(side.origin)
         self.columns = list(catalogue.columns)
@@ -113,9 +111,9 @@ class ServedCatalogue:
             log.warning(f"{origin} has no {brief(absent)}, taken as missing unless a request gives it.")
 
 
-def _side_table(data: Input, predictor: Predictor) -> tuple[SideTable, bool]:
+def _side_table(data: Input, predictor: Predictor) -> SideTable:
     side, schema = SideTable(data.files, False, data.reading()), predictor.schema
     is_collection = side.key_for(schema.doc_key or "doc_id") == "_id" and not schema.kinds
     # A test collection's title and text may be joined, as they were in training.
     as_texts = is_collection and corpus.has_texts(data.files, side.reading)
-    return side, as_texts
+    return SideTable(data.files, False, side.reading, as_texts)

@@ -1,11 +1,13 @@
-"""Joins the queries, corpus, judgments and optional run of a test collection into lists."""
+"""Makes lists of keys from a test collection's judgments and run. Its queries and corpus are side tables."""
 
 import os
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
+
+import numpy as np
 
 from detext import storage
 from detext.args.composites import DataArgs
@@ -18,18 +20,17 @@ from detext.ingest.formats.detection import format_of
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import corpus
-from detext.ingest.inputs.corpus import Wanted, documents
-from detext.ingest.inputs.missing_keys import MissingKeys
 from detext.ingest.records.cells import canonical_key
-from detext.ingest.records.keys import Spelling, loosely
-from detext.ingest.records.unknown_keys import UNKNOWN
 from detext.spec.schema import UNRETRIEVED
 
 RUN_SCORE = "run_score"
 
-Entries = dict[str, dict[str, Row]]  # The rows of qrels or a run, by query key and then document key.
-Texts = dict[str, dict[str, str]]  # The text columns of queries or documents, by key.
-Form = Callable[[str], str]
+Form = dict[str, Hashable]
+Entries = dict[Hashable, dict[Hashable, Row]]  # The rows of qrels or a run, by query and then by document.
+
+
+class Index(Protocol):
+    def rows_of(self, keys: Sequence[Any]) -> np.ndarray: ...
 
 
 @dataclass
@@ -61,52 +62,39 @@ class Collection:
     def files(self) -> list[storage.File]:
         return self.qrels + self.run + self.queries + self.corpus
 
-    def rows(self, reading: ReadContext) -> Iterator[Row]:
-        """Yields one list for each query: the run's documents or, without a run, the judged ones.
+    def sample_row(self, args: DataArgs) -> Row:
+        """Returns a list without documents, which shows the columns."""
+        return Row(self._list("", {}, {}, args), self.files[0].path)
 
-        A document without a judgment gets label 0.
+    def rows(
+        self, reading: ReadContext, queries: Index | None = None, docs: Index | None = None
+    ) -> Iterator[Row]:
+        """Yields the keys of one list for each query: the run's documents or, without a run, the judged ones.
+
+        A document without a judgment gets label 0. Two keys are one if they find the same row among the
+        `queries` or the `docs`.
         """
-        qrels = [row for file in self.qrels for row in trec.qrels_rows(file.path, reading)]
-        run = [row for file in self.run for row in trec.run_rows(file.path, reading)]
-        uids, keys = _wanted(qrels, run) if self.queries or self.corpus else (Wanted([]), Wanted([]))
-        asked = corpus.entries(self.queries, reading, uids)
-        queries = {key: {names.query_of(reading.args): text or title} for key, title, text in asked}
-        docs = dict(documents(self.corpus, reading, keys))
-        uid_form = _form(qrels + run, "uid", queries, self.queries, uids.spelling, reading)
-        doc_form = _form(qrels + run, "doc_id", docs, self.corpus, keys.spelling, reading)
-        queries = {uid_form(key): columns for key, columns in queries.items()}
-        docs = {doc_form(key): columns for key, columns in docs.items()}
+        qrels, run = self._lines(reading)
+        uid_form, doc_form = (
+            _form(qrels + run, "uid", queries, reading),
+            _form(qrels + run, "doc_id", docs, reading),
+        )
         judged, retrieved = (_entries(rows, uid_form, doc_form, reading) for rows in (qrels, run))
-        candidates = self._candidates(judged, retrieved, reading)
-        self._check_keys(candidates, queries, docs, reading)
-        blank = dict.fromkeys(next(iter(docs.values()), ()), "")
-        no_query = {names.query_of(reading.args): ""} if self.queries else {}
-        for uid, entries in candidates.items():
-            first, is_lost = next(iter(entries.values())), self.queries and uid not in queries
-            unknown = {doc for doc in entries if is_lost or (self.corpus and doc not in docs)}
-            if not reading.keeps_unknown:
-                entries = {doc: row for doc, row in entries.items() if doc not in unknown}
-            if entries:
-                values = self._list(first.values["uid"], entries, judged.get(uid, {}), reading.args)
-                values |= queries.get(uid, no_query)
-                values |= {name: [docs.get(doc, blank)[name] for doc in entries] for name in blank}
-                if places := [place for place, doc in enumerate(entries) if doc in unknown]:
-                    values[UNKNOWN] = places
-                yield first._replace(values=values)
+        for uid, entries in self._candidates(judged, retrieved, reading).items():
+            first = next(iter(entries.values()))
+            yield first._replace(
+                values=self._list(first.values["uid"], entries, judged.get(uid, {}), reading.args)
+            )
 
-    def _check_keys(self, candidates: Entries, queries: Texts, docs: Texts, reading: ReadContext) -> None:
-        """Reports the candidates whose query or document has no text."""
-        rows = [(uid, doc, row) for uid, entries in candidates.items() for doc, row in entries.items()]
-        for files, column in ((self.queries, "uid"), (self.corpus, "doc_id")):
-            if files:
-                missing, kept = MissingKeys(files[0].path, column, len(rows)), []
-                for uid, doc, row in rows:
-                    if uid in queries if column == "uid" else doc in docs:
-                        kept.append((uid, doc, row))
-                    else:
-                        missing.add(row.values[column], row.where)
-                missing.report(reading)
-                rows = kept
+    def place_of(self, key: str, is_of_query: bool, reading: ReadContext) -> str:
+        """Returns the first line that has a candidate's key, or a query's."""
+        qrels, run = self._lines(reading)
+        column = "uid" if is_of_query else "doc_id"
+        return next((row.where for row in run or qrels if row.values[column] == key), self.files[0].path)
+
+    def _lines(self, reading: ReadContext) -> tuple[list[Row], list[Row]]:
+        qrels = [row for file in self.qrels for row in trec.qrels_rows(file.path, reading)]
+        return qrels, [row for file in self.run for row in trec.run_rows(file.path, reading)]
 
     def _candidates(self, judged: Entries, retrieved: Entries, reading: ReadContext) -> Entries:
         if not (self.qrels and self.run):
@@ -118,7 +106,7 @@ class Collection:
         return {uid: entries for uid, entries in retrieved.items() if uid in judged}
 
     def _list(
-        self, uid: str, entries: dict[str, Row], judged: dict[str, Row], args: DataArgs
+        self, uid: str, entries: dict[Hashable, Row], judged: dict[Hashable, Row], args: DataArgs
     ) -> dict[str, Any]:
         labels = {doc: max(row.values["value"], 0.0) for doc, row in judged.items()}  # TREC's spam is < 0.
         keys = [row.values["doc_id"] for row in entries.values()]
@@ -173,38 +161,29 @@ def _beir_part(folder: str, name: str) -> list[storage.File]:
     return []
 
 
-def _wanted(qrels: list[Row], run: list[Row]) -> tuple[Wanted, Wanted]:
-    """Returns the queries and the documents that can be in a list."""
-    judged = {loosely(canonical_key(row.values["uid"])) for row in qrels}
-    listed = [row for row in run or qrels if not qrels or loosely(canonical_key(row.values["uid"])) in judged]
-    return Wanted(row.values["uid"] for row in listed), Wanted(row.values["doc_id"] for row in listed)
+def _form(rows: list[Row], column: str, index: Index | None, reading: ReadContext) -> Form:
+    """Returns the form under which each key of qrels and of a run is compared: its row in the `index`.
 
-
-def _form(
-    rows: list[Row],
-    column: str,
-    texts: Texts,
-    files: list[storage.File],
-    spelling: Spelling,
-    reading: ReadContext,
-) -> Form:
-    """Returns the function that gives a key the form under which it is joined.
-
-    "13" joins "13.0", unless the `files` of texts have both. Without those, each qrels or run file decides.
+    Without one, "13" is "13.0", unless one of the files has both.
     """
-    by_file: dict[str, set[str]] = {files[0].path: set(texts)} if files else defaultdict(set)
-    for row in () if files else rows:
-        by_file[row.place.removesuffix(", line")].add(row.values[column].strip())
+    by_file: dict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        by_file[row.place].add(row.values[column])
+    keys = list(set().union(*by_file.values()))
+    if index:
+        return {
+            key: canonical_key(key) if row < 0 else row
+            for key, row in zip(keys, index.rows_of(keys).tolist(), strict=True)
+        }
     distinguished: set[str] = set()
-    for path, keys in by_file.items():
-        counts = Counter(map(canonical_key, keys))
-        if twice := {form for form, count in counts.items() if count > 1}:
-            form = min(twice)
-            one, other, *_ = sorted(key for key in keys if canonical_key(key) == form)
-            remedy = "If they are one, write them alike."
-            reading.warn(f"{path} has both {one!r} and {other!r}, so they are two keys. {remedy}")
+    for place, written in by_file.items():
+        own = set(map(str.strip, written))
+        if twice := {form for form, count in Counter(map(canonical_key, own)).items() if count > 1}:
+            first = min(twice)
+            one, other, *_ = sorted(key for key in own if canonical_key(key) == first)
+            reading.warn(corpus.two_keys(place.removesuffix(", line"), one, other))
             distinguished |= twice
-    return lambda key: key.strip() if (form := canonical_key(key)) in distinguished else spelling.of(form)
+    return {key: key.strip() if (form := canonical_key(key)) in distinguished else form for key in keys}
 
 
 def _entries(rows: list[Row], uid_form: Form, doc_form: Form, reading: ReadContext) -> Entries:
@@ -212,8 +191,8 @@ def _entries(rows: list[Row], uid_form: Form, doc_form: Form, reading: ReadConte
     found: Entries = {}
     repeats = []
     for row in rows:
-        of_query = found.setdefault(uid_form(row.values["uid"]), {})
-        earlier = of_query.setdefault(doc_form(row.values["doc_id"]), row)
+        of_query = found.setdefault(uid_form[row.values["uid"]], {})
+        earlier = of_query.setdefault(doc_form[row.values["doc_id"]], row)
         if earlier.values["value"] != row.values["value"]:
             reading.reject(row.error("doc_id", f"{earlier.where} gives it another number. Remove one."))
         elif earlier is not row:

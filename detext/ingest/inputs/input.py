@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from detext import storage
@@ -11,15 +11,17 @@ from detext.args.composites import DataArgs
 from detext.args.flag import InMemory, narrow
 from detext.errors import DetextError
 from detext.ingest.formats import comment_keys, svmlight, tables
-from detext.ingest.formats.block import Block
+from detext.ingest.formats.block import Block, blocks_of, rows_of
 from detext.ingest.formats.detection import format_of
 from detext.ingest.formats.format import Format
-from detext.ingest.formats.nesting import flat_row
+from detext.ingest.formats.nesting import flat_block, flat_row
 from detext.ingest.formats.read_context import Purpose, ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import collection, triples
 from detext.ingest.inputs.side_tables import SideTable
 from detext.registry import FORMATS
+
+ROWS_FOR_LAYOUT = 100  # The first rows show which columns an input has, and what a row holds.
 
 Result = TypeVar("Result")
 
@@ -64,13 +66,6 @@ class Input:
         return self.table is not None and isinstance(self.table.rows, Iterator)
 
     @property
-    def _joins_own_texts(self) -> bool:
-        """Whether it is a test collection that reads just a title and a text, from its own files."""
-        args = self.args
-        has_tables = any(isinstance(one, InMemory) for one in (args.queries_file, args.corpus_file))
-        return bool(self.parts) and not (args.all_columns or args.column_roles or has_tables)
-
-    @property
     def _is_nested(self) -> bool:
         return any("." in one for one in self.args.column_roles)
 
@@ -89,30 +84,14 @@ class Input:
         """Starts a new pass. Without `takes_all`, a format may skip the columns that no flag names."""
         return ReadContext(self.args, takes_all, self.warned, self.purpose)
 
-    def open(self, reading: ReadContext) -> tuple[Iterator[Row], bool]:
-        """Returns the rows in file order, and whether they were expanded from triples.
+    def rows(self, reading: ReadContext | None = None) -> Iterator[Row]:
+        """Returns the rows in file order. Triples give one for each document."""
+        return rows_of(self._items(reading or self.reading())[0])
 
-        An empty file is allowed, but an input without any row is refused.
-        """
-        rows = self._stored_rows(reading)
-        rows = map(flat_row, rows) if self._is_nested else rows
-        rows = _counted(rows, reading) if self.args.max_bad_rows else rows
-        first = next(rows, None)
-        if first is None:
-            raise DetextError(f"{self.origin} is empty. Check the job that wrote it.")
-        rows = itertools.chain([first], rows)
-        if triples.has_sides(first, self.args):
-            return triples.one_for_each_document(rows, reading), True
-        return rows, False
-
-    def rows(self) -> Iterator[Row]:
-        return self.open(self.reading())[0]
-
-    def blocks(self, reading: ReadContext) -> Iterator[Block | Row] | None:
-        """Returns the rows, as far as possible in blocks; None if they need work one by one."""
-        if self.table is not None or self.parts or self._is_nested or self.args.max_bad_rows:
-            return None
-        return (one for path, kind in self._formats(reading) for one in kind.read(path, reading))
+    def blocks(self, reading: ReadContext) -> tuple[Iterator[Block], bool]:
+        """Returns the same rows in blocks, and whether they were expanded from triples."""
+        items, are_triples = self._items(reading)
+        return blocks_of(items, reading), are_triples
 
     def each(self, read: Callable[[Row], Result], rows: Iterator[Row]) -> Iterator[Result]:
         """Yields `read(row)` for each row, and skips the bad rows that --max_bad_rows allows.
@@ -136,25 +115,34 @@ class Input:
 
     def side_tables(self) -> list[SideTable]:
         """Returns the queries and the catalogue that can be joined to the lists."""
-        if self._joins_own_texts:
-            return []
         found = []
         for part in ("queries", "corpus"):
             given = getattr(self.args, f"{part}_file")
             files = getattr(self.parts, part) if self.parts else collection.named(self.args, part)
             if source := given if isinstance(given, InMemory) else files:
-                found.append(SideTable(source, part == "queries", self.reading()))
+                found.append(SideTable(source, part == "queries", self.reading(), bool(self.parts)))
         return found
 
-    def _stored_rows(self, reading: ReadContext) -> Iterator[Row]:
+    def _items(self, reading: ReadContext) -> tuple[Iterable[Block | Row], bool]:
+        """An empty file is allowed, but an input without any row is refused."""
+        items = self._stored_items(reading)
+        if self._is_nested:
+            items = (flat_block(one) if isinstance(one, Block) else flat_row(one) for one in items)
+        if (first := next(items, None)) is None:
+            raise DetextError(f"{self.origin} is empty. Check the job that wrote it.")
+        items = itertools.chain([first], items)
+        if triples.has_sides(first.row(0) if isinstance(first, Block) else first, self.args):
+            return triples.one_for_each_document(rows_of(items), reading), True
+        return items, False
+
+    def _stored_items(self, reading: ReadContext) -> Iterator[Block | Row]:
         if self.table is not None:
-            yield from tables.rows(self.table.rows, self.table, reading)
+            yield from tables.read(self.table.rows, self.table, reading)
         elif self.parts:
-            keys_only = dataclasses.replace(self.parts, queries=[], corpus=[])
-            yield from (self.parts if self._joins_own_texts else keys_only).rows(reading)
+            yield from self.parts.rows(reading)
         else:
             for path, kind in self._formats(reading):
-                yield from kind.rows(path, reading)
+                yield from kind.read(path, reading)
 
     def _formats(self, reading: ReadContext) -> Iterator[tuple[str, Format]]:
         """Yields the path and the format of each file that is not empty."""
@@ -165,12 +153,3 @@ class Input:
                 reading.has_comment_keys = comment_keys.tell_documents_apart(paths, reading)
             if kind:
                 yield file.path, FORMATS[kind]
-
-
-def _counted(rows: Iterator[Row], reading: ReadContext) -> Iterator[Row]:
-    """Sets each row's `ordinal`. Skipped bad lines count too, so that predictions join back to the input."""
-    ordinal, known = 0, reading.bad_rows
-    for row in rows:
-        ordinal += reading.bad_rows - known
-        yield row._replace(ordinal=ordinal)
-        ordinal, known = ordinal + 1, reading.bad_rows

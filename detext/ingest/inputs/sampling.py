@@ -5,6 +5,7 @@ from typing import BinaryIO
 
 from detext import storage
 from detext.ingest.formats import tfrecord
+from detext.ingest.formats.block import Block, blocks_of
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
 
@@ -71,3 +72,9 @@ def is_sampled(data: Input) -> bool:
 def rows_to_inspect(data: Input) -> Iterator[Row]:
     """Yields the rows that are read up front: a sample of large TFRecord input, or else all."""
     yield from Sample(data.files) if is_sampled(data) else data.rows()
+
+
+def blocks_to_inspect(data: Input) -> Iterator[Block]:
+    """Returns the same rows in blocks."""
+    reading = data.reading()
+    return blocks_of(Sample(data.files), reading) if is_sampled(data) else data.blocks(reading)[0]

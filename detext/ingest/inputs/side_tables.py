@@ -1,6 +1,5 @@
 """A catalogue or a file of queries, whose columns are joined to the lists by a key."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
@@ -12,11 +11,14 @@ from detext.args.flag import InMemory
 from detext.errors import DetextError, brief
 from detext.ingest import names
 from detext.ingest.formats import tables
-from detext.ingest.formats.nesting import flat_row
+from detext.ingest.formats.block import Block, blocks_of, rows_of
+from detext.ingest.formats.detection import read_table
+from detext.ingest.formats.nesting import flat_block, flat_row
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import corpus
 from detext.ingest.records import cells
+from detext.spec.schema import Schema
 
 _ROWS_FOR_NAMES = 100
 
@@ -28,6 +30,7 @@ class SideTable:
     source: list[storage.File] | InMemory
     is_of_query: bool
     reading: ReadContext
+    as_texts: bool = False  # Whether it is a test collection's, whose titles and texts go by many names.
 
     @property
     def origin(self) -> str:
@@ -42,19 +45,25 @@ class SideTable:
         """What goes before the name of a column that another file has too."""
         return "query_" if self.is_of_query else "doc_"
 
+    @property
+    def only_text(self) -> str:
+        """The name of the model's text column, if it has just one and this is a collection's corpus."""
+        texts = self.reading.args.doc_text_column_names or []
+        return texts[0] if len(texts) == 1 and self.as_texts and not self.is_of_query else ""
+
     def rows(self, reading: ReadContext | None = None) -> Iterator[Row]:
         """Yields the rows. Bad ones count in `reading`, or else only within this pass."""
-        reading = reading or dataclasses.replace(self.reading, bad_rows=0, errors=[])
-        if isinstance(self.source, InMemory):
-            return map(flat_row, tables.rows(self.source.rows, self.source, reading))
-        return (_plain(row) for file in self.source for row in corpus.rows_of(file.path, reading))
+        return rows_of(self._items(reading or self.reading.new_pass()))
 
-    def keyed_rows(self, key: str) -> Iterator[tuple[Any, Row]]:
-        """Yields each row that has a key, after that key. `key` is the lists' name for the keys."""
-        own = self.key_for(key)
-        for row in self.rows():
-            with contextlib.suppress(DetextError):  # The join itself reports it.
-                yield cells.key(row, own, cells.single(row, own)), row
+    def blocks(self, reading: ReadContext) -> Iterator[Block]:
+        return blocks_of(self._items(reading), reading)
+
+    def _items(self, reading: ReadContext) -> Iterator[Block | Row]:
+        if isinstance(self.source, InMemory):
+            items = tables.read(self.source.rows, self.source, reading)
+        else:
+            items = (item for file in self.source for item in read_table(file.path, reading))
+        return (flat_block(item) if isinstance(item, Block) else _plain(item) for item in items)
 
     @functools.cached_property
     def first_names(self) -> list[str]:
@@ -75,6 +84,8 @@ class SideTable:
         ):
             if len(found) == 1:
                 return found[0]
+        if self.as_texts and (usual_key := corpus.field(self.first_names, corpus.KEYS)):
+            return usual_key
         raise DetextError(
             f"{self.flag} {self.origin}: it is not clear which of {brief(self.first_names)} holds the keys. "
             f"Name that column {key!r}, as the lists do, or give the lists' column its name."
@@ -86,6 +97,21 @@ class SideTable:
         if self.is_of_query and name == query:
             found += [one for usual in names.QUERY_TEXTS for one in columns if names.fold(one) == usual]
         return next((one for one in found if one in columns), None)
+
+    def sources_of(self, name: str, columns: Collection[str], schema: Schema) -> list[str] | None:
+        """Returns the same as a list, or None. A collection may have two sources, or none for a blank field.
+
+        A query is its text, or else its title. A model's only text of a document is its title and its text.
+        """
+        source = self.source_of(name, columns, schema.query)
+        if self.as_texts and not (source and name in schema.kinds):
+            title, text = (corpus.field(columns, pattern) for pattern in corpus.FIELDS.values())
+            if self.is_of_query and name == schema.query:
+                return list(dict.fromkeys(filter(None, [source, text, title])))[:2] or None
+            if not self.is_of_query and (title or text) and name in (*corpus.FIELDS, self.only_text):
+                fields = {"doc_title": [title], "doc_text": [text]}.get(name, [title, text])
+                return list(filter(None, fields))
+        return [source] if source else None
 
 
 def single_value(value: Any) -> Any:

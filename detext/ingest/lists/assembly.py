@@ -1,106 +1,156 @@
-"""Reads any input as checked records. Where needed, it groups rows into lists and adds negatives."""
+"""Reads any input as checked lists. Where needed, it groups rows, joins side tables and adds negatives."""
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+
+import numpy as np
 
 from detext.data.lists import Lists
+from detext.data.packed import Packed
+from detext.data.table import numbered_rows
 from detext.errors import DetextError
 from detext.ingest import names
-from detext.ingest.formats.read_context import ReadContext
+from detext.ingest.catalogues.joining import Join
+from detext.ingest.formats.block import Block, blocks_of, rows_of
+from detext.ingest.formats.read_context import Purpose
 from detext.ingest.formats.row import Row
-from detext.ingest.inputs import collection
-from detext.ingest.inputs.input import Input
-from detext.ingest.lists import mining
-from detext.ingest.lists.joining import Join, joining
+from detext.ingest.inputs.input import ROWS_FOR_LAYOUT, Input
+from detext.ingest.lists import negatives
 from detext.ingest.lists.long_rows import LongRows
-from detext.ingest.lists.repeats import Repeats
+from detext.ingest.lists.repeats import Repeats, Where
 from detext.ingest.lists.slices import spelled_alike
-from detext.ingest.records import cells, unknown_keys
+from detext.ingest.records import cells
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.record import Record
-from detext.ingest.records.tabulating import lists_of
+from detext.ingest.records.tabulating import ROW, lists_of, records_of, with_identities
 from detext.spec.schema import Schema
 
-_ROWS_FOR_LAYOUT = 100
-_CHUNK_DOCUMENTS = 8192
+_CHUNK_DOCUMENTS = 4096
 
 
 def read_chunks(data: Input, schema: Schema, labelled: bool = True) -> Iterator[Lists]:
-    """Yields the checked lists of `data`, some at a time."""
-    held, size = [], 0
-    for record in read_records(data, schema, labelled):
-        held.append(record)
-        if (size := size + record.size) >= _CHUNK_DOCUMENTS:
-            yield lists_of(held, schema)
-            held, size = [], 0
-    if held:
-        yield lists_of(held, schema)
-
-
-def read_records(data: Input, schema: Schema, labelled: bool = True) -> Iterator[Record]:
-    """Yields the checked records of `data`.
+    """Yields the checked lists of `data`, some at a time, in the order of their first rows.
 
     Without `labelled`, labels are not read, except from qrels that come without a run.
     """
-    reading = data.reading(takes_all=data.parts is not None)  # No flag names a corpus's columns.
-    is_judged = bool(data.parts and not data.parts.run)
-    reader = RecordReader(schema, labelled or is_judged)  # Without a run, qrels decide the candidates.
-    rows, were_triples = data.open(reading)
-    first = list(itertools.islice(rows, _ROWS_FOR_LAYOUT))
-    rows = itertools.chain(first, rows)
-    if reader.is_labelled and schema.absent_label is not None:
-        _check_has_no_other_label(first[0], schema.label)
-    # A collection has merged its repeats, and triples have a key for a whole row if they have any.
-    is_watched = data.is_users and not (were_triples or data.parts)
-    with joining(data, schema, first, reading) as join:
-        reader = RecordReader(join.own_schema, reader.is_labelled)
-        repeats = Repeats(schema, reader.is_labelled, first[0].values) if is_watched else None
-        if schema.ranks and not any(_holds_list(row, reader.schema) for row in first):
-            blocks = None if were_triples else data.blocks(reading)
-            records = LongRows(reader, reading, first, repeats).records(blocks or rows)
+    reader, pairs = ListReader(data, schema, labelled), 0
+    for lists in reader.chunks():
+        pairs += lists.size
+        # A table is analysed as a whole, which for a few lists on a large catalogue would be for nothing.
+        is_few = data.purpose is not Purpose.TRAIN and pairs < lists.documents.size
+        yield lists.compacted() if is_few else lists
+
+
+def read_records(data: Input, schema: Schema, labelled: bool = True) -> Iterator[Record]:
+    """Yields the same lists one at a time."""
+    for lists in ListReader(data, schema, labelled).chunks():
+        yield from records_of(lists, schema)
+
+
+class ListReader:
+    """One pass over an input. It reads the first rows and the side tables at once."""
+
+    def __init__(self, data: Input, schema: Schema, labelled: bool = True) -> None:
+        self._data, self._schema, self._reading = data, schema, data.reading(takes_all=False)
+        self._is_judged = bool(data.parts and not data.parts.run)  # Then qrels decide the candidates.
+        if data.parts:  # Its side tables say which keys of the run are those of the qrels.
+            self._first, self._were_triples = [data.parts.sample_row(data.args)], False
+            self.join = Join(data, schema, self._first, self._reading)
+            self._blocks = blocks_of(data.parts.rows(self._reading, *self.join.indexes), self._reading)
         else:
-            records = _one_for_each_row(rows, reader, reading, repeats)
-        if were_triples:
-            records = (mining.marked(_without_repeats(record, schema), b"triples") for record in records)
-        if mining.negatives_per_list(data.args) and reader.is_labelled and (is_judged or not data.parts):
-            records = _with_negatives(records, data, join, is_judged)
-        records = join.completed(records)
-        if schema.slices:
-            records = spelled_alike(records, schema.slices, reading)
+            blocks, self._were_triples = data.blocks(self._reading)
+            self._first, self._blocks = _with_first_rows(blocks)
+            self.join = Join(data, schema, self._first, self._reading)
+        self._reader = RecordReader(self.join.own_schema, labelled or self._is_judged)
+        if self._reader.is_labelled and schema.absent_label is not None:
+            _check_has_no_other_label(self._first[0], schema.label)
+
+    def chunks(self) -> Iterator[Lists]:
+        data, schema, join = self._data, self._schema, self.join
+        repeats = Repeats(schema, self._reader.is_labelled, self._first[0].values)
+        chunks = self._joined(repeats)
+        may_lack = self._reader.is_labelled and (self._is_judged or not data.parts)
+        if may_lack and negatives.can_add_negatives(data, schema, join):
+            chunks = negatives.with_negatives(chunks, data, schema, join, self._is_judged)
         is_empty = True
-        for record in records:
+        for lists in spelled_alike(map(join.with_baseline, chunks), schema.slices, self._reading):
             is_empty = False
-            yield record
-    reading.report(data.origin)
-    if repeats:
-        repeats.report(data.origin, reading)
-    if is_empty:
-        raise DetextError(f"{data.origin} has no good row. Mend the rows above.")
+            yield lists
+        self._reading.report(data.origin)
+        repeats.report(data.origin, self._reading)
+        if is_empty:
+            raise DetextError(f"{data.origin} has no good row. Mend the rows above.")
+
+    def _joined(self, repeats: Repeats) -> Iterator[Lists]:
+        schema = self._reader.schema
+        if schema.ranks and not any(_holds_list(row, schema) for row in self._first):
+            chunks = LongRows(self._reader, self._reading, self._first).chunks(self._blocks)
+        else:
+            chunks = self._one_for_each_row()
+        for lists, where in chunks:
+            if self._were_triples:  # They have a key for a whole row, if they have any.
+                lists = negatives.marked(
+                    _without_repeats(lists, schema), b"triples", np.ones(len(lists), bool)
+                )
+            elif self._data.is_users and not self._data.parts:  # A collection has merged its repeats.
+                repeats.add(lists, where)
+            if len(lists := self.join.joined(lists)):
+                yield lists
+        self.join.report()
+
+    def _one_for_each_row(self) -> Iterator[tuple[Lists, Where]]:
+        held: list[tuple[Record, Row]] = []
+        size = 0
+        for row in rows_of(self._blocks):
+            try:
+                record = self._reader.read(row)
+            except DetextError as error:
+                self._reading.reject(error)
+                continue
+            record.index = row.ordinal
+            held.append((record, Row({}, row.place, row.number)))
+            if (size := size + record.size) >= _CHUNK_DOCUMENTS:
+                yield chunk_of(held, self._reader.schema)
+                held, size = [], 0
+        if held:
+            yield chunk_of(held, self._reader.schema)
 
 
-def _with_negatives(records: Iterator[Record], data: Input, join: Join, is_judged: bool) -> Iterator[Record]:
-    """Returns the lists, with negatives if they have only positives and negatives can be mined.
+def chunk_of(records: list[tuple[Record, Row]], schema: Schema) -> tuple[Lists, Where]:
+    """Returns the lists of records, each of which is given with the row that held it."""
+    own = [record for record, _ in records]
+    lists = with_identities(lists_of(own, schema), own)
 
-    Those from a catalogue are found by their texts, and get their other columns as the positives do.
+    def where(doc: int) -> str:
+        owner = lists.owners[doc]
+        return f"{records[owner][1].where}, document {doc - lists.document_rows.splits[owner] + 1}"
+
+    return lists, where
+
+
+def _with_first_rows(blocks: Iterator[Block]) -> tuple[list[Row], Iterator[Block]]:
+    """Returns the rows that show the layout, and all the blocks."""
+    first: list[Row] = []
+    held = []
+    while len(first) < ROWS_FOR_LAYOUT and (block := next(blocks, None)):
+        held.append(block)
+        first += block.rows(0, ROWS_FOR_LAYOUT - len(first))
+    return first, itertools.chain(held, blocks)
+
+
+def _without_repeats(lists: Lists, schema: Schema) -> Lists:
+    """Returns the lists with each text once, as triples repeat a positive for each negative.
+
+    A text that is both a positive and a negative stays a positive.
     """
-    count, schema = mining.negatives_per_list(data.args), join.with_texts()
-    if not mining.can_mine(schema) or (join.has_catalogue and not set(schema.doc_text) <= join.pending):
-        return records
-    filled: set[str] = set()  # The texts that some positive has. Mining reads all the lists first.
-    corpus = join.texts if join.has_catalogue else lambda: _corpus(data, schema, filled)
-    if join.pending:
-        first = list(itertools.islice(records, _ROWS_FOR_LAYOUT))
-        records = itertools.chain(first, records)
-        if not is_judged and any(record.columns[schema.label].min() <= 0 for record in first):
-            return records  # It spares a second join.
-        records = join.completed(records, schema.inputs)
-
-    def noted(record: Record) -> Record:
-        filled.update(name for name in schema.doc_text if any(map(bytes.strip, record.columns[name])))
-        return record
-
-    return mining.with_negatives(map(noted, records), schema, count, corpus, is_judged)
+    firsts, texts = numbered_rows([lists.owners, *map(lists.column, schema.doc_text)])
+    order = np.lexsort([-lists.of_pairs[schema.label], texts])
+    best = order[texts[order].searchsorted(np.arange(len(firsts)))]
+    lists = lists.take(np.arange(len(lists)), Packed(best, firsts.searchsorted(lists.document_rows.splits)))
+    return dataclasses.replace(
+        lists, of_pairs={name: one for name, one in lists.of_pairs.items() if name != ROW}
+    )
 
 
 def _check_has_no_other_label(row: Row, label: str) -> None:
@@ -123,54 +173,3 @@ def _holds_list(row: Row, schema: Schema) -> bool:
         if cells.is_sequence(values.get(name)):
             return cells.is_nested(values[name]) or len(values[name]) != width
     return any(cells.is_sequence(values.get(name)) for name in schema.doc_ids)
-
-
-def _one_for_each_row(
-    rows: Iterable[Row], reader: RecordReader, reading: ReadContext, repeats: Repeats | None
-) -> Iterator[Record]:
-    for index, row in enumerate(rows):
-        try:
-            record = reader.read(row)
-        except DetextError as error:
-            reading.reject(error)
-        else:
-            unknown_keys.mark(record, row.values.get(unknown_keys.UNKNOWN, ()))
-            record.index = index if row.ordinal is None else row.ordinal
-            if repeats:
-                repeats.add_row(record, row)
-            yield record
-
-
-def _without_repeats(record: Record, schema: Schema) -> Record:
-    """Returns the list with each text once, as triples repeat a positive for each negative.
-
-    A text that is both a positive and a negative stays a positive.
-    """
-    labels = record.columns[schema.label]
-    kept: dict[tuple[bytes, ...], int] = {}
-    for index, document in enumerate(record.documents(schema.doc_text)):
-        if labels[index] > labels[kept.setdefault(document, index)]:
-            kept[document] = index
-    return dataclasses.replace(record.take(list(kept.values()), schema), rows=None)
-
-
-def _corpus(data: Input, schema: Schema, filled: set[str]) -> mining.KeyedDocuments:
-    """Yields the key and the text columns of each corpus document, from which negatives are mined."""
-    files = data.parts.corpus if data.parts else collection.named(data.args, "corpus")
-    reading = data.reading()
-    empty = set(schema.doc_text) if files and not data.parts else set()
-    for key, texts in collection.documents(files, reading):
-        if missing := set(schema.doc_text) - texts.keys():
-            raise DetextError(
-                f"{files[0].path} has a title and a text, and the model reads {sorted(missing)}."
-            )
-        empty = {name for name in empty if not texts[name].strip()}
-        yield key, tuple(texts[name].encode() for name in schema.doc_text)
-    if empty == set(schema.doc_text):
-        raise DetextError(f"{files[0].path} has no text to mine negatives from. Check --corpus_file.")
-    if telling := sorted(empty & filled):
-        raise DetextError(
-            f"{files[0].path} has no {telling[0]}, so mined negatives lack it, and a model would learn only "
-            "that. Leave it out of --doc_text_column_names."
-        )
-    reading.report("The corpus")

@@ -1,7 +1,6 @@
 """Makes lists of a table that has one row for each query and document, in any order."""
 
 import functools
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,184 +8,157 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from detext.data.lists import DOCUMENT_KEY, LIST_KEY, SPARSE_ENTRY, Lists
+from detext.data.packed import Packed, splits_of
+from detext.data.table import Table, bytes_of, numbered_rows, taken
 from detext.errors import DetextError, brief
 from detext.ingest.formats.block import Block
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import MAX_LIST_SIZE, Row, too_long
 from detext.ingest.lists import grouping
-from detext.ingest.lists.repeats import Repeats
-from detext.ingest.lists.staging import Staging, canonical_keys, unpacked
-from detext.ingest.records import cells
+from detext.ingest.lists.repeats import Where
+from detext.ingest.lists.staging import Staging
+from detext.ingest.records import columns
+from detext.ingest.records.keys import key_types
 from detext.ingest.records.reader import RecordReader
-from detext.ingest.records.record import Record
-from detext.spec.schema import PADDING
+from detext.ingest.records.tabulating import KEY_TYPE, ROW
 
 
 class LongRows:
     """A grouper that turns rows of one document each into checked lists, by their uid or query."""
 
-    def __init__(
-        self, reader: RecordReader, reading: ReadContext, first: list[Row], repeats: Repeats | None
-    ) -> None:
+    def __init__(self, reader: RecordReader, reading: ReadContext, first: list[Row]) -> None:
         """The `first` rows show which key columns the table has."""
-        self._reader, self._reading, self._repeats = reader, reading, repeats
-        self._staging = Staging(reader, reading, first)
-        self._uid, self._of_list = self._staging.uid, self._staging.of_list
+        self._reader, self._reading, self._staging = reader, reading, Staging(reader, reading, first)
         self._has_merged = False
 
-    def records(self, rows: Iterable[Block | Row]) -> Iterator[Record]:
-        """Yields one record for each list, in the order of the lists' first rows."""
+    def chunks(self, blocks: Iterable[Block]) -> Iterator[tuple[Lists, Where]]:
+        """Yields the lists, in the order of their first rows. A bad list is as many bad rows as it has."""
         try:
-            for table, bounds in grouping.grouped(self._staging.tables(rows), MAX_LIST_SIZE):
-                yield from self._lists(table, bounds)
+            for groups in grouping.grouped(self._staging.tables(blocks), MAX_LIST_SIZE):
+                yield from self._good_lists(*self._by_spelling(*groups))
         except grouping.TooLarge as error:
-            raise too_long(f"{self._staging.origins[error.args[0]]} {error.args[1]}") from None
+            raise too_long(self._staging.places.row(error.args[0]).where) from None
 
-    def _lists(self, table: pa.Table, bounds: list[int]) -> Iterator[Record]:
-        """Yields the table's lists. It looks at their rows only where a check by columns raises doubts."""
-        staging = self._staging
-        columns = {name: table[staged].combine_chunks() for name, staged in staging.texts.items()}
-        varying = _varying([columns[name] for name in (self._uid, *self._of_list) if name], bounds)
-        numbers = self._numbers(table)
-        repeating = self._repeating(numbers[self._reader.schema.label], columns, bounds)
-        times = _items(columns[staging.time]) if staging.time else []
-        for number, record in enumerate(self._cut(table, numbers, columns, bounds)):
-            start, end = bounds[number : number + 2]
-            try:
-                if number in varying:
-                    rows = table.slice(start, end - start)
-                    texts = {name: _items(rows[staged]) for name, staged in staging.texts.items()}
-                    if self._uid and self._holds_several_lists(texts, rows):
-                        yield from self._lists(*_by_spelling(rows, texts[self._uid]))
-                        continue
-                    for name in self._of_list:
-                        self._check_is_constant(name, texts[name], rows)
-                if times:
-                    values = {staging.time: list(set(times[start:end]))}
-                    record.notes |= self._reader.time(self._row(table, start)._replace(values=values))
-                if staging.notes or staging.settings or self._reader.schema.weight:
-                    self._finish(record, table, start)
-            except DetextError as error:
-                self._reading.reject(error, record.size)
-                continue
-            if self._repeats and number in repeating:
-                self._repeats.add(record, functools.partial(self._where, table, start))
-            yield record
+    def _good_lists(self, table: pa.Table, splits: np.ndarray) -> Iterator[tuple[Lists, Where]]:
+        def convert(span: slice) -> tuple[Lists, Where]:
+            own = splits[span.start : span.stop + 1]
+            rows = table[own[0] : own[-1]]
+            return self._lists(rows, own - own[0]), functools.partial(self._where, rows)
 
-    def _cut(
-        self, table: pa.Table, numbers: dict[str, np.ndarray], texts: dict[str, pa.Array], bounds: list[int]
-    ) -> Iterator[Record]:
-        """Cuts each column into lists, and yields those as records."""
-        staging, schema, firsts = self._staging, self._reader.schema, bounds[:-1]
-        spans = list(map(slice, firsts, bounds[1:]))
+        def reject(number: int, error: DetextError) -> None:
+            self._reading.reject(error, int(splits[number + 1] - splits[number]))
 
-        def cut(values: Any) -> Iterator[Any]:
-            return map(values.__getitem__, spans)
+        return columns.in_good_parts(convert, slice(0, len(splits) - 1), reject)
 
-        columns: dict[str, Iterable[Any]] = {
-            name: map(np.ndarray.ravel, cut(values)) for name, values in numbers.items()
+    def _lists(self, table: pa.Table, splits: np.ndarray) -> Lists:
+        """An error that does not name its row names the first, which is right for a table of one list."""
+        staging, schema, strings = self._staging, self._reader.schema, self._staging.strings(table)
+        for name in staging.of_list:
+            self._check_is_constant(name, strings[name], table, splits)
+        firsts = {name: taken(strings[name], splits[:-1]) for name in {*staging.of_list, staging.uid} - {""}}
+        queries, query_rows = _distinct({name: firsts[name] for name in schema.list_strings}, len(splits) - 1)
+        documents, document_rows = _distinct({name: strings[name] for name in schema.doc_strings}, len(table))
+        of_pairs = {
+            name: one if name in schema.dense else one[:, 0] for name, one in staging.numbers(table).items()
         }
-        columns |= {name: cut(_items(texts[name])) for name in schema.doc_strings}
-        columns |= {name: ([one] for one in _items(texts[name].take(firsts))) for name in self._of_list}
-        for name in schema.all_sparse:
-            parts = zip(*map(unpacked, cut(_items(texts[name]))), strict=True)
-            columns.update(zip(schema.sparse_keys(name), parts, strict=True))
-        key, none = self._uid or staging.query, [None] * len(spans)
-        uids = self._restored(key, texts[key].take(firsts)) if key else none
-        docs = cut(self._restored(staging.doc_key, texts[staging.doc_key])) if staging.doc_key else none
-        for uid, keys, rows, *own in zip(
-            uids, docs, cut(_items(table["row"])), *columns.values(), strict=True
-        ):
-            yield Record(len(rows), dict(zip(columns, own, strict=True)), {}, uid, keys, rows)
+        of_pairs[ROW] = np.asarray(table["row"])
+        of_lists = {name: firsts[name] for name in staging.notes} | self._settings(
+            firsts, table, len(query_rows)
+        )
+        if schema.time:
+            of_lists[schema.time] = self._times(strings, table, splits)
+        if key := staging.uid or staging.query:
+            of_lists |= {LIST_KEY: firsts[key], KEY_TYPE: self._key_types(key, len(query_rows))}
+        if key := staging.doc_key:
+            of_pairs |= {DOCUMENT_KEY: strings[key], KEY_TYPE: self._key_types(key, len(table))}
+        sparse = {name: _entries(strings[name]) for name in schema.all_sparse}
+        return Lists(
+            queries, documents, query_rows, Packed(document_rows, splits), of_pairs, of_lists, sparse
+        )
 
-    def _repeating(self, labels: np.ndarray, texts: dict[str, pa.Array], bounds: list[int]) -> set[int]:
-        """Returns the lists that `Repeats` has to see: those with a key twice, and one with graded labels."""
-        staging = self._staging
-        if not (self._repeats and staging.doc_key):
-            return set()
-        owners = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-        keys = canonical_keys(texts[staging.doc_key].cast(pa.string())).dictionary_encode().indices.to_numpy()
-        pairs = np.sort(owners << 32 | keys)
-        graded = owners[~np.isin(labels.ravel(), (0, 1, PADDING))][:1]
-        return {*(pairs[1:][np.diff(pairs) == 0] >> 32).tolist(), *graded.tolist()}
+    def _settings(self, firsts: dict[str, pa.Array], table: pa.Table, count: int) -> dict[str, Any]:
+        """Returns each list's weight and task, where the schema has them."""
+        reader, settings = self._reader, {}
+        for name, read in ((reader.schema.weight, reader.weights), (reader.schema.task_id, reader.tasks)):
+            if name in firsts:
+                values, places = columns.distinct_cells(firsts[name].view(pa.large_string()))
+                settings[name] = read(self._row(table, 0), values)[places]
+            elif name:
+                settings[name] = np.ones(count, np.float32)
+        return settings
 
-    def _numbers(self, table: pa.Table) -> dict[str, np.ndarray]:
-        """Returns each numeric column, [rows, width]."""
-        packed = table["floats"].combine_chunks()
-        content = pc.binary_join(pa.ListArray.from_arrays([0, len(table)], packed.cast(pa.binary())), b"")[0]
-        matrix = np.frombuffer(content.as_buffer(), np.uint8).reshape(len(table), -1)
-        return {name: matrix[:, at].copy().view(dtype) for name, (at, dtype) in self._staging.floats.items()}
+    def _times(self, strings: dict[str, pa.Array], table: pa.Table, splits: np.ndarray) -> np.ndarray:
+        """Returns the time of each list's earliest row."""
+        if not ((name := self._staging.time) and self._reader.is_labelled):
+            return np.full(len(splits) - 1, np.nan)
+        return np.fmin.reduceat(columns.seconds(strings[name], name, self._row(table, 0)), splits[:-1])
 
-    def _holds_several_lists(self, texts: dict[str, list[bytes]], rows: pa.Table) -> bool:
-        """Whether the rows spell their uid in several ways, as 1 and 1.0, and differ in their query too.
+    def _key_types(self, name: str, count: int) -> np.ndarray:
+        return key_types([0 if name in self._staging.whole_numbers else ""]).repeat(count)
+
+    def _by_spelling(self, table: pa.Table, splits: np.ndarray) -> tuple[pa.Table, np.ndarray]:
+        """Parts the groups whose rows spell their uid differently, as 1 and 1.0, and differ in their query.
 
         If nothing but the spelling differs they are one list, with a warning where one file has both.
         """
-        uids = texts[self._uid]
-        if uids.count(uids[0]) == len(uids):
-            return False
-        if any(len(set(_canonical(texts[name]))) > 1 for name in self._of_list):
-            return True
-        first_of: dict[int, int] = {}
-        for doc, origin in enumerate([] if self._has_merged else _items(rows["origin"])):
-            if uids[first := first_of.setdefault(origin, doc)] != uids[doc]:
-                self._has_merged = True
-                self._reading.warn(
-                    f"{self._row(rows, doc).where} has the {self._uid} {uids[doc].decode()!r}, and "
-                    f"{self._row(rows, first).where} has {uids[first].decode()!r}. "
-                    "Such keys make one list. If they are two, rename one."
-                )
-                break
-        return False
+        strings = self._staging.strings(table)
+        if not (self._staging.uid and len(changes := _changes(uids := strings[self._staging.uid], splits))):
+            return table, splits
+        owners = np.arange(len(splits) - 1).repeat(np.diff(splits))
+        differing = [
+            _changes(columns.canonical_keys(strings[name]), splits) for name in self._staging.of_list
+        ]
+        are_several = np.isin(
+            owners, np.intersect1d(owners[changes], owners[np.concatenate([changes[:0], *differing])])
+        )
+        self._warn_of_merged(table, uids, owners, ~are_several)
+        _, groups = numbered_rows([owners, numbered_rows([uids])[1] * are_several])
+        return table.take(groups.argsort(kind="stable")), splits_of(np.bincount(groups))
 
-    def _finish(self, record: Record, table: pa.Table, start: int) -> None:
-        """Parses the record's weight and task, and moves the columns for reports to its notes."""
-        schema, columns = self._reader.schema, record.columns
-        for name in self._staging.notes:
-            record.notes[name] = columns[name] if name in schema.inputs else columns.pop(name)
-        if schema.weight or schema.task_id:
-            settings = {name: columns[name][0].decode() for name in self._staging.settings}
-            columns |= self._reader.settings(self._row(table, start)._replace(values=settings))
+    def _warn_of_merged(
+        self, table: pa.Table, uids: pa.Array, owners: np.ndarray, are_merged: np.ndarray
+    ) -> None:
+        firsts, groups = numbered_rows([owners, self._staging.places.files(np.asarray(table["place"]))])
+        others = np.flatnonzero(are_merged & np.asarray(pc.not_equal(uids, taken(uids, firsts[groups]))))
+        if len(others) and not self._has_merged:
+            self._has_merged, row, first = True, others[0], firsts[groups[others[0]]]
+            self._reading.warn(
+                f"{self._where(table, row)} has the {self._staging.uid} {uids[row].as_py().decode()!r}, and "
+                f"{self._where(table, first)} has {uids[first].as_py().decode()!r}. "
+                "Such keys make one list. If they are two, rename one."
+            )
 
-    def _restored(self, name: str, keys: pa.Array) -> list[Any]:
-        """Returns a key column in its original type, int or str."""
-        texts = _items(keys.cast(pa.string()))
-        return list(map(int, texts)) if name in self._staging.whole_numbers else texts
-
-    def _check_is_constant(self, name: str, values: list[bytes], rows: pa.Table) -> None:
-        if len(set(forms := _canonical(values))) > 1:
-            other = next(index for index, form in enumerate(forms) if form != forms[0])
-            first, second = (brief(values[index].decode()) for index in (0, other))
-            raise self._row(rows, other).error(
+    def _check_is_constant(self, name: str, values: pa.Array, table: pa.Table, splits: np.ndarray) -> None:
+        if len(_changes(values, splits)) and len(changes := _changes(columns.canonical_keys(values), splits)):
+            start = splits[splits.searchsorted(changes[0]) - 1]
+            first, second = (brief(values[row].as_py().decode()) for row in (start, changes[0]))
+            raise self._row(table, changes[0]).error(
                 name,
-                f"it is {second}, and {first} in the same list at {self._row(rows, 0).where}. "
+                f"it is {second}, and {first} in the same list at {self._where(table, start)}. "
                 "Make them equal, name the lists' key with --uid_column_name, or leave this column out.",
             )
 
-    def _where(self, table: pa.Table, start: int, doc: int) -> str:
-        return self._row(table, start + doc).where
-
     def _row(self, table: pa.Table, index: int) -> Row:
-        return Row({}, self._staging.origins[table["origin"][index].as_py()], table["number"][index].as_py())
+        return self._staging.places.row(table["place"][index].as_py())
+
+    def _where(self, table: pa.Table, index: int) -> str:
+        return self._row(table, index).where
 
 
-def _canonical(keys: list[bytes]) -> list[bytes]:
-    forms = {key: cells.canonical_key(key.decode()).encode() for key in set(keys)}
-    return list(map(forms.__getitem__, keys))
+def _distinct(strings: dict[str, pa.Array], count: int) -> tuple[Table, np.ndarray]:
+    """Returns a table of the distinct ones of `count` rows, and each row's number in it."""
+    firsts, rows = numbered_rows([np.zeros(count, np.int64), *strings.values()])
+    return Table(count, strings).take(firsts), rows
 
 
-def _by_spelling(rows: pa.Table, uids: list[Any]) -> tuple[pa.Table, list[int]]:
-    """Returns the rows grouped by their uids as written, and the bounds of the groups."""
-    groups = [[row for row, uid in enumerate(uids) if uid == one] for one in dict.fromkeys(uids)]
-    return rows.take([*itertools.chain(*groups)]), [0, *itertools.accumulate(map(len, groups))]
+def _changes(values: pa.Array, splits: np.ndarray) -> np.ndarray:
+    """Returns the rows whose value differs from that of the row before, in the same list."""
+    differs = np.append(False, pc.not_equal(values[1:], values[:-1]))
+    differs[splits[:-1]] = False
+    return np.flatnonzero(differs)
 
 
-def _varying(columns: list[pa.Array], bounds: list[int]) -> set[int]:
-    """Returns the lists whose rows do not all have the same value in each of the columns."""
-    changes = [np.flatnonzero(pc.not_equal(one[1:], one[:-1])) + 1 for one in columns]
-    within = np.setdiff1d(np.concatenate([bounds, *changes]), bounds)
-    return set((np.searchsorted(bounds, within) - 1).tolist())
-
-
-def _items(column: pa.Array | pa.ChunkedArray) -> list[Any]:
-    return column.to_numpy(zero_copy_only=False).tolist()
+def _entries(staged: pa.Array) -> Packed:
+    content = bytes_of(staged)
+    return Packed(content.values.view(SPARSE_ENTRY), content.splits // SPARSE_ENTRY.itemsize)

@@ -1,11 +1,10 @@
 """Mines negatives for lists that have only positives: the other documents that BM25 ranks highest."""
 
-import dataclasses
 import itertools
 import sys
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,18 +13,14 @@ from detext.args.composites import DataArgs
 from detext.console import log
 from detext.data.lists import DOCUMENT_KEY, LIST_KEY, Lists
 from detext.data.packed import Packed, distinct, integers, splits_of
-from detext.data.table import Table, strings_of, taken
+from detext.data.table import taken
 from detext.features.bm25 import Bm25
 from detext.features.queries import query_keys, query_words
 from detext.features.term_counts import texts_of
 from detext.features.words import Words, words_of
 from detext.ingest.records.cells import canonical_key
-from detext.ingest.records.record import Record
 from detext.spec.model_spec import Analyzer
-from detext.spec.schema import MINED, TEACHER_SCORE, Schema
-
-Document = tuple[bytes, ...]  # A document's text columns.
-KeyedDocuments = Iterable[tuple[Any, Document]]
+from detext.spec.schema import TEACHER_SCORE, Schema
 
 
 def negatives_per_list(args: DataArgs) -> int:
@@ -37,79 +32,6 @@ def can_mine(schema: Schema) -> bool:
     """Whether negatives can be mined: the model ranks by a query, and needs only a document's text."""
     has_more = schema.doc_ids or schema.dense or schema.all_sparse or set(schema.auxiliary) - {TEACHER_SCORE}
     return bool(schema.ranks and schema.query and schema.doc_text and not has_more)
-
-
-def with_negatives(
-    records: Iterable[Record],
-    schema: Schema,
-    count: int,
-    corpus: Callable[[], KeyedDocuments],
-    is_judged: bool,
-) -> Iterator[Record]:
-    """Yields the lists, each with `count` negatives added if all labels are the same positive number.
-
-    With `is_judged` the lists come from qrels, and any that lacks a negative gets them. Where `corpus`
-    is empty, the positives of other queries serve.
-    """
-    remaining, held, grades = iter(records), [], set()
-    for record in remaining:
-        held.append(record)
-        grades.update(record.columns[schema.label].tolist())
-        if not is_judged and (len(grades) > 1 or min(grades) <= 0):
-            yield from itertools.chain(held, remaining)
-            return
-    if all(record.columns[schema.label].min() <= 0 for record in held):
-        yield from held
-        return
-    own = [
-        pair
-        for record in held
-        for pair in zip(
-            record.doc_keys or [None] * record.size, record.documents(schema.doc_text), strict=True
-        )
-    ]
-    documents = own + list(corpus())
-    pool = np.arange(len(own) * (len(documents) > len(own)), len(documents))
-    mined = negatives(_lists(held, documents, schema), dataclasses.replace(schema, user_text=[]), count, pool)
-    for record, rows in zip(held, np.split(mined.values, mined.splits[1:-1]), strict=True):
-        lacks = record.columns[schema.label].min() > 0
-        yield (
-            marked(_completed(record, [documents[row] for row in rows], schema), b"BM25") if lacks else record
-        )
-
-
-def _lists(records: list[Record], documents: list[tuple[Any, Document]], schema: Schema) -> Lists:
-    keys, texts = zip(*documents, strict=True)
-    columns = dict(zip(schema.doc_text, map(strings_of, zip(*texts, strict=True)), strict=True))
-    columns[DOCUMENT_KEY] = strings_of([b"" if key is None else str(key).encode() for key in keys])
-    splits = splits_of(integers(record.size for record in records))
-    return Lists(
-        Table(len(records), {schema.query: strings_of([one.columns[schema.query][0] for one in records])}),
-        Table(len(documents), columns),
-        np.arange(len(records)),
-        Packed(np.arange(splits[-1]), splits),
-        {schema.label: np.concatenate([record.columns[schema.label] for record in records])},
-        {LIST_KEY: strings_of([str(record.uid).encode() for record in records])},
-    )
-
-
-def _completed(record: Record, documents: list[tuple[Any, Document]], schema: Schema) -> Record:
-    """Returns the list with these negatives appended, labelled 0."""
-    columns, notes = dict(record.columns), dict(record.notes)
-    for field, name in enumerate(schema.doc_text):
-        columns[name] = columns[name] + [texts[field] for _, texts in documents]
-    columns[schema.label] = np.pad(columns[schema.label], (0, len(documents)))
-    for part, name in ((notes, schema.baseline), (columns, TEACHER_SCORE)):
-        if name in part:
-            part[name] = np.pad(part[name], (0, len(documents)), constant_values=np.nan)
-    keys = record.doc_keys and record.doc_keys + [key for key, _ in documents]
-    size = record.size + len(documents)
-    return dataclasses.replace(record, size=size, columns=columns, notes=notes, doc_keys=keys, rows=None)
-
-
-def marked(record: Record, origin: bytes) -> Record:
-    """Returns the list with a note of where its negatives are from, since nobody judged or saw them."""
-    return dataclasses.replace(record, notes=record.notes | {MINED: [origin]})
 
 
 def negatives(lists: Lists, schema: Schema, count: int, pool: np.ndarray) -> Packed:

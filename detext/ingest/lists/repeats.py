@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterable
 
+import numpy as np
+import pyarrow.compute as pc
+
+from detext.data.lists import DOCUMENT_KEY, Lists
+from detext.data.table import numbered_rows, taken
 from detext.errors import brief
 from detext.ingest import names
 from detext.ingest.formats.read_context import ReadContext
-from detext.ingest.formats.row import Row
-from detext.ingest.records.cells import canonical_key
-from detext.ingest.records.record import Record
+from detext.ingest.records.columns import canonical_keys
 from detext.spec.schema import PADDING, Schema
 
 _SHOWN = 5
 
-Where = Callable[[int], str]  # Gives the place in the input of a list's document, by its index.
+Where = Callable[[int], str]  # Gives the place in the input of a document, by its index among all the lists'.
 
 
 class Repeats:
@@ -30,32 +33,29 @@ class Repeats:
         self._lists = self._documents = 0  # The lists that have a repeat, and their documents.
         self._examples: dict[bool, list[str]] = {True: [], False: []}  # By whether the labels differ.
 
-    def add(self, record: Record, where: Where) -> None:
-        if self._is_known_log or not record.doc_keys:
+    def add(self, lists: Lists, where: Where) -> None:
+        if self._is_known_log or DOCUMENT_KEY not in lists.of_pairs:
             return
-        keys = list(map(str, record.doc_keys))
-        keys = list(map(canonical_key if ".0" in "".join(keys) else str.strip, keys))  # The latter is faster.
-        labels = record.columns[self._label].tolist()
-        self._is_binary = self._is_binary and {0, 1, PADDING}.issuperset(labels)
-        if len(set(keys)) == len(keys):
-            return
-        first_of: dict[str, int] = {}
-        before = self._repeats
-        for doc, key in enumerate(keys):
-            if key and labels[doc] != PADDING and (first := first_of.setdefault(key, doc)) != doc:
-                differs = labels[first] != labels[doc]
-                self._repeats += 1
-                self._conflicts += differs
-                if len(self._examples[differs]) < _SHOWN:
-                    grades = f", with labels {labels[first]:g} and {labels[doc]:g}" * differs
-                    self._examples[differs].append(f"{brief(key)} at {where(first)} and {where(doc)}{grades}")
-        if self._repeats > before:
-            self._lists += 1
-            self._documents += record.size
-
-    def add_row(self, record: Record, row: Row) -> None:
-        """Adds a list that came as one row."""
-        self.add(record, lambda doc: f"{row.where}, document {doc + 1}")
+        keys, labels = canonical_keys(lists.of_pairs[DOCUMENT_KEY]), lists.of_pairs[self._label]
+        self._is_binary &= bool(np.isin(labels, (0, 1, PADDING)).all())
+        docs = np.flatnonzero((np.asarray(pc.binary_length(keys)) > 0) & (labels != PADDING))
+        firsts, numbers = numbered_rows([lists.owners[docs], taken(keys, docs)])
+        pairs = np.stack([docs[firsts[numbers]], docs], 1)  # [n, 2]: the first with its key, and a document.
+        pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+        are_conflicts, owners = (
+            labels[pairs[:, 0]] != labels[pairs[:, 1]],
+            np.unique(lists.owners[pairs[:, 1]]),
+        )
+        self._repeats += len(pairs)
+        self._conflicts += int(are_conflicts.sum())
+        self._lists += len(owners)
+        self._documents += int(lists.sizes[owners].sum())
+        for differs, examples in self._examples.items():
+            for first, doc in pairs[are_conflicts == differs][: _SHOWN - len(examples)].tolist():
+                grades = f", with labels {labels[first]:g} and {labels[doc]:g}" * differs
+                examples.append(
+                    f"{brief(keys[doc].as_py().decode())} at {where(first)} and {where(doc)}{grades}"
+                )
 
     def report(self, origin: str, reading: ReadContext) -> None:
         if not self._repeats or self._looks_like_log():

@@ -19,7 +19,7 @@ _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(
 )
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _LONGEST_INTEGER = 64
-_LATEST_SECOND = 1e11  # A later time is in milli-, micro- or nanoseconds.
+LATEST_SECOND = 1e11  # A later time is in milli-, micro- or nanoseconds.
 _LARGEST = 1e100  # Sums of smaller numbers cannot overflow.
 _MOST_POSITION = 1 << 24  # Up to here float32 holds every whole number.
 WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
@@ -145,7 +145,7 @@ def _seconds(row: Row, column: str, value: Any) -> float:
     seconds = float(value) if is_plain else _parsed_time(row, column, value)
     if math.isinf(seconds):
         raise row.error(column, "the time is infinite. Use a finite number.")
-    while seconds > _LATEST_SECOND:
+    while seconds > LATEST_SECOND:
         seconds /= 1000
     return seconds
 
@@ -223,7 +223,8 @@ def loose_numbers(values: list[Any], has_decimal_commas: bool = False) -> np.nda
 
 def positions(row: Row, column: str, size: int) -> np.ndarray:
     """Returns where each document was shown, float64 [size], with NaN for all but whole numbers from 0."""
-    values = loose_numbers(items(row, column), row.has_decimal_commas)
+    given = cell(row, column)
+    values = loose_numbers(given if is_sequence(given) else [given], row.has_decimal_commas)
     if len(values) != size:
         return np.full(size, np.nan)
     return np.where((values >= 0) & (values < _MOST_POSITION) & (values % 1 == 0), values, np.nan)

@@ -1,7 +1,6 @@
 """Counts what the labels of a data set allow: something to learn, and something to measure."""
 
 import dataclasses
-import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from detext.args.metric_names import AGREEMENT, is_corrected, named
 from detext.data.lists import Lists
 from detext.data.table import Table
 from detext.errors import DetextError
-from detext.ingest.records.record import Record
 from detext.spec.grades import widened
 from detext.spec.schema import MINED, PADDING, Schema
 
@@ -98,42 +96,6 @@ class DataCounts:
             parts = (ordered[at : at + _COMPARED_AT_ONCE] for at in range(0, len(ordered), _COMPARED_AT_ONCE))
             self.tells_docs_apart = any(_features_vary(lists.take(part), self.schema) for part in parts)
 
-    def add(self, record: Record) -> None:
-        schema = self.schema
-        labels = record.columns[schema.label].tolist()  # For so few values, a list is faster than NumPy.
-        if PADDING in labels:
-            labels = [label for label in labels if label != PADDING]
-            self.padding += record.size - len(labels)
-        self.records += 1
-        self.documents += record.size
-        self.positives += len(labels) - labels.count(0)
-        self.mined += MINED in record.notes
-        self.grades = widened(self.grades, labels)
-        for name, is_filled in _filled(record, schema).items():
-            self.filled[name] = self.filled.get(name, 0) + is_filled
-        for name in filter(None, [*schema.auxiliary, schema.baseline]):
-            values = record.columns[name] if name in record.columns else record.notes[name]
-            self.with_value[name] = self.with_value.get(name, 0) + int((~np.isnan(values)).sum())
-        for name in schema.slices:
-            self.with_value[name] = self.with_value.get(name, 0) + bool(record.notes[name][0])
-        if not labels or (schema.weight and not record.columns[schema.weight][0]):
-            return
-        lowest, highest = min(labels), max(labels)
-        self.top_label = max(self.top_label, highest)
-        self.first_label = self.first_label or (labels[:1] if schema.ranks else labels)
-        self.labels_vary |= (sorted({lowest, highest}) if schema.ranks else labels) != self.first_label
-        if schema.ranks and not self.tells_docs_apart and lowest < highest:
-            self.orders_a_list = True
-            self.tells_docs_apart = self._features_vary(record)
-
-    def _features_vary(self, record: Record) -> bool:
-        if any(len(set(record.columns[name])) > 1 for name in self.schema.doc_strings):
-            return True
-        dense = (np.reshape(record.columns[name], (record.size, -1)) for name in self.schema.dense)
-        if any(len({row.tobytes() for row in matrix}) > 1 for matrix in dense):
-            return True
-        return any(len(record.columns[f"{name}_values"]) for name in self.schema.all_sparse)
-
     def check_learnable(self, origin: str, is_pointwise: bool) -> None:
         """Refuses training data that teaches nothing. A pointwise loss needs no order within lists."""
         if problem := self._why_unlearnable(is_pointwise):
@@ -181,17 +143,6 @@ class DataCounts:
             raise DetextError(f"{where} It counts labels of 1 or more as relevant. Use --pmetric ndcg@10.")
 
 
-def _filled(record: Record, schema: Schema) -> dict[str, bool]:
-    """Returns whether each feature column has any value. The first value nearly always tells."""
-    columns = record.columns
-    found = {name: any(map(bytes.strip, columns[name])) for name in schema.list_strings + schema.doc_strings}
-    for name in schema.dense:
-        found[name] = not all(map(math.isnan, columns[name]))
-    for name in schema.all_sparse:
-        found[name] = len(columns[f"{name}_values"]) > 0
-    return found
-
-
 def filled_documents(lists: Lists, schema: Schema) -> dict[str, np.ndarray]:
     """Returns, for each feature column, whether each document has a value in it, bool [N]."""
     rows = lists.query_rows[lists.owners]
@@ -218,8 +169,9 @@ def filled_rows(table: Table, name: str) -> np.ndarray:
     return table.cached(("filled", name), are_filled)
 
 
-def _count_texts(strings: pa.Array) -> int:
-    return int(np.count_nonzero(pc.binary_length(strings)))
+def _count_texts(column: Any) -> int:
+    """Counts the strings that are not empty. A slice may be the task, which every list has."""
+    return len(column) if isinstance(column, np.ndarray) else int(np.count_nonzero(pc.binary_length(column)))
 
 
 def _features_vary(lists: Lists, schema: Schema) -> bool:

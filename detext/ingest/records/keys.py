@@ -1,12 +1,33 @@
 """The one rule for which row of a catalogue, a file of queries or a file of vectors a key stands for."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from detext.ingest.records.cells import canonical_key
+
+# How to give a key back as it came, from its text. A key's type is its index here.
+_TYPES: dict[type, Callable[[str], Any]] = {
+    type(None): lambda _: None,
+    str: str,
+    int: int,
+    float: float,
+    bool: "True".__eq__,
+}
+_TYPE_NUMBERS = {kind: number for number, kind in enumerate(_TYPES)}
+
+
+def key_types(keys: Iterable[Any]) -> np.ndarray:
+    """Returns a number for the type of each key, uint8 [n]. It is 0 for None, which stands for no key."""
+    return np.array([_TYPE_NUMBERS.get(type(key), 1) for key in keys], np.uint8)
+
+
+def typed_keys(texts: Sequence[str], types: np.ndarray) -> list[Any]:
+    """Returns the keys that have these `key_text`s and `key_types`."""
+    restore = list(_TYPES.values())
+    return [restore[kind](text) for text, kind in zip(texts, types.tolist(), strict=True)]
 
 
 def key_text(key: Any) -> str:
@@ -37,16 +58,17 @@ class Spelling:
     def __init__(self, keys: Iterable[str] = ()) -> None:
         self._are_numbers = self._are_lower = self._are_upper = True
         self._shortest, self._longest_padded = sys.maxsize, 0
-        for key in keys:
-            self.add(key)
+        self.update(list(keys))
 
-    def add(self, key: str) -> None:
-        self._are_numbers &= _is_number(key)
-        self._are_lower &= key == key.lower()
-        self._are_upper &= key == key.upper()
-        self._shortest = min(self._shortest, len(key))
-        if key.startswith("0"):
-            self._longest_padded = max(self._longest_padded, len(key))
+    def update(self, keys: Sequence[str]) -> None:
+        if keys:
+            together = "".join(keys)
+            self._are_numbers &= _is_number(together)
+            self._are_lower &= together == together.lower()
+            self._are_upper &= together == together.upper()
+            self._shortest = min(self._shortest, *map(len, keys))
+            padded = (len(key) for key in keys if key.startswith("0")) if self._are_numbers else ()
+            self._longest_padded = max([self._longest_padded, *padded])
 
     def of(self, key: str) -> str:
         """Returns the key as the column would write it. A key of the column comes back as it is."""

@@ -10,7 +10,7 @@ from detext.ingest.formats.examples import Column, as_float32
 from detext.ingest.formats.row import MAX_LIST_SIZE, Row, too_long
 from detext.ingest.records import cells, sparse
 from detext.ingest.records.labels import LabelReader
-from detext.ingest.records.record import Record
+from detext.ingest.records.record import Record, stored_time
 from detext.spec.schema import MINED, PADDING, UNREAD_QUERY, UNRETRIEVED, Schema
 
 
@@ -71,7 +71,7 @@ class RecordReader:
         """Returns the text and id columns that a list has once, each as a list of one value."""
         columns = {}
         for name in self.schema.list_strings:
-            is_one = name not in self.schema.user_ids and not self._takes_lists(name)
+            is_one = name not in self.schema.user_ids and not self.takes_lists(name)
             columns[name] = self.strings(row, name, [(cells.single if is_one else cells.cell)(row, name)])
         return columns
 
@@ -79,53 +79,50 @@ class RecordReader:
         """Returns the text, id, dense and signal columns of the row's `size` documents."""
         schema, columns = self.schema, {}
         for name in schema.doc_strings:
-            is_one = not schema.ranks and (name in schema.doc_ids or self._takes_lists(name))
+            is_one = not schema.ranks and (name in schema.doc_ids or self.takes_lists(name))
             values = [cells.cell(row, name)] if is_one else self._per_doc(row, name, size)
             columns[name] = self.strings(row, name, values)
-        return columns | self.numbers(row, size)
+        return columns | {name: self.column(row, name, size) for name in (*schema.dense, *schema.auxiliary)}
 
-    def numbers(self, row: Row, size: int) -> dict[str, Column]:
-        """Returns only the dense and signal columns."""
-        dense = {name: self.dense(row, name, size, width) for name, width in self.schema.dense.items()}
-        return dense | {name: self._auxiliary(row, name, size) for name in self.schema.auxiliary}
+    def column(self, row: Row, name: str, size: int) -> np.ndarray:
+        """Returns the label, a dense or auxiliary column or the baseline, flat, for `size` documents."""
+        if name in self.schema.dense:
+            return self.dense(row, name, size, self.schema.dense[name])
+        if name != self.schema.label:
+            return self._auxiliary(row, name, size)
+        if len(labels := self.labels_of(row, size)) != size:
+            raise row.error(name, "it has a list, and other rows have one label. Write all alike.")
+        return labels
 
     def strings(self, row: Row, column: str, values: list[Any]) -> list[bytes]:
         """Returns values of a text or id column as a record holds them."""
-        if self._takes_lists(column):
+        if self.takes_lists(column):
             return cells.lines(row, column, values)
         if column in self.schema.ids:
             return [cells.ids(row, column, value) for value in values]
         return cells.texts(row, column, values)
 
-    def baseline(self, row: Row, size: int) -> dict[str, Column]:
-        """Returns the column of baseline scores, float64 [size], by its name; {} if there is none."""
-        name = self.schema.baseline
-        return {name: self._auxiliary(row, name, size)} if name else {}
-
-    def time(self, row: Row) -> dict[str, Column]:
-        """Returns the list's time, [1], by its name; {} if there is none, or nothing is learned."""
-        name = self.schema.time
-        if not (name and self.is_labelled and name in row.values):
-            return {}
-        time = cells.earliest(row, name)
-        # A record stores an integer exactly, and far faster than a float64.
-        return {name: np.array([int(time) if time.is_integer() and time > -(2**63) else time])}
-
     def settings(self, row: Row) -> dict[str, Column]:
         """Returns the list's weight and task columns, where the schema has them."""
         schema, columns = self.schema, {}
         if schema.weight:
-            columns[schema.weight] = self._weight(row) if self.is_labelled else np.ones(1, np.float32)
+            columns[schema.weight] = self.weights(
+                row, [cells.single(row, schema.weight)] if self.is_labelled else [1]
+            )
         if schema.task_id:
-            columns[schema.task_id] = self._task(row)
+            columns[schema.task_id] = self.tasks(row, [cells.single(row, schema.task_id)])
         return columns
 
-    def _takes_lists(self, column: str) -> bool:
+    def takes_lists(self, column: str) -> bool:
         return self.schema.kinds.get(column) in (TEXTS, *CATEGORY_KINDS)
 
     def _notes(self, row: Row, size: int) -> dict[str, Column]:
         """Returns the columns that the record carries but training does not read."""
-        notes = self.time(row) | self.baseline(row, size)
+        notes: dict[str, Column] = {}
+        if (time := self.schema.time) and self.is_labelled and time in row.values:
+            notes[time] = stored_time(cells.earliest(row, time))
+        if baseline := self.schema.baseline:
+            notes[baseline] = self._auxiliary(row, baseline, size)
         for name in self.schema.slices:
             notes[name] = [cells.text(row, name, cells.single(row, name) if name in row.values else None)]
         if not self.schema.query and row.values.get(UNREAD_QUERY):
@@ -148,9 +145,9 @@ class RecordReader:
     def _auxiliary(self, row: Row, column: str, size: int) -> np.ndarray:
         """Returns an optional number for each document, such as its position: [size], NaN if absent."""
         if row.values.get(column) is None or not self.is_labelled:
-            return self._typed(column, np.full(size, np.nan))
+            return self.typed(column, np.full(size, np.nan))
         if column == self.schema.position:
-            return self._typed(column, cells.positions(row, column, size))
+            return self.typed(column, cells.positions(row, column, size))
         values = self.dense(row, column, size, 1)
         if column == self.schema.propensity and (values <= 0).any():
             raise row.error(column, "a propensity must be above 0. Give the chance that the row was seen.")
@@ -190,7 +187,7 @@ class RecordReader:
         if self.schema.kinds.get(column) == VECTOR and cells.is_nested(values):
             values = [None if cells.is_sequence(one) and not len(one) else one for one in values]
         if values is None or (width > 1 and _is_null_for_each(values, size)):
-            return self._typed(column, np.full(size * width, np.nan))
+            return self.typed(column, np.full(size * width, np.nan))
         if cells.is_nested(values):
             values = [[None] * width if value is None else value for value in values]
         array = cells.numbers(row, column, values, np.float64)
@@ -198,24 +195,27 @@ class RecordReader:
             found = " × ".join(map(str, array.shape or (1,)))
             problem = f"it has {found} values, and needs {width} for each of {size} documents."
             raise row.error(column, f"{problem} Write null or NaN for a missing value.")
-        return self._typed(column, array.ravel())
+        return self.typed(column, array.ravel())
 
-    def _typed(self, column: str, values: np.ndarray) -> np.ndarray:
+    def typed(self, column: str, values: np.ndarray) -> np.ndarray:
+        """Returns float64 values in the column's type."""
         return values if column in self._precise else as_float32(values)
 
-    def _weight(self, row: Row) -> np.ndarray:
+    def weights(self, row: Row, values: list[Any]) -> np.ndarray:
+        """Returns the weights of some lists, float32 [n]."""
         column = self.schema.weight
-        weight = cells.required_numbers(row, column, cells.single(row, column))
-        if weight.size != 1 or weight[0] < 0:
-            raise row.error(column, f"it needs one number that is 0 or more, and has {weight}.")
-        return weight
+        weights = cells.required_numbers(row, column, values)
+        if weights.size != len(values) or (weights < 0).any():
+            raise row.error(column, f"it needs one number that is 0 or more, and has {weights}.")
+        return weights
 
-    def _task(self, row: Row) -> np.ndarray:
+    def tasks(self, row: Row, values: list[Any]) -> np.ndarray:
+        """Returns the tasks of some lists, int64 [n]."""
         column, known = self.schema.task_id, self.schema.task_ids
-        task = cells.integers(row, column, cells.single(row, column))
-        if task.size != 1 or task[0] not in known:
-            raise row.error(column, f"task {task} is not one of {known}. Train with it in --task_ids.")
-        return task
+        tasks = cells.integers(row, column, values if values[1:] else values[0])
+        if tasks.size != len(values) or not set(tasks.tolist()) <= set(known):
+            raise row.error(column, f"task {tasks} is not one of {known}. Train with it in --task_ids.")
+        return tasks
 
 
 def _holds_days(row: Row, values: Any) -> bool:

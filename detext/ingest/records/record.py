@@ -69,6 +69,11 @@ def serialized(records: Iterable[Record]) -> list[bytes]:
     return list(map(Serializer(), (record.columns for record in records)))
 
 
+def stored_time(seconds: float) -> np.ndarray:
+    """Returns a list's time, [1]. An Example stores an integer exactly, and far faster than a float64."""
+    return np.array([int(seconds) if seconds.is_integer() and seconds > -(2**63) else seconds])
+
+
 def _stored_keys(keys: list[Any]) -> Column:
     if type(keys[0]) is int and all(type(key) is int and abs(key) < 2**63 for key in keys):
         return np.array(keys, np.int64)

@@ -1,17 +1,26 @@
 """Turns records, each of which is one list with its own values, into `Lists` on tables, and back."""
 
+import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from detext.args.groups import MULTILABEL
 from detext.data.lists import DOCUMENT_KEY, LIST_KEY, SPARSE_ENTRY, Lists
 from detext.data.packed import Packed, integers, splits_of
 from detext.data.table import Table, strings_of
-from detext.ingest.records.record import Record
+from detext.ingest.records.keys import key_text, key_types, typed_keys
+from detext.ingest.records.record import Record, stored_time
+from detext.ingest.records.unknown_keys import UNKNOWN, mark
 from detext.spec.schema import MINED, UNREAD_QUERY, UNRETRIEVED, Schema
+
+# Beside the keys, in `of_lists` and `of_pairs`: their `key_types`, and the index of the input's row that held
+# the list or the document. That is -1 for a mined negative.
+KEY_TYPE, ROW = "<key type>", "<row>"
+_DOCUMENTS_AT_ONCE = 4096
 
 
 def lists_of(records: Sequence[Record], schema: Schema) -> Lists:
@@ -29,34 +38,119 @@ def lists_of(records: Sequence[Record], schema: Schema) -> Lists:
         _of_pairs(records, schema),
         _of_lists(records, schema),
         {name: _sparse(records, name, splits, schema) for name in schema.all_sparse},
-        missed if len(missed.values) else None,
+        missed if any(UNRETRIEVED in record.notes for record in records) else None,
     )
 
 
+def with_identities(lists: Lists, records: Sequence[Record]) -> Lists:
+    """Returns the `lists_of` these records, with all else that `records_of` needs to give them back."""
+    of_lists = {
+        KEY_TYPE: key_types(one.uid for one in records),
+        ROW: integers(one.index or 0 for one in records),
+    }
+    keys = itertools.chain.from_iterable(one.doc_keys or [None] * one.size for one in records)
+    of_pairs = {KEY_TYPE: key_types(keys)} if DOCUMENT_KEY in lists.of_pairs else {}
+    return dataclasses.replace(lists, of_pairs=lists.of_pairs | of_pairs, of_lists=lists.of_lists | of_lists)
+
+
+def without_identities(lists: Lists) -> Lists:
+    """Returns the lists without what only predictions need."""
+    of_pairs, of_lists = (
+        {name: one for name, one in part.items() if name not in (KEY_TYPE, ROW)}
+        for part in (lists.of_pairs, lists.of_lists)
+    )
+    return dataclasses.replace(lists, of_pairs=of_pairs, of_lists=of_lists)
+
+
+def identities(lists: Lists) -> Iterator[tuple[Any, ...]]:
+    """Yields each list's `uid`, `doc_keys`, `rows` and `index`, as a `Record` has them."""
+    none, of_lists, of_pairs = [None] * len(lists), lists.of_lists, lists.of_pairs
+    uids = _keys(of_lists[LIST_KEY], of_lists.get(KEY_TYPE)) if LIST_KEY in of_lists else none
+    keys: Iterable[Any] = none
+    if lists.has_document_keys:
+        own = _cut(_keys(lists.column(DOCUMENT_KEY), of_pairs.get(KEY_TYPE)), lists)
+        keys = (None if one[0] is None else one for one in own)
+    rows = _cut(of_pairs[ROW].tolist(), lists) if ROW in of_pairs else none
+    indices = of_lists[ROW].tolist() if ROW in of_lists else none
+    return zip(uids, keys, (one if one and one[-1] >= 0 else None for one in rows), indices, strict=True)
+
+
 def records_of(lists: Lists, schema: Schema) -> Iterator[Record]:
-    """Yields each list as a record. Its keys are text."""
-    names = [*schema.doc_strings, *schema.dense, *lists.of_pairs]
-    names += [DOCUMENT_KEY] * (DOCUMENT_KEY in lists.documents.strings)
-    of_pairs = {name: _plain(lists.column(name)) for name in dict.fromkeys(names)}
-    of_lists = {name: _plain(lists.list_column(name)) for name in (*schema.list_strings, *lists.of_lists)}
-    for number, (start, end) in enumerate(itertools.pairwise(lists.document_rows.splits.tolist())):
-        values = {name: _flat(column[start:end]) for name, column in of_pairs.items()}
-        values |= {name: column[number : number + 1] for name, column in of_lists.items()}
-        [uid], keys = values.pop(LIST_KEY, [b""]), values.pop(DOCUMENT_KEY, [])
-        columns = {name: values[name] for name in values if name in schema.inputs}
-        notes = {
-            name: one
-            for name, one in values.items()
-            if name in schema.notes or (name not in columns and _is_given(one))
-        }
-        if lists.unretrieved is not None and lists.unretrieved.lengths[number]:
-            notes[UNRETRIEVED] = lists.unretrieved.take(np.array([number])).values
-        for name, column in lists.sparse.items():
-            own = column.take(np.arange(start, end))
-            parts = (own.rows, own.values["feature"].copy(), own.values["value"].copy())
-            columns.update(zip(schema.sparse_keys(name), parts[not schema.ranks :], strict=True))
-        doc_keys = list(map(bytes.decode, keys)) if any(keys) else None
-        yield Record(end - start, columns, notes, uid.decode() or None, doc_keys)
+    """Yields each list as a record. Its keys are text, unless the lists have their types."""
+    for part in lists.batches(max(1, _DOCUMENTS_AT_ONCE * len(lists) // max(1, lists.size))):
+        marks = _cut(part.of_pairs[UNKNOWN], part) if UNKNOWN in part.of_pairs else [None] * len(part)
+        each = zip(
+            part.sizes.tolist(),
+            _columns(part, schema),
+            _notes(part, schema),
+            identities(part),
+            marks,
+            strict=True,
+        )
+        for size, columns, notes, identity, is_unknown in each:
+            record = Record(size, columns, notes, *identity)
+            yield record if is_unknown is None else mark(record, np.flatnonzero(is_unknown).tolist())
+
+
+def _columns(lists: Lists, schema: Schema) -> Iterator[dict[str, Any]]:
+    """Yields what training reads of each list."""
+    of_pairs = [
+        *schema.doc_strings,
+        *schema.dense,
+        *(name for name in lists.of_pairs if name in schema.inputs),
+    ]
+    columns = {name: _cut(lists.column(name), lists) for name in dict.fromkeys(of_pairs)}
+    for name in filter(None, (*schema.list_strings, schema.weight, schema.task_id)):
+        columns[name] = _singles(lists.list_column(name))
+    for name in lists.sparse:
+        docs, features, values = lists.entries(name)
+        within_list = docs - lists.document_rows.splits[lists.owners[docs]]
+        spans = [*itertools.starmap(slice, itertools.pairwise(docs.searchsorted(lists.document_rows.splits)))]
+        for key, part in zip(
+            schema.sparse_keys(name), (within_list, features, values)[not schema.ranks :], strict=True
+        ):
+            columns[key] = map(part.__getitem__, spans)
+    return _by_list(columns, len(lists))
+
+
+def _notes(lists: Lists, schema: Schema) -> Iterator[dict[str, Any]]:
+    """Yields what only reports read."""
+    of_lists, notes = lists.of_lists, dict[str, Iterable[Any]]()
+    if schema.baseline in lists.of_pairs or schema.baseline in schema.dense:
+        notes[schema.baseline] = _cut(lists.column(schema.baseline), lists)
+    for name in (name for name in schema.slices if name in of_lists):
+        is_number = isinstance(of_lists[name], np.ndarray)  # As the task is.
+        notes[name] = ([b"%g" % one] for one in of_lists[name]) if is_number else _singles(of_lists[name])
+    for name in {MINED, UNREAD_QUERY}.intersection(of_lists).difference(notes):
+        notes[name] = (one if one[0] else None for one in _singles(of_lists[name]))
+    if schema.time in of_lists and not np.isnan(of_lists[schema.time]).all():
+        notes[schema.time] = map(stored_time, of_lists[schema.time].tolist())
+    if (missed := lists.unretrieved) is not None:
+        notes[UNRETRIEVED] = np.split(missed.values, missed.splits[1:-1])
+    return _by_list(notes, len(lists))
+
+
+def _by_list(columns: Mapping[str, Iterable[Any]], count: int) -> Iterator[dict[str, Any]]:
+    for _, *values in zip(range(count), *columns.values(), strict=True):
+        yield {name: one for name, one in zip(columns, values, strict=True) if one is not None}
+
+
+def _cut(column: Any, lists: Lists) -> Iterator[Any]:
+    """Yields each list's part of a column of documents: a list, or a flat array."""
+    splits = lists.document_rows.splits
+    if isinstance(column, np.ndarray):
+        column, splits = column.ravel(), splits * (column.size // max(1, len(column)))
+    values = column.to_pylist() if isinstance(column, pa.Array) else column
+    return (values[start:end] for start, end in itertools.pairwise(splits.tolist()))
+
+
+def _singles(column: Any) -> Iterable[Any]:
+    return column[:, None] if isinstance(column, np.ndarray) else ([one] for one in column.to_pylist())
+
+
+def _keys(keys: pa.Array, types: np.ndarray | None) -> list[Any]:
+    texts = keys.view(pa.large_string()).to_pylist()
+    return [text or None for text in texts] if types is None else typed_keys(texts, types)
 
 
 def _strings(records: Sequence[Record], names: list[str]) -> dict[str, list[bytes]]:
@@ -78,7 +172,7 @@ def _of_pairs(records: Sequence[Record], schema: Schema) -> dict[str, Any]:
         name: _joined(records, name).reshape(-1, width) for name, width in (widths | schema.dense).items()
     }
     if any(record.doc_keys for record in records):
-        keys = [str(key).encode() for record in records for key in record.doc_keys or [""] * record.size]
+        keys = [key_text(key).encode() for record in records for key in record.doc_keys or [""] * record.size]
         columns[DOCUMENT_KEY] = strings_of(keys)
     return columns
 
@@ -93,7 +187,9 @@ def _of_lists(records: Sequence[Record], schema: Schema) -> dict[str, Any]:
         if name not in columns and any(name in record.notes for record in records):
             columns[name] = strings_of([record.notes.get(name, [b""])[0] for record in records])
     if any(record.uid is not None for record in records):
-        columns[LIST_KEY] = strings_of([b"" if one.uid is None else str(one.uid).encode() for one in records])
+        columns[LIST_KEY] = strings_of(
+            [b"" if one.uid is None else key_text(one.uid).encode() for one in records]
+        )
     return columns
 
 
@@ -104,15 +200,3 @@ def _sparse(records: Sequence[Record], name: str, splits: np.ndarray, schema: Sc
     entries, order = np.empty(len(docs), SPARSE_ENTRY), docs.argsort(kind="stable")
     entries["feature"], entries["value"] = _joined(records, features), _joined(records, values)
     return Packed(entries[order], docs[order].searchsorted(np.arange(splits[-1] + 1)))
-
-
-def _plain(column: Any) -> Any:
-    return column if isinstance(column, np.ndarray) else column.to_pylist()
-
-
-def _flat(values: Any) -> Any:
-    return values.ravel() if isinstance(values, np.ndarray) else values
-
-
-def _is_given(values: Any) -> bool:
-    return not np.isnan(values[0]) if isinstance(values, np.ndarray) else bool(values[0])

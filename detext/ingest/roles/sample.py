@@ -12,11 +12,11 @@ from detext.args.groups import RANKING
 from detext.args.label_map import label_key, parse_label_map
 from detext.data.packed import distinct
 from detext.ingest import names
-from detext.ingest.formats.block import Block, blocks_of
+from detext.ingest.formats.block import Block
 from detext.ingest.formats.nesting import flat_block, holds_objects
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
-from detext.ingest.inputs.sampling import rows_to_inspect
+from detext.ingest.inputs.sampling import blocks_to_inspect
 from detext.ingest.inputs.side_tables import SideTable, single_value
 from detext.ingest.records import cells
 from detext.ingest.records.keys import key_of, loosely
@@ -85,7 +85,7 @@ class Sample:
         documents = min(max(_CELLS // len(self.first.values or [""]), _FEWEST_DOCUMENTS), _MOST_DOCUMENTS)
         most, label = -(-documents // self._row_size), self.args.label_column_name
         picker, usual, rare = Picker(most, -(-_RUN // self._row_size)), set[str](), 0
-        for block in map(flat_block, blocks_of(rows_to_inspect(self._data), self._data.reading())):
+        for block in map(flat_block, blocks_to_inspect(self._data)):
             indices = []
             if rare < _RARE_LABELS:
                 labels = [set(map(repr, cells.items_of(one))) for one in cells_of(block, label)]
@@ -184,7 +184,7 @@ class Sample:
         key = (args.uid_column_name or query) if side.is_of_query else args.doc_key_column_name
         keys, own_key = _loose_keys(self.values(key)), side.key_for(key)
         picker, wanted, by_key = Picker(_JOINED_ROWS, 1), set(keys), dict[str, Values]()
-        for block in blocks_of(side.rows(), side.reading):
+        for block in side.blocks(side.reading.new_pass()):
             picker.add(block)
             listed = {
                 at: one for at, one in enumerate(_loose_keys(cells_of(block, own_key))) if one in wanted

@@ -1,7 +1,9 @@
 """What a new model takes from its training data: counts of words and ids, a sample of numbers, a history."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from detext.console import log
 from detext.data.lists import Lists
@@ -9,9 +11,9 @@ from detext.data.table import Table
 from detext.features import statistics
 from detext.features.history_counts import count_history
 from detext.features.term_counts import count_terms
-from detext.ingest.inputs.catalogue_texts import catalogue_columns, catalogue_texts
+from detext.ingest.catalogues.joining import catalogue_columns, catalogue_rows
 from detext.ingest.inputs.input import Input
-from detext.pipeline.source import Source
+from detext.pipeline.source import MOST_ANALYSED_BYTES, Source
 from detext.spec.grades import floor_of
 from detext.spec.history import History
 from detext.spec.model_spec import Analyzer
@@ -19,6 +21,7 @@ from detext.spec.schema import Schema
 from detext.spec.vocabularies import Corpus
 
 _MOST_DOCUMENTS = 2_000_000
+_CATALOGUE_ROWS, _ROWS_AT_ONCE = 500_000, 4096
 
 
 class TrainingStatistics:
@@ -50,14 +53,21 @@ class TrainingStatistics:
         return statistics.count(self._sample(), self.schema, analyzer)
 
     def _terms(self, analyzer: Analyzer, most_terms: int) -> tuple[Corpus, Corpus]:
-        catalogue = self._data and catalogue_texts(self._data, self.schema.matched)
-        listed = ((lists.documents, lists.document_rows.values) for lists in self._sample())
-        tables = (
-            (Table.of_distinct(one, len(one[self.schema.matched[0]])) for one in catalogue)
-            if catalogue
-            else listed
-        )
+        if catalogue := self._data and catalogue_rows(self._data, self.schema):
+            tables: Iterable[tuple[Table, np.ndarray]] = _in_parts(*catalogue)
+        else:
+            tables = ((lists.documents, lists.document_rows.values) for lists in self._sample())
         return count_terms(tables, self.schema.matched, analyzer, most_terms)
 
     def _history(self, analyzer: Analyzer) -> History:
         return count_history(self._sample(), self.schema, analyzer, floor_of(self.train.counts.grades))
+
+
+def _in_parts(table: Table, rows: np.ndarray) -> Iterator[tuple[Table, np.ndarray]]:
+    """Yields a catalogue's first rows. A large table is cut up, since a table is analysed as a whole."""
+    rows = rows[:_CATALOGUE_ROWS]
+    if table.text_bytes <= MOST_ANALYSED_BYTES:
+        yield table, rows
+        return
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        yield (part := table.take(rows[start : start + _ROWS_AT_ONCE])), np.arange(part.size)

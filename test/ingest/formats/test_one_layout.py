@@ -138,6 +138,6 @@ def test_a_table_of_four_numbers_is_not_qrels(saved, header):
 @pytest.mark.parametrize("odd", ["102\tstray\ttab", "102 no tab"])
 def test_most_lines_set_the_width_of_a_corpus(saved, odd):
     qrels, corpus = saved("qrels", *QRELS), saved("corpus", odd, "101\tred", "103\tblue")
-    assert "corpus, line 1 has" in refusal(entries, qrels, corpus_file=corpus)
-    [row] = input_of(qrels, corpus_file=corpus, max_bad_rows=1).rows()
-    assert row.values["doc_text"] == ["red", "blue"]
+    assert "corpus, line 1 has" in refusal(records_of, qrels, corpus_file=corpus)
+    [record] = records_of(qrels, corpus_file=corpus, max_bad_rows=1)
+    assert record.columns["doc_text"] == [b"red", b"blue"]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from detext import DetextError
 from detext.ingest.formats import json_text
-from detext.ingest.lists import grouping, staging
+from detext.ingest.lists import grouping
 from test.ingest.formats.tables import delimited
 from test.ingest.formats.test_tables import TEXTS
 from test.ingest.reading import input_of, records_of
@@ -48,14 +48,14 @@ def test_a_json_array_is_read_alike_wherever_its_blocks_end(folder, rows, block)
 
 
 @settings(max_examples=15)
-@given(st.lists(st.integers(0, 5), min_size=1, max_size=150))
-def test_grouping_equals_a_dict_across_batches(keys):
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=150), st.sampled_from([1, 1 << 20]))
+def test_grouping_equals_a_dict_in_memory_and_on_disk(keys, memory):
     expected = {}
     for index, key in enumerate(keys):
         expected.setdefault(key, []).append(index)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(grouping, "_BATCH_ROWS", 7)
-        patch.setattr(staging, "_CHUNK_ROWS", 5)
+        patch.setattr(grouping, "_CHUNK_ROWS", 7)
+        patch.setattr(grouping, "_HELD_BYTES", memory)
         records = records_of([{"uid": key, "wide_ftrs": index, "label": 0} for index, key in enumerate(keys)])
     assert [(one.uid, one.columns["wide_ftrs"].tolist()) for one in records] == list(expected.items())
 

@@ -99,7 +99,7 @@ def test_untidy_queries(saved, queries):
 
 def test_texts_that_could_be_either_are_refused(saved):
     assert "queries, line 2 has 3 cells" in refusal(collection, saved, "2\that\n1\tred\tshoe\n")
-    assert "corpus, line 3: an earlier record gives 'a' another text" in refusal(
+    assert "corpus, line 1 has the key 'a' too, with other values" in refusal(
         collection, saved, corpus="a\tx\nb\ty\na\tz\n"
     )
 

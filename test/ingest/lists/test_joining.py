@@ -1,6 +1,6 @@
 import pytest
 
-from detext.ingest.lists import joining
+from detext.ingest.lists import assembly
 from detext.ingest.lists.assembly import read_records
 from test.ingest.catalogues import (
     CATALOGUE,
@@ -56,10 +56,9 @@ def test_rows_that_hold_whole_lists(tmp_path, files):
     assert plain(records_of(write_tfrecord(tmp_path / "a.tfrecord", AS_LISTS), **files())) == JOINED
 
 
-@pytest.mark.parametrize("limit", ["_BATCH_KEYS", "_BATCH_DOCUMENTS"])
-def test_several_batches(files, monkeypatch, limit):
-    monkeypatch.setattr(joining, limit, 1)
-    lost = {"query_id": "a", "product_id": [99], "grade": [1]}  # A batch in which nothing is found.
+def test_several_chunks(files, monkeypatch):
+    monkeypatch.setattr(assembly, "_CHUNK_DOCUMENTS", 1)
+    lost = {"query_id": "a", "product_id": [99], "grade": [1]}  # A chunk in which nothing is found.
     assert (
         plain(records_of([lost, AS_LISTS[0], lost, AS_LISTS[1], lost], **files(), max_bad_rows=3)) == JOINED
     )
@@ -100,7 +99,7 @@ def qrels(tmp_path):
 
 def test_qrels_keep_their_title_and_text_unless_all_columns_are_asked_for(files, qrels):
     _, schema, unused = roles_of(qrels, **files())
-    assert schema.inputs == {"label", "query", "doc_title", "doc_text"}
+    assert schema.inputs == {"label", "query", "doc_title"}
     assert unused == ["color", "price", "new", "added"]
     assert plain(records_of(qrels, **files(), all_columns=True)) == renamed(JOINED, grade="label")
 

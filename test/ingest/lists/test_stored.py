@@ -6,13 +6,12 @@ import tempfile
 import numpy as np
 import pytest
 
-from detext.data import column_store
+from detext.data import column_store, list_store
 from detext.data.lists import LIST_KEY
-from detext.ingest.lists import assembly, stored
-from detext.ingest.lists.stored import fingerprint, read_lists
-from test.ingest.catalogues import saved
+from detext.ingest.lists import assembly
+from detext.ingest.lists.stored import read_lists
 from test.ingest.reading import input_of, roles_of
-from test.support import write_jsonl, write_tfrecord
+from test.support import write_jsonl
 
 ROWS = [
     {
@@ -60,7 +59,7 @@ def test_a_document_or_a_query_is_stored_once(read, small_chunks):
 
 
 def test_a_forgotten_row_is_stored_again(read, small_chunks, monkeypatch):
-    monkeypatch.setattr(stored, "_REMEMBERED_ROWS", 4)
+    monkeypatch.setattr(list_store, "_REMEMBERED_ROWS", 4)
     lists, _ = read(ROWS)
     assert_holds_the_rows(lists)
     assert lists.documents.size > 9
@@ -80,26 +79,12 @@ def test_the_cache_gives_the_same_lists(read, tmp_path, logged):
     flags = {"doc_text_column_names": "doc_title", "dense_ftrs_column_names": "dense_features"}
     flags |= {"sparse_ftrs_column_names": "wide_ftrs_sp"}
     path = write_jsonl(tmp_path / "a", [row | sparse for row in ROWS])
-    (first, counts), (again, same) = (read(path, **flags) for _ in range(2))
+    (_, counts), (again, same) = (read(path, **flags) for _ in range(2))
     assert sum("earlier conversion" in line for line in logged) == 1
     assert_holds_the_rows(again)
-    assert counts == same and fingerprint(first) == fingerprint(again)
+    assert counts == same
     assert [part.tolist() for part in again.take(np.array([9])).entries("wide_ftrs_sp")] == [
         [0, 1],
         [4, 3],
         [2, 0.5],
     ]
-
-
-def test_the_fingerprint_follows_the_values_alone(read, tmp_path, monkeypatch):
-    expected = fingerprint(read(ROWS)[0])
-    monkeypatch.setattr(stored, "_HASHED_AT_ONCE", 10)
-    for path in (write_tfrecord(tmp_path / "a", ROWS), saved(tmp_path / "a.parquet", ROWS)):
-        assert fingerprint(read(path)[0]) == expected
-    changes = [
-        {"query": "hat"},
-        {"doc_title": ["bad", "good 0"]},
-        {"label": [1, 0]},
-        {"dense_features": None},
-    ]
-    assert len({expected, *(fingerprint(read([ROWS[0] | one, *ROWS[1:]])[0]) for one in changes)}) == 5

@@ -9,6 +9,7 @@ import pytest
 
 from detext.ingest.lists.assembly import read_records
 from detext.ingest.records.cells import canonical_key
+from test.ingest.catalogues import plain
 from test.ingest.reading import input_of, records_of, refusal, roles_of
 
 
@@ -26,7 +27,9 @@ def collection(folder, **files):
     for name, content in files.items():
         (folder / name).write_text(content)
     flags = {f"{name}_file": folder / name for name in files if name != "qrels"}
-    return [row.values for row in input_of(folder / "qrels", **flags).rows()]
+    flags |= {} if "corpus" in files else {"dense_ftrs_column_names": "run_score"}
+    records = records_of(folder / "qrels", **flags)
+    return [{"uid": one.uid, "doc_id": one.doc_keys} | plain([one])[0] for one in records]
 
 
 def test_a_collection_joins_in_any_spelling_and_returns_the_runs(tmp_path, logged):
@@ -39,7 +42,7 @@ def test_a_collection_joins_in_any_spelling_and_returns_the_runs(tmp_path, logge
             corpus=f"13{texts}\tcap\n7{texts}\trug\n007\tspy\n",
         )
         assert (found["uid"], found["doc_id"]) == (f"1{run}", [f"13{run}", f"7{run}"])
-        assert (found["query"], found["doc_text"], found["label"]) == ("hat", ["cap", "rug"], [2, 0])
+        assert (found["query"], found["doc_text"], found["label"]) == (["hat"], ["cap", "rug"], [2, 0])
     assert not logged
 
 

@@ -42,8 +42,10 @@ def test_left_out_rows_are_reported_on_every_run(tmp_path, cache, logged):
 def test_a_damaged_or_unusable_cache_costs_only_time(tmp_path, cache, monkeypatch):
     path = write_jsonl(tmp_path / "a", lists(2))
     source_of(path, tmp_path)
-    [shard] = cache.glob("*/part-*")
-    shard.write_bytes(bytes(shard.stat().st_size))
+    files = list(cache.glob("*/*-values"))
+    assert files
+    for file in files:
+        file.write_bytes(bytes(file.stat().st_size))
     assert labels_of(path, tmp_path) == [1, 0, 1, 0]
     monkeypatch.setenv("DETEXT_CACHE_DIR", f"{path}/below a file")
     assert labels_of(path, tmp_path) == [1, 0, 1, 0]

@@ -2,8 +2,11 @@
 
 import dataclasses
 
+import pyarrow as pa
+
 from detext.errors import DetextError, brief
 from detext.ingest.formats.read_context import Purpose, ReadContext
+from detext.ingest.records.cells import canonical_key
 
 _MOST_SHARE = 0.05
 _SHOWN = 5
@@ -20,12 +23,21 @@ class MissingKeys:
     missing: int = 0
     examples: dict[str, None] = dataclasses.field(default_factory=dict)
     first_place: str = ""
+    first_key: str | None = None
 
     def add(self, key: object, place: str) -> None:
         self.missing += 1
         self.first_place = self.first_place or place
         if len(self.examples) < _SHOWN:
             self.examples[brief(key)] = None
+
+    def add_all(self, keys: pa.Array, place: str) -> None:
+        """Adds a row for each of these strings."""
+        shown = [canonical_key(key.decode()) for key in keys.unique()[:_SHOWN].to_pylist()]
+        self.first_key = keys[0].as_py().decode() if self.first_key is None else self.first_key
+        self.missing += len(keys) - len(shown)
+        for key in shown:
+            self.add(key, place)
 
     def report(self, reading: ReadContext) -> None:
         """Warns of the rows. Raises if they are more than drift explains or, for predictions, if all are."""
