@@ -4,6 +4,9 @@ import dataclasses
 
 from detext import storage
 from detext.args import DetextArg
+from detext.args.defaults import SMALL_CNN
+from detext.args.flag import flags_of
+from detext.args.groups import ColumnArgs
 from detext.args.tune_args import Range
 from detext.console import log, quietly
 from detext.train.context import Context
@@ -16,22 +19,36 @@ from detext.train.run_directory.result import RunResult, read_result
 from detext.tuning.findings import Findings
 from detext.tuning.outputs import describe, write_outputs
 from detext.tuning.space import Space
-from detext.tuning.study import Budget, Study
+from detext.tuning.study import Budget, Study, stored_recipe
 from detext.tuning.trials import OutOfTime, TrialRunner
+
+_CHOSEN_BY_DEFAULT = (
+    *flags_of(ColumnArgs),
+    *SMALL_CNN,
+    "trees",
+    "num_eval_rounds",
+    "early_stopping_patience",
+)
 
 
 def search(
     given: DetextArg, ranges: dict[str, Range], budget: Budget, context: Context
 ) -> tuple[RunResult, str]:
     """Runs this process's trials, and returns the winner's result and the verdict once all have ended."""
-    run, default = context.run, first_job(given, context.scratch)
+    run, stored = context.run, stored_recipe(context.run)
+    default = first_job(given, context.scratch)
+    if stored and stored["format_version"] <= 5:  # New trials get the defaults and the lists of the earlier.
+        kept = {
+            name: stored[name] for name in _CHOSEN_BY_DEFAULT if name in stored and not given.is_named(name)
+        }
+        if provenance.differences(kept, vars(default.args), kept):
+            given = given.replace(**kept)
+        with quietly():
+            default = first_job(given, context.scratch, splits_as_format_5=True)
     space = Space(given, default.scorer.spec, ranges)
     study = Study(
         run, space, provenance.recipe(default.args, default.data.by_name()), budget, given.random_seed
     )
-    if study.format_version <= 5:  # New trials are measured on the lists that the earlier ones were.
-        with quietly():
-            default = first_job(given, context.scratch, splits_as_format_5=True)
     runner = TrialRunner(default, space, context)
     done = f" {len(study.finished()):,} trials are done already." * bool(study.finished())
     log.info(f"Searching {', '.join(space.ranges)}.{done}")

@@ -46,20 +46,9 @@ class Study:
     ) -> None:
         """`recipe` has the flags and the data, which must be those that the study began with."""
         self._run, self._space, self._budget, self._seed = run, space, budget, seed
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        path = run.join(TUNING, STUDY)
-        storage.open_append(path).close()
-        with self.exclusively():
-            try:
-                self._study = _opened(JournalStorage(Journal(path, self._lock("journal"))))
-            except (ValueError, KeyError, TypeError, AssertionError) as error:
-                raise DetextError(
-                    f"{path} is damaged. Restore it, or delete its lines from the damaged one on: "
-                    "the trials before that are kept."
-                ) from error
+        path, self._study = run.join(TUNING, STUDY), _opened(run)
         ranges = [f"{name}={_typed(one)}" for name, one in space.ranges.items()]
         stored = upgrade("study", self.agreed("recipe", stamped(recipe | {"ranges": ranges})), path)
-        self.format_version = stored.pop("format_version")
         if changed := provenance.changes(stored, recipe | {"ranges": ranges}):
             raise DetextError(
                 f"{run.path} holds another search: {changed}. Restore these to continue it. "
@@ -68,7 +57,7 @@ class Study:
 
     def exclusively(self) -> contextlib.AbstractContextManager[None]:
         """Waits until no other process of the search is in such a block."""
-        return awaited(self._lock("study"))
+        return awaited(_lock(self._run, "study"))
 
     def agreed(self, name: str, value: Any) -> Any:
         """Returns the value that the first process to ask has stored under this name."""
@@ -101,7 +90,7 @@ class Study:
                 with self.exclusively():
                     alive = self._alive()
                     if trial := self._next(alive):
-                        try_lock(held, self._lock(f"trial-{trial.number}"))
+                        try_lock(held, _lock(self._run, f"trial-{trial.number}"))
                 if trial:
                     yield trial
                 elif alive:
@@ -142,7 +131,7 @@ class Study:
         is_excused = storage.exists(excuse)
         for trial in self._study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
             with contextlib.ExitStack() as stack:
-                if not try_lock(stack, self._lock(f"trial-{trial.number}")):
+                if not try_lock(stack, _lock(self._run, f"trial-{trial.number}")):
                     alive.append(trial)
                     continue
             self._study.tell(trial.number, state=TrialState.FAIL)
@@ -196,8 +185,11 @@ class Study:
         self._study.enqueue_trial(params, {"is_default": True})
         return self._study.ask({name: self._space.distributions[name] for name in params})
 
-    def _lock(self, name: str) -> str:
-        return self._run.join(TUNING, f".{name}.lock")
+
+def stored_recipe(run: RunDirectory) -> dict[str, Any]:
+    """Returns the flags and the format with which the search in `run` began; {} for a new one."""
+    has_begun = storage.exists(run.join(TUNING, STUDY))
+    return dict(_opened(run).user_attrs.get("recipe", {})) if has_begun else {}
 
 
 def is_default(trial: FrozenTrial | optuna.Trial) -> bool:
@@ -212,11 +204,26 @@ def lags(trial: optuna.Trial, value: float, step: int) -> bool:
     return trial.should_prune() and trial.number >= _UNPRUNED_TRIALS and not is_default(trial)
 
 
-def _opened(journal: JournalStorage) -> optuna.Study:
-    if not journal.get_all_studies():  # load_if_exists would write to the journal either way.
-        optuna.create_study(storage=journal, study_name="detext", direction="maximize")
+def _lock(run: RunDirectory, name: str) -> str:
+    return run.join(TUNING, f".{name}.lock")
+
+
+def _opened(run: RunDirectory) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    path = run.join(TUNING, STUDY)
+    storage.open_append(path).close()
     pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=_FIRST_RUNG, reduction_factor=2)
-    return optuna.load_study(study_name="detext", storage=journal, pruner=pruner)
+    with awaited(_lock(run, "study")):
+        try:
+            journal = JournalStorage(Journal(path, _lock(run, "journal")))
+            if not journal.get_all_studies():  # load_if_exists would write to the journal either way.
+                optuna.create_study(storage=journal, study_name="detext", direction="maximize")
+            return optuna.load_study(study_name="detext", storage=journal, pruner=pruner)
+        except (ValueError, KeyError, TypeError, AssertionError) as error:
+            raise DetextError(
+                f"{path} is damaged. Restore it, or delete its lines from the damaged one on: "
+                "the trials before that are kept."
+            ) from error
 
 
 def _start(trial: FrozenTrial | optuna.Trial) -> float:
