@@ -148,6 +148,13 @@ class Lists:
         """Returns the positions, propensities and teacher's scores that there are, [N] each, by role."""
         return {role: self.of_pairs[name] for role, name in schema.auxiliary_roles.items()}
 
+    def text_bytes(self) -> np.ndarray:
+        """Returns the bytes in each list's strings, [L]. Its query's count once for each document."""
+        of_documents = splits_of(self.documents.row_bytes[self.document_rows.values])[
+            self.document_rows.splits
+        ]
+        return np.diff(of_documents) + self.queries.row_bytes[self.query_rows] * self.sizes
+
     def pairs_of(self, lists: np.ndarray) -> Packed:
         """Returns the indices, below N, of the documents of these lists."""
         splits = self.document_rows.splits

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from detext.args.composites import DataArgs
 from detext.errors import DetextError
 from detext.inference.keyed_lists import KeyedLists, ScoredLists
-from detext.inference.predictions import batches
 from detext.ingest.inputs.collection import RUN_SCORE
 from detext.ingest.inputs.input import Input
-from detext.ingest.lists.assembly import read_records
+from detext.ingest.lists.assembly import read_chunks
 from detext.ingest.roles import find_roles
 from detext.spec.schema import Schema
 
@@ -24,5 +23,5 @@ def read_run(qrels: str, args: DataArgs) -> tuple[Schema, Iterator[ScoredLists]]
     data = dataclasses.replace(data, parts=dataclasses.replace(data.parts, corpus=[], queries=[]))
     args, schema, *_ = find_roles(data)
     schema = dataclasses.replace(schema, precise=[RUN_SCORE])
-    stream = KeyedLists.in_batches(batches(read_records(data.read_as(args), schema), 256), schema)
+    stream = KeyedLists.of_each(read_chunks(data.read_as(args), schema))
     return schema, (ScoredLists(keyed, keyed.lists.column(RUN_SCORE)) for keyed in stream)

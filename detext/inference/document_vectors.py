@@ -6,44 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from detext.data.lists import Lists
 from detext.data.packed import Packed, integers, splits_of
 from detext.data.table import Table, taken
-from detext.inference import vector_files
 from detext.inference.backend import SplitBackend
-from detext.ingest.records.cells import canonical_key
-from detext.ingest.records.keys import Spelling, key_of
-
-Content = tuple[bytes, ...]  # The values of a document's text and id columns.
-Vectors = tuple[Any, ...]  # For each kind, a buffer of the document's float32s.
+from detext.inference.stored_vectors import Content, StoredVectors, Vectors
 
 MOST_BYTES = 128 << 20
 _OVERHEAD = 64  # Python's bytes for each object.
 _AT_ONCE = 256  # Their work fits in the processor's cache.
-
-
-class StoredVectors:
-    """A file of `detext embed`: a table of its documents, their rows by key, and their vectors by content."""
-
-    def __init__(self, backend: SplitBackend, path: str) -> None:
-        key, *columns = vector_files.text_columns(backend.spec.schema)
-        stored = vector_files.read(path, backend.fingerprint, [key, *columns], backend.widths)
-        strings = {name: stored[name].cast(pa.large_binary()).combine_chunks() for name in columns}
-        self.path, self.table = path, Table(len(stored), strings)
-        written = {key: row for row, key in enumerate(stored[key].to_pylist())}
-        # A key as written comes first, since an older file may hold "1" and "1.0" as two documents.
-        self._rows = {canonical_key(key): row for key, row in written.items()} | written
-        self._spelling = Spelling(map(key_of, written))
-        contents = zip(*(column.to_pylist() for column in strings.values()), strict=True)
-        vectors = zip(*(stored[kind].to_numpy() for kind in backend.widths), strict=True)
-        self.vectors: dict[Content, Vectors] = dict(zip(contents, vectors, strict=False))
-
-    def rows_of(self, keys: Sequence[Any]) -> np.ndarray:
-        """Returns the row of each key, or −1."""
-        rows = self._rows
-        return integers(rows.get(str(key), rows.get(self._spelling.of(key_of(key)), -1)) for key in keys)
 
 
 class DocumentVectors:

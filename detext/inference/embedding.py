@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from detext.data.lists import DOCUMENT_KEY
-from detext.data.table import Table, strings_of
+from detext.data.table import Table, strings_of, taken
 from detext.errors import DetextError, brief
 from detext.inference import vector_files
 from detext.inference.backend import SplitBackend
@@ -45,18 +45,18 @@ def _documents_in(data: Input, schema: Schema) -> Iterator[tuple[str, Document, 
     if side := _catalogue_of(data, schema):
         catalogue = open_catalogue(data, side, key, columns, schema)
         catalogue.refuse(np.arange(len(catalogue)), reading)
-        for start in range(0, len(catalogue.good_rows), _BATCH):
-            strings = catalogue.table.take(catalogue.good_rows[start : start + _BATCH]).strings
-            for own, *document in zip(
-                *(strings[one].to_pylist() for one in (DOCUMENT_KEY, *columns)), strict=True
-            ):
-                yield own.decode(), tuple(document), side.origin
-    reader = RecordReader(schema)
-    for row in () if side else data.rows(reading):
-        try:
-            yield from _documents_of(row, key, columns, reader)
-        except DetextError as error:
-            reading.reject(error)
+        for rows in np.split(catalogue.good_rows, range(_BATCH, len(catalogue.good_rows), _BATCH)):
+            values = (
+                taken(catalogue.table.strings[name], rows).to_pylist() for name in (DOCUMENT_KEY, *columns)
+            )
+            yield from ((own.decode(), tuple(rest), side.origin) for own, *rest in zip(*values, strict=True))
+    else:
+        reader = RecordReader(schema)
+        for row in data.rows(reading):
+            try:
+                yield from _documents_of(row, key, columns, reader)
+            except DetextError as error:
+                reading.reject(error)
     reading.report(data.origin)
 
 
@@ -91,7 +91,7 @@ def _documents_of(
                 name, f"it has {len(values)} values for {len(keys)} documents. Give one for each."
             )
         fields.append(reader.strings(row, name, values))
-    return [(found, tuple(document), row.where) for found, *document in zip(keys, *fields, strict=True)]
+    return [(own, tuple(document), row.where) for own, *document in zip(keys, *fields, strict=True)]
 
 
 def _distinct(documents: Iterable[tuple[str, Document, str]]) -> Iterator[tuple[str, Document]]:

@@ -1,15 +1,14 @@
 """Lists to score, with the keys that their predictions give back. In the shapes, L lists have N documents."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detext.data.lists import Lists
-from detext.ingest.records import unknown_keys
-from detext.ingest.records.record import Record
-from detext.ingest.records.tabulating import lists_of
+from detext.ingest.records.tabulating import UNKNOWN, identities
 from detext.spec.schema import Schema
 
 
@@ -24,32 +23,23 @@ class KeyedLists:
     input_rows: Sequence[int | None] = ()  # [N]: the row of a table that gave no key to its document.
 
     @classmethod
-    def of(cls, records: Sequence[Record], schema: Schema, start: int = 0) -> "KeyedLists":
-        """`start` is the position of the first record in its input."""
-        lists = lists_of(records, schema)
-        is_unknown = np.zeros(lists.size, bool)
-        for record, first in zip(records, lists.document_rows.splits.tolist(), strict=False):
-            is_unknown[first:][unknown_keys.marked(record)] = True
-        return cls(
-            lists,
-            [uid_of(record, position) for position, record in enumerate(records, start)],
-            [key for record in records for key in keys_of(record)],
-            is_unknown,
-            [row for one in records for row in (not one.doc_keys and one.rows) or [None] * one.size],
-        )
+    def of(cls, lists: Lists, start: int = 0) -> "KeyedLists":
+        """Takes the keys that the lists were read with. `start` is the first one's position in its input."""
+        uids, keys, input_rows = [], list[Any](), list[int | None]()
+        each = zip(itertools.count(start), lists.sizes.tolist(), identities(lists), strict=False)
+        for position, size, (uid, doc_keys, rows, index) in each:
+            uids.append(next(key for key in (uid, index, position) if key is not None))
+            keys += doc_keys or range(size)
+            input_rows += rows if rows and not doc_keys else [None] * size
+        return cls(lists, uids, keys, lists.of_pairs.get(UNKNOWN, np.zeros(lists.size, bool)), input_rows)
 
     @classmethod
-    def by_position(cls, lists: Lists) -> "KeyedLists":
-        """Returns lists whose keys are their positions."""
-        keys = np.arange(lists.size) - lists.document_rows.splits[lists.owners]
-        return cls(lists, range(len(lists)), keys.tolist(), np.zeros(lists.size, bool))
-
-    @classmethod
-    def in_batches(cls, batches: Iterable[list[Record]], schema: Schema) -> Iterator["KeyedLists"]:
+    def of_each(cls, chunks: Iterable[Lists]) -> Iterator["KeyedLists"]:
+        """Does so for each chunk of an input."""
         start = 0
-        for records in batches:
-            yield cls.of(records, schema, start)
-            start += len(records)
+        for lists in chunks:
+            yield cls.of(lists, start)
+            start += len(lists)
 
     @classmethod
     def concat(cls, parts: Sequence["KeyedLists"]) -> "KeyedLists":
@@ -95,13 +85,3 @@ class ScoredLists(NamedTuple):
 
     keyed: KeyedLists
     outputs: np.ndarray  # [N, outputs]
-
-
-def uid_of(record: Record, position: int) -> Any:
-    """Returns the record's uid, or else its index in the input, or else `position`."""
-    return next(key for key in (record.uid, record.index, position) if key is not None)
-
-
-def keys_of(record: Record) -> Sequence[Any]:
-    """Returns the documents' keys, or their positions if they have none."""
-    return record.doc_keys or range(record.size)

@@ -6,8 +6,9 @@ from os import PathLike
 from detext import storage
 from detext.errors import DetextError
 from detext.inference.backend import SplitBackend
-from detext.inference.document_vectors import DocumentVectors, StoredVectors
+from detext.inference.document_vectors import DocumentVectors
 from detext.inference.predictor import Predictor
+from detext.inference.stored_vectors import StoredVectors
 from detext.runtime import using_tensorflow
 from detext.spec.exports import export_path, is_onnx
 from detext.spec.towers import why_unsplittable
@@ -39,7 +40,9 @@ def load_predictor(
     first = load_predictor(first_dir, vectors_file, "", top, config, serves) if first_dir else None
     if vectors_file and not first:
         backend = load_split_backend(model_dir, config)
-        return Predictor(DocumentVectors(backend, StoredVectors(backend, storage.admit(str(vectors_file)))))
+        return Predictor(
+            DocumentVectors(backend, StoredVectors.read(backend, storage.admit(str(vectors_file))))
+        )
     path = _export_in(model_dir)
     backend = _load(path, config, is_split=serves)
     return Predictor(DocumentVectors(backend) if serves or is_onnx(path) else backend, first, top)

@@ -1,9 +1,8 @@
-"""Scores for a stream of records, and the prediction rows that are made of scores."""
+"""The prediction rows that are made of a model's outputs."""
 
 import hashlib
-import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,30 +10,11 @@ import numpy as np
 from detext.args.groups import BINARY, MULTILABEL
 from detext.inference.keyed_lists import KeyedLists, ScoredLists
 from detext.inference.prediction_files import UNKNOWN_KEY
-from detext.ingest.records.record import Record
 from detext.spec.schema import PADDING, Schema
 
 Prediction = dict[str, Any]
 # Gives some documents' further fields, from lists, the index of one, their places in it and its outputs.
 MoreFields = Callable[[KeyedLists, int, np.ndarray, np.ndarray], list[dict[str, Any]]]
-
-_BATCH_BYTES = 16 << 20  # Of text.
-
-
-def batches(records: Iterable[Record], size: int) -> Iterator[list[Record]]:
-    """Yields the records up to `size` at a time, or fewer if they have much text."""
-    remaining = iter(records)
-    return iter(lambda: list(_within_memory(itertools.islice(remaining, size))), [])
-
-
-def _within_memory(records: Iterable[Record]) -> Iterator[Record]:
-    """Yields the records up to the one that fills a batch with text."""
-    total = 0
-    for record in records:
-        yield record
-        total += sum(sum(map(len, values)) for values in record.columns.values() if isinstance(values, list))
-        if total > _BATCH_BYTES:
-            return
 
 
 def predictions(scored: ScoredLists, schema: Schema, more: MoreFields | None = None) -> Iterator[Prediction]:

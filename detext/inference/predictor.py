@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,29 +9,28 @@ import numpy as np
 
 from detext.args.label_map import parse_label_map
 from detext.data.lists import Lists
+from detext.data.packed import splits_of
 from detext.errors import DetextError
 from detext.inference import two_pass
 from detext.inference.backend import Backend
-from detext.inference.document_vectors import DocumentVectors, StoredVectors
+from detext.inference.document_vectors import DocumentVectors
 from detext.inference.explanations.shapley import Explainer
 from detext.inference.extras import Extras
 from detext.inference.keyed_lists import KeyedLists, ScoredLists
 from detext.inference.model_input import model_input
-from detext.inference.predictions import Prediction, batches, predictions
-from detext.ingest.catalogues.missing_keys import MissingKeys
+from detext.inference.predictions import Prediction, predictions
+from detext.inference.stored_vectors import StoredVectors
 from detext.ingest.formats.read_context import Purpose
 from detext.ingest.inputs.input import Input
-from detext.ingest.lists.assembly import read_records
-from detext.ingest.records import unknown_keys
+from detext.ingest.lists.assembly import read_chunks
 from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.drift import Drift, EvenSample
 from detext.ingest.records.empty_columns import check_filled, trained_shares
-from detext.ingest.records.record import Record
-from detext.ingest.records.tabulating import lists_of
 from detext.ingest.records.unknown_ids import UnknownIds
 from detext.spec.schema import Schema
 
 _ALWAYS_CHECKED = 16
+_BATCH_BYTES = 16 << 20  # Of text.
 # The score of an unknown key without any column. It is far below a model's, and finite, as JSON needs.
 _LAST = -1e9
 
@@ -74,8 +72,7 @@ class Predictor:
         data = dataclasses.replace(data, purpose=Purpose.EVALUATE if labelled else Purpose.PREDICT)
         if self._unlearned_texts():  # No other text may stand in for one that was empty in training.
             data = data.read_as(data.args.replace(doc_text_column_names=[]))
-        records = self._watched(self._checked(self._read(data, schema, labelled), schema, data), data.origin)
-        return KeyedLists.in_batches(batches(records, self.backend.spec.args.test_batch_size), schema)
+        return self._checked(self._read(data, schema, labelled), schema, data)
 
     def spot_check(self, lists: Lists, origin: str) -> None:
         """Watches the first single lists, and then one in many, since that costs as much as scoring."""
@@ -115,60 +112,44 @@ class Predictor:
 
     def _outputs(self, lists: Lists) -> np.ndarray:
         """Returns this model's own outputs, [N, outputs]."""
-        size = self.backend.spec.args.test_batch_size
-        parts = [lists] if len(lists) <= size else lists.batches(size)
+        parts = bounded(lists, self.backend.spec.args.test_batch_size)
         none = np.zeros((0, self.schema.outputs), np.float32)
         return np.concatenate([none, *(self.backend.score(part) for part in parts if part.size)])
-
-    def _watched(self, records: Iterable[Record], origin: str) -> Iterable[Record]:
-        """Yields the records, and warns of the ids that this model or its first pass does not know."""
-        for one in self.passes:
-            records = one._unknown_ids.watched(records, origin)
-        return records
 
     def _unlearned_texts(self) -> bool:
         texts = self._own_schema.doc_text
         return texts in (["doc_title"], ["doc_text"]) and not self._trained[texts[0]]
 
-    def _checked(self, records: Iterator[Record], schema: Schema, data: Input) -> Iterator[Record]:
-        """Yields the records. After the last, it knows which columns were empty, or unlike training's."""
+    def _checked(self, batches: Iterator[KeyedLists], schema: Schema, data: Input) -> Iterator[KeyedLists]:
+        """Yields the batches. After the last, it knows which columns were empty, or unlike training's."""
         counts, sample = DataCounts(schema), EvenSample(schema)
-        while batch := list(itertools.islice(records, self.backend.spec.args.test_batch_size)):
-            counts.add_lists(lists_of(batch, schema))
-            for record in batch:
-                sample.add(record)
-                yield record
+        for keyed in batches:
+            counts.add_lists(keyed.lists)
+            sample.add(keyed.lists)
+            yield keyed
+        lists = sample.lists()
         for one in self.passes:
             check_filled(counts, one._own_schema, one._trained, data.origin, data.reading().warn)
-        for warning in self._drift.warnings(sample.records, counts, data.origin):
+            one._unknown_ids.check(lists, data.origin)
+        for warning in self._drift.warnings(lists, counts, data.origin):
             data.reading().warn(warning)
 
-    def _read(self, data: Input, schema: Schema, labelled: bool) -> Iterator[Record]:
+    def _read(self, data: Input, schema: Schema, labelled: bool) -> Iterator[KeyedLists]:
         stored = None if schema.kinds and data.side_tables() else self.stored  # A catalogue is the fresher.
         if stored and not data.is_one_shot and next(data.rows()).values.keys().isdisjoint(schema.doc_strings):
-            if lacking := [name for name in schema.doc_strings if name not in stored.table.strings]:
-                raise DetextError(
-                    f"{stored.path} does not hold {lacking}, so keys are not enough. Give the texts."
-                )
-            keyed = dataclasses.replace(schema, doc_text=[], doc_ids=[])
-            return _completed(read_records(data, keyed, labelled), stored, schema, data)
-        return read_records(data, schema, labelled)
+            stored.check_has(schema.doc_strings)
+            only_keys = dataclasses.replace(schema, doc_text=[], doc_ids=[])
+            return stored.completed(KeyedLists.of_each(read_chunks(data, only_keys, labelled)), schema, data)
+        return KeyedLists.of_each(read_chunks(data, schema, labelled))
 
 
-def _completed(
-    records: Iterable[Record], stored: StoredVectors, schema: Schema, data: Input
-) -> Iterator[Record]:
-    """Yields the records of `data`, which have only their documents' keys, with the stored columns."""
-    missing = MissingKeys(stored.path, schema.doc_key or "doc_id")
-    for record in records:
-        if not record.doc_keys:
-            raise DetextError(f"{data.origin} has neither texts nor keys in {missing.column!r}. Add either.")
-        rows = stored.rows_of(record.doc_keys)
-        unknown = np.flatnonzero(rows < 0).tolist()
-        missing.rows += record.size
-        for place in unknown:
-            missing.add(record.doc_keys[place], data.origin)
-        for name, column in stored.table.strings.items():
-            record.columns[name] = [column[row].as_py() if row >= 0 else b"" for row in rows.tolist()]
-        yield unknown_keys.mark(record, unknown)
-    missing.report(data.reading())
+def bounded(lists: Lists, size: int) -> Iterator[Lists]:
+    """Yields the lists up to `size` at a time, and only up to the one that fills a batch with text."""
+    if len(lists) == 1:
+        yield lists
+        return
+    totals, start = splits_of(lists.text_bytes()), 0
+    while start < len(lists):
+        end = min(len(lists), start + size, int(totals.searchsorted(totals[start] + _BATCH_BYTES, "right")))
+        yield lists if end - start == len(lists) else lists.take(np.arange(start, end))
+        start = end

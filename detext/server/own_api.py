@@ -9,6 +9,7 @@ from detext.ingest.formats.nesting import flattened
 from detext.ingest.formats.row import Row
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.record import Record
+from detext.ingest.records.tabulating import lists_of, with_identities
 from detext.server import fields
 from detext.server.fields import Fields
 from detext.server.loaded_model import Job, LoadedModel
@@ -48,6 +49,7 @@ def predict(model: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
         raise Refusal(f"{unknown[0]}: there is no such field. Give each column within its example.")
     schema, extras = model.schema, model.extras(len(given), False, explain)
     records = [_example(model, *one) for one in enumerate(given)]
+    keyed = KeyedLists.of(with_identities(lists_of(records, schema), records)) if records else None
 
     def reply(scored: ScoredLists | None) -> Fields:
         return {
@@ -55,7 +57,7 @@ def predict(model: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
             "classes": schema.class_names,
         }
 
-    return Job(model, KeyedLists.of(records, schema) if records else None, reply, explain)
+    return Job(model, keyed, reply, explain)
 
 
 def check_ranks(model: LoadedModel) -> None:
@@ -96,7 +98,9 @@ def _example(model: LoadedModel, index: int, given: Any) -> Record:
         values |= _sparse(name, values.pop(name, None), where)
     # An example may leave out a column that has a role, though not all of them.
     lacking = {} if schema.kinds.keys().isdisjoint(values) else dict.fromkeys(schema.kinds)
-    return RecordReader(schema, labelled=False).read(Row(lacking | values, where))
+    record = RecordReader(schema, labelled=False).read(Row(lacking | values, where))
+    record.index = index
+    return record
 
 
 def _sparse(name: str, pairs: Any, where: str) -> Fields:

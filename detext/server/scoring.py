@@ -74,9 +74,5 @@ class Scoring:
 
 def _is_large(job: Job) -> bool:
     """Whether the job is more than a batch, or has much text. A query counts once for each document."""
-    if not job.keyed:
-        return False
-    lists = job.keyed.lists
-    size = lists.documents.row_bytes[lists.document_rows.values].sum()
-    size += lists.queries.row_bytes[lists.query_rows] @ lists.sizes
-    return bool(size > _LARGE_BYTES) or lists.size > job.model.batch_documents
+    size = int(job.keyed.lists.text_bytes().sum()) if job.keyed else 0
+    return size > _LARGE_BYTES or job.documents > job.model.batch_documents

@@ -126,7 +126,7 @@ def _print_metric(exact: Backend, rounded: Backend, dev: Lists) -> None:
 
 def _scored(backend: Backend, lists: Lists) -> Iterator[ScoredLists]:
     for batch in lists.batches(backend.spec.args.test_batch_size):
-        yield ScoredLists(KeyedLists.by_position(batch), backend.score(batch))
+        yield ScoredLists(KeyedLists.of(batch), backend.score(batch))
 
 
 def _outputs(backend: Backend, lists: Lists) -> np.ndarray:

@@ -9,9 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from detext import DetextError
-from detext.inference import document_vectors, embedding, vector_files
+from detext.inference import embedding, vector_files
 from detext.inference.loading import BackendConfig, load_split_backend
 from detext.inference.model_input import model_input
+from detext.inference.stored_vectors import StoredVectors
 from test.support import ROOT, read_jsonl
 
 FIXTURES = ROOT / "test/fixtures/format-1"
@@ -91,13 +92,17 @@ def test_a_key_matches_however_it_is_typed(tmp_path):
     def embed(*keys):
         rows = [columns | {"doc_id": key, "doc_title": f"title {n}"} for n, key in enumerate(keys)]
         embedding.embed(backend, model_input(rows, backend.spec.args, {}), path)
-        return document_vectors.StoredVectors(backend, path)
+        return StoredVectors.read(backend, path)
 
     vectors = embed(13, "14.0", 15.0, "007", "1.10", 10**16)
+
+    def title_of(key):
+        return vectors.table.strings["doc_title"][vectors.rows_of([key])[0]].as_py()
+
     for n, number in enumerate([13, 14, 15]):
         for kind in (int, float, str, "{}.0".format, b"%d".__mod__, np.int64, np.float32, np.str_):
-            assert vectors.rows_of([kind(number)]).tolist() == [n]
-    assert vectors.rows_of(["007", "1.10", 1e16]).tolist() == [3, 4, 5]
+            assert title_of(kind(number)) == b"title %d" % n
+    assert list(map(title_of, ["007", "1.10", 1e16])) == [b"title 3", b"title 4", b"title 5"]
     assert vectors.rows_of([7, "7", 1.1, "1.1"]).tolist() == [-1] * 4
     with pytest.raises(DetextError, match="named another document"):
         embed(13, "13.0")

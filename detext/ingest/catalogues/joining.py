@@ -19,7 +19,7 @@ from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import ROWS_FOR_LAYOUT, Input
 from detext.ingest.inputs.side_tables import SideTable, doc_key_among, no_key
 from detext.ingest.records.empty_columns import lacking_group
-from detext.ingest.records.unknown_keys import UNKNOWN
+from detext.ingest.records.tabulating import UNKNOWN
 from detext.spec.schema import Schema
 
 

@@ -78,7 +78,8 @@ class DataCounts:
             known | {name: _count_texts(lists.list_column(name)) for name in schema.slices}
         ).items():
             self.with_value[name] = self.with_value.get(name, 0) + int(count)
-        self._add_weighted(lists)
+        if lists.size:
+            self._add_weighted(lists)
 
     def _add_weighted(self, lists: Lists) -> None:
         """Counts what the documents that have a weight can teach."""

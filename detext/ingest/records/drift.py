@@ -13,8 +13,6 @@ from detext.data.table import taken
 from detext.features.queries import plain_texts
 from detext.features.words import fold
 from detext.ingest.records.data_counts import DataCounts
-from detext.ingest.records.record import Record
-from detext.ingest.records.tabulating import lists_of
 from detext.ingest.records.unknown_ids import UnknownIds
 from detext.spec.model_spec import ModelSpec
 from detext.spec.profile import Profile
@@ -34,34 +32,42 @@ def sampled_documents(schema: Schema) -> int:
 
 
 class EvenSample:
-    """Evenly spaced records of a stream, whose start alone may be unlike the rest."""
+    """Evenly spaced lists of a stream, whose start alone may be unlike the rest."""
 
     def __init__(self, schema: Schema) -> None:
-        self.records: list[Record] = []
-        self._most, self._stride, self._seen, self._documents = 2 * sampled_documents(schema), 1, 0, 0
+        self._parts: list[Lists] = []
+        self._most, self._stride, self._seen = 2 * sampled_documents(schema), 1, 0
 
-    def add(self, record: Record) -> None:
-        if self._seen % self._stride == 0:
-            self.records.append(record)
-            self._documents += record.size
-        self._seen += 1
-        if self._documents > self._most and len(self.records) > 2 * ENOUGH_LISTS:
-            self.records, self._stride = self.records[::2], 2 * self._stride
-            self._documents = sum(one.size for one in self.records)
+    def add(self, lists: Lists) -> None:
+        numbers = np.arange(-self._seen % self._stride, len(lists), self._stride)
+        self._parts += [lists.take(numbers).compacted()] if len(numbers) else []
+        self._seen += len(lists)
+        while (
+            sum(one.size for one in self._parts) > self._most
+            and sum(map(len, self._parts)) > 2 * ENOUGH_LISTS
+        ):
+            whole = self.lists()
+            self._parts, self._stride = (
+                [whole.take(np.arange(0, len(whole), 2)).compacted()],
+                2 * self._stride,
+            )
+
+    def lists(self) -> Lists:
+        return Lists.concat(self._parts)
 
 
 class Drift:
-    """Compares records with the profile of a model's training data. `UnknownIds` speaks for the ids."""
+    """Compares lists with the profile of a model's training data. `UnknownIds` speaks for the ids."""
 
     def __init__(self, spec: ModelSpec) -> None:
         self._spec, self._schema = spec, spec.schema
 
-    def warnings(self, sample: list[Record], counts: DataCounts, origin: str) -> Iterator[str]:
+    def warnings(self, sample: Lists, counts: DataCounts, origin: str) -> Iterator[str]:
         """Yields the first problem of each column. One that is empty throughout has its own message."""
         was = self._spec.profile
-        if not was or len(sample) < _FEWEST_LISTS:
+        if not (was and sample.size) or len(sample) < _FEWEST_LISTS:
             return
-        now = profile(lists_of(sample, counts.schema), self._spec)
+        now = profile(sample, self._spec)
         found = [
             f"{origin}, column {name!r}: {problem}"
             for name in filter(counts.filled.get, now.missing)

@@ -14,12 +14,12 @@ from detext.data.packed import Packed, integers, splits_of
 from detext.data.table import Table, strings_of
 from detext.ingest.records.keys import key_text, key_types, typed_keys
 from detext.ingest.records.record import Record, stored_time
-from detext.ingest.records.unknown_keys import UNKNOWN, mark
 from detext.spec.schema import MINED, UNREAD_QUERY, UNRETRIEVED, Schema
 
 # Beside the keys, in `of_lists` and `of_pairs`: their `key_types`, and the index of the input's row that held
 # the list or the document. That is -1 for a mined negative.
 KEY_TYPE, ROW = "<key type>", "<row>"
+UNKNOWN = "<unknown>"  # In `of_pairs`: whether a joined file lacks the document's key, or its list's.
 _DOCUMENTS_AT_ONCE = 4096
 
 
@@ -78,18 +78,10 @@ def identities(lists: Lists) -> Iterator[tuple[Any, ...]]:
 def records_of(lists: Lists, schema: Schema) -> Iterator[Record]:
     """Yields each list as a record. Its keys are text, unless the lists have their types."""
     for part in lists.batches(max(1, _DOCUMENTS_AT_ONCE * len(lists) // max(1, lists.size))):
-        marks = _cut(part.of_pairs[UNKNOWN], part) if UNKNOWN in part.of_pairs else [None] * len(part)
         each = zip(
-            part.sizes.tolist(),
-            _columns(part, schema),
-            _notes(part, schema),
-            identities(part),
-            marks,
-            strict=True,
+            part.sizes.tolist(), _columns(part, schema), _notes(part, schema), identities(part), strict=True
         )
-        for size, columns, notes, identity, is_unknown in each:
-            record = Record(size, columns, notes, *identity)
-            yield record if is_unknown is None else mark(record, np.flatnonzero(is_unknown).tolist())
+        yield from (Record(size, columns, notes, *identity) for size, columns, notes, identity in each)
 
 
 def _columns(lists: Lists, schema: Schema) -> Iterator[dict[str, Any]]:

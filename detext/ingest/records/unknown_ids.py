@@ -1,9 +1,7 @@
 """Warns of an id column whose values a model mostly does not know, and so cannot use."""
 
 import functools
-import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -13,14 +11,12 @@ from detext.errors import brief
 from detext.features.ids import Ids, ids_of
 from detext.features.number_table import NumberTable, fingerprints
 from detext.features.term_counts import document_frequencies
-from detext.ingest.records.record import Record
 from detext.spec.model_spec import ModelSpec
 from detext.text.ids import MAX_IDS, canonical_id
 
 _MOST_UNKNOWN = 0.5
 _RISE = 0.25  # Over the share in training, where the ids that occurred once were unknown too.
 _MOST_MISSPELLED = 0.05  # Of the ids that would be known in another case or type.
-_RECORDS_COUNTED = 20_000
 
 _Counted = tuple[int, Counter[str]]  # The number of all the ids in a column, and the counts of the unknown.
 
@@ -38,20 +34,6 @@ class UnknownIds:
         """Warns of the columns of these lists."""
         for name in self._columns:
             self._warn(self._in_lists(lists, name), name, origin)
-
-    def watched(self, records: Iterable[Record], origin: str) -> Iterator[Record]:
-        """Yields the records, and warns after the last, or once it has counted enough of them."""
-        counts = {name: Counter[bytes]() for name in self._columns}
-        remaining = iter(records)
-        for record in itertools.islice(remaining, _RECORDS_COUNTED if counts else 0):
-            for name, values in counts.items():
-                values.update(record.columns[name])
-            yield record
-        for name, values in counts.items():
-            ids = Ids.of(list(values), self._kinds.get(name), self._respells)
-            times = np.array(list(values.values()), np.int64)
-            self._warn(self._counted(ids, np.arange(len(values)), times), name, origin)
-        yield from remaining
 
     def unknown_share(self, lists: Lists, column: str) -> float:
         """Returns the share of the ids in a column that the model does not know."""

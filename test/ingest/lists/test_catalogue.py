@@ -3,6 +3,7 @@
 import dataclasses
 import tempfile
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -12,8 +13,8 @@ from detext.ingest.catalogues.key_index import KeyIndex
 from detext.ingest.formats.read_context import Purpose
 from detext.ingest.lists.assembly import read_chunks, read_records
 from detext.ingest.lists.stored import read_lists
-from detext.ingest.records import unknown_keys
-from test.ingest.catalogues import CATALOGUE, JOINED, JUDGMENTS, QUERIES, changed, column, plain, saved
+from detext.ingest.records.tabulating import UNKNOWN
+from test.ingest.catalogues import CATALOGUE, JOINED, JUDGMENTS, QUERIES, changed, plain, saved
 from test.ingest.reading import input_of, records_of, refusal, roles_of
 
 MORE = [one | {"id": 10 * copy + one["id"]} for copy in range(1, 9) for one in CATALOGUE]
@@ -71,9 +72,10 @@ def test_a_few_lists_to_score_bring_only_their_own_documents():
 def test_an_unknown_key_is_a_marked_document_without_values():
     data, schema = opened(JUDGMENTS, corpus_file=CATALOGUE, queries_file=QUERIES)
     unknown = input_of(changed(JUDGMENTS, "product_id", [1, 4, 99, 2, 1])).read_as(data.args)
-    records = list(read_records(dataclasses.replace(unknown, purpose=Purpose.PREDICT), schema))
-    assert (column(records, "title")[0], column(records, "price")[0]) == (["red shoe", ""], [4.5, None])
-    assert list(map(unknown_keys.marked, records)) == [[1], []]
+    [lists] = read_chunks(dataclasses.replace(unknown, purpose=Purpose.PREDICT), schema)
+    assert lists.column("title").to_pylist()[:2] == [b"red shoe", b""]
+    np.testing.assert_array_equal(lists.column("price")[:2, 0], [4.5, np.nan])
+    assert lists.of_pairs[UNKNOWN].nonzero()[0].tolist() == [1]
 
 
 def test_the_lists_own_texts_stand_beside_the_catalogues():
