@@ -41,9 +41,7 @@ def read_lists(data: Input, schema: Schema, folder: str) -> tuple[Lists, DataCou
 def _cache_key(data: Input, schema: Schema) -> str:
     """Returns a hash of all that the lists depend on; "" for a table in memory, which is not cached."""
     files = data.files + data.side_files()
-    flags = {
-        name: getattr(data.args, name) for name in [*flags_of(InputArgs), "first_feature", "all_columns"]
-    }
+    flags = {name: getattr(data.args, name) for name in [*flags_of(InputArgs), "first_feature"]}
     if not data.files or any(isinstance(value, InMemory) for value in flags.values()):
         return ""
     paths = [file.path for file in files]  # Paths show in warnings, and hold Spark's partition columns.

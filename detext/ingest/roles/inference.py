@@ -87,7 +87,8 @@ def find_roles(data: Input) -> Roles:
     if args.all_columns and schema.ranks and schema.doc_text and not schema.list_strings:
         remedy = "If they should, name it with --query_column_name or --queries_file."
         data.reading().warn(f"The lists have no query. {remedy}")
-    schema = Schema.of(args, class_names, precise_columns(data.read_as(args), schema))
+    precise = precise_columns(data.read_as(args), schema, [one for one in columns if one.side])
+    schema = Schema.of(args, class_names, precise)
     used = columns_in_use(schema) | {name.partition(".")[0] for name in reasons if "." in name}
     unused = [name for name in present if name not in used]
     if data.parts and data.parts.corpus and not sides:

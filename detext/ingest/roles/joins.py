@@ -14,7 +14,6 @@ from detext.ingest.inputs.side_tables import SideTable, doc_key_among, no_key
 from detext.ingest.records import cells
 from detext.ingest.roles.sample import Column
 
-_COLLECTION_TEXTS = {"doc_text": "(doc_)?text|contents|body", "doc_title": "(doc_)?title"}
 _FIRST_DOCUMENTS = 1000
 
 
@@ -57,7 +56,7 @@ def collection_texts(data: Input, sides: list[SideTable]) -> list[Column]:
     columns = []
     for side in (one for one in data.side_tables() if data.parts and not (sides or one.is_of_query)):
         rows = [row.values for row in itertools.islice(side.rows(), _FIRST_DOCUMENTS)]
-        for name, usual in _COLLECTION_TEXTS.items():
+        for name, usual in sorted(corpus.FIELDS.items()):
             filled = (own for row in rows for own, value in row.items() if value and names.fits(usual, own))
             columns += [Column(name, own, False, rows, []) for own in itertools.islice(filled, 1)]
     return columns

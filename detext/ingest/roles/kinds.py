@@ -31,6 +31,8 @@ _OTHER_DATE = re.compile(rf"({_DAY_AND_MONTH})[0-9]{{2}}([0-9]{{2}})?( .*)?", re
 _AMOUNT = re.compile(r"[$€£¥₹] ?[0-9][0-9.,]*|[0-9][0-9.,]* ?[$€£¥₹%]")
 _PRINTED_LIST = re.compile(r"""\[\s*(['"{].*|[-+0-9.e,\s]*)\]""", re.DOTALL)
 _NO_DATE, _PADDED = re.compile(dates.NO_DATE), re.compile("0[0-9]+")
+_STRINGS = (str, bytes)
+_MOST_ITEMS = 5000  # Of a column's lists, so many items tell their kind.
 _BOOLEANS = {"true", "false"}
 
 
@@ -44,7 +46,7 @@ class Finding(NamedTuple):
 
 def kind_of(name: str, values: list[Any]) -> Finding:
     """Returns the kind of a column that has these values in distinct documents, or in distinct queries."""
-    name, known = names.in_words(name), [value for value in values if not is_missing(value)]
+    name, known = names.in_words(name), [one for one in values if one is not None and not is_missing(one)]
     if not known:
         return Finding(None, "empty")
     if len(known) == len(values) > 1 and all(repr(value) == repr(known[0]) for value in known):
@@ -58,9 +60,9 @@ def kind_of(name: str, values: list[Any]) -> Finding:
 
 
 def is_missing(value: Any) -> bool:
-    if cells.is_sequence(value):
-        return all(map(is_missing, value))
-    return value is None or value != value or (isinstance(value, str | bytes) and not value.strip())
+    if isinstance(value, _STRINGS):
+        return not value.strip()
+    return all(map(is_missing, value)) if cells.is_sequence(value) else value is None or value != value
 
 
 def text_of(value: Any) -> str:
@@ -164,7 +166,7 @@ def _are_categories(texts: list[str]) -> bool:
 
 
 def _of_lists(name: str, lists: list[list[Any]]) -> Finding:
-    items = [item for one in lists for item in one if not is_missing(item)]
+    items = list(itertools.islice(itertools.filterfalse(is_missing, itertools.chain(*lists)), _MOST_ITEMS))
     if any(map(cells.is_sequence, items)):
         return Finding(None, "lists of lists")
     if all(isinstance(item, numbers.Number) for item in items):

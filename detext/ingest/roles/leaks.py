@@ -91,8 +91,9 @@ def screen(sample: Sample, free: list[Column], named: list[Column]) -> tuple[dic
 
 def _may_leak(column: Column) -> bool:
     """Whether the column is worth testing. Keys, main texts and joined lists are not."""
-    is_known = names.fits(names.MAIN_TEXTS, column.name) or names.fits(names.DOC_KEYS, column.name)
-    return not (is_known or (column.side and any(map(cells.is_sequence, column.values()))))
+    is_usual = names.fits(names.MAIN_TEXTS, column.name) or names.fits(names.DOC_KEYS, column.name)
+    known = (one for row in column.rows if (one := row.get(column.source)) is not None)
+    return not (is_usual or (column.side and cells.is_sequence(next(known, None))))
 
 
 def _named_outcome(name: str) -> str:

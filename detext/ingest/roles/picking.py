@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from detext.data.table import taken
 from detext.ingest.formats.block import Block, Transposed
@@ -63,10 +64,15 @@ def cells_of(block: Block, name: str) -> list[Any]:
     return values_of(block.columns[name]) if name in block.columns else [None] * block.size
 
 
-def rows_at(block: Block, indices: list[int]) -> list[Row]:
+def rows_at(block: Block, indices: list[int], with_lists: bool = True) -> list[Row]:
+    """Returns some rows of a block. Without `with_lists`, they may lack the columns of lists."""
     if isinstance(block.columns, Transposed) or not indices:
         return list(map(block.row, indices))
     rows = np.array(indices)
-    columns = {name: taken(column, rows) for name, column in block.columns.items()}
+    columns = {
+        name: taken(column, rows)
+        for name, column in block.columns.items()
+        if with_lists or not isinstance(column, pa.ListArray)
+    }
     part = Block(columns, block.place, block.numbers[rows], block.is_example, block.has_decimal_commas)
     return list(part.rows())

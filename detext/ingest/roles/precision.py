@@ -1,8 +1,8 @@
 """Finds the dense columns whose values float32 cannot tell apart, such as times in seconds since 1970."""
 
 import functools
-import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -12,27 +12,27 @@ from detext.ingest.formats.examples import as_float32
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
 from detext.ingest.records import cells
+from detext.ingest.roles.sample import Column
 from detext.spec.schema import Schema
 
 _DOCUMENTS, _MOST_VALUES = 2000, 2_000_000  # The first documents decide.
-_ROWS_AT_ONCE = 100
 _MOST_MERGED = 0.01  # A larger share of the distinct values must stay apart.
 _NOISE = 1e-14  # A smaller relative difference is float64's own rounding, as between 0.1 + 0.2 and 0.3.
 _WHOLE_NUMBERS = 1 << 24  # Up to here float32 holds every whole number.
 _FEW_STEPS = 256
 
 
-def precise_columns(data: Input, schema: Schema) -> list[str]:
+def precise_columns(data: Input, schema: Schema, joined: list[Column]) -> list[str]:
     """Returns the dense columns that need float64. It warns of those that float32 has already damaged."""
-    found: dict[str, list[np.ndarray]] = {name: [] for name in schema.dense}
-    are_examples = False
-    for table in (data.rows, *(side.rows for side in data.side_tables())) if schema.dense else ():
-        rows = _first_rows(table(), schema)
-        while chunk := list(itertools.islice(rows, _ROWS_AT_ONCE)):
-            are_examples |= chunk[0].is_example
-            for name, width in schema.dense.items():
-                found[name] += _matrices(chunk, name, width) if schema.kinds.get(name) != DATE else []
-    features = {name: np.concatenate(parts).T for name, parts in found.items() if parts}
+    widths = {name: width for name, width in schema.dense.items() if schema.kinds.get(name) != DATE}
+    sampled = {one.name: one.values() for one in joined if one.name in widths}
+    rows = list(_first_rows(data.rows(), schema)) if widths.keys() - sampled.keys() else []
+    are_examples = any(row.is_example for row in rows[:1])
+    features = {}
+    for name, width in widths.items():
+        values = sampled.get(name) or [row.values.get(name) for row in rows]
+        if parts := _matrices(rows[0] if rows else Row({}, ""), values, width):
+            features[name] = np.concatenate(parts).T
     looks_rounded = functools.partial(_looks_rounded, are_examples=are_examples)
     if rounded := [name for name, values in features.items() if any(map(looks_rounded, values))]:
         data.reading().warn(
@@ -52,15 +52,14 @@ def _first_rows(rows: Iterator[Row], schema: Schema) -> Iterator[Row]:
             return
 
 
-def _matrices(rows: list[Row], column: str, width: int) -> list[np.ndarray]:
-    """Returns the rows' values in a column as [documents, width]. Bad ones are left to the reader to name."""
-    values = [row.values.get(column) for row in rows]
-    if len(rows) == 1 and cells.is_nested(values[0]):
-        values = [one for one in values[0] if one is not None]  # type: ignore[union-attr]
+def _matrices(row: Row, values: list[Any], width: int) -> list[np.ndarray]:
+    """Returns cells, written as in `row`, as [documents, width]. Bad ones are left to the reader to name."""
+    is_one_list = len(values) == 1 and cells.is_nested(values[0])
+    items = [one for one in values[0] if one is not None] if is_one_list else values
     try:
-        return [cells.numbers(rows[0], column, values, np.float64).reshape(-1, width)]
+        return [cells.numbers(row, "", items, np.float64).reshape(-1, width)]
     except (DetextError, ValueError):  # Lists of several lengths, too, must be read one by one.
-        return [part for row in rows for part in _matrices([row], column, width)] if len(rows) > 1 else []
+        return [part for one in values for part in _matrices(row, [one], width)] if len(values) > 1 else []
 
 
 def _needs_float64(feature: np.ndarray) -> bool:

@@ -189,15 +189,16 @@ class Sample:
             listed = {
                 at: one for at, one in enumerate(_loose_keys(cells_of(block, own_key))) if one in wanted
             }
-            by_key |= zip(listed.values(), (row.values for row in rows_at(block, [*listed])), strict=True)
-        rows = [row.values for row in picker.runs + picker.others]
+            rows = rows_at(block, [*listed], with_lists=False)  # No list is tested for leaks.
+            by_key |= zip(listed.values(), (row.values for row in rows), strict=True)
+        sampled = [row.values for row in picker.runs + picker.others]
         judged = [by_key.get(one, {}) for one in keys]
-        columns = dict.fromkeys(itertools.chain(*rows))
-        others = {name for row in rows for name, value in row.items() if holds_objects(value)}
+        columns = dict.fromkeys(itertools.chain(*sampled))
+        others = {name for row in sampled for name, value in row.items() if holds_objects(value)}
         others |= {own_key, side.source_of(query, columns, query) if side.is_of_query else ""}
         for name in columns:
             if name not in others:
-                yield Column(name, name, side.is_of_query, rows, judged, side)
+                yield Column(name, name, side.is_of_query, sampled, judged, side)
 
 
 def _loose_keys(keys: list[Any]) -> list[str]:
