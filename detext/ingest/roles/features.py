@@ -90,7 +90,7 @@ def choose(data: Input, sample: Sample, columns: list[Column], is_named: bool) -
 
 def _by_flags(args: DataArgs, columns: list[Column]) -> dict[str, Choice]:
     given, choices = parse_column_roles(args.column_roles), {}
-    flags = {name: flag for flag in names.FEATURES for name in getattr(args, flag)}
+    flags = {name: flag for flag in names.FEATURES for name in getattr(args, flag) or []}
     for column in columns:
         name = column.name
         if names.matches(name, args.ignore_column_names):
@@ -98,12 +98,10 @@ def _by_flags(args: DataArgs, columns: list[Column]) -> dict[str, Choice]:
         elif name in given:  # A side table's columns can only be those of its own side.
             role = given[name]._replace(is_of_query=column.is_of_query) if column.side else given[name]
             choices[name] = _choice(column, role, "--column_roles")
+        elif name in flags and column.side:
+            choices[name] = _choice(column, _within(flags[name], column), f"--{flags[name]}")
         elif name in flags:
-            choices[name] = (
-                _choice(column, _within(flags[name], column), f"--{flags[name]}")
-                if column.side
-                else Choice(None)
-            )
+            choices[name] = Choice(None)  # It keeps the role that it has.
     return choices
 
 
@@ -140,12 +138,8 @@ def _is_text(column: Column, all_columns: bool) -> bool:
 
 
 def _is_numeric(column: Column) -> bool:
-    is_feature = not (
-        column.side
-        or "." in column.name
-        or names.is_key(column.name)
-        or names.fits(names.ROW_NUMBERS, column.name)
-    )
+    is_own = not column.side and "." not in column.name
+    is_feature = is_own and not (names.is_key(column.name) or names.fits(names.ROW_NUMBERS, column.name))
     return is_feature and next(_items(column), None) is not None and all(map(is_number, _items(column)))
 
 
@@ -160,9 +154,8 @@ def _by_values(data: Input, column: Column, sample: Sample) -> Choice:
     if finding.is_mendable:
         data.reading().warn(f"Column {column.name!r} is not used, as it has {finding.reason}.")
     whose = ", constant within each list" * bool(finding.kind and column.is_of_query and not column.side)
-    return _choice(
-        column, Role(finding.kind, column.is_of_query) if finding.kind else None, finding.reason + whose
-    )
+    role = Role(finding.kind, column.is_of_query) if finding.kind else None
+    return _choice(column, role, finding.reason + whose)
 
 
 def _choice(column: Column, role: Role | None, reason: str) -> Choice:
@@ -185,19 +178,23 @@ def _within(flag: str, column: Column) -> Role | None:
     return Role(kind, column.is_of_query)
 
 
-def with_choices(args: DataArgs, choices: dict[str, Choice]) -> DataArgs:
-    """Returns the arguments with each column in its role's flag and, given a reason, in --column_roles."""
-    flags: dict[str, Any] = {flag: dict.fromkeys(getattr(args, flag)) for flag in names.FEATURES}
-    widths = dict(zip(flags[_DENSE], args.nums_dense_ftrs, strict=True))
+def with_choices(args: DataArgs, choices: dict[str, Choice], named_widths: list[int]) -> DataArgs:
+    """Returns the arguments with each column in its role's flag and, given a reason, in --column_roles.
+
+    `named_widths` are those of the dense columns that `args` name already.
+    """
+    flags: dict[str, Any] = {flag: dict.fromkeys(getattr(args, flag) or []) for flag in names.FEATURES}
+    widths = dict(zip(flags[_DENSE], named_widths, strict=False))
     kinds = {name: one for name, one in parse_column_roles(args.column_roles).items() if name not in choices}
     for name, (role, reason, width, _) in choices.items():
         if role:
             widths[name], flags[role.flag][name] = width, None
             kinds |= {name: role} if reason else {}
+    are_all_given = named_widths and args.dense_ftrs_column_names is None  # By --nums_dense_ftrs alone.
     return args.replace(
         **{flag: list(columns) for flag, columns in flags.items()},
         column_roles=[f"{name}={role}" for name, role in kinds.items()],
-        nums_dense_ftrs=[widths[name] for name in flags[_DENSE]],
+        nums_dense_ftrs=named_widths if are_all_given else [widths[name] for name in flags[_DENSE]],
     )
 
 

@@ -18,12 +18,13 @@ from detext.ingest import names
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import corpus
 from detext.ingest.inputs.input import Input
+from detext.ingest.inputs.side_tables import SideTable
 from detext.ingest.records import cells, sparse
 from detext.ingest.roles import features, joins
 from detext.ingest.roles.features import Choice
 from detext.ingest.roles.positions import check_positions, position_column
 from detext.ingest.roles.precision import precise_columns
-from detext.ingest.roles.sample import Sample
+from detext.ingest.roles.sample import Column, Sample
 from detext.ingest.roles.sizes import find_sizes, widths_of, with_numbered_features
 from detext.ingest.roles.times import time_columns
 from detext.spec.schema import MINED, UNRETRIEVED, Schema
@@ -55,31 +56,11 @@ def find_roles(data: Input) -> Roles:
     args = _filled(given, _by_name(given, first[0], present))
     args = joins.with_join_keys(args, data.side_tables() if data.parts else sides, present, first[0])
     args = args.replace(task_type=args.task_type or _task(args, first))
+    args, choices, joined = _with_features(data.read_as(args), given, first, present, sides)
 
-    # As for the weight, a command for TFRecords that names its label and features names all that it wants.
-    is_closed = first[0].is_example and _names_features(given) and given.label_column_name is not None
-    free = [] if is_closed else _undecided(args, present)
-    undecided = [name for name in parse_column_roles(args.column_roles) if name not in _taken(args)]
-    undecided += [*free, args.weight_column_name] if args.all_columns else []
-    sample = Sample(data.read_as(args), first, undecided)
-    if args.all_columns and given.weight_column_name is None and sample.varies(args.weight_column_name):
-        args = args.replace(weight_column_name="")  # It is a product's weight.
-    args, choices = _with_context(args, sample, free)
-    is_named = _names_features(given) and not args.all_columns
-    columns = (
-        []
-        if is_named and not (sides or undecided)
-        else features.candidates(data, sample, sides, _taken(args) & {*present})
-    )
-    columns = [one for one in columns if one.name not in choices] + joins.collection_texts(data, sides)
-    features.check_names(args, [*present, *(one.name for one in columns)], data.origin)
-    choices |= features.choose(data.read_as(args), sample, columns, is_named)
-    args = args.replace(nums_dense_ftrs=args.nums_dense_ftrs or widths_of(args, first))
-    args, choices = _without_idle_query(features.with_choices(args, choices), given, choices)
-
+    present = list(dict.fromkeys([*present, *(one.name for one in joined), *choices]))
     reasons = {name: choice.reason for name, choice in choices.items() if choice.reason}
     outcomes = {name: choice.reason for name, choice in choices.items() if choice.is_outcome}
-    present = list(dict.fromkeys([*present, *(one.name for one in columns if one.side), *choices]))
     _check_present(args, first[0], present)
     args, class_names = find_sizes(args, data.read_as(args), first)
     schema = Schema.of(args, class_names)
@@ -87,8 +68,7 @@ def find_roles(data: Input) -> Roles:
     if args.all_columns and schema.ranks and schema.doc_text and not schema.list_strings:
         remedy = "If they should, name it with --query_column_name or --queries_file."
         data.reading().warn(f"The lists have no query. {remedy}")
-    precise = precise_columns(data.read_as(args), schema, [one for one in columns if one.side])
-    schema = Schema.of(args, class_names, precise)
+    schema = Schema.of(args, class_names, precise_columns(data.read_as(args), schema, joined))
     used = columns_in_use(schema) | {name.partition(".")[0] for name in reasons if "." in name}
     unused = [name for name in present if name not in used]
     if data.parts and data.parts.corpus and not sides:
@@ -108,6 +88,34 @@ def role_flags(args: DataArgs) -> list[str]:
     left_out = ("feature_names", "first_feature", "ignore_column_names", "all_columns")
     kept = {name: getattr(args, name) for name in flags_of(ColumnArgs) if name not in left_out}
     return to_argv(ColumnArgs(**{name: value for name, value in kept.items() if value}))
+
+
+def _with_features(
+    data: Input, given: DataArgs, first: list[Row], present: list[str], sides: list[SideTable]
+) -> tuple[DataArgs, dict[str, Choice], list[Column]]:
+    """Returns `data.args` with the time, the position and the features, the choices, and the joined columns.
+
+    `given` are the flags before any was inferred, and `first` the lists' first rows.
+    """
+    args, is_named = data.args, _names_features(given) and not given.all_columns
+    # As for the weight, a command for TFRecords that names its label and features names all that it wants.
+    is_closed = first[0].is_example and _names_features(given) and given.label_column_name is not None
+    free = [] if is_closed else _undecided(args, present)
+    undecided = [name for name in parse_column_roles(args.column_roles) if name not in _taken(args)]
+    undecided += [*free, args.weight_column_name] if args.all_columns else []
+    sample = Sample(data, first, undecided)
+    if args.all_columns and given.weight_column_name is None and sample.varies(args.weight_column_name):
+        args = args.replace(weight_column_name="")  # It is a product's weight.
+    args, choices = _with_context(args, sample, free)
+
+    columns = [] if is_named else joins.collection_texts(data, sides)
+    if sides or undecided or not is_named:
+        candidates = features.candidates(data, sample, sides, _taken(args).intersection(present))
+        columns += [one for one in candidates if one.name not in choices]
+    features.check_names(args, [*present, *(one.name for one in columns)], data.origin)
+    choices |= features.choose(data.read_as(args), sample, columns, is_named)
+    args = features.with_choices(args, choices, args.nums_dense_ftrs or widths_of(args, first))
+    return *_without_idle_query(args, given, choices), [one for one in columns if one.side]
 
 
 def _with_context(args: DataArgs, sample: Sample, free: list[str]) -> tuple[DataArgs, dict[str, Choice]]:
@@ -173,7 +181,7 @@ def _by_name(args: DataArgs, row: Row, present: list[str]) -> dict[str, Any]:
     stems = [re.sub("(?<=wide_ftrs_sp)_idx", "", name) for name in args.feature_names or listed]
     for flag, pattern in names.FEATURES.items():
         is_sought = "_text_" not in flag and (args.all_columns or not _names_features(args))
-        flags[flag] = [name for name in stems if is_sought and names.fits(pattern, name)]
+        flags[flag] = [name for name in stems if is_sought and names.fits(pattern, name)] or None
     return flags | {"label_column_name": flags["label_column_name"] or "label"}
 
 

@@ -195,7 +195,7 @@ class Sample:
         judged = [by_key.get(one, {}) for one in keys]
         columns = dict.fromkeys(itertools.chain(*sampled))
         others = {name for row in sampled for name, value in row.items() if holds_objects(value)}
-        others |= {own_key, side.source_of(query, columns, query) if side.is_of_query else ""}
+        others |= {own_key, (side.is_of_query and side.source_of(query, columns, query)) or ""}
         for name in columns:
             if name not in others:
                 yield Column(name, name, side.is_of_query, sampled, judged, side)

@@ -146,3 +146,8 @@ def test_files_written_for_detext_need_no_sizes(tmp_path, name, records, flags, 
     schema = source.counts.schema
     assert schema.dense | schema.sparse == sizes
     assert len(batch_of(source)) == source.count == records
+
+
+def test_a_width_may_be_given_for_a_column_that_is_inferred(tmp_path):
+    records = write_tfrecord(tmp_path / "a", [{"numbers": [1.0, 2.0, 4.0, 3.0], "label": [1.0, 0.0]}])
+    assert schema_of(records).dense == schema_of(records, nums_dense_ftrs=[2]).dense == {"numbers": 2}
