@@ -69,7 +69,7 @@ def as_lists(frame):
 @pytest.mark.parametrize("kind", ["csv", "parquet", "lists", "integers", "svmlight", "converted"])
 def test_times_reach_the_graph_in_full_from_every_format(kind, tmp_path, logged):
     frame, path = table(0, times, lists=20), tmp_path / "data"
-    frame["small"] = 0.5
+    frame["small"] = np.arange(len(frame)) % 3 / 2
     if kind == "csv":
         frame.to_csv(path, index=False)
     elif kind == "lists":
