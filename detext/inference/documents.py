@@ -11,7 +11,7 @@ from detext.data.table import Table, taken
 from detext.errors import DetextError, brief
 from detext.ingest import names
 from detext.ingest.formats.nesting import flattened
-from detext.ingest.formats.python_cells import plain, plain_row
+from detext.ingest.formats.python_cells import plain, plain_column, plain_row
 from detext.ingest.formats.row import Row
 from detext.ingest.records import cells, sparse
 from detext.ingest.records.reader import RecordReader
@@ -22,7 +22,6 @@ Checked = TypeVar("Checked")
 
 PLACE = "rank()"
 UNKNOWN, NO_KEY = -1, -2  # In place of a row's number.
-_SCALARS = frozenset([str, int, float, bool, bytes, type(None)])
 
 
 class Absent:
@@ -91,8 +90,7 @@ class Documents:
 
     def values_of(self, field: str) -> list[Any]:
         """Returns each document's value of a field, or ABSENT."""
-        values = [one.get(field, ABSENT) for one in self._documents]
-        return values if _SCALARS.issuperset(map(type, values)) else list(map(plain, values))
+        return plain_column([one.get(field, ABSENT) for one in self._documents])
 
     def check_complete(self) -> None:
         """Refuses a document that lacks a column. As in a catalogue, it may lack some that have a role."""

@@ -128,7 +128,7 @@ class Predictor:
             sample.add(keyed.lists)
             yield keyed
         lists = sample.lists()
-        for one in self.passes:
+        for one in self.passes if counts.documents else ():
             check_filled(counts, one._own_schema, one._trained, data.origin, data.reading().warn)
             one._unknown_ids.check(lists, data.origin)
         for warning in self._drift.warnings(lists, counts, data.origin):

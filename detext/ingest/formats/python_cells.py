@@ -1,5 +1,6 @@
 """Reduces the cells of a table in memory to the types that a file's cells have."""
 
+import itertools
 import uuid
 from collections.abc import KeysView, Mapping, Sequence, ValuesView
 from typing import Any
@@ -46,6 +47,14 @@ def plain(value: Any, depth: int = _DEEPEST) -> Any:
         return value if _are_built_in(value) else [plain(item, depth - 1) for item in value]
     converted = _converted(value)
     return value if converted is value else plain(converted, depth - 1)
+
+
+def plain_column(values: list[Any]) -> list[Any]:
+    """Returns each value made `plain`. Most columns need no change, which is quicker to see at once."""
+    types = set(map(type, values))
+    if types <= _BUILT_IN or (types == {list} and _are_built_in(itertools.chain.from_iterable(values))):
+        return values
+    return list(map(plain, values))
 
 
 def _are_built_in(values: Any) -> bool:
