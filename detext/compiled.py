@@ -65,7 +65,7 @@ class _Compiled:
     def __call__(self, *arguments: Any) -> Any:
         if self._machine_code is None:
             items = arguments[0].size
-            if items > _FEW_ITEMS or self._seconds > _FEW_SECONDS or _warm_ups:
+            if items > _FEW_ITEMS or self._seconds > _FEW_SECONDS or _warm_ups or _compilers:
                 self._start(arguments)
             if self._compiler and items > _LARGE:
                 self._compiler.join()

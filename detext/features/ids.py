@@ -65,4 +65,4 @@ class CommonCategories:
         """Returns 1 for each category that a value has and else 0, [n, categories]."""
         marks = np.zeros((len(ids.texts), 1 + self._count), bool)
         marks[ids.texts.rows, ids.each(self._places(ids.keys[1])).values] = 1
-        return marks[:, 1:]
+        return marks[:, 1:].copy()  # Of a view, `take` would copy all the rows each time.

@@ -46,17 +46,17 @@ _SIGNALS: dict[str, Callable[["_Joins"], np.ndarray]] = {
     "query_idf": lambda joins: np.log1p(joins.words.total_idf()) / 4,
 }
 
-# Work is cut into parts, which bound its memory and fit the processor's cache. A part of the documents has so
-# many words, of which a pair counts as some.
-_PART_WORDS, _PAIR_WORDS = 1 << 16, 24
-_QUERY_WORDS = 1 << 17  # Of the queries that are indexed together.
+# Work is cut into parts, which bound its memory and fit the processor's cache. The limits are bytes of text.
+_PART_BYTES = 400_000  # Of documents.
+_PAIR_BYTES = 20  # A pair counts as so many in each field.
+_QUERY_BYTES = 4_000_000  # Of the queries that are indexed together, times the fields.
 
 
 class _Documents(NamedTuple):
     """All that is kept of a table. Trigrams would take ten times the room, and are quickly made again."""
 
     terms: Terms
-    sizes: np.ndarray  # [n]: the number of words, and of fields.
+    sizes: np.ndarray  # [n]: the bytes of text, and one for each field.
     totals: dict[str, np.ndarray]  # `kernel.sum_fields` of the words and of the trigrams, each [n, F, 3].
 
 
@@ -84,59 +84,65 @@ class Lexical:
         self._formulas = [_SIGNALS[name] for name in signal_names(spec.feature_version)]
 
     def analyze(self, table: Table) -> _Documents:
+        """Returns what matching needs of a table of documents, whatever the query."""
         return table.cached(_Documents, lambda: self._analysis(table), self)
 
     def fill(self, lists: Lists, signals: np.ndarray) -> None:
         """Writes the `signals`, [N, query fields × G × signals]."""
         documents, table, columns = self.analyze(lists.documents), lists.queries, self._query_columns
         terms = table.cached(Terms, lambda: self._known.terms(self._splitter.of_table(table, columns)), self)
-        for column, own in enumerate(np.split(signals, len(columns), 1)):
-            texts = column * table.size + lists.query_rows
-            for span in spans(terms.words.texts.lengths[texts] + 1, _QUERY_WORDS):
-                pairs = slice(*lists.document_rows.splits[[span.start, span.stop]])
-                rows, owners = lists.document_rows.values[pairs], lists.owners[pairs] - span.start
-                self._fill(self._indexed(terms.take(texts[span])), owners, documents, rows, own[pairs])
+        query_rows, places = np.unique(lists.query_rows, return_inverse=True)
+        owners, rows = places[lists.owners], lists.document_rows.values
+        for span in spans((table.row_bytes[query_rows] + 1) * len(self._columns), _QUERY_BYTES):
+            pairs = np.flatnonzero((span.start <= owners) & (owners < span.stop))
+            pairs = pairs[rows[pairs].argsort()]  # So that each document is read once.
+            for column, own in enumerate(np.split(signals, len(columns), 1)):
+                queries = self._indexed(terms, column * table.size + query_rows[span])
+                self._fill(own, pairs, queries, owners[pairs] - span.start, documents, rows[pairs])
 
     def _fill(
         self,
+        signals: np.ndarray,
+        pairs: np.ndarray,
         queries: dict[str, QueryTerms],
         owners: np.ndarray,
         documents: _Documents,
         rows: np.ndarray,
-        signals: np.ndarray,
     ) -> None:
-        """Takes the pairs in the order of their documents' `rows`, so that each of those is read once."""
-        order = rows.argsort()
-        rows, owners = rows[order], owners[order]
+        """Writes the signals of some `pairs`, whose `owners` index the queries and whose `rows` ascend."""
 
         def fill_part(span: slice) -> None:
             firsts = starts_of_runs(rows[span]).nonzero()[0]
-            pairs, own = Packed(owners[span], np.append(firsts, span.stop - span.start)), rows[span][firsts]
-            totals = {kind: of_table.take(own, 0) for kind, of_table in documents.totals.items()}
-            kinds = self._fields_of(documents.terms, own).by_kind()
-            joins = _Joins(
-                **{kind: Matches(queries[kind], kinds[kind], pairs, totals.get(kind)) for kind in kinds}
-            )
+            by_document = Packed(owners[span], np.append(firsts, span.stop - span.start))
+            joins = self._joins(queries, by_document, documents, rows[span][firsts])
             values = np.stack([formula(joins) for formula in self._formulas], 2)
-            signals[order[span]] = values.reshape(len(values), -1)
+            signals[pairs[span]] = values.reshape(len(values), -1)
 
-        on_all_cores(
-            fill_part, spans(_PAIR_WORDS + starts_of_runs(rows) * documents.sizes[rows], _PART_WORDS)
-        )
+        costs = _PAIR_BYTES * len(self._columns) + starts_of_runs(rows) * documents.sizes[rows]
+        on_all_cores(fill_part, spans(costs, _PART_BYTES))
 
-    def _indexed(self, queries: Terms) -> dict[str, QueryTerms]:
-        kinds, known = queries.by_kind(), self._known
-        trigrams, rows = kinds.pop("trigrams"), queries.words.each(queries.idf_rows).values
+    def _joins(
+        self, queries: dict[str, QueryTerms], owners: Packed, documents: _Documents, rows: np.ndarray
+    ) -> _Joins:
+        """Matches distinct `rows` of the documents, each with its sequence of `owners`."""
+        totals = {kind: of_table.take(rows, 0) for kind, of_table in documents.totals.items()}
+        kinds = self._fields_of(documents.terms, rows).by_kind()
+        joins = {kind: Matches(queries[kind], kinds[kind], owners, totals.get(kind)) for kind in kinds}
+        return _Joins(**joins)
+
+    def _indexed(self, terms: Terms, texts: np.ndarray) -> dict[str, QueryTerms]:
+        known, queries = self._known, self._known.matched(terms, texts)
+        kinds, rows = queries.by_kind(), queries.words.each(queries.idf_rows).values
+        trigrams = kinds.pop("trigrams")
         # Runs thus get the weights of other words, but no signal weighs runs.
-        indexed = {kind: QueryTerms(terms, rows, known.words) for kind, terms in kinds.items()}
-        return indexed | {
-            "trigrams": QueryTerms(trigrams, known.trigrams.rows(trigrams.values), known.trigrams)
-        }
+        indexed = {kind: QueryTerms(own, rows, known.words) for kind, own in kinds.items()}
+        indexed["trigrams"] = QueryTerms(trigrams, known.trigrams.rows(trigrams.values), known.trigrams)
+        return indexed
 
     def _analysis(self, table: Table) -> _Documents:
         known, shape = self._known, (table.size, len(self._columns), 3)
         terms = known.terms(self._splitter.of_table(table, self._columns))
-        sizes = np.diff(terms.words.texts.splits).reshape(shape[1], shape[0]).sum(0) + shape[1]
+        sizes = table.row_bytes + len(self._columns)
         totals = {"words": np.empty(shape, np.float32), "trigrams": np.empty(shape, np.float32)}
 
         def sum_part(span: slice) -> None:
@@ -149,10 +155,11 @@ class Lexical:
             rows = known.trigrams.rows(keys & (HASHES - 1))
             sum_fields(keys, rows, known.trigrams.idf, totals["trigrams"][span])
 
-        on_all_cores(sum_part, spans(sizes, _PART_WORDS))
+        on_all_cores(sum_part, spans(sizes, _PART_BYTES))
         return _Documents(terms, sizes, totals)
 
     def _fields_of(self, terms: Terms, rows: np.ndarray) -> Terms:
         """Returns the fields of one document after another."""
         fields = len(self._columns)
-        return terms.take((rows[:, None] + len(terms.words.texts) // fields * np.arange(fields)).ravel())
+        texts = rows[:, None] + len(terms.words.texts) // fields * np.arange(fields)
+        return self._known.matched(terms, texts.ravel())

@@ -56,16 +56,22 @@ def relation(kind: str, of_query: np.ndarray, of_document: np.ndarray) -> np.nda
     return np.where(np.isfinite(signal), signal, 0).astype(np.float32)
 
 
-def mentions(queries: Words, owners: np.ndarray, raw: np.ndarray) -> np.ndarray:
-    """Returns whether each of the `raw` features [N, F] is a word of its query. `owners` [N] index those."""
-    numbers = np.array([_number(queries.folded[index]) for index in queries.texts.values.tolist()])
-    named, is_named = queries.texts.with_values(numbers).where(~np.isnan(numbers)), np.zeros(raw.shape, bool)
-    if len(named.values):
-        # A complex number is a pair that sorts and compares as one.
-        keys, pairs = np.sort(named.rows + 1j * named.values), np.flatnonzero(named.lengths[owners])
-        wanted = owners[pairs, None] + 1j * np.nan_to_num(raw[pairs], nan=-1)
-        is_named[pairs] = keys.take(keys.searchsorted(wanted), mode="clip") == wanted
-    return is_named
+class Mentions:
+    """The whole numbers that some queries have as words."""
+
+    def __init__(self, queries: Words) -> None:
+        named = queries.each(np.fromiter(map(_number, queries.folded), float))
+        named = named.where(~np.isnan(named.values))
+        self._counts = named.lengths
+        self._keys = np.sort(named.rows + 1j * named.values)  # A complex number sorts and compares as a pair.
+
+    def __call__(self, queries: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        """Returns whether each of the `raw` features [N, F] is a word of its query. `queries` is [N]."""
+        is_named, pairs = np.zeros(raw.shape, bool), self._counts[queries].nonzero()[0]
+        if len(pairs):
+            keys = queries[pairs, None] + 1j * np.nan_to_num(raw[pairs], nan=-1)
+            is_named[pairs] = self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys
+        return is_named
 
 
 def _number(word: str) -> float:

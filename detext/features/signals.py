@@ -11,7 +11,7 @@ from detext.features import numbers
 from detext.features.history import HistorySignals, distinct_words, document_keys
 from detext.features.ids import CommonCategories, ids_of
 from detext.features.lexical import Lexical
-from detext.features.words import WordSplitter
+from detext.features.words import Words, WordSplitter
 from detext.spec.model_spec import Analyzer, ModelSpec
 from detext.spec.signals import (
     MENTIONING_WORDS,
@@ -63,15 +63,12 @@ class Signals:
         """Returns the signals that follow the matches, each [N, some]."""
         schema, owners, rows = self._schema, lists.owners, lists.document_rows.values
         mentions, history = [], []
-        if self._mentionable or self._history:
-            words = self._splitter.of_table(lists.queries, schema.list_text)
-            texts = (len(schema.list_text) - 1) * lists.queries.size + lists.query_rows
-            if self._mentionable:
-                values = np.hstack([lists.numbers(name, schema) for name in self._mentionable])
-                mentions.append(numbers.mentions(words.first(self._mentioning, texts), owners, values))
-            if self._history:
-                keys = self._history_keys(lists.documents)[rows]
-                history.append(self._history(distinct_words(words, texts), owners, keys))
+        if self._mentionable:
+            values = np.hstack([lists.numbers(name, schema) for name in self._mentionable])
+            mentions.append(self._mentions(lists.queries)(lists.query_rows[owners], values))
+        if self._history:
+            queries = distinct_words(*self._query_words(lists.queries, lists.query_rows))
+            history.append(self._history(queries, owners, self._history_keys(lists.documents)[rows]))
         marks = [
             self._marks(lists.queries, name).take(lists.query_rows[owners], 0)
             if name in schema.user_ids
@@ -83,6 +80,18 @@ class Signals:
             for one, other in self._related
         ]
         return mentions + marks + relations + history
+
+    def _query_words(self, table: Table, rows: np.ndarray) -> tuple[Words, np.ndarray]:
+        """Returns the table's words, and the indices in them of these rows' queries, the last column."""
+        columns = self._schema.list_text
+        return self._splitter.of_table(table, columns), (len(columns) - 1) * table.size + rows
+
+    def _mentions(self, table: Table) -> numbers.Mentions:
+        def read() -> numbers.Mentions:
+            words, texts = self._query_words(table, np.arange(table.size))
+            return numbers.Mentions(words.first(self._mentioning, texts))
+
+        return table.cached(numbers.Mentions, read, self)
 
     def _marks(self, table: Table, column: str) -> np.ndarray:
         common, kind = self._categories[column], self._schema.kinds.get(column)

@@ -33,14 +33,11 @@ class Weights(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """The matched words of some texts, from which each kind of term is made when it is needed."""
+    """The words of some texts, from which each kind of term is made when it is needed."""
 
     words: Words
     hashes: np.ndarray  # [3, V]: of each word as it is spelled, folded, and cut to its stem.
     idf_rows: np.ndarray  # [V]. Every form of a word weighs as the folded word.
-
-    def take(self, texts: np.ndarray) -> "Terms":
-        return Terms(self.words.first(sys.maxsize, texts), self.hashes, self.idf_rows)
 
     def folded(self) -> Packed:
         return self.words.each(self.hashes[1])
@@ -65,7 +62,7 @@ class TermStatistics:
 
     def __init__(self, spec: ModelSpec) -> None:
         known, columns, self._version = spec.vocabularies, spec.schema.matched, spec.feature_version
-        self._reads_all = Analyzer.of(spec.network, self._version).reads_all
+        self._limit = sys.maxsize if Analyzer.of(spec.network, self._version).reads_all else LEXICAL_WORDS
         rows, idf, means = term_statistics(known.corpus, columns, self._version)
         self.words = Weights(NumberTable(fingerprints(rows)), idf, means.ravel())
         trigrams = known.trigrams or Corpus(mean_lengths=known.corpus.mean_lengths)
@@ -74,10 +71,13 @@ class TermStatistics:
         self.trigrams = Weights(NumberTable(hashes), idf, means.ravel())
 
     def terms(self, words: Words) -> Terms:
-        words = words if self._reads_all else words.first(LEXICAL_WORDS)
         hashes = np.vstack([words.keys, fingerprints(map(_STEM, words.folded))]) & (HASHES - 1)
-        matched = words.without_punctuation() if self._version > 1 else words
-        return Terms(matched, hashes, self.words.rows(words.keys[1]))
+        return Terms(words, hashes, self.words.rows(words.keys[1]))
+
+    def matched(self, terms: Terms, texts: np.ndarray) -> Terms:
+        """Returns these texts, with only the words that the model matches."""
+        words = terms.words.first(self._limit, texts)
+        return Terms(words.without_punctuation() if self._version > 1 else words, *terms[1:])
 
 
 def _runs(words: Packed, length: int) -> Packed:

@@ -59,9 +59,10 @@ class Words(NamedTuple):
         its letters, since an ending changes the syllable before it.
         """
         texts, letters = self.texts, self.letters
-        return Packed(
-            *_trigrams(texts.values, texts.splits, self.is_word, letters.values, letters.splits, as_terms)
-        )
+        trigrams = np.empty(letters.lengths.take(texts.values).sum(), np.int64)
+        arrays = texts.values, texts.splits, self.is_word, letters.values, letters.splits
+        splits = _fill_trigrams(trigrams, *arrays, as_terms)
+        return Packed(trigrams[: splits[-1]], splits)
 
 
 class WordSplitter:
@@ -170,19 +171,17 @@ def _classes(analyzer: Analyzer, characters: Characters) -> np.ndarray:
 
 
 @compiled
-def _trigrams(
+def _fill_trigrams(
+    trigrams: np.ndarray,
     words: np.ndarray,
     splits: np.ndarray,
     is_word: np.ndarray,
     letters: np.ndarray,
     letter_splits: np.ndarray,
     as_terms: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the values and the splits of `Words.trigrams`."""
-    most = 0
-    for word in words:
-        most += letter_splits[word + 1] - letter_splits[word]
-    trigrams, ends = np.empty(most, np.int64), np.empty(len(splits), np.int64)
+) -> np.ndarray:
+    """Writes the values of `Words.trigrams`, and returns their splits."""
+    ends = np.empty(len(splits), np.int64)
     ends[0] = count = 0
     for text in range(len(splits) - 1):
         last_two = 32  # The line starts with a space.
@@ -194,4 +193,4 @@ def _trigrams(
                     count += count > ends[text] or last_two != 32  # The first letter ends no trigram.
                     last_two = number & ((1 << 2 * CHARACTER_BITS) - 1)
         ends[text + 1] = count
-    return trigrams[:count], ends
+    return ends

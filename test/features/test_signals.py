@@ -1,6 +1,7 @@
 """The featurizer's signals, and what it keeps of a table."""
 
 import gc
+import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ from farmhash import Fingerprint64
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from detext import compiled
+from detext import compiled, cores
 from detext.data.lists import Lists
 from detext.data.packed import Packed, splits_of
 from detext.data.table import Table, strings_of
@@ -86,9 +87,23 @@ def test_a_pairs_signals_depend_on_no_other_pair(monkeypatch):
     featurizer, lists = Featurizer(spec_of(["title", "body"], BY_FIELD)), random_lists()
     alone = [featurizer.signals(lists.take(np.array([one])).compacted()) for one in range(len(lists))]
     np.testing.assert_array_equal(featurizer.signals(lists), np.concatenate(alone))
-    monkeypatch.setattr(lexical, "_PART_WORDS", 100)
-    monkeypatch.setattr(lexical, "_QUERY_WORDS", 20)
+    monkeypatch.setattr(lexical, "_PART_BYTES", 500)
+    monkeypatch.setattr(lexical, "_QUERY_BYTES", 100)
     np.testing.assert_array_equal(featurizer.signals(random_lists()), np.concatenate(alone))
+
+
+def test_long_words_and_a_long_query_in_many_lists_take_little_memory():
+    rng, featurizer = np.random.default_rng(0), Featurizer(spec_of(["title"]))
+    documents = table_of(title=[["lamp", rng.bytes(50_000).hex()]] * 400)
+    queries = table_of(query=[["lamp", *map(str, range(20_000))]])
+    lists = Lists(queries, documents, np.zeros(400, np.int64), Packed.even(np.arange(400), 1))
+    featurizer.signals(lists.take(np.arange(5)).compacted())  # The compiler's memory does not count.
+    tracemalloc.start()
+    signals = featurizer.signals(lists)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6 * cores.usable()  # The documents' trigrams alone are 320 MB.
+    assert signals[:, 0].tolist() == [np.float32(1 / 20_001)] * 400
 
 
 def test_a_table_is_split_once_for_all_models_and_threads(monkeypatch):
