@@ -112,7 +112,7 @@ def test_a_sample_has_no_padding_no_idle_list_no_file_order_and_no_endless_list(
     monkeypatch.setattr(sample, "_VALUES_AT_ONCE", 1)
     labels, numbers = np.array([1, 0, -1, 0, 0, -1, 1, 0, 2, *[0] * 30]), np.arange(39.0)[:, None]
     data = data_of(np.c_[-numbers, numbers], labels, [3, 3, 2, 31], np.array([2, 1, 0, 3]))
-    lists = data.sample(data.draw(1, 1), np.array([1]))
+    lists = data.draw(np.array([1]), 1).sample
     docs = lists.features[:, 0].astype(int)
     assert sorted(docs[:2]) == [0, 1] and len(docs) == 12 and 8 in docs and (np.diff(docs[2:]) < 0).any()
     assert (lists.labels == labels[docs]).all() and lists.weights.tolist() == [2, 3]
@@ -125,7 +125,8 @@ def test_the_steps_give_a_blend_that_ranks():
     )
     pilot = run_pilot(train, dev, DetextArg(train_file="a", out_dir="b", pmetric="mrr"))
     mixed = blend.with_network(pilot, blend.fit_trees(pilot), lambda part: part.column("x")[:, 0], 7, 0.5)
-    assert mixed.network == 0 and pilot.dev.measure(scores_of(mixed, pilot.dev.features), "mrr").mean() > 0.9
+    held = pilot.dev.sample
+    assert mixed.network == 0 and held.measure(scores_of(mixed, held.features), "mrr").mean() > 0.9
 
 
 def test_trees_for_a_classifier_are_refused():

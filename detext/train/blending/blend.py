@@ -22,8 +22,8 @@ _CLEARANCE = 2**-17
 
 def fit_trees(pilot: Pilot, stop: threading.Event | None = None) -> Boosted:
     """Returns the linear model and the trees, on all the features. It may run in a thread, until `stop`."""
-    boosted = boost(pilot.train, pilot.dev, pilot.metric, pilot.seed, pilot.is_held_out, stop)
-    blend, linear = boosted.blend, np.zeros(pilot.dev_data.width, np.float32)
+    boosted = boost(pilot.train.sample, pilot.dev.sample, pilot.metric, pilot.seed, pilot.is_held_out, stop)
+    blend, linear = boosted.blend, np.zeros(pilot.train.data.width, np.float32)
     linear[pilot.columns] = blend.linear
     features = pilot.columns[blend.features].astype(np.int32)
     thresholds = blend.thresholds + np.abs(blend.thresholds) * _CLEARANCE
@@ -40,15 +40,11 @@ def with_network(
     pilot: Pilot, boosted: Boosted, network: Callable[[Lists], np.ndarray], batch_size: int, share: float
 ) -> Blend:
     """Returns the blend with a `network`, which scores a batch, [N]. Without dev data it has this `share`."""
-    scores = np.concatenate(list(map(network, pilot.dev_data.batches(pilot.dev_pairs, batch_size))))
-    return _mixed(pilot, boosted, scores, share)
-
-
-def _mixed(pilot: Pilot, boosted: Boosted, network: np.ndarray, share: float) -> Blend:
-    dev, (blend, others, _) = pilot.dev, boosted
+    scores = np.concatenate(list(map(network, pilot.dev.batches(batch_size))))
+    dev, (blend, others, _) = pilot.dev.sample, boosted
     # The others are brought to the network's spread, so that a share means the same on any data.
-    scale = (dev.spread(network) or 1) / (dev.spread(others) or 1)
-    share = _share(dev, network, others * scale, pilot.metric) if pilot.is_held_out else share
+    scale = (dev.spread(scores) or 1) / (dev.spread(others) or 1)
+    share = _share(dev, scores, others * scale, pilot.metric) if pilot.is_held_out else share
     log.info(f"{_summary(pilot, boosted)} The network's share is {share:.0%}.")
     if share == 1:
         return Blend.of_network(len(blend.linear))
@@ -60,7 +56,7 @@ def _mixed(pilot: Pilot, boosted: Boosted, network: np.ndarray, share: float) ->
 def _summary(pilot: Pilot, boosted: Boosted) -> str:
     blend, _, count = boosted
     folds = f"cross-validation ({count:,} lists)"
-    how = folds if not pilot.is_held_out else "dev" if count == len(pilot.dev.sizes) else f"dev and {folds}"
+    how = folds if not pilot.is_held_out else "dev" if count == len(pilot.dev.lists) else f"dev and {folds}"
     outcome = "follow a linear model" if blend.linear.any() else "are kept"
     return f"By {how}, {len(blend.roots):,} trees {outcome}."
 

@@ -1,6 +1,5 @@
 """Boosts LambdaMART trees with LightGBM, from a linear start, for as long as held-out lists gain by it."""
 
-import functools
 import os
 import threading
 from typing import Any, NamedTuple
@@ -15,8 +14,9 @@ from detext.train.blending.sample import Sample
 
 _FOLDS = 5
 _ENOUGH_LISTS = 1000  # Folds of the training lists are held out beside dev, until there are this many.
-_MANY_LISTS = 3000  # From here on, trees do better if they start from nothing.
+MANY_LISTS = 3000  # From here on, trees do better if they start from nothing.
 _TREES_IN_ROUND, _MOST_ROUNDS, _PATIENCE = 10, 100, 4
+_ROUGH_TREES, _ROUGH = 30, {"learning_rate": 0.2, "num_leaves": 16, "bin_construct_sample_cnt": 10_000}
 _MOST_LEVELS = 32
 _HIGHEST_GRADE = 10  # Higher labels are amounts, and their gain is not 2^y − 1 but y.
 
@@ -67,23 +67,33 @@ def boost(
         if stop and stop.is_set():
             break
     best = int(np.argmax(curve))
-    return Boosted(whole.blend(best), whole.scores[best], sum(len(fit.held.sizes) for fit in judges))
+    blend = whole.ensemble.blend(whole.sizes[best])
+    return Boosted(blend, whole.scores[best], sum(len(fit.held.sizes) for fit in judges))
+
+
+def rough_trees(lists: Sample, seed: int) -> "Ensemble":
+    """Returns a few small trees that take long steps, for a pilot."""
+    ensemble = Ensemble(
+        lists, _settings(MANY_LISTS, seed) | _ROUGH, np.zeros(lists.features.shape[1], np.float32)
+    )
+    ensemble.grow(_ROUGH_TREES)
+    return ensemble
 
 
 def _settings(lists: int, seed: int) -> dict[str, Any]:
     """Returns LightGBM's settings. More lists bear larger trees, and longer steps."""
     return {
         "objective": "lambdarank",
-        "learning_rate": 0.05 if lists < _MANY_LISTS else 0.07,
+        "learning_rate": 0.05 if lists < MANY_LISTS else 0.07,
         "num_leaves": int(np.clip(lists // 150, 4, 63)),
         "max_depth": MAX_DEPTH,
         "min_data_in_leaf": int(np.clip(lists // 4, 5, 50)),
         "feature_fraction": 0.3,
         "max_bin": 63,
-        "bin_construct_sample_cnt": 50_000,
+        "bin_construct_sample_cnt": 20_000,
         "use_missing": False,
         "feature_pre_filter": False,
-        "num_threads": 1 if lists < _MANY_LISTS else cores.quota(),  # 0 takes every core.
+        "num_threads": 1 if lists < MANY_LISTS else cores.quota(),  # 0 takes every core.
         "deterministic": True,
         "force_col_wise": True,
         "seed": seed,
@@ -91,42 +101,63 @@ def _settings(lists: int, seed: int) -> dict[str, Any]:
     }
 
 
-class _Fit:
-    """A linear model and growing trees, with their scores on the `held` lists after each round."""
+class Ensemble:
+    """Trees that grow on what a `linear` model [F] leaves to learn."""
 
-    def __init__(self, lists: Sample, held: Sample, settings: dict[str, Any]) -> None:
-        lightgbm = import_lightgbm()
-        self.held, width = held, lists.features.shape[1]
-        self._linear = fit_linear(lists) if len(lists.sizes) < _MANY_LISTS else np.zeros(width, np.float32)
-        self.scores = [linear_scores(held.features, self._linear)]
+    def __init__(self, lists: Sample, settings: dict[str, Any], linear: np.ndarray) -> None:
+        lightgbm, self._linear = import_lightgbm(), linear
         levels, gains = _levels(lists.targets)
         data = lightgbm.Dataset(
             lists.features,
             levels,
             group=lists.sizes,
             weight=(lists.weights / lists.weights.mean())[lists.owners],
-            init_score=linear_scores(lists.features, self._linear) + lists.bias,
+            init_score=linear_scores(lists.features, linear) + lists.bias,
             params=settings,
         )
         # A tree chooses among ten features at least.
-        share = {"feature_fraction": min(1, max(settings["feature_fraction"], 10 / width))}
-        self._booster, self._ends = lightgbm.Booster(settings | share | {"label_gain": gains}, data), [0]
+        share = {"feature_fraction": min(1, max(settings["feature_fraction"], 10 / len(linear)))}
+        self._booster = lightgbm.Booster(settings | share | {"label_gain": gains}, data)
+
+    def __len__(self) -> int:
+        return int(self._booster.current_iteration())
+
+    def grow(self, trees: int) -> None:
+        """Adds so many trees. LightGBM adds fewer once it finds no split."""
+        for _ in range(trees):
+            self._booster.update()
+
+    def scores(self, features: np.ndarray, first: int) -> np.ndarray:
+        """Returns the sum of the trees from the `first` on, [N]."""
+        if first == len(self):
+            return np.zeros(len(features))
+        # LightGBM keeps a prediction's number of threads for the updates that follow.
+        threads = self._booster.params["num_threads"]
+        return np.asarray(self._booster.predict(features, first, len(self) - first, num_threads=threads))
+
+    def gains(self) -> np.ndarray:
+        """Returns how far the splits on each feature have lowered the loss, [F]."""
+        return np.asarray(self._booster.feature_importance("gain"))
+
+    def blend(self, trees: int) -> Blend:
+        """Returns the linear model with the first so many trees."""
+        nested = self._booster.dump_model(trees)["tree_info"] if trees else []
+        return as_arrays([tree["tree_structure"] for tree in nested], self._linear)
+
+
+class _Fit:
+    """An ensemble, with its size and its scores on the `held` lists after each round."""
+
+    def __init__(self, lists: Sample, held: Sample, settings: dict[str, Any]) -> None:
+        width = lists.features.shape[1]
+        linear = fit_linear(lists) if len(lists.sizes) < MANY_LISTS else np.zeros(width, np.float32)
+        self.ensemble, self.held = Ensemble(lists, settings, linear), held
+        self.sizes, self.scores = [0], [linear_scores(held.features, linear)]
 
     def advance(self) -> None:
-        """Adds a round of trees. LightGBM adds fewer once it finds no split."""
-        for _ in range(_TREES_IN_ROUND):
-            self._booster.update()
-        first, end = self._ends[-1], self._booster.current_iteration()
-        # LightGBM keeps a prediction's number of threads for the updates that follow.
-        predict = functools.partial(self._booster.predict, num_threads=self._booster.params["num_threads"])
-        added = predict(self.held.features, first, end - first) if end > first else 0
-        self._ends.append(end)
-        self.scores.append(self.scores[-1] + added)
-
-    def blend(self, rounds: int) -> Blend:
-        """Returns the linear model with the trees of the first `rounds`."""
-        trees = self._booster.dump_model(self._ends[rounds])["tree_info"] if self._ends[rounds] else []
-        return as_arrays([tree["tree_structure"] for tree in trees], self._linear)
+        self.ensemble.grow(_TREES_IN_ROUND)
+        self.scores.append(self.scores[-1] + self.ensemble.scores(self.held.features, self.sizes[-1]))
+        self.sizes.append(len(self.ensemble))
 
 
 def _levels(labels: np.ndarray) -> tuple[np.ndarray, list[float]]:

@@ -13,7 +13,7 @@ _MOST_STEPS = 60
 
 def fit_linear(lists: Sample) -> np.ndarray:
     """Returns the weights [F] that minimise the penalised loss, on evenly spaced lists if they are many."""
-    lists = lists.take(np.arange(len(lists.sizes)) % -(-lists.features.size // _MOST_VALUES) == 0)
+    lists = lists.thinned(1 + _MOST_VALUES // lists.features.shape[1])
     features = np.where(lists.features == MISSING, 0, lists.features)
     deviations = features.std(0, dtype=np.float64)
     scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-6)

@@ -20,7 +20,7 @@ from detext.spec.schema import PADDING, Schema
 
 MOST_DOCUMENTS, _MOST_VALUES = 1_000_000, 80_000_000  # Of a sample.
 _LONGEST_LIST = 5000  # LightGBM takes up to 10,000 documents in a list.
-_VALUES_AT_ONCE = 4_000_000
+_VALUES_AT_ONCE = 2_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +62,11 @@ class Sample:
         kept = self.features[docs], self.labels[docs], auxiliary, self.sizes[is_kept], self.weights[is_kept]
         return Sample(*kept, self.examination, self.floor)
 
+    def thinned(self, documents: int) -> "Sample":
+        """Returns evenly spaced lists, with about so many documents at most."""
+        step = -(-len(self.labels) // documents)
+        return self if step == 1 else self.take(np.arange(len(self.sizes)) % step == 0)
+
     def measure(self, scores: np.ndarray, metric: str) -> np.ndarray:
         """Returns a value for each list that the metric counts. Their mean is the metric.
 
@@ -96,49 +101,61 @@ class TreeData:
         """The number of features, F."""
         return int(self.features(self.lists.take(np.zeros(1, int))).shape[1])
 
-    def draw(self, width: int, seed: int, most_documents: int = MOST_DOCUMENTS) -> Packed:
-        """Returns the indices of the documents of as many lists as fit a sample with `width` features.
+    @functools.cached_property
+    def ordered_lists(self) -> np.ndarray:
+        """The indices of the lists that have a weight and two different labels. Others teach nothing."""
+        labels = self.lists.document_rows.with_values(self.lists.of_pairs[self.schema.label])
+        labels = labels.where(labels.values != PADDING)
+        is_other = labels.values != labels.values[labels.splits[labels.rows]]
+        return np.flatnonzero((np.bincount(labels.rows, is_other, len(labels)) > 0) & (self.weights > 0))
 
-        The lists are those whose labels differ, in their order. Their documents are shuffled, since LightGBM
-        leaves equal scores in their order, which in a file often follows the labels.
+    def draw(self, columns: np.ndarray, seed: int, most_documents: int = MOST_DOCUMENTS) -> "Drawn":
+        """Returns as many of the `ordered_lists` as fit a sample with these features, in their order.
+
+        Their documents are shuffled, since LightGBM leaves equal scores in their order, which in a file
+        often follows the labels.
         """
         rng, labels = np.random.default_rng(seed), self.lists.of_pairs[self.schema.label]
-        lists = rng.permutation(np.flatnonzero(self.weights > 0))
-        lists = lists[_has_order(self.lists.document_rows.with_values(labels))[lists]]
+        lists = rng.permutation(self.ordered_lists)
         ends = np.minimum(self.lists.sizes[lists], _LONGEST_LIST).cumsum()
-        count = max(1, int(ends.searchsorted(min(most_documents, _MOST_VALUES // width), "right")))
-        pairs = self.lists.pairs_of(np.sort(lists[:count]))
+        lists = np.sort(
+            lists[: max(1, ends.searchsorted(min(most_documents, capacity(len(columns))), "right"))]
+        )
+        pairs = self.lists.pairs_of(lists)
         pairs = pairs.where(labels[pairs.values] != PADDING)
         pairs = pairs.with_values(pairs.values[np.argsort(pairs.rows + rng.random(len(pairs.values)) / 2)])
-        return _shortened(pairs, labels)
+        return Drawn(self, lists, _shortened(pairs, labels), columns)
 
-    def batches(self, pairs: Packed, size: int) -> Iterator[Lists]:
-        """Yields the lists that were drawn, `size` at a time."""
-        for start in range(0, len(pairs), size):
-            part = pairs.take(np.arange(start, min(start + size, len(pairs))))
-            yield self.lists.take(self.lists_of(part), part)
 
-    def lists_of(self, pairs: Packed) -> np.ndarray:
-        """Returns the indices of the lists that were drawn, [L]."""
-        return self.lists.document_rows.splits.searchsorted(pairs.values[pairs.splits[:-1]], "right") - 1
+@dataclasses.dataclass(frozen=True)
+class Drawn:
+    """Some of a data set's lists, documents and features, by their indices there."""
 
-    def sample(self, pairs: Packed, columns: np.ndarray) -> Sample:
-        """Returns the lists that were drawn, with the features in `columns`."""
-        features, end = np.empty((len(pairs.values), len(columns)), np.float32), 0
-        for batch in self.batches(pairs, 1 + _VALUES_AT_ONCE * len(pairs) // (len(features) * self.width)):
+    data: TreeData
+    lists: np.ndarray  # [L]
+    pairs: Packed  # [N], in L sequences.
+    columns: np.ndarray  # [F]
+
+    def batches(self, size: int) -> Iterator[Lists]:
+        """Yields the lists, `size` at a time."""
+        for rows in np.split(np.arange(len(self.lists)), range(size, len(self.lists), size)):
+            yield self.data.lists.take(self.lists[rows], self.pairs.take(rows))
+
+    @functools.cached_property
+    def sample(self) -> Sample:
+        data, pairs = self.data, self.pairs.values
+        features, end = np.empty((len(pairs), len(self.columns)), np.float32), 0
+        for batch in self.batches(1 + _VALUES_AT_ONCE * len(self.lists) // (len(pairs) * data.width)):
             start, end = end, end + batch.size
-            features[start:end] = self.features(batch).take(columns, 1)
-        labels = self.lists.of_pairs[self.schema.label][pairs.values]
-        auxiliary = {role: values[pairs.values] for role, values in self.lists.auxiliary(self.schema).items()}
-        weights = self.weights[self.lists_of(pairs)]
-        return Sample(features, labels, auxiliary, pairs.lengths, weights, self.examination, self.floor)
+            features[start:end] = data.features(batch).take(self.columns, 1)
+        labels, weights = data.lists.of_pairs[data.schema.label][pairs], data.weights[self.lists]
+        auxiliary = {role: values[pairs] for role, values in data.lists.auxiliary(data.schema).items()}
+        return Sample(features, labels, auxiliary, self.pairs.lengths, weights, data.examination, data.floor)
 
 
-def _has_order(labels: Packed) -> np.ndarray:
-    """Returns whether each list has two different labels, [L]."""
-    labels = labels.where(labels.values != PADDING)
-    is_other = labels.values != labels.values[labels.splits[labels.rows]]
-    return np.bincount(labels.rows, is_other, len(labels)) > 0
+def capacity(features: int) -> int:
+    """Returns the most documents in a sample with so many features."""
+    return min(MOST_DOCUMENTS, _MOST_VALUES // features)
 
 
 def _shortened(pairs: Packed, labels: np.ndarray) -> Packed:

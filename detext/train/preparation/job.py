@@ -216,7 +216,7 @@ def new_job(setup: Setup, scratch: str, is_resolved: bool = False, has_pilot: bo
     spec.grades = data.training.counts.grades
     feeds = Feeds(spec, data.by_name())
     trees = Trees(feeds)
-    if has_pilot and _may_lack_network(spec, data) and trees.pilot and not trees.pilot.needs_network:
+    if has_pilot and _may_lack_network(spec, data) and not trees.need_network():
         log.info("A pilot finds that a network would add nothing to the trees. --num_epochs 1 trains one.")
         spec.args = spec.args.replace(emb_sim_func=["lexical"], num_train_steps=0)
         spec.vocabularies = dataclasses.replace(spec.vocabularies, tokens=[], ids=[])

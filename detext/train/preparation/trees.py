@@ -17,7 +17,7 @@ from detext.spec.grades import floor_of
 from detext.spec.model_spec import is_trees_alone
 from detext.train.blending.blend import fit_trees, with_network, without_network
 from detext.train.blending.boosting import Boosted
-from detext.train.blending.pilot import Pilot, run_pilot
+from detext.train.blending.pilot import Pilot, needs_network, run_pilot
 from detext.train.blending.sample import MOST_DOCUMENTS, TreeData
 
 
@@ -32,6 +32,11 @@ class Trees:
     def pilot(self) -> Pilot | None:
         """The pilot of a model that learns no position bias."""
         return self._pilot(examination_of(self._spec, self._spec.propensities))
+
+    def need_network(self) -> bool:
+        """Whether a network might add to the trees."""
+        pilot, feeds = self.pilot, self._feeds
+        return not pilot or needs_network(pilot, self._spec, feeds.featurizer, feeds["train"].count)
 
     @contextlib.contextmanager
     def growing(self) -> Iterator[None]:
