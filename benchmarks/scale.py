@@ -207,7 +207,8 @@ def _on_copies_of_movies(copies: int, folder: Path) -> dict[str, Any]:
                 key, query, rest = line.split("\t", 2)
                 queries.add(query := query + f" copy{copy}" * bool(copy))
                 print(f"{key}-{copy}", query, rest, sep="\t", file=file)
-    flags = [f"--{name}_file={path}" for name, path in files.items()]
+    # The report would add the texts that it makes up, by shuffling columns and to explain mistakes.
+    flags = ["--noreport", *(f"--{name}_file={path}" for name, path in files.items())]
     with tempfile.TemporaryDirectory() as cache:  # No run may start from another's converted data.
         metrics, run = train(
             flags, ["env", f"DETEXT_CACHE_DIR={cache}", sys.executable, "-c", _COUNTING_TEXTS]

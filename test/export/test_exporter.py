@@ -28,7 +28,7 @@ def test_a_model_without_an_encoder_is_traced_first_and_has_every_signature(tmp_
     scorer.load({name: -one for name, one in scorer.weights().items()} | stump(scorer.blend, 0.5).named())
     scorer.spec.calibration = Calibration(Curve([0, 1], [0, 2]), {})
     exporter.save(folder, 1, lists)
-    assert len(logged) > 0 and logged[-1].startswith("In the SavedModel, ")
+    assert logged[-1].startswith("In the SavedModel, ")
     assert "probability" in next(
         iter(load_model(folder).predict([as_row(*LISTS[0], True)], probabilities=True))
     )

@@ -74,8 +74,8 @@ def _corner(lists: Lists, spec: ModelSpec) -> Lists:
         chosen = np.flatnonzero(lists.sizes)[: documents // length]
         places = np.minimum(np.arange(length), lists.sizes[chosen, None] - 1)
         pairs = Packed.even((lists.document_rows.splits[chosen, None] + places).ravel(), length)
-        corner = lists.take(chosen, pairs).compacted()
-        if corner.documents.text_bytes <= _MOST_BYTES or documents == 1:
+        corner = lists.take(chosen, pairs)
+        if corner.compacted().documents.text_bytes <= _MOST_BYTES or documents == 1:
             return corner
         documents //= 4
 

@@ -61,6 +61,19 @@ def test_each_field_has_its_own_statistics_and_all_together_are_one_more():
     assert bm25s({"title": [title], "body": [body]}, apart) == pytest.approx(expected)
 
 
+def test_a_text_of_the_mean_length_is_exactly_at_zero_in_an_optimised_graph():
+    """LightGBM has a bin's edge at 0, so the slightest rounding there would change a tree's leaf."""
+    docs = {f"field{length}": [["lamp"] * length] for length in range(1, 65)}
+    lengths = {name: len(texts[0]) for name, texts in docs.items()}
+    compute = Lexical(Vocabularies(corpus=Corpus(10, TITLES, lengths)), list(docs), 1)
+    texts = tf.constant(["lamp", *(" ".join(text) for [text] in docs.values())])
+    indices = tf.constant([[0]]), tf.range(1, 65)[:, None], tf.constant([0])
+    found = tf.function(lambda texts: compute(split_words(texts, Analyzer()), *indices), autograph=False)(
+        texts
+    )
+    assert not found.numpy().reshape(64, -1)[:, signal_names(1).index("length")].any()
+
+
 def test_punctuation_matches_nothing_and_parts_no_phrase():
     found = signals([[["spider-man?"]]], {"title": [["Spider", "Man"], ["what?"]]}, [0, 0]).numpy()
     named = dict(zip(signal_names(FEATURE_VERSION), found.T.tolist(), strict=True))

@@ -40,7 +40,10 @@ class Lexical(tf.Module):
             numbers = np.fromiter(map(trigram_number, trigrams), np.int64)
             self._trigrams, idf = Lookup.numbering(numbers, len(idf) + 1), np.vstack([idf, more_idf])
             mean_lengths.append(lengths)
-        self._idf, self._mean_lengths, self._version = Array(idf), np.hstack(mean_lengths).T, feature_version
+        # Were they constants, TensorFlow would multiply by their inverses. A text of just the mean length
+        # would then get a `length` slightly below 0, on the other side of a threshold that trees often have.
+        self._mean_lengths = Array(np.hstack(mean_lengths).T)
+        self._idf, self._version = Array(idf), feature_version
 
     def __call__(self, words: Words, queries: tf.Tensor, documents: tf.Tensor, lists: tf.Tensor) -> tf.Tensor:
         """Returns the signals, each of the order of 1: [N, query fields × document fields × signals].
@@ -49,7 +52,8 @@ class Lexical(tf.Module):
         `words`, where no text is in two columns. `lists` [N] is each document's list.
         """
         words = words.without_punctuation() if self._version > 2 else words
-        (kinds, fields), names = self._mean_lengths.shape, signal_names(self._version)
+        mean_lengths, names = self._mean_lengths(), signal_names(self._version)
+        kinds, fields = mean_lengths.shape
         query_fields, columns, texts = queries.shape[0], documents.shape[0], words.texts.nrows
         queries, documents = tf.gather(tf.transpose(queries), lists), tf.transpose(documents)
         column_of = tf.broadcast_to(np.arange(columns, dtype=np.int32), tf.shape(documents))
@@ -61,7 +65,7 @@ class Lexical(tf.Module):
             query_bags = tf.reshape(queries[part], [-1, 1]) + first_bags
             field_texts = tf.reshape(tf.tile(documents[part], [1, query_fields]), [-1, 1, columns])
             field_bags = field_texts + tf.expand_dims(first_bags, 1)
-            signals = _signals(match(index, query_bags, field_bags, tf.constant(self._mean_lengths)))
+            signals = _signals(match(index, query_bags, field_bags, mean_lengths))
             return tf.reshape(tf.stack([signals[name] for name in names], 2), [-1, width])
 
         lookups = tf.reduce_sum(tf.cast(tf.gather(words.texts.lengths, queries), tf.int64))
