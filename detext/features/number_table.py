@@ -29,7 +29,7 @@ class NumberTable:
 
     def __call__(self, numbers: np.ndarray) -> np.ndarray:
         slots = self._hashes(numbers)
-        _probe(slots, np.require(numbers, np.int64, "CW"), self._places, self._keys)
+        _probe(slots, np.require(numbers, np.int64, ["C", "W"]), self._places, self._keys)
         return slots
 
     def _hashes(self, numbers: np.ndarray) -> np.ndarray:

@@ -133,7 +133,7 @@ def document_frequencies(texts: Packed, terms: int, times: np.ndarray, columns: 
     The C × n `texts` lie one column after another, and each row counts so many `times` [n].
     """
     frequencies = np.zeros((columns + 1, terms), np.int64)
-    _count_rows(np.require(texts.values, np.int32, "CW"), texts.splits, times, frequencies)
+    _count_rows(np.require(texts.values, np.int32, ["C", "W"]), texts.splits, times, frequencies)
     return frequencies
 
 

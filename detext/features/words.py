@@ -22,6 +22,7 @@ from detext.spec.vocabularies import UNKNOWN_WORD_ROWS
 from detext.text import scripts
 
 _ACCENTS, _OPTIONAL_MARKS = re.compile("[\u0300-\u036f]"), re.compile(scripts.OPTIONAL_MARKS)
+_THREE_LETTERS = (1 << 3 * CHARACTER_BITS) - 1
 
 
 class Words(NamedTuple):
@@ -184,13 +185,16 @@ def _fill_trigrams(
     ends = np.empty(len(splits), np.int64)
     ends[0] = count = 0
     for text in range(len(splits) - 1):
-        last_two = 32  # The line starts with a space.
+        number = np.int64(32)  # The last three letters. A line starts with a space.
         for index in range(splits[text], splits[text + 1]):
             if is_word[words[index]]:
-                for place in range(letter_splits[words[index]], letter_splits[words[index] + 1]):
-                    number = last_two << CHARACTER_BITS | np.int64(letters[place])
+                # `max` spares the machine code a test for negative indices.
+                start, end = max(letter_splits[words[index]], 0), letter_splits[words[index] + 1]
+                if count == ends[text]:  # The first letter ends no trigram.
+                    number, start = number << CHARACTER_BITS | np.int64(letters[start]), start + 1
+                for place in range(start, end):
+                    number = (number << CHARACTER_BITS | np.int64(letters[place])) & _THREE_LETTERS
                     trigrams[count] = number % TRIGRAM_HASHES if as_terms else number
-                    count += count > ends[text] or last_two != 32  # The first letter ends no trigram.
-                    last_two = number & ((1 << 2 * CHARACTER_BITS) - 1)
+                    count += 1
         ends[text + 1] = count
     return ends
