@@ -13,7 +13,15 @@ from test.support import ROOT, SAMPLES, read_jsonl, write_jsonl
 
 RUN = ROOT / "test/fixtures/format-1/cnn"
 DETEXT = [sys.executable, "-m", "detext"]
-TRAIN = ["train", "--train_file", SAMPLES / "dev.jsonl", "--emb_sim_func", "lexical", "--noreport"]
+TRAIN = [
+    "train",
+    "--train_file",
+    SAMPLES / "dev.jsonl",
+    "--emb_sim_func",
+    "lexical",
+    "--notrees",
+    "--noreport",
+]
 
 
 def unread(*words):

@@ -76,7 +76,7 @@ def screen(sample: Sample, free: list[Column], named: list[Column]) -> tuple[dic
     own = {one.name: values[one.name] for one in free if one.name in values and not one.side}
     grades = sample.grades
     if sample.ranks or not (grades > 1).any():
-        reasons = _outcomes(own, grades, sample.documents) if own else {}
+        reasons = _copies_of_places(own, sample) | _outcomes(own, grades, sample.documents) if own else {}
     else:  # One of many classes may well have values of its own.
         reasons = {name: reason for name in own if (reason := _named_outcome(name))}
         copies = (name for name, one in own.items() if _copies_classes(one, grades))
@@ -87,6 +87,20 @@ def screen(sample: Sample, free: list[Column], named: list[Column]) -> tuple[dic
         one.name: _GIVES_AWAY for one in free if one.side and one.name in telling and _is_tally(one.name)
     }
     return {name: reasons[name] for name in values if name in reasons}, telling
+
+
+def _copies_of_places(columns: Mapping[str, Values], sample: Sample) -> dict[str, str]:
+    """Returns the columns that say in another way where a document was shown, as its propensity does."""
+    places = [
+        one for one in sample.names if names.means(_PLACES, one) or one == sample.args.position_column_name
+    ]
+    codes = {place: numbered(sample.values(place)) for place in places}
+    return {
+        name: f"it follows from {place!r}, which a ranker cannot know"
+        for place in places
+        for name, values in columns.items()
+        if name != place and not _is_named_as_known(name) and _copies_classes(values, codes[place])
+    }
 
 
 def _may_leak(column: Column) -> bool:

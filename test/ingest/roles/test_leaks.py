@@ -106,6 +106,12 @@ def test_flags_that_leave_the_position_unused(flags):
     assert not schema_of(table(click=CLICK, position=PLACE, chance=1 / (1 + PLACE)), **flags).position
 
 
+@pytest.mark.parametrize("flags", [{}, {"position_column_name": ""}])
+def test_a_column_that_follows_from_the_position_is_left_out(flags):
+    frame = table(click=CLICK, position=PLACE, chance=1 / (1 + PLACE))
+    assert list(schema_of(frame, **flags).dense) == ["quality"]
+
+
 def test_a_named_position_must_hold_positions():
     assert "whole number" in refusal(roles_of, table(click=CLICK), position_column_name="quality")
 
