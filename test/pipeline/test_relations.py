@@ -8,6 +8,8 @@ import pytest
 from detext.spec.signals import signal_names
 from test.model.building import Built
 
+NUMBERS = {name: [1, 2] for name in "abcd"}  # Only documents with many columns have a history.
+
 
 def after_matches(built, rows, fields=1):
     return built.features(rows).signals.numpy()[:, fields * len(signal_names(built.spec.feature_version)) :]
@@ -17,25 +19,30 @@ def judged(query, labels=(0, 0), titles=("Panda", "Rocky"), **more):
     return {"query": query, "title": list(titles), "label": list(labels), **more}
 
 
+def listed(*arguments, **more):
+    return judged(*arguments, **more, **NUMBERS)
+
+
 @pytest.fixture
 def with_history(tmp_path):
-    rows = [judged("kung fu", [2, 0]), judged("fu kung", [2, 0]), judged("kung bear", [1, 2])]
-    rows += [judged("boxing", [0, 1]), judged("kung", [0, 1], weight=0)]
-    return Built(tmp_path, [{"weight": 1} | row for row in rows], all_columns=True)
+    rows = [listed("kung fu", [2, 0]), listed("fu kung", [2, 0]), listed("kung bear", [1, 2])]
+    rows += [listed("boxing", [0, 1]), listed("kung", [0, 1], weight=0)]
+    columns = {"doc_text_column_names": ["title"], "dense_ftrs_column_names": list(NUMBERS)}
+    return Built(tmp_path, [{"weight": 1} | row for row in rows], **columns)
 
 
 def test_history_counts_the_other_queries_that_share_a_word(with_history):
-    panda, rocky = after_matches(with_history, [judged("Kung?")])
+    panda, rocky = after_matches(with_history, [listed("Kung?")])
     # "kung fu" counts once in either order, and a list of weight 0 not at all. Panda had 2/2 and 1/2.
     assert panda.tolist() == pytest.approx([1, 1.5 / 2.5, 1.5 / 3, 0.5 / 3])
     assert rocky.tolist() == pytest.approx([1, 1 / 2, 1 / 3, 1 / 3])
-    assert not after_matches(with_history, [judged("kung", titles=["Jaws", ""]), judged("")]).any()
+    assert not after_matches(with_history, [listed("kung", titles=["Jaws", ""]), listed("")]).any()
 
 
 def test_history_never_holds_a_querys_own_labels(with_history):
-    assert not after_matches(with_history, [judged("boxing")]).any()
+    assert not after_matches(with_history, [listed("boxing")]).any()
     # Of its two words, only "kung" was in another query.
-    assert after_matches(with_history, [judged("kung fu")])[0, 2] == pytest.approx(0.5 / 2 / 2)
+    assert after_matches(with_history, [listed("kung fu")])[0, 2] == pytest.approx(0.5 / 2 / 2)
 
 
 def test_mentions_categories_ages_and_cosines(tmp_path):

@@ -139,10 +139,16 @@ def test_a_folds_labels_have_no_effect_on_its_scores(tmp_path):
     """Not through the history, the trees, the best step or the blend."""
     flags = FLAGS | {"num_folds": 2, "all_columns": True, "emb_sim_func": "lexical", "report": False}
     lists = [
-        one | {"query": f"{one['query']} word1", "title": ["word1 a", "b", "c", "d", "e", "f"]}
+        one
+        | {
+            "query": f"{one['query']} word1",
+            "title": ["word1 a", "b", "c", "d", "e", "f"],
+            "size": [1, 2, 3] * 2,
+        }
         for one in LISTS
     ]
     before = load_fold(RunDirectory(train_priced(tmp_path, lists, **flags).out_dir), 0)
+    assert json.loads((tmp_path / "run/checkpoints/model.json").read_text())["history"]
     changed = [
         one | {"label": one["label"][::-1]} if n in before.outputs else one for n, one in enumerate(lists)
     ]
