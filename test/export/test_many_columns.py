@@ -10,6 +10,7 @@ from detext.export.saved_model.signature import as_signature, legal_names
 from detext.model.scorer import Scorer
 from detext.report.importance import _dense_features
 from test.model.building import Built
+from test.support import TINY
 
 
 def served_ops(folder, columns):
@@ -24,6 +25,7 @@ def served_ops(folder, columns):
                 if (names := [name for name in ["doc_text", *columns] if name.startswith(start)])
             },
             query_column_name="query",
+            **TINY,  # The default network depends on the number of columns.
         ).spec
     )
     counts, endpoints = collections.Counter(), Endpoints(scorer.spec, Graphs(scorer.spec, scorer.model))

@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 import tensorflow as tf
 
-from detext.export.saved_model.featurizer.pairs import cut_longest_first
-from detext.pipeline.batch import PAIR, PAIR_SIDES
+from detext.features.fields import PAIR, PAIR_SIDES
+from detext.features.subwords import cut_longest_first
 from detext.spec.signals import signal_names
 from test.model.building import Built, all_pairs
 
@@ -51,4 +52,4 @@ def test_a_pair_holds_every_field_of_each_side(tmp_path):
     ("lengths", "kept"), [([1, 2, 3], [1, 2, 3]), ([9, 1, 8], [5, 1, 4]), ([0, 30, 0], [0, 10, 0])]
 )
 def test_the_longest_fields_are_cut_first(lengths, kept):
-    assert [int(one[0]) for one in cut_longest_first([tf.constant([n]) for n in lengths], 10)] == kept
+    assert cut_longest_first(np.array([lengths]), 10).tolist() == [kept]
