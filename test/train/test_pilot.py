@@ -28,10 +28,10 @@ def test_many_lists_drop_features_but_not_those_that_matter(count, are_dropped):
 
 def searches(kind, count, seed):
     """Yields lists whose first document is relevant. It tends to be cheap, and in most it alone has the query's word."""
-    rng, tastes = np.random.default_rng(seed), np.random.default_rng(0).normal(size=(2, 60, 3))
+    rng, tastes = np.random.default_rng(seed), np.random.default_rng(0).normal(size=(2, 30, 3))
     for _ in range(count):
-        topics, user = rng.choice(60, SIZE, replace=False), rng.integers(60)
-        prices, query = rng.normal(size=SIZE) - 2 * (np.arange(SIZE) == 0), f"term{topics[0]}"
+        topics, user = rng.choice(30, SIZE, replace=False), rng.integers(30)
+        prices, query = rng.normal(size=SIZE) - (np.arange(SIZE) == 0), f"term{topics[0]}"
         if rng.random() < 0.25:
             query = f"other{topics[0]}" if kind == "synonyms" else "anything"
             if kind == "tastes":

@@ -19,7 +19,7 @@ from detext.train.blending.sample import Drawn, Sample
 
 _UNITS, _EPOCHS = 16, 3
 _DEVIATION = 0.1  # Of the query side's first embeddings. Those of documents start at 0, and so add nothing.
-_RATE, _FIRST_SQUARES = 0.5, 0.3  # Of Adagrad.
+_RATE, _FIRST_SQUARES = 0.5, 0.1  # Of Adagrad.
 
 
 class Bags(NamedTuple):
