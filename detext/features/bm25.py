@@ -28,29 +28,28 @@ class Bm25:
 
     def __init__(self, queries: Words, documents: Words, texts: np.ndarray) -> None:
         """`texts` [C, D] are the documents' indices in `documents`. The statistics are theirs."""
-        owners, terms = _terms(queries)
-        vocabulary, terms = np.unique(terms, return_inverse=True)
-        self._size, self._width = texts.shape[1], len(vocabulary) + 1
-        self._queries = self._grouped(np.unique(owners * self._width + terms + 1), len(queries.texts))
-        places, keys, counts, lengths = NumberTable(vocabulary), [], [], np.zeros(self._size)
-        for first, words in in_parts(documents, texts):
-            owners, terms = _terms(words)
-            size = len(words.texts) // len(texts)
-            owners, terms = np.tile(np.arange(size), len(texts))[owners], places(terms)
-            lengths[first : first + size] = np.bincount(owners, minlength=size)
-            entries = np.unique(((first + owners) * self._width + terms)[terms > 0], return_counts=True)
-            keys.append(entries[0])
-            counts.append(entries[1].astype(np.float32))
-        self._entries, counted = self._grouped(np.concatenate(keys), self._size), np.concatenate(counts)
-        idf = inverse_frequencies(self._size, np.bincount(self._entries.values), prior=0.5)
-        saturation = BM25_K1 * (1 - BM25_B + BM25_B * lengths / max(lengths.mean(), 1e-9))
-        self._weights = (
-            idf[self._entries.values] * counted / (counted + saturation.repeat(self._entries.lengths))
+        query_terms = _terms(queries)
+        vocabulary = np.unique(query_terms.values)
+        self._size, self._width, self._places = texts.shape[1], len(vocabulary) + 1, NumberTable(vocabulary)
+        self._queries, _, _ = self._counted(query_terms, len(queries.texts))
+        parts = (
+            self._counted(_terms(words), len(words.texts) // len(texts))
+            for words in in_parts(documents, texts)
         )
+        entries, counts, lengths = zip(*parts, strict=True)
+        self._entries, frequencies, length = (
+            Packed.concat(list(entries)),
+            np.concatenate(counts),
+            np.concatenate(lengths),
+        )
+        idf = inverse_frequencies(self._size, np.bincount(self._entries.values, minlength=1), prior=0.5)
+        saturation = BM25_K1 * (1 - BM25_B + BM25_B * length / max(length.mean(), 1e-9))
+        self._weights = idf[self._entries.values] * frequencies
+        self._weights /= frequencies + saturation.repeat(self._entries.lengths)
 
     def of_lists(self, documents: Packed) -> np.ndarray:
         """Returns the scores of each query's own `documents`, given as Q sequences of numbers below D."""
-        entries, queries, is_wanted = self._entries, self._queries, np.zeros(self._width, bool)
+        entries, queries, is_wanted = self._entries, self._queries, np.zeros(self._width)
         return _list_scores(
             entries.values, entries.splits, self._weights, queries.values, queries.splits,
             documents.values, documents.splits, is_wanted,
@@ -71,10 +70,13 @@ class Bm25:
         splits = self._entries.values[order].searchsorted(np.arange(self._width + 1))
         return Packed(self._entries.rows[order], splits), self._weights[order]
 
-    def _grouped(self, keys: np.ndarray, count: int) -> Packed:
-        """Returns the terms of so many texts, given the ascending text × width + term of each."""
-        splits = keys.searchsorted(np.arange(count + 1) * self._width)
-        return Packed((keys % self._width).astype(np.int32), splits)
+    def _counted(self, texts: Packed, rows: int) -> tuple[Packed, np.ndarray, np.ndarray]:
+        """Returns the entries of so many rows, how often each occurs, and the rows' lengths in terms.
+
+        The `texts` lie one column after another.
+        """
+        terms, counts, splits = _entries(self._places(texts.values), texts.splits, rows, self._width)
+        return Packed(terms.copy(), splits), counts.copy(), texts.lengths.reshape(-1, rows).sum(0)
 
 
 def bm25(lists: Lists, schema: Schema) -> np.ndarray:
@@ -89,10 +91,28 @@ def bm25(lists: Lists, schema: Schema) -> np.ndarray:
     return index.of_lists(lists.document_rows.with_values(places))
 
 
-def _terms(words: Words) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the text of each word and trigram, and its number."""
-    parts = words.without_punctuation().each(words.keys[0]), words.trigrams()
-    return np.concatenate([part.rows for part in parts]), np.concatenate([part.values for part in parts])
+def _terms(words: Words) -> Packed:
+    """Returns the words of each text as numbers, and then the trigrams of each."""
+    return Packed.concat([words.without_punctuation().each(words.keys[0]), words.trigrams()])
+
+
+@compiled
+def _entries(
+    terms: np.ndarray, splits: np.ndarray, rows: int, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns each row's distinct terms other than 0, their counts, and the splits of both."""
+    distinct, counts = np.empty(len(terms), np.int32), np.zeros(len(terms), np.int32)
+    ends, entry_of, size = np.zeros(rows + 1, np.int64), np.full(width, -1), 0
+    for row in range(rows):
+        for text in range(row, len(splits) - 1, rows):
+            for term in terms[splits[text] : splits[text + 1]]:
+                if term:
+                    if entry_of[term] < ends[row]:
+                        entry_of[term], distinct[size] = size, term
+                        size += 1
+                    counts[entry_of[term]] += 1
+        ends[row + 1] = size
+    return distinct[:size], counts[:size], ends
 
 
 @compiled
@@ -110,11 +130,12 @@ def _list_scores(
     for query in range(len(list_splits) - 1):
         wanted = query_terms[query_splits[query] : query_splits[query + 1]]
         for term in wanted:
-            is_wanted[term] = True
+            is_wanted[term] = 1
         for pair in range(list_splits[query], list_splits[query + 1]):
+            score = 0.0
             for entry in range(splits[documents[pair]], splits[documents[pair] + 1]):
-                if is_wanted[terms[entry]]:
-                    scores[pair] += weights[entry]
+                score += is_wanted[terms[entry]] * weights[entry]
+            scores[pair] = score
         for term in wanted:
-            is_wanted[term] = False
+            is_wanted[term] = 0
     return scores

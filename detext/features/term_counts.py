@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from detext.compiled import compiled
 from detext.data.hashes import row_hashes
-from detext.data.packed import Packed, distinct
+from detext.data.packed import Packed, distinct, spans
 from detext.data.table import Table
 from detext.features.words import Words, words_of
 from detext.spec.model_spec import Analyzer
@@ -40,7 +40,7 @@ def count_terms(
         words, rows = words_of(table, columns, analyzer), copies.counted(table, rows).nonzero()[0]
         texts = texts_of(table, len(columns), rows)
         of_words.add(*folded_terms(words.first(limit, texts.ravel()).without_punctuation()))
-        for _, part in in_parts(words, texts, limit):
+        for part in in_parts(words, texts, limit):
             if of_trigrams.lengths.total() >= _MOST_TRIGRAMS:
                 break
             trigrams = part.trigrams()
@@ -108,11 +108,10 @@ def texts_of(table: Table, columns: int, rows: np.ndarray) -> np.ndarray:
     return rows + table.size * np.arange(columns)[:, None]
 
 
-def in_parts(words: Words, texts: np.ndarray, limit: int = sys.maxsize) -> Iterator[tuple[int, Words]]:
-    """Yields the words of the `texts` [C, n], some rows at a time, each part with its first row."""
-    parts = words.texts.lengths[texts].sum(0).cumsum() // _WORDS_IN_PART
-    for first, end in itertools.pairwise([0, *(np.diff(parts).nonzero()[0] + 1), len(parts)]):
-        yield first, words.first(limit, texts[:, first:end].ravel())
+def in_parts(words: Words, texts: np.ndarray, limit: int = sys.maxsize) -> Iterator[Words]:
+    """Yields the first `limit` words of the `texts` [C, n], some rows at a time."""
+    for rows in spans(words.texts.lengths[texts].sum(0), _WORDS_IN_PART):
+        yield words.first(limit, texts[:, rows].ravel())
 
 
 def folded_terms(words: Words) -> tuple[list[str], Packed]:

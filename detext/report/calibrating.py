@@ -14,6 +14,7 @@ BINS = 10
 _RARER_IN_PIECE, _MOST_PIECES = 100, 12  # A straight piece needs so many documents of the rarer kind.
 _FLATTEST = 1e-3  # The lowest slope, in log-odds for a standard deviation of the score.
 _STIFFNESS = 2.0  # The penalty on the squared change of slope between two pieces.
+_GROUPS = 1000  # Documents with neighbouring scores are fitted as one, in about so many groups.
 
 
 class Outcomes(NamedTuple):
@@ -73,22 +74,31 @@ def _fit(outcomes: Outcomes) -> Curve | None:
     spread = float(scores.std()) or 1.0
     inner = np.quantile(rarer, np.arange(1, pieces) / pieces)
     knots = np.unique([scores.min() - spread, *inner, scores.max() + spread])
-    ramps = (scores[:, None].clip(knots[:-1], knots[1:]) - scores.mean().clip(knots[:-1], knots[1:])) / spread
     # Platt's targets: even a perfect order of a few documents does not prove certainty.
     targets = relevant * (hits + 1) / (hits + 2) + (1 - relevant) / (misses + 2)
+    groups = _groups(scores, examined)
+    yes, no = np.bincount(groups, targets), np.bincount(groups, 1 - targets)
+    means, examined = (np.bincount(groups, values) / np.bincount(groups) for values in (scores, examined))
+    ramps = (means[:, None].clip(knots[:-1], knots[1:]) - scores.mean().clip(knots[:-1], knots[1:])) / spread
     log_examined, log_unexamined = np.log(examined), np.log1p(1e-12 - examined)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits, bends = weights[0] + ramps @ weights[1:], np.diff(weights[1:])
         log_not = np.minimum(-logits, 0) - np.log1p(np.exp(-np.abs(logits)))  # Of being irrelevant.
         log_yes = logits + log_not + log_examined
-        log_no = np.logaddexp(log_not, logits + log_not + log_unexamined) if examined.min() < 1 else log_not
-        slopes = (1 - targets) * np.exp(log_yes + log_not - log_no) - targets * np.exp(log_not)
+        log_no = np.logaddexp(log_not, logits + log_not + log_unexamined)
+        slopes = no * np.exp(log_yes + log_not - log_no) - yes * np.exp(log_not)
         gradient = np.r_[slopes.sum(), slopes @ ramps - _STIFFNESS * np.diff(np.r_[0, bends, 0])]
-        return _STIFFNESS * bends @ bends / 2 - targets @ log_yes - (1 - targets) @ log_no, gradient
+        return _STIFFNESS * bends @ bends / 2 - yes @ log_yes - no @ log_no, gradient
 
     bounds = [(None, None), *[(_FLATTEST, None)] * ramps.shape[1]]
     start = np.r_[np.log((hits + 1) / (misses + 1)), np.ones(ramps.shape[1])]
     middle, *slopes = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     logits = np.r_[0, np.cumsum(slopes * np.diff(knots) / spread)]
     return Curve(knots.tolist(), (logits + middle - np.interp(scores.mean(), knots, logits)).tolist())
+
+
+def _groups(scores: np.ndarray, examined: np.ndarray) -> np.ndarray:
+    """Numbers the groups of documents that have nearly one score, and one chance of being examined: [N]."""
+    ranks = np.sort(scores).searchsorted(scores) * _GROUPS // len(scores)
+    return np.unique(np.unique(examined, return_inverse=True)[1] * _GROUPS + ranks, return_inverse=True)[1]
