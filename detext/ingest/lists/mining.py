@@ -64,10 +64,11 @@ class _Miner:
 
         self._excluded: dict[str, set[int]] = defaultdict(set)  # By the query's key.
         of_wholes = dict(zip(wholes, itertools.count()))
-        listed = _identities(words, texts_of(table, len(columns), lists.document_rows.values))
-        for owner, whole in zip(lists.owners.tolist(), map(b"".join, listed), strict=True):
-            if whole in of_wholes:
-                self._excluded[self._keys[owner]].add(of_wholes[whole])
+        rows, places = np.unique(lists.document_rows.values, return_inverse=True)
+        listed = map(b"".join, _identities(words, texts_of(table, len(columns), rows)))
+        in_pool = integers(of_wholes.get(whole, -1) for whole in listed)[places]
+        for owner, number in np.c_[lists.owners, in_pool][in_pool >= 0].tolist():
+            self._excluded[self._keys[owner]].add(number)
         questions = [identity for (identity,) in _identities(queries, np.arange(len(lists))[None])]
         for owner, place in _own_texts(lists, questions, fields, pool):
             self._excluded[self._keys[owner]].add(int(numbers[place]))
