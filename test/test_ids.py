@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from detext import load_model
 from detext.export.saved_model.featurizer.ids import IdLookup, canonical_ids
-from detext.text.ids import canonical_id
+from detext.spec.ids import canonical_id
 from test.support import ROOT, read_jsonl, train, write_jsonl, write_tfrecord
 
 pytestmark = pytest.mark.xdist_group("ids")

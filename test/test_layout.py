@@ -23,7 +23,6 @@ WITHOUT_TENSORFLOW = [
     "server",
     "spec",
     "storage",
-    "text",
     "trained_model",
     "run_detext",
 ]

@@ -10,7 +10,7 @@ from detext.data.packed import Packed, integers
 from detext.data.table import Table
 from detext.features.number_table import NumberTable, fingerprints
 from detext.features.splitting import AT_SPACES, in_batches, split
-from detext.text.ids import MAX_IDS, canonical_id, canonical_ids, spaced_ids
+from detext.spec.ids import MAX_IDS, canonical_id, canonical_ids, spaced_ids
 
 
 class Ids(NamedTuple):

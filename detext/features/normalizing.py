@@ -5,8 +5,8 @@ import re
 
 import unicodedata2
 
+from detext.spec import scripts
 from detext.spec.characters import Characters, packaged_characters
-from detext.text import scripts
 
 _ASCII, _NOT_ASCII = bytes(range(128)), re.compile(r"[^\x00-\x7f]+")
 _LONG_RUN = re.compile(rf"[^\x00-\x7f]{{{scripts.LONGEST_MARK_RUN}}}")

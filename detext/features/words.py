@@ -15,11 +15,11 @@ from detext.data.table import Table
 from detext.features.normalizing import Normalizer, readable_part
 from detext.features.number_table import NumberTable, fingerprints
 from detext.features.splitting import AT_SPACES, MARK, SPACE, UNSPACED, code_points, split
+from detext.spec import scripts
 from detext.spec.characters import Characters, Ranges, packaged_characters
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import CHARACTER_BITS, HASHES, TRIGRAM_HASHES
 from detext.spec.vocabularies import UNKNOWN_WORD_ROWS
-from detext.text import scripts
 
 _ACCENTS, _OPTIONAL_MARKS = re.compile("[\u0300-\u036f]"), re.compile(scripts.OPTIONAL_MARKS)
 _THREE_LETTERS = (1 << 3 * CHARACTER_BITS) - 1

@@ -13,8 +13,8 @@ import numpy as np
 from detext.data.lists import Lists
 from detext.data.packed import distinct
 from detext.features.queries import query_key, query_keys
+from detext.spec.dates import SECONDS_IN_DAY
 from detext.spec.schema import UNREAD_QUERY, Schema
-from detext.text.dates import SECONDS_IN_DAY
 
 HASHES = 2**32
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detext.export.saved_model import raw_values
-from detext.text import dates
+from detext.spec import dates
 
 in_graph = tf.function(lambda text: raw_values.days_of(text, "added"), [tf.TensorSpec([], tf.string)])
 

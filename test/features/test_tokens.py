@@ -23,11 +23,11 @@ from detext.features.subwords import Subwords, cut_longest_first
 from detext.features.words import WordLookup, splitter_of
 from detext.pipeline.batch import Packed
 from detext.spec.characters import packaged_characters
+from detext.spec.ids import category_spellings
 from detext.spec.model_spec import Analyzer
+from detext.spec.scripts import READ_BYTES
 from detext.spec.signals import HASHES
 from detext.spec.tokenizer import wordpiece_spec
-from detext.text.ids import category_spellings
-from detext.text.scripts import READ_BYTES
 from test.export.onnx.exporting import TEXTS
 
 ANALYZERS = [

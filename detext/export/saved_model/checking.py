@@ -22,9 +22,9 @@ from detext.export.saved_model import token_inputs
 from detext.export.saved_model.endpoints import Endpoints
 from detext.export.saved_model.signature import Specs, Tensors
 from detext.model.scorer import Scorer
+from detext.spec.dates import SECONDS_IN_DAY
 from detext.spec.model_spec import ModelSpec
 from detext.spec.signals import dense_places
-from detext.text.dates import SECONDS_IN_DAY
 
 # The most documents in a request: of any model, and of a transformer.
 _DOCUMENTS, _TRANSFORMER_DOCUMENTS = 256, 16

@@ -4,8 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 from detext.args.column_roles import DATE, LIST_KINDS
+from detext.spec import dates
 from detext.spec.schema import Schema
-from detext.text import dates
 
 
 def as_stored(tensors: dict[str, tf.Tensor], schema: Schema) -> dict[str, tf.Tensor]:
@@ -25,7 +25,7 @@ def number_type(column: str, schema: Schema) -> tf.DType:
 
 
 def days_of(texts: tf.Tensor, column: str) -> tf.Tensor:
-    """Returns `text.dates.days_of` of each text, as float64. One that is no date fails an assertion."""
+    """Returns `spec.dates.days_of` of each text, as float64. One that is no date fails an assertion."""
     is_missing = tf.strings.regex_full_match(texts, dates.NO_DATE)
     is_date = tf.strings.regex_full_match(texts, dates.DATE) & ~is_missing
     known = tf.where(is_date, texts, "1970-01-01")

@@ -11,7 +11,7 @@ import numpy as np
 
 from detext.errors import brief, suggest
 from detext.ingest.formats.row import MAX_TEXT_BYTES, Row
-from detext.text import dates
+from detext.spec import dates
 
 _SEQUENCES = (list, tuple, np.ndarray)
 _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(

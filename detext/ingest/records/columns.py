@@ -21,7 +21,7 @@ from detext.ingest.formats.row import MAX_TEXT_BYTES, Row
 from detext.ingest.records import cells
 from detext.ingest.records.keys import key_text, key_types
 from detext.ingest.records.reader import RecordReader
-from detext.text.dates import SECONDS_IN_DAY
+from detext.spec.dates import SECONDS_IN_DAY
 
 Part = TypeVar("Part")
 

@@ -8,17 +8,15 @@ import numpy as np
 from detext.console import log
 from detext.data.lists import Lists
 from detext.errors import brief
-from detext.features.ids import Ids, ids_of
+from detext.features.ids import ids_of
 from detext.features.number_table import NumberTable, fingerprints
 from detext.features.term_counts import document_frequencies
+from detext.spec.ids import MAX_IDS, canonical_id
 from detext.spec.model_spec import ModelSpec
-from detext.text.ids import MAX_IDS, canonical_id
 
 _MOST_UNKNOWN = 0.5
 _RISE = 0.25  # Over the share in training, where the ids that occurred once were unknown too.
 _MOST_MISSPELLED = 0.05  # Of the ids that would be known in another case or type.
-
-_Counted = tuple[int, Counter[str]]  # The number of all the ids in a column, and the counts of the unknown.
 
 
 class UnknownIds:
@@ -33,20 +31,20 @@ class UnknownIds:
     def check(self, lists: Lists, origin: str) -> None:
         """Warns of the columns of these lists."""
         for name in self._columns:
-            self._warn(self._in_lists(lists, name), name, origin)
+            if (origin, name) not in self._warned and (problem := self._problem(lists, name)):
+                self._warned.add((origin, name))
+                log.warning(f"{origin}, column {name!r}: {problem}")
 
     def unknown_share(self, lists: Lists, column: str) -> float:
         """Returns the share of the ids in a column that the model does not know."""
-        total, unknown = self._in_lists(lists, column)
+        total, unknown = self._counted(lists, column)
         return unknown.total() / max(1, total)
 
-    def _in_lists(self, lists: Lists, column: str) -> _Counted:
-        table, rows = lists.rows_of(column)
+    def _counted(self, lists: Lists, column: str) -> tuple[int, Counter[str]]:
+        """Returns the number of all the ids in a column, and the counts of the unknown ones."""
+        table, listed = lists.rows_of(column)
         ids = ids_of(table, column, self._kinds.get(column), self._respells)
-        return self._counted(ids, *np.unique(rows, return_counts=True))
-
-    def _counted(self, ids: Ids, rows: np.ndarray, times: np.ndarray) -> _Counted:
-        """Counts the ids in these rows, each of which counts so many `times`."""
+        rows, times = np.unique(listed, return_counts=True)
         texts = ids.texts.take(rows, MAX_IDS)
         used, indices = np.unique(texts.values, return_inverse=True)
         counts = document_frequencies(texts.with_values(indices), len(used), times)[-1]
@@ -54,13 +52,8 @@ class UnknownIds:
         unknown = map(ids.written.__getitem__, used[is_unknown].tolist())
         return int(counts.sum()), Counter(dict(zip(unknown, counts[is_unknown].tolist(), strict=True)))
 
-    def _warn(self, counted: _Counted, column: str, origin: str) -> None:
-        if (origin, column) not in self._warned and (problem := self._problem(*counted, column)):
-            self._warned.add((origin, column))
-            log.warning(f"{origin}, column {column!r}: {problem}")
-
-    def _problem(self, total: int, unknown: Counter[str], column: str) -> str:
-        usual = self._usual.get(column)
+    def _problem(self, lists: Lists, column: str) -> str:
+        (total, unknown), usual = self._counted(lists, column), self._usual.get(column)
         if unknown.total() <= _MOST_MISSPELLED * total:
             return ""
         alike = Counter({one: count for one, count in unknown.items() if _loosely(one) in self._loose})

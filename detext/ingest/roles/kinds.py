@@ -11,7 +11,7 @@ from detext.args import column_roles as roles
 from detext.errors import brief
 from detext.ingest import names
 from detext.ingest.records import cells
-from detext.text import dates
+from detext.spec import dates
 
 _MOST = 0.9  # The share of its values that decides a column's kind. The others are then bad values.
 _LONGEST_CATEGORY = 48  # Characters, on average.

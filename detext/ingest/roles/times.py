@@ -9,7 +9,7 @@ from detext.ingest import names
 from detext.ingest.roles.kinds import is_missing, is_other_date, text_of
 from detext.ingest.roles.layout import LIST
 from detext.ingest.roles.sample import Sample, numbered, ranges
-from detext.text import dates
+from detext.spec import dates
 
 _EVENTS = (
     "event|log(ged)?|search(ed)?|srch|request(ed)?|impression|query|session|visit|shown|served|ranked|ranking"

@@ -5,8 +5,8 @@ import tensorflow as tf
 
 from detext.export.saved_model.featurizer.lookup import Lookup
 from detext.pipeline.ragged import first, owners, sizes_of, split_on_whitespace
+from detext.spec.ids import MAX_IDS, MIDNIGHT, RESPELLINGS, canonical_id, category_spellings
 from detext.spec.schema import Schema
-from detext.text.ids import MAX_IDS, MIDNIGHT, RESPELLINGS, canonical_id, category_spellings
 
 
 def id_strings(columns: dict[str, tf.Tensor], schema: Schema) -> tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]:

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from detext.text.scripts import LIKE_MARKS, LONGEST_MARK_RUN, READ_BYTES
+from detext.spec.scripts import LIKE_MARKS, LONGEST_MARK_RUN, READ_BYTES
 
 _MARK_RUN = rf"[\pM\p{{Cf}}{LIKE_MARKS}]{{{LONGEST_MARK_RUN},}}"
 

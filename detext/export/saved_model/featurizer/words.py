@@ -9,10 +9,10 @@ from detext.export.saved_model.featurizer.lookup import Lookup, lower_bounds
 from detext.export.saved_model.featurizer.normalizing import readable_part, without_mark_runs
 from detext.pipeline.batch import Packed
 from detext.pipeline.ragged import first, split_on_whitespace
+from detext.spec import scripts
 from detext.spec.model_spec import Analyzer
 from detext.spec.signals import CHARACTER_BITS
 from detext.spec.vocabularies import UNKNOWN_WORD_ROWS
-from detext.text import scripts
 
 
 class Words(NamedTuple):

@@ -1,1 +1,0 @@
-"""Text processing in plain Python, outside the TensorFlow graph."""
