@@ -19,7 +19,7 @@ class Subwords:
         self._tokenizer, self._normalizer = library_tokenizer(tokens, spec), Normalizer(characters)
         self._drops_mark_runs = spec.name == WORDPIECE and spec.options["strip_accents"]
         if spec.name == WORDPIECE and not spec.options.get("version"):
-            # A model from before format 4 splits off what the graph's own tables call punctuation.
+            # A model of format 1 splits off what the graph's own tables call punctuation.
             ranges = characters.punctuation + [[ord(one)] * 2 for one in string.punctuation]
             marks = "".join(rf"\x{{{first:x}}}-\x{{{last:x}}}" for first, last in ranges)
             self._tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
