@@ -96,7 +96,7 @@ def term_statistics(
     counts = np.zeros((len(rows) + 1, len(fields)))
     for field, known in enumerate(fields):
         counts[list(map(rows.__getitem__, known)), field] = list(known.values())
-    prior = _PRIOR_DOCUMENTS if feature_version > 2 else 0.5
+    prior = _PRIOR_DOCUMENTS if feature_version > 1 else 0.5
     idf = inverse_frequencies(corpus.documents, counts, prior)
     return rows, idf.astype(np.float32), np.maximum(lengths, 1.0).astype(np.float32)[:, None]
 
