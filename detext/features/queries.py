@@ -23,11 +23,6 @@ def query_keys(texts: Sequence[bytes]) -> list[str]:
     ]
 
 
-def query_key(text: str) -> str:
-    """Returns one query's key. For many, `query_keys` is much quicker."""
-    return query_keys([text.encode(errors="replace")])[0]
-
-
 def plain_texts(texts: Sequence[bytes]) -> list[list[str]]:
     """Returns the words of each UTF-8 text as a new model has them, folded and without punctuation."""
     words = splitter_of(Analyzer(), packaged_characters())(texts).without_punctuation()

@@ -80,18 +80,19 @@ def _whole(data: Input, schema: Schema) -> Parts:
 def _staged(data: Input, schema: Schema, seed: int, folder: str) -> tuple[np.ndarray, np.ndarray]:
     """Writes the records into `folder`, and returns each one's time and the hash of its query, [n] each."""
     columns, uid, serialize = splits.query_columns(schema), [schema.uid or "uid"], Serializer()
-    times, hashes = array.array("d"), array.array("d")
+    times, contents, queries = array.array("d"), array.array("d"), splits.QueryHashes(seed)
 
     def serialized(record: Record) -> bytes:
         values = _with_class_names(record, schema).whole(schema)
         content = serialize(values)
-        own = splits.query_hash(values, columns, seed) or splits.query_hash(values, uid, seed)
-        hashes.append(own or splits.seeded_hash(content, seed))
+        query = splits.query_text(values, columns) or splits.query_text(values, uid)
+        queries.add(query)
+        contents.append(0 if query else splits.seeded_hash(content, seed))
         times.append(cells.earliest(Row(record.notes, data.origin, 0), schema.time))
         return content
 
     write_shards(map(serialized, read_records(data, schema)), folder)
-    return np.asarray(times), np.asarray(hashes)
+    return np.asarray(times), queries.result() + np.asarray(contents)
 
 
 def _split(data: Input, schema: Schema, shares: Sequence[float], seed: int) -> Parts:

@@ -27,7 +27,8 @@ class Profile:
     without_positive: int = 0
     missing: Counter[str] = field(default_factory=Counter)
     values: Counter[str] = field(default_factory=Counter)
-    queries: set[int | str] = field(default_factory=set)  # Their hashes, or else the lists' keys.
+    _hashes: splits.QueryHashes = field(default_factory=splits.QueryHashes)
+    _keys: set[str] = field(default_factory=set)  # Of the lists without a query.
     texts: dict[str, list[bytes]] = field(default_factory=dict)  # An even sample of each column.
     _strides: Counter[str] = field(default_factory=Counter)
     # The count, sum and sum of squares of the lists' leads: how early in a list its high labels come.
@@ -74,9 +75,15 @@ class Profile:
                 sample += columns[name]
             if len(sample) > 2 * _TEXTS_SAMPLED:
                 self.texts[name], self._strides[name] = sample[::2], self._strides[name] + 1
-        query = splits.query_hash(record.notes | columns, splits.query_columns(schema))
-        if query is not None or record.uid is not None:
-            self.queries.add(str(record.uid) if query is None else query)
+        if query := splits.query_text(record.notes | columns, splits.query_columns(schema)):
+            self._hashes.add(query)
+        elif record.uid is not None:
+            self._keys.add(str(record.uid))
+
+    @property
+    def queries(self) -> set[int | str]:
+        """The hashes of the queries, or else the lists' keys."""
+        return {*self._hashes.result().tolist(), *self._keys}
 
     def facts(self, lengths: Callable[[list[bytes]], np.ndarray], room: int) -> Iterator[tuple[str, str]]:
         """Yields the name and value of each statistic, as text for a table.

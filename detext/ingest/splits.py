@@ -3,7 +3,6 @@
 The hold-out, the folds and `detext convert --split` all follow them.
 """
 
-import functools
 import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,11 +11,12 @@ import numpy as np
 
 from detext.data.lists import Lists
 from detext.data.packed import distinct
-from detext.features.queries import query_key, query_keys
+from detext.features.queries import query_keys
 from detext.spec.dates import SECONDS_IN_DAY
 from detext.spec.schema import UNREAD_QUERY, Schema
 
 HASHES = 2**32
+_QUERIES_AT_ONCE = 1024
 
 
 def query_columns(schema: Schema) -> list[str]:
@@ -24,14 +24,11 @@ def query_columns(schema: Schema) -> list[str]:
     return [schema.query or UNREAD_QUERY] if schema.ranks or schema.query else schema.doc_text
 
 
-def query_hash(values: Mapping[str, Any], columns: Sequence[str], seed: int = 0) -> int | None:
-    """Returns a hash below HASHES of the query in these columns of a stored record; None if they are blank.
-
-    Never change it: a later release would hold out what an earlier one's models have trained on.
-    """
+def query_text(values: Mapping[str, Any], columns: Sequence[str]) -> bytes:
+    """Returns the query in these columns of a stored record, as valid UTF-8; b"" if they are blank."""
     cells = (one for name in columns for one in values.get(name, ()))
     text = b" ".join(one if isinstance(one, bytes) else str(one).encode() for one in cells)
-    return _hash(text, seed) if text.strip() else None
+    return text.strip().decode(errors="replace").encode()
 
 
 def query_texts(lists: Lists, columns: Sequence[str]) -> list[bytes]:
@@ -46,17 +43,32 @@ def query_texts(lists: Lists, columns: Sequence[str]) -> list[bytes]:
 
 
 def query_hashes(lists: Lists, columns: Sequence[str]) -> np.ndarray:
-    """Returns each list's `query_hash`, uint32 [L], and 0 for None."""
-    texts, places = distinct(query_texts(lists, columns))
+    """Returns a hash of each list's query, uint32 [L], and 0 where it is blank."""
+    return _hashes(query_texts(lists, columns), 0)
+
+
+class QueryHashes:
+    """Gathers the same hashes for queries that come one by one. Hashing many at once is quicker."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self._seed, self._waiting, self._hashed = seed, list[bytes](), list[np.ndarray]()
+
+    def add(self, text: bytes) -> None:
+        self._waiting.append(text)
+        if len(self._waiting) == _QUERIES_AT_ONCE:
+            self._hashed.append(_hashes(self._waiting, self._seed))
+            self._waiting.clear()
+
+    def result(self) -> np.ndarray:
+        return np.concatenate([*self._hashed, _hashes(self._waiting, self._seed)])
+
+
+def _hashes(queries: list[bytes], seed: int) -> np.ndarray:
+    """Never change them: a later release would hold out what an earlier one's models have trained on."""
+    texts, places = distinct(queries)
     keyed = zip(texts, query_keys(texts), strict=True)
-    return np.array([seeded_hash(key.encode(), 0) if text.strip() else 0 for text, key in keyed], np.uint32)[
-        places
-    ]
-
-
-@functools.lru_cache(1024)
-def _hash(text: bytes, seed: int) -> int:
-    return seeded_hash(query_key(text.decode(errors="replace")).encode(), seed)
+    hashes = [seeded_hash(key.encode(), seed) if text.strip() else 0 for text, key in keyed]
+    return np.array(hashes, np.uint32)[places]
 
 
 def seeded_hash(content: bytes, seed: int) -> int:

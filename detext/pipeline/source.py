@@ -108,6 +108,10 @@ class Source(abc.ABC):
     def fingerprint(self) -> str:
         """Returns a hash of the lists or, where they were only sampled, of the files' sizes."""
 
+    def sample_with_keys(self, count: int, seed: int) -> Iterator[Lists]:
+        """Yields the `sample` with its keys and notes, which may take much longer."""
+        return self.sample(count, seed)
+
     def gathered(self, documents: int, seed: int) -> Lists:
         """Returns all the lists or, if they have more documents or too much text, a random sample."""
         chunks, room = [], MOST_ANALYSED_BYTES

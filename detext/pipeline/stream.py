@@ -5,7 +5,7 @@ import functools
 import hashlib
 import itertools
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ from detext.spec.schema import FLOAT64, TEACHER_SCORE
 _SHUFFLE_BYTES = 128 << 20
 _OPEN_SHARDS = 16
 _CHUNK = 256
-_KEYS = np.dtype([("record", np.int64), ("query", np.uint32), ("group", np.uint32), ("time", np.float64)])
+_KEYS = np.dtype([("record", np.int64), ("time", np.float64)])
 
 # Turns AutoGraph off for a function. Our graph code has no Python control flow on tensors, and AutoGraph
 # is slow to find that out.
@@ -52,8 +52,11 @@ class Stream(Source):
 
     @functools.cached_property
     def keys(self) -> Keys:
-        keys = np.fromiter(self._keys(), _KEYS)
-        return Keys(self, keys["record"], keys["query"], keys["group"], keys["time"])
+        queries, groups = splits.QueryHashes(), splits.QueryHashes()
+        keys = np.fromiter(self._keys(queries, groups), _KEYS)
+        own = keys["record"].astype(np.uint32)
+        of_queries, of_groups = (np.where(one, one, own) for one in (queries.result(), groups.result()))
+        return Keys(self, keys["record"], of_queries, of_groups, keys["time"])
 
     def batches(self, size: int, share: Share = Share(), limit: int = 0) -> Iterator[tuple[int, Lists]]:
         own = _shared(in_order(self).batch(size).take(limit or -1), share)
@@ -73,11 +76,13 @@ class Stream(Source):
     def sample(self, count: int, seed: int) -> Iterator[Lists]:
         return self._parsed(shuffled(self, seed, 0).take(count).batch(self.chunk_size))
 
+    def sample_with_keys(self, count: int, seed: int) -> Iterator[Lists]:
+        chunks = iterate(shuffled(self, seed, 0).take(count).batch(self.chunk_size), self)
+        return (self._read(enumerate(chunk.numpy())) for chunk in chunks)
+
     def pick(self, numbers: np.ndarray) -> Lists:
-        schema, wanted = self.counts.schema, set(numbers.tolist())
-        reader, records = RecordReader(schema.as_stored()), enumerate(self.records(numbers[-1] + 1))
-        rows = (tfrecord.example_row(one, self.origin, number) for number, one in records if number in wanted)
-        return lists_of(list(map(reader.read, rows)), schema)
+        wanted, records = set(numbers.tolist()), enumerate(self.records(numbers[-1] + 1))
+        return self._read((number, record) for number, record in records if number in wanted)
 
     def part(self, is_chosen: np.ndarray) -> "Stream":
         lists_chosen = bool(is_chosen.mean() < 0.5)  # The graph holds the smaller side.
@@ -105,6 +110,12 @@ class Stream(Source):
         for batch in iterate(in_order(self).take(count).batch(_CHUNK), self):
             yield from batch.numpy()
 
+    def _read(self, records: Iterable[tuple[int, bytes]]) -> Lists:
+        """Reads numbered records in Python, with the keys and notes that the graph does not parse."""
+        reader = RecordReader(self.counts.schema.as_stored())
+        rows = (tfrecord.example_row(record, self.origin, number) for number, record in records)
+        return lists_of(list(map(reader.read, rows)), self.counts.schema)
+
     def _parsed(self, batches: tf.data.Dataset) -> Iterator[Lists]:
         schema = self.counts.schema
         parsed = decoded(batches, self, lambda records: parse(records, schema))
@@ -122,8 +133,8 @@ class Stream(Source):
                 values[:] = list(itertools.islice(scores, len(values)))
                 yield example.SerializeToString(deterministic=True)
 
-    def _keys(self) -> Iterator[tuple[int, int, int, float]]:
-        """Yields each record's entry of _KEYS."""
+    def _keys(self, queries: splits.QueryHashes, groups: splits.QueryHashes) -> Iterator[tuple[int, float]]:
+        """Yields each record's entry of _KEYS, and adds its query and its group to those."""
         schema, place = self.counts.schema, f"{self.origin}, record"
         columns, uid = splits.query_columns(schema), schema.uid or "uid"
         needed = [*columns, uid, schema.time, schema.time + FLOAT64]
@@ -134,10 +145,10 @@ class Stream(Source):
             for pair in zip(records.numpy(), hashes.numpy().tolist(), strict=True)
         )
         for number, (record, whole) in enumerate(pairs, 1):
-            row, own = tfrecord.example_row(record, place, number, needed), whole % splits.HASHES
-            query = splits.query_hash(row.values, columns)
-            group = query or splits.query_hash(row.values, [uid])
-            yield whole, query or own, group or own, cells.earliest(row, schema.time)
+            row = tfrecord.example_row(record, place, number, needed)
+            queries.add(query := splits.query_text(row.values, columns))
+            groups.add(query or splits.query_text(row.values, [uid]))
+            yield whole, cells.earliest(row, schema.time)
 
 
 def in_order(source: Stream) -> tf.data.Dataset:

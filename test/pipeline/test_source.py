@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from detext.data.lists import DOCUMENT_KEY
 from detext.pipeline import stream as streaming
 from detext.pipeline.source import Share
 from test.ingest.reading import lists, numbers_in, source_of
@@ -84,3 +85,11 @@ def test_trainers_share_the_batches_of_an_evaluation(source):
     shares = [dict(source.batches(5, Share(rank, 2), limit=3)) for rank in range(2)]
     assert [list(one) for one in shares] == [[0, 2], [1]]
     assert numbers_in([shares[1][1]]) == [5, 6, 7, 8, 9]
+
+
+@pytest.mark.parametrize("as_stream", [False, True])
+def test_a_sample_can_have_the_keys_that_training_does_not_read(tmp_path, as_stream):
+    rows = [row | {"uid": number, "doc_id": [f"a{number}", "b"]} for number, row in enumerate(lists(5))]
+    source = source_of(write_tfrecord(tmp_path / "a", rows), tmp_path / "cache", as_stream=as_stream)
+    keys = {key for chunk in source.sample_with_keys(5, 0) for key in chunk.column(DOCUMENT_KEY).to_pylist()}
+    assert keys == {b"b", *(f"a{number}".encode() for number in range(5))}

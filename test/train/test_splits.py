@@ -16,7 +16,7 @@ import pytest
 from detext import DetextArg, DetextError, load_model, run_detext
 from detext.cli.main import main
 from detext.features.history import document_keys
-from detext.features.queries import query_key
+from detext.features.queries import query_keys
 from detext.features.words import splitter_of
 from detext.ingest.inputs import sampling
 from detext.report.evidence import Evidence
@@ -91,9 +91,9 @@ def test_the_history_and_the_splits_agree_on_the_same_query():
     texts = [one.format(1) for one in SPELLINGS] + ["red sofa2", "red", "红沙发", "红 沙发", "किताब", "कताब"]
     words = splitter_of(Analyzer(), packaged_characters())([text.encode() for text in texts])
     hashes = document_keys(words, np.arange(len(texts)))
-    keys = np.array([query_key(text) for text in texts])
+    keys = np.array(query_keys([text.encode() for text in texts]))
     np.testing.assert_array_equal(keys[:, None] == keys, hashes[:, None] == hashes)
-    assert len(set(keys)) == 6 and query_key("😀") != query_key("😡")
+    assert len(set(keys)) == 6 and len(set(query_keys(["😀".encode(), "😡".encode()]))) == 2
 
 
 @pytest.mark.parametrize("is_large", [False, True])

@@ -26,7 +26,8 @@ def click_baselines(samples: Samples, split: str) -> dict[str, np.ndarray]:
     examination, floor = job.scorer.examination(), floor_of(train.counts.grades)
     baselines: dict[str, np.ndarray] = {}
     for is_own, source in _parts(samples, split, train):
-        own, past = scored.take(np.flatnonzero(is_own)), source.sample(source.lists_with(_MOST_COUNTED), 0)
+        own = scored.take(np.flatnonzero(is_own))
+        past = source.sample_with_keys(source.lists_with(_MOST_COUNTED), 0)
         for name, scores in past_click_scores(own, past, schema, examination, floor).items():
             baselines.setdefault(name, np.zeros(scored.size))[is_own[scored.owners]] = scores
     return baselines
