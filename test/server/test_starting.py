@@ -41,7 +41,7 @@ def test_a_taken_port_is_reported(tmp_path):
     ("rows", "message"),
     [
         ([{"id": 1, "price": 1}, {"id": 2, "price": "dear"}], "line 2, column 'price': it needs numbers"),
-        ([{"id": 1, "price": 1}, {"id": "1", "price": 2}], "line 2, column 'id': an earlier row has the key"),
+        ([{"id": 1, "price": 1}, {"id": "1", "price": 2}], "line 1 has the key '1' too, with other values"),
         ([{"id": 1, "name": "rug"}], "has none of the columns"),
     ],
 )

@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import pyarrow as pa
+
 from detext import storage
 from detext.args.flag import InMemory, flags_of
 from detext.args.groups import InputArgs
@@ -56,4 +58,6 @@ def _write(reader: ListReader, counts: DataCounts, folder: str) -> Layout:
         store.add(without_identities(lists))
         counts.add_lists(lists)
         release_pages()
-    return store.write()
+    layout = store.write()
+    pa.default_memory_pool().release_unused()  # What grouping the rows took.
+    return layout
