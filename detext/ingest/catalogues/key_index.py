@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from farmhash import Fingerprint64
 
 from detext.data.table import strings_of, taken
+from detext.features.number_table import fingerprints
 from detext.features.queries import query_keys
 from detext.ingest.records.cells import canonical_key
 from detext.ingest.records.columns import canonical_keys
@@ -22,10 +22,10 @@ class _Hashes:
     """Sorted hashes, each with a row. With 64 bits, two of a million keys share one in 3 of 10⁸ catalogues."""
 
     def __init__(self, hashes: np.ndarray, rows: np.ndarray) -> None:
-        self._hashes, self._rows = np.append(hashes, ~np.uint64(0)), np.append(rows, -1)
+        self._hashes, self._rows = np.append(hashes, np.iinfo(np.int64).max), np.append(rows, -1)
 
     def find(self, keys: Sequence[bytes]) -> np.ndarray:
-        hashes = _fingerprints(keys)
+        hashes = fingerprints(keys)
         places = self._hashes.searchsorted(hashes)
         return np.where(self._hashes[places] == hashes, self._rows[places], -1)
 
@@ -103,9 +103,5 @@ def _slices(column: pa.Array) -> Iterator[list[Any]]:
     return (_items(column[start : start + _SLICE]) for start in range(0, len(column), _SLICE))
 
 
-def _fingerprints(keys: Sequence[bytes]) -> np.ndarray:
-    return np.fromiter(map(Fingerprint64, keys), np.uint64, len(keys))
-
-
 def _hashes(keys: pa.Array) -> np.ndarray:
-    return np.concatenate([_fingerprints([]), *map(_fingerprints, _slices(keys))])
+    return np.concatenate([fingerprints([]), *map(fingerprints, _slices(keys))])

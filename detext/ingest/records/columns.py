@@ -72,7 +72,7 @@ def place_of(block: Block, index: int) -> Row:
 
 def strings(column: Column, read: Callable[[list[Any]], list[bytes]], takes_lines: bool = False) -> pa.Array:
     """Returns a column as large_binary. With `takes_lines`, `read` gives a list's items a line each."""
-    plain = _joined_lines(column) if takes_lines and _is_list(column) else column
+    plain: Any = _joined_lines(column) if takes_lines and _is_list(column) else column
     if is_text(plain) or _is_integer(plain):
         texts = plain.cast(pa.large_string()).fill_null("")
         if pc.max(pc.binary_length(texts)).as_py() <= MAX_TEXT_BYTES:
@@ -97,7 +97,7 @@ def numbers(column: Column, name: str, reader: RecordReader, place: Row) -> np.n
 
 def keys(column: Column, name: str, place: Row) -> tuple[pa.Array, np.ndarray]:
     """Returns the keys of a side table as `key_text` writes them, and their `key_types`."""
-    if (is_text(column) or _is_integer(column)) and not column.null_count:
+    if isinstance(column, pa.Array) and (is_text(column) or _is_integer(column)) and not column.null_count:
         types = key_types([0 if _is_integer(column) else ""]).repeat(len(column))
         return strings(column, lambda values: cells.texts(place, name, values)), types
     values, places = distinct_cells(column)
@@ -162,7 +162,7 @@ def _floats(column: Column, width: int) -> np.ndarray | None:
         vectors[lengths == width] = flat.reshape(-1, width)
         return vectors
     if width == 1 and (is_text(column) or is_number(column) or isinstance(column, pa.BooleanArray)):
-        known = _without_blanks(column) if is_text(column) else column
+        known: Any = _without_blanks(column) if is_text(column) else column
         with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return np.asarray(known.cast(pa.float64(), safe=False))
     return None

@@ -69,15 +69,10 @@ class DataCounts:
         for name, is_filled in filled_documents(lists, schema).items():
             count = np.count_nonzero(np.diff(lists.owners[is_filled], prepend=-1))
             self.filled[name] = self.filled.get(name, 0) + int(count)
-        known = {
-            name: np.sum(~np.isnan(lists.column(name)))
-            for name in [*schema.auxiliary, schema.baseline]
-            if name
-        }
-        for name, count in (
-            known | {name: _count_texts(lists.list_column(name)) for name in schema.slices}
-        ).items():
-            self.with_value[name] = self.with_value.get(name, 0) + int(count)
+        for name in filter(None, [*schema.auxiliary, schema.baseline]):
+            self.with_value[name] = self.with_value.get(name, 0) + int(np.sum(~np.isnan(lists.column(name))))
+        for name in schema.slices:
+            self.with_value[name] = self.with_value.get(name, 0) + _count_texts(lists.list_column(name))
         if lists.size:
             self._add_weighted(lists)
 
