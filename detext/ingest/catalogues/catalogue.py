@@ -15,6 +15,7 @@ from detext.data.table import Table, strings_of, taken
 from detext.errors import DetextError, brief
 from detext.ingest.catalogues.key_index import KeyIndex
 from detext.ingest.formats.block import Block
+from detext.ingest.formats.column import Column, objects
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs import corpus
@@ -45,7 +46,7 @@ class Catalogue:
             RecordReader(dataclasses.replace(schema, list_dense=[])),
             columns.Places(),
         )
-        self._store, self._size, self._names = ColumnStore(folder), 0, list(names)
+        self._store, self._size, self._names = ColumnStore(folder), 0, dict.fromkeys(names)
         self.columns: dict[str, None] = {}  # Those of `names` that the file has.
         stored = self._read(side.reading.new_pass())
         self._codes, self.key_types = stored.pop(_PLACE), stored.pop(_KEY_TYPE)
@@ -89,7 +90,8 @@ class Catalogue:
         for messages, bad in self._faults:
             for row in sorted(set(bad[np.isin(bad, rows)].tolist()) - counted):
                 counted.add(row)
-                reading.reject(DetextError(f"{messages[row].as_py().decode()} {remedy}"))
+                where = self._places.row(self._codes[row]).where
+                reading.reject(DetextError(f"{where}{messages[row].as_py().decode()} {remedy}"))
         for row, first in self._conflicts[np.isin(self._conflicts[:, 1], rows)].tolist():
             if row not in counted:
                 counted.add(row)
@@ -108,8 +110,9 @@ class Catalogue:
         """Each row that repeats an earlier one's key with other values, beside that one, [n, 2]."""
         rows = self.index.repeats, self.index.repeated
         differs = np.zeros(len(rows[0]), bool)
+        stored = self.table.strings | self.table.numbers
         for name in self._names:
-            later, first = (taken((self.table.strings | self.table.numbers)[name], one) for one in rows)
+            later, first = (taken(stored[name], one) for one in rows)
             if isinstance(later, np.ndarray):
                 differs |= ((later != first) & ~(np.isnan(later) & np.isnan(first))).any(1)
             else:
@@ -149,21 +152,36 @@ class Catalogue:
             self._store.append(_KEY_TYPE, types, self._size + start)
 
     def _add_column(self, block: Block, name: str) -> None:
-        if (
-            sources := self.side.sources_of(name, block.columns, self._reader.schema)
-        ) is not None and name in self._names:
+        sources = self.side.sources_of(name, block.columns, self._reader.schema)
+        if sources is not None and name in self._names:
             self.columns[name] = None
+        if not sources:
+            return
+        place = Row(
+            {}, "", has_decimal_commas=block.has_decimal_commas
+        )  # `refuse` adds the line to an error.
+        try:
+            values = self._converted([block.columns[source] for source in sources], name, place)
+        except DetextError:
+            good = [self._without_faults(block.columns[source], source, name, place) for source in sources]
+            values = self._converted(good, name, place)
+        self._store.append(name, values, self._size)
 
-        def convert(span: slice) -> tuple[int, Any]:
-            given = [block.columns[source][span] for source in sources or ()]
-            return span.start, self._converted(given, name, columns.place_of(block, span.start))
+    def _without_faults(self, column: Column, source: str, name: str, place: Row) -> Column:
+        """Returns a block's column with None for each bad cell, whose error is stored."""
+        distinct, places = columns.distinct_cells(column)
+        values, errors = objects(distinct), [b""] * len(distinct)
 
-        def note(row: int, error: DetextError) -> None:
-            message = str(error).encode(errors="backslashreplace")
-            self._store.append(_FAULT + name, strings_of([message]), self._size + row)
+        def note(index: int, error: DetextError) -> None:
+            values[index], errors[index] = None, str(error).encode(errors="backslashreplace")
 
-        for start, values in columns.in_good_parts(convert, slice(0, block.size), note) if sources else ():
-            self._store.append(name, values, self._size + start)
+        list(
+            columns.in_good_parts(
+                lambda span: self._converted([values[span]], name, place), slice(0, len(values)), note
+            )
+        )
+        self._store.append(f"{_FAULT}{name} {source}", taken(strings_of(errors), places), self._size)
+        return values[places]
 
     def _converted(self, sources: list[Any], name: str, place: Row) -> Any:
         """Returns the model's column `name`, as numbers [n, width] or strings, given the file's columns."""

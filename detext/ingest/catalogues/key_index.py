@@ -19,7 +19,7 @@ _SLICE = 1 << 16
 
 
 class _Hashes:
-    """Sorted hashes, each with a row. With 64 bits, two of a million keys share one in 3 of 10⁸ catalogues."""
+    """Sorted hashes, each with a row. Among a million keys, two share their 64 bits with a chance of 3e-8."""
 
     def __init__(self, hashes: np.ndarray, rows: np.ndarray) -> None:
         self._hashes, self._rows = np.append(hashes, np.iinfo(np.int64).max), np.append(rows, -1)

@@ -91,7 +91,9 @@ def _columns(lists: Lists, schema: Schema) -> Iterator[dict[str, Any]]:
         *schema.dense,
         *(name for name in lists.of_pairs if name in schema.inputs),
     ]
-    columns: dict[str, Iterable[Any]] = {name: _cut(lists.column(name), lists) for name in dict.fromkeys(of_pairs)}
+    columns: dict[str, Iterable[Any]] = {
+        name: _cut(lists.column(name), lists) for name in dict.fromkeys(of_pairs)
+    }
     for name in filter(None, (*schema.list_strings, schema.weight, schema.task_id)):
         columns[name] = _singles(lists.list_column(name))
     for name in lists.sparse:
