@@ -46,6 +46,10 @@ def test_a_model_without_an_encoder_is_traced_first_and_has_every_signature(tmp_
         saved.generate_scores_given_deep_representations(saved.generate_deep_representations(tensors)),
     ):
         np.testing.assert_allclose(np.ravel(outputs["detext_ranking_scores"]), predicted(folder), atol=1e-5)
+    no_lists = {name: one[:0] for name, one in tensors.items()}
+    no_documents = {name: one[:, :0] if name.startswith("doc_") else one for name, one in tensors.items()}
+    for empty in (no_lists, no_documents):
+        assert saved(empty)["detext_ranking_scores"].shape == empty["doc_title"].shape
 
 
 def exported(tmp_path):

@@ -44,11 +44,8 @@ class Exporter:
             variables |= blender.variables
         root, signatures, files = holding(variables), {}, {MODEL_JSON: model_json.encode(scorer.spec)}
         if is_fit_to_serve(self._endpoints, scorer, sample):
-            root.featurizer, signatures, files = (
-                self._graphs.featurizer,
-                self._signatures,
-                files | self._client_files(),
-            )
+            root.featurizer, signatures = self._graphs.featurizer, self._signatures
+            files |= self._client_files()
             for name, (function, specs) in self._endpoints.functions().items():
                 setattr(root, name, tf.function(function, [specs], autograph=False))
         with storage.publish(path, {"step": step}, when_whole) as folder:

@@ -34,7 +34,7 @@ class Lexical(tf.Module):
         super().__init__()
         words, idf, lengths = term_statistics(vocabularies.corpus, columns, feature_version)
         self._words, self._trigrams = Lookup.numbering(list(words), 1), None
-        mean_lengths = [lengths] * 5
+        mean_lengths = [lengths] * 5  # For each kind of term that is made of words.
         if vocabularies.trigrams:
             trigrams, more_idf, lengths = term_statistics(vocabularies.trigrams, columns, feature_version)
             numbers = np.fromiter(map(trigram_number, trigrams), np.int64)
@@ -51,7 +51,7 @@ class Lexical(tf.Module):
         `queries` [query and user fields, B] and `documents` [columns, N] are indices of the texts in
         `words`, where no text is in two columns. `lists` [N] is each document's list.
         """
-        words = words.without_punctuation() if self._version > 2 else words
+        words = words.without_punctuation() if self._version > 1 else words
         mean_lengths, names = self._mean_lengths(), signal_names(self._version)
         kinds, fields = mean_lengths.shape
         query_fields, columns, texts = queries.shape[0], documents.shape[0], words.texts.nrows
