@@ -37,11 +37,8 @@ class Bm25:
             for words in in_parts(documents, texts)
         )
         entries, counts, lengths = zip(*parts, strict=True)
-        self._entries, frequencies, length = (
-            Packed.concat(list(entries)),
-            np.concatenate(counts),
-            np.concatenate(lengths),
-        )
+        self._entries = Packed.concat(list(entries))
+        frequencies, length = np.concatenate(counts), np.concatenate(lengths)
         idf = inverse_frequencies(self._size, np.bincount(self._entries.values, minlength=1), prior=0.5)
         saturation = BM25_K1 * (1 - BM25_B + BM25_B * length / max(length.mean(), 1e-9))
         self._weights = idf[self._entries.values] * frequencies

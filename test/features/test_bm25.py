@@ -40,3 +40,8 @@ def test_so_does_the_whole_corpus():
     index = Bm25(queries, documents, np.arange(len(TEXTS))[None])
     for number, query in enumerate(QUERIES):
         assert index.of_corpus(number) == pytest.approx(expected(query), rel=1e-5)
+
+
+@pytest.mark.parametrize(("query", "texts"), [("?", TEXTS), ("hat", ["!", "?"]), ("?", ["!"])])
+def test_texts_without_words_score_zero(query, texts):
+    assert bm25_of((query, texts)).tolist() == [0] * len(texts)

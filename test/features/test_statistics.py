@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detext.data.table import Table, strings_of
-from detext.features import statistics
+from detext.features import history_counts, statistics
 from detext.features.history_counts import count_history
 from detext.features.term_counts import count_terms
 from detext.ingest.records.tabulating import lists_of
+from detext.spec.history import EIGHTHS
 from detext.spec.model_spec import Analyzer
 from test.ingest.reading import lists, records_of, schema_of
 
@@ -91,3 +92,16 @@ def test_many_numbers_are_sampled_from_all_the_lists(monkeypatch):
     whole, schema = tabulated(lists(500))
     sample = np.concatenate(statistics.count([whole], schema, Analyzer()).dense)
     assert 100 < sample.size < 300 and sample.max() > 400
+
+
+def test_the_history_has_the_first_lists_that_fit_and_none_without_weight(monkeypatch):
+    def history(rows):
+        whole, schema = tabulated(rows)
+        return count_history([whole], schema, Analyzer(), 0.0)
+
+    first_two = history(RECURRING[:2])
+    assert len(first_two.keys) == 8 and first_two.relevant.sum() == 4 * EIGHTHS
+    weighted = [row | {"weight": float(number < 2)} for number, row in enumerate(RECURRING)]
+    assert all(map(np.array_equal, history(weighted), first_two))
+    monkeypatch.setattr(history_counts, "_MOST_KEYS", 7)
+    assert all(map(np.array_equal, history(RECURRING), first_two))
