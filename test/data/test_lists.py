@@ -1,12 +1,15 @@
 """`Lists` against plain records, which hold each list's own values."""
 
+from itertools import compress
+
 import numpy as np
 import pytest
 
 from detext.data.hashes import list_hashes
 from detext.data.lists import Lists
+from detext.ingest.lists.assembly import read_records
 from detext.ingest.records import tabulating
-from test.ingest.reading import records_of, schema_of
+from test.ingest.reading import input_of, records_of, roles_of, schema_of
 
 ROWS = [
     {
@@ -26,6 +29,17 @@ ROWS = [
 @pytest.fixture(scope="module")
 def data():
     return records_of(ROWS), schema_of(ROWS)
+
+
+def positives():
+    """The records of the lists with only their relevant documents."""
+    rows = [
+        {name: [*compress(one, row["label"])] if isinstance(one, list) else one for name, one in row.items()}
+        for row in ROWS
+        if any(row["label"])
+    ]
+    args, schema, _ = roles_of(ROWS)
+    return read_records(input_of(rows).read_as(args), schema)
 
 
 def plain(records):
@@ -53,10 +67,7 @@ def test_parts_have_the_values_of_their_records(data):
         (part.compacted(), [records[one] for one in chosen]),
         (Lists.concat(list(lists.batches(2))), records),
         (Lists.concat([part, others]), [records[one] for one in (*chosen, 0, 1)]),
-        (
-            lists.where(lists.of_pairs["label"] > 0),
-            [records[one].take(docs, schema) for one, docs in {0: [1], 1: [0, 2], 3: [0], 4: [0]}.items()],
-        ),
+        (lists.where(lists.of_pairs["label"] > 0), positives()),
     ]:
         assert plain(tabulating.records_of(found, schema)) == plain(expected)
 

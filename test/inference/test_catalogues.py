@@ -15,8 +15,8 @@ from detext.inference import embedding
 from detext.inference.loading import BackendConfig, load_split_backend
 from detext.inference.model_input import model_input
 from detext.inference.tensorflow_backend import TensorFlowBackend
+from detext.ingest.formats.examples import Serializer
 from detext.ingest.lists.assembly import read_records
-from detext.ingest.records.record import serialized
 from test.ingest.catalogues import renamed, saved
 from test.ingest.reading import refusal
 from test.support import read_jsonl
@@ -250,7 +250,7 @@ def test_every_signature(shop):
 
     # An Example's features are flat, and are as `detext convert` writes them.
     data = shop.model._predictor.input(shop.test, shop.sides)
-    examples = serialized(read_records(data, shop.model._schema, labelled=False))
+    examples = [Serializer()(one.columns) for one in read_records(data, shop.model._schema, labelled=False)]
     assert_same(
         called("serving_examples", {"examples": tf.constant(examples)})["detext_ranking_scores"], shop
     )

@@ -1,12 +1,11 @@
 """A checked list, or a classifier's example, in DeText's TFRecord layout."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from detext.ingest.formats.examples import Column, Serializer
+from detext.ingest.formats.examples import Column
 from detext.ingest.formats.row import Row
 from detext.spec.schema import Schema
 
@@ -37,36 +36,6 @@ class Record:
         return row.is_example and all(
             _is_stored_as(values, row.values.get(name, [])) for name, values in self.columns.items()
         )
-
-    def take(self, docs: Sequence[int], schema: Schema) -> "Record":
-        """Returns the list with only the documents at these indices."""
-
-        def taken(values: Column) -> Column:
-            if isinstance(values, list):
-                return [values[doc] for doc in docs]
-            return values.reshape(self.size, -1)[list(docs)].ravel()
-
-        of_docs = {schema.label, *schema.doc_strings, *schema.dense, *schema.auxiliary, schema.baseline}
-        columns, notes = (
-            {name: taken(values) if name in of_docs else values for name, values in part.items()}
-            for part in (self.columns, self.notes)
-        )
-        places = np.full(self.size, -1)
-        places[list(docs)] = np.arange(len(docs))
-        for keys in map(schema.sparse_keys, schema.all_sparse):
-            owners = places[self.columns[keys[0]]]
-            columns |= {key: self.columns[key][owners >= 0] for key in keys} | {keys[0]: owners[owners >= 0]}
-        doc_keys, rows = (values and taken(values) for values in (self.doc_keys, self.rows))
-        return Record(len(docs), columns, notes, self.uid, doc_keys, rows, self.index)
-
-    def documents(self, columns: Sequence[str]) -> list[tuple[bytes, ...]]:
-        """Returns one tuple for each document, of its values in these text or id columns."""
-        return list(zip(*(self.columns[name] for name in columns), strict=True))
-
-
-def serialized(records: Iterable[Record]) -> list[bytes]:
-    """Returns each record's `columns` as a serialized tf.train.Example."""
-    return list(map(Serializer(), (record.columns for record in records)))
 
 
 def stored_time(seconds: float) -> np.ndarray:
