@@ -42,7 +42,7 @@ class StoredVectors:
         return cls(path, stored.select([*texts, *backend.widths]), texts, list(backend.widths))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StoredVectors, self._arguments  # The index holds only within one process.
+        return StoredVectors, self._arguments
 
     def rows_of(self, keys: Sequence[Any]) -> np.ndarray:
         """Returns each key's row in `table`, or −1."""

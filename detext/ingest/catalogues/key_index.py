@@ -1,4 +1,4 @@
-"""Finds the rows of keys, in 16 bytes a key."""
+"""Finds the rows of keys by their hashes, so that the keys themselves may stay on disk."""
 
 import functools
 from collections.abc import Iterator, Sequence
