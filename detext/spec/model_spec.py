@@ -137,7 +137,8 @@ def uses_vectors(args: NetworkArgs, schema: Schema) -> bool:
 
 def is_trees_alone(args: DetextArg) -> bool:
     """Whether the model has no encoder, and its network takes no step, and so has no part in the score."""
-    return bool(args.trees) and args.emb_sim_func == ["lexical"] and args.num_train_steps == 0
+    is_untrained = args.num_train_steps == 0 and not args.init_from
+    return bool(args.trees) and args.emb_sim_func == ["lexical"] and is_untrained
 
 
 def markers(args: NetworkArgs) -> int:

@@ -7,7 +7,8 @@ from detext import DetextArg, load_model, run_detext
 from detext.spec.model_spec import is_trees_alone
 from detext.train.blending.blend import fit_trees
 from detext.train.blending.pilot import run_pilot
-from detext.train.preparation.job import first_job
+from detext.train.preparation.job import prepare
+from detext.train.run_directory.directory import RunDirectory
 from test.support import write_jsonl
 from test.train.test_blending import SIZE, data_of, lists_of, scores_of
 
@@ -57,7 +58,7 @@ def flags_for(folder, kind, train=3200, dev=1500):
     ("kind", "counts"), [("synonyms", ()), ("tastes", ()), ("matches", (500,)), ("matches", (3200, 100))]
 )
 def test_the_network_stays_if_embeddings_help_or_the_lists_are_too_few_to_tell(tmp_path, kind, counts):
-    job = first_job(flags_for(tmp_path, kind, *counts), str(tmp_path), has_pilot=True)
+    job = prepare(flags_for(tmp_path, kind, *counts), RunDirectory(str(tmp_path / "run")), str(tmp_path))
     assert job.args.trees and not is_trees_alone(job.args)
 
 

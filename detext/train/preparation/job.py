@@ -142,7 +142,11 @@ def prepare(given: DetextArg, run: RunDirectory, scratch: str) -> Job:
         job = _resumed(given, run, scratch) if storage.exists(run.model_json) else None
         if job is None:
             run.check_has_no_model()
-    return job or first_job(given, scratch, has_pilot=leaves_network_open(given))
+    if job is None:
+        job = first_job(given, scratch)
+        if leaves_network_open(given) and _may_lack_network(job) and not job.trees.need_network():
+            job = _without_network(job)
+    return job
 
 
 def load_job(given: DetextArg, run: RunDirectory, scratch: str, start: Checkpoint | None = None) -> Job:
@@ -157,9 +161,7 @@ def load_job(given: DetextArg, run: RunDirectory, scratch: str, start: Checkpoin
     return job
 
 
-def first_job(
-    given: DetextArg, scratch: str, splits_as_format_5: bool = False, has_pilot: bool = False
-) -> Job:
+def first_job(given: DetextArg, scratch: str, splits_as_format_5: bool = False) -> Job:
     """Returns a new run's job, after reading and checking the data and the side files."""
     train = Input.of(given.train_file, "train_file", given)
     earlier = read_earlier(given) if given.init_from else None
@@ -182,9 +184,7 @@ def first_job(
     if earlier:
         warn_of_unknown_past(args, earlier.spec)
     statistics = TrainingStatistics(data.training, schema, args.random_seed, train)
-    job = new_job(
-        Setup(_with_pmetric(args, data), data, teacher, statistics, earlier), scratch, has_pilot=has_pilot
-    )
+    job = new_job(Setup(_with_pmetric(args, data), data, teacher, statistics, earlier), scratch)
     job.scorer.spec.outcomes = dict(roles.outcomes)
     profile = add_profile(job)
     if earlier:
@@ -201,11 +201,8 @@ def add_profile(job: Job) -> Profile:
     return profile
 
 
-def new_job(setup: Setup, scratch: str, is_resolved: bool = False, has_pilot: bool = False) -> Job:
-    """Returns the job of a new model. With `is_resolved`, its flags are those of another job.
-
-    With `has_pilot`, the model gets no network if the trees' pilot finds that none could add to them.
-    """
+def new_job(setup: Setup, scratch: str, is_resolved: bool = False) -> Job:
+    """Returns the job of a new model. With `is_resolved`, its flags are those of another job."""
     args, data = setup.args, setup.data
     if args.init_from:
         spec, initial = grown_model(args, setup.earlier or read_earlier(args), setup.statistics)
@@ -214,13 +211,7 @@ def new_job(setup: Setup, scratch: str, is_resolved: bool = False, has_pilot: bo
         spec, initial = new_model(args, setup.statistics, words, is_resolved)
     spec.learned, spec.joined = data.learned, setup.statistics.joined_columns() or spec.joined
     spec.grades = data.training.counts.grades
-    feeds = Feeds(spec, data.by_name())
-    trees = Trees(feeds)
-    if has_pilot and _may_lack_network(spec, data) and not trees.need_network():
-        log.info("A pilot finds that a network would add nothing to the trees. --num_epochs 1 trains one.")
-        spec.args = spec.args.replace(emb_sim_func=["lexical"], num_train_steps=0)
-        spec.vocabularies = dataclasses.replace(spec.vocabularies, tokens=[], ids=[])
-    job = Job(feeds, setup, scratch, trees)
+    job = Job(Feeds(spec, data.by_name()), setup, scratch)
     variables = job.scorer.variables
     if args.init_from:
         weights.assign({name: variables[name] for name in initial}, initial)
@@ -230,10 +221,23 @@ def new_job(setup: Setup, scratch: str, is_resolved: bool = False, has_pilot: bo
     return job
 
 
-def _may_lack_network(spec: ModelSpec, data: Datasets) -> bool:
+def _may_lack_network(job: Job) -> bool:
     """Whether trees could do alone. Only the network learns a position bias, and folds measure a network."""
+    spec = job.scorer.spec
     has_trees = spec.args.trees and uses_lexical(spec.args, spec.schema)
-    return bool(has_trees and data.dev and not (spec.positions or spec.args.num_folds))
+    return bool(has_trees and job.data.dev and not (spec.positions or spec.args.num_folds))
+
+
+def _without_network(job: Job) -> Job:
+    """Returns the job of the same trees alone. It keeps the signals and the pilot."""
+    log.info("A pilot finds that a network would add nothing to the trees. --num_epochs 1 trains one.")
+    spec = job.scorer.spec
+    spec.args, spec.profile = spec.args.replace(emb_sim_func=["lexical"], num_train_steps=0), None
+    spec.vocabularies = dataclasses.replace(spec.vocabularies, tokens=[], ids=[])
+    alone = Job(job.feeds, job.setup, job.scratch, job.trees)
+    alone.start = Checkpoint(0, weights.read(alone.scorer.variables), {})
+    add_profile(alone)
+    return alone
 
 
 def _check(job: Job, given: DetextArg) -> None:

@@ -14,7 +14,7 @@ from detext.objectives.clicks import Examination, examination_of
 from detext.pipeline.feeds import Feeds, dense_of, signals_of
 from detext.spec.blend import Blend
 from detext.spec.grades import floor_of
-from detext.spec.model_spec import is_trees_alone
+from detext.spec.model_spec import ModelSpec, is_trees_alone
 from detext.train.blending.blend import fit_trees, with_network, without_network
 from detext.train.blending.boosting import Boosted
 from detext.train.blending.pilot import Pilot, needs_network, run_pilot
@@ -68,25 +68,23 @@ class Trees:
         return run_pilot(self._data("train", examination), dev, self._spec.args)
 
     def _data(self, split: str, examination: Examination | None) -> TreeData:
-        spec, schema, source, featurizer = (
-            self._spec,
-            self._spec.schema,
-            self._feeds[split],
-            self._feeds.featurizer,
-        )
+        spec, source, featurizer = self._spec, self._feeds[split], self._feeds.featurizer
+        schema = spec.schema
         lists = source.gathered(MOST_DOCUMENTS, spec.args.random_seed)
 
         def features(batch: Lists) -> np.ndarray:
             return blend_features(batch, schema, signals_of(batch, featurizer), dense_of(batch, featurizer))
 
-        weights = np.ones(len(lists))  # As in the metrics, a dev list has no weight.
-        if split == "train":
-            shares = (
-                dict(zip(spec.args.task_ids, spec.args.task_weights, strict=False)) if schema.task_id else {}
-            )
-            weights = lists.weights(schema) * np.array(
-                [shares.get(one, 1) for one in lists.tasks(schema).tolist()]
-            )
-        return TreeData(
-            lists, schema, features, weights, examination, floor_of(source.counts.grades, spec.grades)
-        )
+        # As in the metrics, a dev list has no weight.
+        weights = _list_weights(lists, spec) if split == "train" else np.ones(len(lists))
+        floor = floor_of(source.counts.grades, spec.grades)
+        return TreeData(lists, schema, features, weights, examination, floor)
+
+
+def _list_weights(lists: Lists, spec: ModelSpec) -> np.ndarray:
+    """Returns each list's own weight times its task's, [L]."""
+    args, schema = spec.args, spec.schema
+    if not (schema.task_id and args.task_weights):
+        return lists.weights(schema)
+    is_task = lists.tasks(schema)[:, None] == args.task_ids
+    return np.asarray(lists.weights(schema) * (is_task @ args.task_weights))
