@@ -24,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # A process does not even import numba for a function that gets only so few items, and takes so long in all.
 _FEW_ITEMS, _FEW_SECONDS = 5_000, 0.05
 _LARGE = 200_000  # So many items take the interpreter about as long as the compiler.
+_SECONDS_FOR_ITEM = 2e-6  # In the interpreter.
 _CACHE_SECONDS = 0.05  # Enough to load a function from the cache, once numba is imported.
 
 _helpers: list[Callable[..., Any]] = []  # Those that numba has yet to hear of.
@@ -67,8 +68,8 @@ class _Compiled:
             items = arguments[0].size
             if items > _FEW_ITEMS or self._seconds > _FEW_SECONDS or _warm_ups or _compilers:
                 self._start(arguments)
-            if self._compiler and items > _LARGE:
-                self._compiler.join()
+            if self._compiler and items > _FEW_ITEMS:  # Waiting may well be quicker than interpreting.
+                self._compiler.join(None if items > _LARGE else items * _SECONDS_FOR_ITEM)
         if self._machine_code is not None:
             return self._machine_code(*arguments)
         start = time.thread_time()

@@ -1,8 +1,9 @@
-"""The compiled loops of the match signals, for one kind of term.
+"""The compiled loops of the match signals.
 
 A document is put into a hash table once. Each of its queries then costs a look-up for each term of the
 shorter of the two. In the shapes, P pairs have D distinct documents of F fields. Results have G fields:
-those F and, from feature version 3 on, all of them as one text.
+those F and, from feature version 3 on, all of them as one text. To `match`, each kind of term has
+documents, queries and pairs of its own.
 """
 
 from typing import Any, NamedTuple
@@ -10,9 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detext.compiled import compiled, helper
-from detext.spec.signals import HASHES
-
-TERM_BITS = HASHES.bit_length() - 1
 
 _SIEVE = 1 << 16
 _FEW_TERMS = 256  # So many of a query's are always looked up.
@@ -50,9 +48,9 @@ def match(
     """Returns the arrays of `Shared`, [7, P, G].
 
     `terms` and `splits` [D · F + 1] are the documents' fields. `pairs` [P] and `pair_splits` [D + 1] are each
-    document's queries, as indices in the `QueryTerms.arrays`. `saturation` [D, G] is that of BM25.
+    document's queries, as indices in `QueryIndex.arrays`. `saturation` [D, G] is that of BM25.
     """
-    query_terms, query_splits, positions, idf, sieve = queries
+    query_terms, query_splits, positions, idf_rows, idf, sieve = queries
     documents, width = saturation.shape
     fields, most = (len(splits) - 1) // documents, 1
     for document in range(documents):
@@ -79,7 +77,7 @@ def match(
                 shared = total = saturated = product = nearest = query_nearest = furthest = _ZERO
                 for hit in range(hits):
                     row, entry = hit_rows[hit], hit_entries[hit]
-                    count, weight = counts[row, field], idf[entry, field]
+                    count, weight = counts[row, field], idf[idf_rows[entry], field]
                     has = min(count, _ONE)  # A factor, since a branch would be mispredicted half the time.
                     shared += has
                     total += has * weight
@@ -95,23 +93,25 @@ def match(
 
 
 @compiled
-def sum_fields(keys: np.ndarray, rows: np.ndarray, idf: np.ndarray, totals: np.ndarray) -> None:
+def sum_fields(
+    keys: np.ndarray, splits: np.ndarray, rows: np.ndarray, idf: np.ndarray, totals: np.ndarray
+) -> None:
     """Fills `totals` [D, F, 3]: a field's number of distinct terms, Σ idf over those, and Σ (tf · idf)².
 
-    `keys` are ascending, each (document · F + field) · HASHES + a term. `rows` are the terms' in `idf`.
+    `keys` ascend within each field, whose `splits` are [D · F + 1]. `rows` are the terms' in `idf`.
     """
-    end = 0
-    for document in range(totals.shape[0]):
-        for field in range(totals.shape[1]):
-            distinct = total = squares = _ZERO
-            while end < len(keys) and keys[end] >> TERM_BITS == document * totals.shape[1] + field:
-                start, weight = end, idf[rows[end], field]
-                while end < len(keys) and keys[end] == keys[start]:
-                    end += 1
-                product = np.float32(end - start) * weight
-                distinct, total, squares = distinct + _ONE, total + weight, squares + product * product
-            for number, value in enumerate((distinct, total, squares)):
-                totals[document, field, number] = value
+    for text in range(len(splits) - 1):
+        document, field = divmod(text, totals.shape[1])
+        distinct = total = squares = count = _ZERO
+        last = splits[text + 1] - 1
+        for index in range(splits[text], last + 1):
+            is_last = np.float32((index == last) | (keys[index] != keys[min(index + 1, last)]))
+            weight, count = is_last * idf[rows[index], field], count + _ONE
+            product = count * weight
+            distinct, total, squares = distinct + is_last, total + weight, squares + product * product
+            count *= _ONE - is_last
+        for number, value in enumerate((distinct, total, squares)):
+            totals[document, field, number] = value
 
 
 @helper

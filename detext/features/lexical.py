@@ -15,8 +15,8 @@ from detext.data.lists import Lists
 from detext.data.packed import Packed, spans
 from detext.data.table import Table
 from detext.features.kernel import sum_fields
-from detext.features.matching import Matches, QueryTerms, keys_of, starts_of_runs
-from detext.features.terms import Terms, TermStatistics
+from detext.features.matching import TOTALLED, Matches, QueryIndex, keys_of, matches_of, starts_of_runs
+from detext.features.terms import TRIGRAMS, Terms, TermStatistics
 from detext.features.words import WordSplitter
 from detext.spec.model_spec import ModelSpec
 from detext.spec.signals import HASHES, TRIGRAM_GAIN, signal_names
@@ -30,7 +30,7 @@ _SIGNALS: dict[str, Callable[["_Joins"], np.ndarray]] = {
     "bm25": lambda joins: np.log1p(joins.words.bm25()),
     "relative_bm25": lambda joins: joins.words.relative_bm25(),
     "first_match": lambda joins: joins.words.first_match(),
-    "length": lambda joins: np.log(joins.words.relative_length()),
+    "length": lambda joins: np.log(joins.words.relative_length),
     "exact_overlap": lambda joins: joins.spellings.idf_overlap(),
     "trigram_overlap": lambda joins: joins.trigrams.idf_overlap(),
     "trigram_bm25": lambda joins: TRIGRAM_GAIN * joins.trigrams.relative_bm25(),
@@ -43,7 +43,7 @@ _SIGNALS: dict[str, Callable[["_Joins"], np.ndarray]] = {
     "equal": lambda joins: joins.phrase() * np.floor(joins.words.coverage()),
     "query_start": lambda joins: joins.words.query_start(),
     "query_end": lambda joins: joins.words.query_end(),
-    "query_idf": lambda joins: np.log1p(joins.words.total_idf()) / 4,
+    "query_idf": lambda joins: np.log1p(joins.words.total_idf) / 4,
 }
 
 # Work is cut into parts, which bound its memory and fit the processor's cache. The limits are bytes of text.
@@ -57,18 +57,18 @@ class _Documents(NamedTuple):
 
     terms: Terms
     sizes: np.ndarray  # [n]: the bytes of text, and one for each field.
-    totals: dict[str, np.ndarray]  # `kernel.sum_fields` of the words and of the trigrams, each [n, F, 3].
+    totals: np.ndarray  # [2, n, F, 3]: `kernel.sum_fields` of the words and of the trigrams.
 
 
 class _Joins(NamedTuple):
-    """The matches of each kind of term."""
+    """The matches of each kind of term, in the order of `terms.KINDS`."""
 
     words: Matches
-    trigrams: Matches
-    stems: Matches
     spellings: Matches
+    stems: Matches
     bigrams: Matches
     triples: Matches
+    trigrams: Matches
 
     def phrase(self) -> np.ndarray:
         """1 where the field has every word of the query, and every run of two and of three of them."""
@@ -97,14 +97,14 @@ class Lexical:
             pairs = np.flatnonzero((span.start <= owners) & (owners < span.stop))
             pairs = pairs[rows[pairs].argsort()]  # So that each document is read once.
             for column, own in enumerate(np.split(signals, len(columns), 1)):
-                queries = self._indexed(terms, column * table.size + query_rows[span])
+                queries = QueryIndex(self._known, terms, column * table.size + query_rows[span])
                 self._fill(own, pairs, queries, owners[pairs] - span.start, documents, rows[pairs])
 
     def _fill(
         self,
         signals: np.ndarray,
         pairs: np.ndarray,
-        queries: dict[str, QueryTerms],
+        queries: QueryIndex,
         owners: np.ndarray,
         documents: _Documents,
         rows: np.ndarray,
@@ -114,52 +114,36 @@ class Lexical:
         def fill_part(span: slice) -> None:
             firsts = starts_of_runs(rows[span]).nonzero()[0]
             by_document = Packed(owners[span], np.append(firsts, span.stop - span.start))
-            joins = self._joins(queries, by_document, documents, rows[span][firsts])
+            own = rows[span][firsts]
+            fields, _ = self._fields_of(documents.terms, own)
+            joins = _Joins(*matches_of(queries, fields, by_document, documents.totals.take(own, 1)))
             values = np.stack([formula(joins) for formula in self._formulas], 2)
             signals[pairs[span]] = values.reshape(len(values), -1)
 
         costs = _PAIR_BYTES * len(self._columns) + starts_of_runs(rows) * documents.sizes[rows]
         on_all_cores(fill_part, spans(costs, _PART_BYTES))
 
-    def _joins(
-        self, queries: dict[str, QueryTerms], owners: Packed, documents: _Documents, rows: np.ndarray
-    ) -> _Joins:
-        """Matches distinct `rows` of the documents, each with its sequence of `owners`."""
-        totals = {kind: of_table.take(rows, 0) for kind, of_table in documents.totals.items()}
-        kinds = self._fields_of(documents.terms, rows).by_kind()
-        joins = {kind: Matches(queries[kind], kinds[kind], owners, totals.get(kind)) for kind in kinds}
-        return _Joins(**joins)
-
-    def _indexed(self, terms: Terms, texts: np.ndarray) -> dict[str, QueryTerms]:
-        known, queries = self._known, self._known.matched(terms, texts)
-        kinds, rows = queries.by_kind(), queries.words.each(queries.idf_rows).values
-        trigrams = kinds.pop("trigrams")
-        # Runs thus get the weights of other words, but no signal weighs runs.
-        indexed = {kind: QueryTerms(own, rows, known.words) for kind, own in kinds.items()}
-        indexed["trigrams"] = QueryTerms(trigrams, known.trigrams.rows(trigrams.values), known.trigrams)
-        return indexed
-
     def _analysis(self, table: Table) -> _Documents:
-        known, shape = self._known, (table.size, len(self._columns), 3)
-        terms = known.terms(self._splitter.of_table(table, self._columns))
-        sizes = table.row_bytes + len(self._columns)
-        totals = {"words": np.empty(shape, np.float32), "trigrams": np.empty(shape, np.float32)}
+        known, width = self._known, len(self._columns)
+        terms, sizes = known.terms(self._splitter.of_table(table, self._columns)), table.row_bytes + width
+        totals = np.empty((len(TOTALLED), table.size, width, 3), np.float32)
 
         def sum_part(span: slice) -> None:
-            own = self._fields_of(terms, np.arange(span.start, span.stop))
-            keys = keys_of(own.folded())
-            order = keys.argsort()
-            rows = own.words.each(own.idf_rows).values[order]
-            sum_fields(keys[order], rows, known.words.idf, totals["words"][span])
-            keys = np.sort(keys_of(own.trigrams()))
-            rows = known.trigrams.rows(keys & (HASHES - 1))
-            sum_fields(keys, rows, known.trigrams.idf, totals["trigrams"][span])
+            fields, rows = self._fields_of(terms, np.arange(span.start, span.stop))
+            count = (span.stop - span.start) * width
+            words = Packed(fields.values[: len(rows)], fields.splits[: count + 1])
+            order = keys_of(words).argsort()
+            sum_fields(words.values[order], words.splits, rows[order], known.idf, totals[0, span])
+            splits = fields.splits[TRIGRAMS * count :]
+            trigrams = Packed(fields.values[splits[0] :], splits - splits[0])
+            ascending = np.sort(keys_of(trigrams)) & (HASHES - 1)
+            sum_fields(ascending, trigrams.splits, known.trigram_rows(ascending), known.idf, totals[1, span])
 
         on_all_cores(sum_part, spans(sizes, _PART_BYTES))
         return _Documents(terms, sizes, totals)
 
-    def _fields_of(self, terms: Terms, rows: np.ndarray) -> Terms:
-        """Returns the fields of one document after another."""
-        fields = len(self._columns)
-        texts = rows[:, None] + len(terms.words.texts) // fields * np.arange(fields)
-        return self._known.matched(terms, texts.ravel())
+    def _fields_of(self, terms: Terms, rows: np.ndarray) -> tuple[Packed, np.ndarray]:
+        """Returns `TermStatistics.of_texts` for the fields of one document after another."""
+        width = len(self._columns)
+        texts = rows[:, None] + len(terms.words.texts) // width * np.arange(width)
+        return self._known.of_texts(terms, texts.ravel())

@@ -1,135 +1,132 @@
-"""How well the fields of documents match queries, on one kind of term.
+"""How well the fields of documents match queries, on each of K kinds of term.
 
 In the shapes, P pairs have D distinct documents of F fields. Results have G fields: those F and, from feature
 version 3 on, all of them as one text.
 """
 
-import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detext.data.packed import Packed
-from detext.features.kernel import TERM_BITS, Shared, match, sieve_of
-from detext.features.terms import Weights
-from detext.spec.signals import BM25_B, BM25_K1
+from detext.features.kernel import Shared, match, sieve_of
+from detext.features.terms import KINDS, TRIGRAMS, WORDS, Terms, TermStatistics
+from detext.spec.signals import BM25_B, BM25_K1, HASHES
+
+_TERM_BITS = HASHES.bit_length() - 1
+_KINDS = np.array(KINDS)[:, None]
+TOTALLED = WORDS, TRIGRAMS  # The kinds whose `kernel.sum_fields` a signal needs.
 
 
-class QueryTerms:
-    """The E distinct terms of Q queries. A query's are ascending, which is the order of every sum."""
+class QueryIndex:
+    """The E distinct terms of each kind in Q queries. A query's ascend, which is the order of every sum."""
 
-    def __init__(self, terms: Packed, rows: np.ndarray, weights: Weights) -> None:
-        """`rows` has each term's row in the `weights`. A repeated term weighs as its first."""
+    def __init__(self, known: TermStatistics, of_table: Terms, texts: np.ndarray) -> None:
+        terms, word_rows = known.of_texts(of_table, texts)
+        first_trigram = terms.splits[TRIGRAMS * len(texts)]
+        # Runs thus get the weights of other words, but no signal weighs runs.
+        of_words = np.tile(word_rows, TRIGRAMS)[:first_trigram]
+        rows = np.concatenate([of_words, known.trigram_rows(terms.values[first_trigram:])])
         keys = keys_of(terms)
         order = keys.argsort(kind="stable")
-        firsts = order[starts_of_runs(keys[order])]
-        self.lengths, self.mean_lengths = terms.lengths, weights.mean_lengths
-        owners = terms.rows[firsts]
-        self.idf = Packed(weights.idf.take(rows[firsts], 0), owners.searchsorted(np.arange(len(terms) + 1)))
+        firsts = order[starts_of_runs(keys[order])]  # A repeated term weighs as its first.
+        owners, rows = terms.rows[firsts], rows[firsts]
+        splits = owners.searchsorted(np.arange(len(terms) + 1))
         positions = (firsts - terms.splits[owners] + 1).astype(np.float32)  # [E]: in the query, from 1.
-        self.arrays = (
-            terms.values[firsts],
-            self.idf.splits,
-            positions,
-            self.idf.values,
-            sieve_of(terms.values),
-        )
-
-    @functools.cached_property
-    def total_idf(self) -> np.ndarray:
-        return self.idf.sums()
-
-    @functools.cached_property
-    def squared_norms(self) -> np.ndarray:
-        return self.idf.with_values(np.square(self.idf.values)).sums()
+        self.arrays = terms.values[firsts], splits, positions, rows, known.idf, sieve_of(terms.values)
+        idf = known.idf.take(rows, 0)
+        sums = Packed(np.stack([idf, np.square(idf)], 1), splits).sums()
+        self.sums = sums.reshape(len(KINDS), len(texts), 2, -1).transpose(2, 0, 1, 3).copy()  # [2, K, Q, G]
+        counts = np.stack([splits[1:] - splits[:-1], terms.lengths]).astype(np.float32)
+        self.counts = counts.reshape(2, len(KINDS), len(texts), 1)  # Without repeats, and with them.
+        self.mean_lengths = known.mean_lengths
 
 
-class Matches:
-    """The join of queries and documents. Each result is float32 [P, G]."""
+def matches_of(queries: QueryIndex, fields: Packed, pairs: Packed, totals: np.ndarray) -> list["Matches"]:
+    """Returns the matches of each kind.
 
-    def __init__(self, queries: QueryTerms, fields: Packed, pairs: Packed, totals: np.ndarray | None) -> None:
-        """`fields` has the terms of one document's fields after another's, and `pairs` each one's queries.
+    `fields` are the K × D × F sequences of terms, and `pairs` each document's queries. `totals` [2, D, F, 3]
+    are those of the TOTALLED kinds.
+    """
+    means, kinds, count = queries.mean_lengths, len(KINDS), len(pairs.values)
+    lengths = _with_whole(fields.lengths.reshape(kinds, len(pairs), -1).astype(np.float32), means)
+    saturation = BM25_K1 * (1 - BM25_B + lengths * (BM25_B * (1 / means)))  # As TensorFlow folds them.
+    owners = (pairs.values + queries.counts.shape[2] * _KINDS).ravel()
+    splits = np.append(0, pairs.splits[1:] + count * _KINDS)
+    saturation = saturation.reshape(kinds * len(pairs), -1)
+    shared = match(fields.values, fields.splits, owners, splits, queries.arrays, saturation)
+    of_fields = _with_whole(totals, means).transpose(0, 3, 1, 2).take(pairs.rows, 2)
+    by_kind = zip(
+        map(Shared._make, shared.reshape(len(shared), kinds, count, -1).swapaxes(0, 1)),
+        *queries.counts.take(pairs.values, 2),
+        *queries.sums.take(pairs.values, 2),
+        ((lengths + 1) / (means + 1)).take(pairs.rows, 1),
+        map(dict(zip(TOTALLED, of_fields, strict=True)).get, KINDS),
+        strict=True,
+    )
+    return list(map(Matches._make, by_kind))
 
-        `totals` [D, F, 3] are those of `kernel.sum_fields`, where a signal needs them.
-        """
-        self._queries, self._pairs, means = queries, pairs, queries.mean_lengths
-        self._lengths = self._with_whole(fields.lengths.reshape(len(pairs), -1).astype(np.float32))
-        # TensorFlow folds the constants in this order.
-        saturation = BM25_K1 * (1 - BM25_B + self._lengths * (BM25_B * (1 / means)))
-        self._shared = Shared(
-            *match(fields.values, fields.splits, pairs.values, pairs.splits, queries.arrays, saturation)
-        )
-        self._query_terms = self._of_queries(queries.idf.lengths).astype(np.float32)[:, None]
-        if totals is not None:
-            of_pairs = self._with_whole(totals).transpose(2, 0, 1).take(pairs.rows, 1)
-            self._field_terms, self._field_idf, self._squared_norms = of_pairs
 
-    def total_idf(self) -> np.ndarray:
-        """Σ idf over the query's distinct terms."""
-        return self._of_queries(self._queries.total_idf)
+class Matches(NamedTuple):
+    """The join of queries and documents on one kind of term. Each result is float32 [P, G]."""
 
-    def relative_length(self) -> np.ndarray:
-        """(The number of terms in the field + 1) / (its mean + 1)."""
-        return ((self._lengths + 1) / (self._queries.mean_lengths + 1)).take(self._pairs.rows, 0)
+    shared: Shared
+    query_terms: np.ndarray  # [P, 1]: the number of the query's distinct terms.
+    query_length: np.ndarray  # [P, 1]: their number with repeats.
+    total_idf: np.ndarray  # Σ idf over the query's distinct terms.
+    query_squares: np.ndarray  # Σ idf² over those.
+    relative_length: np.ndarray  # (The number of terms in the field + 1) / (its mean + 1).
+    totals: Any  # [3, P, G]: the field's `kernel.sum_fields`, for the TOTALLED kinds.
 
     def has_all(self) -> np.ndarray:
         """Whether the field has every term of the query, which may have none."""
-        return self._shared.terms == self._query_terms
+        return self.shared.terms == self.query_terms
 
     def overlap(self) -> np.ndarray:
         """The share of the query's distinct terms that the field has."""
-        return _ratio(self._shared.terms, self._query_terms)
+        return _ratio(self.shared.terms, self.query_terms)
 
     def idf_overlap(self) -> np.ndarray:
         """The same share, with each term weighted by its IDF."""
-        return _ratio(self._shared.idf, self.total_idf())
+        return _ratio(self.shared.idf, self.total_idf)
 
     def coverage(self) -> np.ndarray:
         """The share of the field's distinct terms that the query has."""
-        return _ratio(self._shared.terms, self._field_terms)
+        return _ratio(self.shared.terms, self.totals[0])
 
     def idf_coverage(self) -> np.ndarray:
         """The same share, with each term weighted by its IDF."""
-        return _ratio(self._shared.idf, self._field_idf)
+        return _ratio(self.shared.idf, self.totals[1])
 
     def bm25(self) -> np.ndarray:
         """Σ idf · tf · (k1 + 1) / (tf + k1 · (1 − b + b · length / mean length))."""
-        return self._shared.saturated * (BM25_K1 + 1)
+        return self.shared.saturated * (BM25_K1 + 1)
 
     def relative_bm25(self) -> np.ndarray:
         """BM25 / Σ idf over the query's distinct terms."""
-        return _ratio(self.bm25(), self.total_idf())
+        return _ratio(self.bm25(), self.total_idf)
 
     def cosine(self) -> np.ndarray:
         """The cosine of the TF-IDF vectors, with each of the query's terms counted once."""
-        norms = np.sqrt(self._squared_norms * self._of_queries(self._queries.squared_norms))
-        return _ratio(self._shared.product, norms)
+        norms = np.sqrt(self.totals[2] * self.query_squares)
+        return _ratio(self.shared.product, norms)
 
     def first_match(self) -> np.ndarray:
         """1 / the position, from 1, of the field's first matching term; 0 without one."""
-        return self._shared.nearness
+        return self.shared.nearness
 
     def query_start(self) -> np.ndarray:
         """1 / the position, from 1, of the query's first matching term; 0 without one."""
-        return self._shared.query_nearness
+        return self.shared.query_nearness
 
     def query_end(self) -> np.ndarray:
         """The share of the query that reaches up to its last matching term."""
-        lengths = self._of_queries(self._queries.lengths).astype(np.float32)[:, None]
-        return _ratio(self._shared.query_position, lengths)
-
-    def _with_whole(self, values: np.ndarray) -> np.ndarray:
-        """Returns `values` [D, F, ...] as [D, G, ...]. The whole document has the sum of its fields'."""
-        if values.shape[1] == len(self._queries.mean_lengths):
-            return values
-        return np.concatenate([values, np.add.accumulate(values, 1)[:, -1:]], 1)  # `sum` may reorder them.
-
-    def _of_queries(self, values: np.ndarray) -> np.ndarray:
-        return values.take(self._pairs.values, 0)
+        return _ratio(self.shared.query_position, self.query_length)
 
 
 def keys_of(terms: Packed) -> np.ndarray:
     """Returns numbers that sort by text, and then by term."""
-    return terms.rows << TERM_BITS | terms.values
+    return terms.rows << _TERM_BITS | terms.values
 
 
 def starts_of_runs(values: np.ndarray) -> np.ndarray:
@@ -137,6 +134,13 @@ def starts_of_runs(values: np.ndarray) -> np.ndarray:
     is_start = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=is_start[1:])
     return is_start
+
+
+def _with_whole(values: np.ndarray, mean_lengths: np.ndarray) -> np.ndarray:
+    """Returns `values` [K, D, F, ...] as [K, D, G, ...]. The whole document has the sum of its fields'."""
+    if values.shape[2] == mean_lengths.shape[2]:
+        return values
+    return np.concatenate([values, np.add.accumulate(values, 2)[:, :, -1:]], 2)  # `sum` may reorder them.
 
 
 def _ratio(values: np.ndarray, divisors: np.ndarray) -> np.ndarray:

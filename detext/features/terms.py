@@ -1,4 +1,4 @@
-"""Turns words into the terms that are matched. In the shapes, a table has n rows of F texts and V words."""
+"""Turns words into the terms that are matched. In the shapes, n texts have V distinct words."""
 
 import operator
 import sys
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detext.compiled import compiled
 from detext.data.packed import Packed, integers
 from detext.features.number_table import NumberTable, fingerprints
 from detext.features.words import Words
@@ -21,68 +22,88 @@ from detext.spec.signals import (
 )
 from detext.spec.vocabularies import Corpus
 
+WORDS, SPELLINGS, STEMS, BIGRAMS, TRIPLES, TRIGRAMS = KINDS = range(6)  # Of term.
+
 _STEM = operator.itemgetter(slice(STEM_CHARACTERS))
-
-
-class Weights(NamedTuple):
-    """A model's statistics of its words or of its trigrams, in G fields."""
-
-    rows: NumberTable  # Finds a word's fingerprint, or a trigram's hash.
-    idf: np.ndarray  # [1 + terms, G]
-    mean_lengths: np.ndarray  # [G]
+_IDF_ROW, _IS_MATCHED = 3, 4
 
 
 class Terms(NamedTuple):
-    """The words of some texts, from which each kind of term is made when it is needed."""
+    """The words of a table, from which each kind of term is made when it is needed."""
 
     words: Words
-    hashes: np.ndarray  # [3, V]: of each word as it is spelled, folded, and cut to its stem.
-    idf_rows: np.ndarray  # [V]. Every form of a word weighs as the folded word.
-
-    def folded(self) -> Packed:
-        return self.words.each(self.hashes[1])
-
-    def trigrams(self) -> Packed:
-        return self.words.trigrams(as_terms=True)
-
-    def by_kind(self) -> dict[str, Packed]:
-        folded = self.folded()
-        return {
-            "words": folded,
-            "trigrams": self.trigrams(),
-            "spellings": self.words.each(self.hashes[0]),
-            "stems": self.words.each(self.hashes[2]),
-            "bigrams": _runs(folded, 2),
-            "triples": _runs(folded, 3),
-        }
+    # [V, 5]: a word's terms of the first three kinds, its row in the IDFs, and 1 if it is matched at all.
+    # Every form of a word weighs as the folded word.
+    forms: np.ndarray
 
 
 class TermStatistics:
-    """What one model matches of a text, and how it weighs that."""
+    """What one model matches of a text, and how it weighs that in G fields."""
+
+    idf: np.ndarray  # [rows, G]: of the words, and then of the trigrams.
+    mean_lengths: np.ndarray  # [kinds, 1, G]
 
     def __init__(self, spec: ModelSpec) -> None:
-        known, columns, self._version = spec.vocabularies, spec.schema.matched, spec.feature_version
-        self._limit = sys.maxsize if Analyzer.of(spec.network, self._version).reads_all else LEXICAL_WORDS
-        rows, idf, means = term_statistics(known.corpus, columns, self._version)
-        self.words = Weights(NumberTable(fingerprints(rows)), idf, means.ravel())
-        trigrams = known.trigrams or Corpus(mean_lengths=known.corpus.mean_lengths)
-        rows, idf, means = term_statistics(trigrams, columns, self._version)
-        hashes = integers(map(trigram_number, rows)) % TRIGRAM_HASHES
-        self.trigrams = Weights(NumberTable(hashes), idf, means.ravel())
+        known, columns, version = spec.vocabularies, spec.schema.matched, spec.feature_version
+        self._limit = sys.maxsize if Analyzer.of(spec.network, version).reads_all else LEXICAL_WORDS
+        self._matches_punctuation = version == 1
+        words, word_idf, mean_words = term_statistics(known.corpus, columns, version)
+        corpus = known.trigrams or Corpus(mean_lengths=known.corpus.mean_lengths)
+        trigrams, trigram_idf, mean_trigrams = term_statistics(corpus, columns, version)
+        self._word_rows, self._first_trigram = NumberTable(fingerprints(words)), len(word_idf)
+        self._trigram_rows = NumberTable(integers(map(trigram_number, trigrams)) % TRIGRAM_HASHES)
+        self.idf = np.concatenate([word_idf, trigram_idf])
+        self.mean_lengths = np.stack(
+            [(mean_trigrams if kind == TRIGRAMS else mean_words).T for kind in KINDS]
+        )
 
     def terms(self, words: Words) -> Terms:
-        hashes = np.vstack([words.keys, fingerprints(map(_STEM, words.folded))]) & (HASHES - 1)
-        return Terms(words, hashes, self.words.rows(words.keys[1]))
+        forms = np.empty((len(words.folded), 5), np.int64)
+        forms[:, SPELLINGS], forms[:, WORDS] = words.keys & (HASHES - 1)
+        forms[:, STEMS] = fingerprints(map(_STEM, words.folded)) & (HASHES - 1)
+        forms[:, _IDF_ROW] = self._word_rows(words.keys[1])
+        forms[:, _IS_MATCHED] = words.is_word | self._matches_punctuation
+        return Terms(words, forms)
 
-    def matched(self, terms: Terms, texts: np.ndarray) -> Terms:
-        """Returns these texts, with only the words that the model matches."""
+    def of_texts(self, terms: Terms, texts: np.ndarray) -> tuple[Packed, np.ndarray]:
+        """Returns the terms of n texts, one kind after another, and the IDF's row for each of the WORDS."""
         words = terms.words.first(self._limit, texts)
-        return Terms(words.without_punctuation() if self._version > 1 else words, *terms[1:])
+        forms, trigrams = terms.forms.take(words.texts.values, 0), words.trigrams(as_terms=True)
+        values = np.empty(TRIGRAMS * len(forms) + len(trigrams.values) + 1, np.int64)
+        splits, rows = np.empty(len(KINDS) * len(texts) + 1, np.int64), np.empty(len(forms), np.int64)
+        count = _fill_word_kinds(values, splits, rows, forms, words.texts.splits)
+        values[count : count + len(trigrams.values)] = trigrams.values
+        splits[TRIGRAMS * len(texts) :] = count + trigrams.splits
+        return Packed(values[: splits[-1]], splits), rows[: splits[len(texts)]]
+
+    def trigram_rows(self, trigrams: np.ndarray) -> np.ndarray:
+        return self._trigram_rows(trigrams) + self._first_trigram
 
 
-def _runs(words: Packed, length: int) -> Packed:
-    """Returns a hash of each run of `length` adjacent words in each text."""
-    runs = words.values
-    for shift in range(1, length):
-        runs = (runs[:-1] * RUN_FACTOR + words.values[shift:]) & (HASHES - 1)
-    return Packed.ranges(runs, words.splits[:-1], np.maximum(words.lengths - (length - 1), 0))
+@compiled
+def _fill_word_kinds(
+    terms: np.ndarray, splits: np.ndarray, rows: np.ndarray, forms: np.ndarray, bounds: np.ndarray
+) -> int:
+    """Writes the results of `of_texts` but for the trigrams, and returns the number of terms.
+
+    `forms` [T, 5] are those of each word of the texts, and `bounds` [n + 1] their splits.
+    """
+    texts = len(bounds) - 1
+    splits[0] = count = 0
+    for kind in range(BIGRAMS):
+        for text in range(texts):
+            for index in range(bounds[text], bounds[text + 1]):
+                terms[count] = forms[index, kind]
+                if kind == WORDS:
+                    rows[count] = forms[index, _IDF_ROW]
+                count += forms[index, _IS_MATCHED]
+            splits[kind * texts + text + 1] = count
+    for kind in range(BIGRAMS, TRIGRAMS):  # A run of adjacent words is a shorter one and the next word.
+        shorter = WORDS if kind == BIGRAMS else BIGRAMS
+        for text in range(texts):
+            before = splits[shorter * texts + text]
+            for index in range(splits[text] + kind - STEMS, splits[text + 1]):
+                terms[count] = (terms[before] * RUN_FACTOR + terms[index]) & (HASHES - 1)
+                count, before = count + 1, before + 1
+            splits[kind * texts + text + 1] = count
+    return count

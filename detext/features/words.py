@@ -60,7 +60,7 @@ class Words(NamedTuple):
         its letters, since an ending changes the syllable before it.
         """
         texts, letters = self.texts, self.letters
-        trigrams = np.empty(letters.lengths.take(texts.values).sum(), np.int64)
+        trigrams = np.zeros(letters.lengths.take(texts.values).sum() + 1, np.int64)
         arrays = texts.values, texts.splits, self.is_word, letters.values, letters.splits
         splits = _fill_trigrams(trigrams, *arrays, as_terms)
         return Packed(trigrams[: splits[-1]], splits)
@@ -181,20 +181,27 @@ def _fill_trigrams(
     letter_splits: np.ndarray,
     as_terms: bool,
 ) -> np.ndarray:
-    """Writes the values of `Words.trigrams`, and returns their splits."""
+    """Writes the values of `Words.trigrams` over zeros, and returns their splits.
+
+    A loop over each word's letters would end at a mispredicted branch, which costs more than the letters.
+    So `trigrams` first gets the jump to each word's `letters`, and one loop then follows those.
+    """
     ends = np.empty(len(splits), np.int64)
-    ends[0] = count = 0
+    ends[0] = total = place = 0
     for text in range(len(splits) - 1):
-        number = np.int64(32)  # The last three letters. A line starts with a space.
         for index in range(splits[text], splits[text + 1]):
-            if is_word[words[index]]:
-                # `max` spares the machine code a test for negative indices.
-                start, end = max(letter_splits[words[index]], 0), letter_splits[words[index] + 1]
-                if count == ends[text]:  # The first letter ends no trigram.
-                    number, start = number << CHARACTER_BITS | np.int64(letters[start]), start + 1
-                for place in range(start, end):
-                    number = (number << CHARACTER_BITS | np.int64(letters[place])) & _THREE_LETTERS
-                    trigrams[count] = number % TRIGRAM_HASHES if as_terms else number
-                    count += 1
-        ends[text + 1] = count
+            start = letter_splits[words[index]]
+            length = (letter_splits[words[index] + 1] - start) * is_word[words[index]]
+            trigrams[total] += start - place
+            total, place = total + length, start + length
+        ends[text + 1] = total
+    start = count = place = 0
+    for text in range(len(splits) - 1):
+        number, end = np.int64(32), ends[text + 1]  # The last three letters. A line starts with a space.
+        for index in range(start, end):
+            place += trigrams[index]
+            number = (number << CHARACTER_BITS | np.int64(letters[place])) & _THREE_LETTERS
+            trigrams[count] = number % TRIGRAM_HASHES if as_terms else number
+            count, place = count + (index > start), place + 1  # The first letter ends no trigram.
+        start, ends[text + 1] = end, count
     return ends
