@@ -8,7 +8,7 @@ import numpy as np
 from detext.console import log
 from detext.data.lists import Lists
 from detext.spec.blend import Blend
-from detext.train.blending.boosting import Boosted, boost
+from detext.train.blending.boosting import Boosted, boost, first_near_best
 from detext.train.blending.pilot import Pilot
 from detext.train.blending.sample import Sample
 
@@ -57,14 +57,11 @@ def _summary(pilot: Pilot, boosted: Boosted) -> str:
     blend, _, count = boosted
     folds = f"cross-validation ({count:,} lists)"
     how = folds if not pilot.is_held_out else "dev" if count == len(pilot.dev.lists) else f"dev and {folds}"
-    outcome = "follow a linear model" if blend.linear.any() else "are kept"
+    outcome = "are kept, with a linear model" if blend.linear.any() else "are kept"
     return f"By {how}, {len(blend.roots):,} trees {outcome}."
 
 
 def _share(dev: Sample, network: np.ndarray, others: np.ndarray, metric: str) -> float:
     """Returns the first of the shares that is within one standard error of the best on dev."""
     values = [dev.measure(share * network + (1 - share) * others, metric) for share in _SHARES]
-    if not len(values[0]):
-        return _SHARES[0]
-    gaps = max(values, key=np.mean) - np.array(values)
-    return _SHARES[int(np.argmax(gaps.mean(1) <= gaps.std(1) / np.sqrt(gaps.shape[1])))]
+    return _SHARES[first_near_best(values)]

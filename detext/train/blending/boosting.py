@@ -1,4 +1,7 @@
-"""Boosts LambdaMART trees with LightGBM, from a linear start, for as long as held-out lists gain by it."""
+"""Boosts LambdaMART trees with LightGBM, for as long as held-out lists gain by it.
+
+With few lists the trees start from a linear model. With many they start from nothing, and it is added last.
+"""
 
 import os
 import threading
@@ -16,6 +19,7 @@ _FOLDS = 5
 _ENOUGH_LISTS = 1000  # Folds of the training lists are held out beside dev, until there are this many.
 MANY_LISTS = 3000  # From here on, trees do better if they start from nothing.
 _TREES_IN_ROUND, _MOST_ROUNDS, _PATIENCE = 10, 100, 4
+_LINEAR_SPREAD = 0.25  # Of a linear model that is added to finished trees, as a share of their own spread.
 _ROUGH_TREES, _ROUGH = 30, {"learning_rate": 0.2, "num_leaves": 16, "bin_construct_sample_cnt": 10_000}
 _MOST_LEVELS = 32
 _HIGHEST_GRADE = 10  # Higher labels are amounts, and their gain is not 2^y − 1 but y.
@@ -59,16 +63,40 @@ def boost(
     for fold in range(_FOLDS if len(train.sizes) >= _FOLDS else 0):
         if sum(len(fit.held.sizes) for fit in judges) < _ENOUGH_LISTS:
             judges.append(_Fit(train.take(folds != fold), train.take(folds == fold), settings))
-    curve: list[float] = []
-    while len(curve) <= _MOST_ROUNDS and (not curve or len(curve) - np.argmax(curve) <= _PATIENCE):
-        for fit in dict.fromkeys([whole, *judges]) if curve else ():
+    rounds: list[np.ndarray] = []  # The metric of each held-out list, before the first round and after each.
+    best = 0
+    while len(rounds) <= min(_MOST_ROUNDS, best + _PATIENCE) and not (rounds and stop and stop.is_set()):
+        for fit in dict.fromkeys([whole, *judges]) if rounds else ():
             fit.advance()
-        curve.append(sum(fit.held.measure(fit.scores[-1], metric).sum() for fit in judges))
-        if stop and stop.is_set():
-            break
-    best = int(np.argmax(curve))
-    blend = whole.ensemble.blend(whole.sizes[best])
-    return Boosted(blend, whole.scores[best], sum(len(fit.held.sizes) for fit in judges))
+        rounds.append(
+            np.concatenate([np.zeros(0), *(fit.held.measure(fit.scores[-1], metric) for fit in judges)])
+        )
+        best = int(np.argmax([values.sum() for values in rounds]))
+    is_large = len(train.sizes) >= MANY_LISTS
+    if is_large:  # The curve is flat at its top, so an early peak is mostly noise.
+        best = len(rounds) - 1 - first_near_best(rounds[::-1])
+    held_out = sum(len(fit.held.sizes) for fit in judges)
+    boosted = Boosted(whole.ensemble.blend(whole.sizes[best]), whole.scores[best], held_out)
+    return _with_linear(boosted, train, dev, metric) if is_large and is_held_out else boosted
+
+
+def first_near_best(choices: list[np.ndarray]) -> int:
+    """Returns the first choice that is within one standard error of the best. Each has a metric by list."""
+    if not len(choices[0]):
+        return 0
+    gaps = max(choices, key=np.mean) - np.array(choices)
+    return int(np.argmax(gaps.mean(1) <= gaps.std(1) / np.sqrt(gaps.shape[1])))
+
+
+def _with_linear(trees: Boosted, train: Sample, dev: Sample, metric: str) -> Boosted:
+    """Adds a little of a linear model, which smooths the trees' steps, unless dev shows that it harms."""
+    linear = fit_linear(train)
+    scores = linear_scores(dev.features, linear)
+    factor = np.float32(_LINEAR_SPREAD * dev.spread(trees.dev_scores) / (dev.spread(scores) or 1))
+    both = trees._replace(
+        blend=trees.blend._replace(linear=linear * factor), dev_scores=trees.dev_scores + scores * factor
+    )
+    return (both, trees)[first_near_best([dev.measure(one.dev_scores, metric) for one in (both, trees)])]
 
 
 def rough_trees(lists: Sample, seed: int) -> "Ensemble":
