@@ -1,6 +1,7 @@
 """Trees: the stored arrays against LightGBM itself, what a fit learns, and whole runs."""
 
 import json
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +16,7 @@ from detext.data.table import Table
 from detext.features.blend import BlendScorer
 from detext.objectives.clicks import Examination
 from detext.spec.blend import MAX_DEPTH, MISSING
-from detext.train.blending import blend, sample
+from detext.train.blending import blend, boosting, sample
 from detext.train.blending.boosting import as_arrays, boost, import_lightgbm
 from detext.train.blending.pilot import run_pilot
 from detext.train.blending.sample import Sample, TreeData
@@ -68,6 +69,17 @@ def test_the_stored_arrays_give_lightgbms_scores():
         np.testing.assert_allclose(scores_of(found, values), booster.predict(values), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "damage", [{"roots": [3]}, {"children": [2, 1, 2]}, {"features": [0, -1, 0]}, {"values": [0.0]}]
+)
+def test_trees_that_lead_outside_their_arrays_are_refused(damage):
+    leaves = {"left_child": {"leaf_value": 1}, "right_child": {"leaf_value": 2}}
+    stump = as_arrays([{"split_feature": 0, "threshold": 0.5} | leaves], np.zeros(1))
+    assert scores_of(stump, np.array([[0.0], [1.0]])).tolist() == [1, 2]
+    with pytest.raises(DetextError, match="trees are damaged"):
+        BlendScorer(stump._replace(**{name: np.array(values) for name, values in damage.items()}))
+
+
 def test_trees_learn_what_no_line_can_and_a_small_dev_set_gets_folds():
     train, dev = (lists_of(one, -np.abs(one[:, 0])) for one in (drawn(200, 1), drawn(30, 2)))
     found, scores, held_out = boost(train, dev, "mrr", 0)
@@ -80,6 +92,26 @@ def test_trees_that_add_nothing_are_left_out():
     lists = lists_of(features, features)
     found, scores, _ = boost(lists, lists, "mrr", 0)
     assert len(found.roots) == 0 and lists.measure(scores, "mrr").mean() == 1
+
+
+@pytest.mark.parametrize("is_linear", [True, False])
+def test_with_many_lists_a_linear_model_is_added_unless_it_harms(monkeypatch, is_linear):
+    monkeypatch.setattr(boosting, "MANY_LISTS", 400)
+    monkeypatch.setattr(boosting, "_MOST_ROUNDS", 3)
+    monkeypatch.setattr(boosting, "_LINEAR_SPREAD", 2)
+    train, dev = (
+        lists_of(one, one.sum(1) if is_linear else -np.abs(one[:, 0]))
+        for one in (drawn(400, 1), drawn(1000, 2))
+    )
+    found, scores, _ = boost(train, dev, "mrr", 0)
+    assert len(found.roots) and found.linear.any() == is_linear
+    np.testing.assert_allclose(scores_of(found, dev.features), scores, atol=1e-4)
+
+
+def test_boosting_ends_when_it_is_told_to_stop():
+    lists, stop = lists_of(features := drawn(200, 1), -np.abs(features[:, 0])), threading.Event()
+    stop.set()
+    assert len(boost(lists, lists, "mrr", 0, stop=stop).blend.roots) == 0
 
 
 def test_heavy_lists_decide():

@@ -28,7 +28,7 @@ def test_many_lists_drop_features_but_not_those_that_matter(count, are_dropped):
 
 
 def searches(kind, count, seed):
-    """Yields lists whose first document is relevant. It tends to be cheap, and in most it alone has the query's word."""
+    """Yields lists whose first document is relevant. It is often cheap, and mostly has the query's word."""
     rng, tastes = np.random.default_rng(seed), np.random.default_rng(0).normal(size=(2, 30, 3))
     for _ in range(count):
         topics, user = rng.choice(30, SIZE, replace=False), rng.integers(30)

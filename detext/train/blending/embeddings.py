@@ -17,7 +17,7 @@ from detext.pipeline.feeds import dense_of
 from detext.spec.model_spec import ModelSpec
 from detext.train.blending.sample import Drawn, Sample
 
-_UNITS, _EPOCHS = 16, 3
+_UNITS, _EPOCHS = 8, 3
 _DEVIATION = 0.1  # Of the query side's first embeddings. Those of documents start at 0, and so add nothing.
 _RATE, _FIRST_SQUARES = 0.5, 0.1  # Of Adagrad.
 

@@ -21,7 +21,7 @@ _FEWEST_FEATURES, _KEPT_GAIN = 48, 0.98
 _WIDEST_NUMBERS = 16  # A wider dense column may be an embedding, of which trees make little.
 _SHARES = (0.1, 0.3, 1.0)  # Of the embeddings' scores, which help only in part once they overfit.
 _FEWEST_DEV_LISTS = 300
-_NEGLIGIBLE_GAIN = 0.005  # Over the rough trees, which are themselves about this far behind the real ones.
+_NEGLIGIBLE_GAIN = 0.006  # Over the rough trees, which are themselves about this far behind the real ones.
 
 
 class Pilot(NamedTuple):
@@ -100,7 +100,7 @@ def _rough_scores(pilot: Pilot) -> list[np.ndarray]:
 
 
 def _is_negligible(gains: np.ndarray) -> bool:
-    """Whether the mean of the lists' gains is small, and two standard errors would not double that bound."""
+    """Whether the mean of the lists' gains is below the bound, and two standard errors below twice that."""
     if len(gains) < _FEWEST_DEV_LISTS:
         return False
     margin = max(2 * gains.std() / np.sqrt(len(gains)), _NEGLIGIBLE_GAIN)
