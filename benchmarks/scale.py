@@ -176,11 +176,11 @@ def many_steps(folder: Path) -> dict[str, Any]:
 _COUNTING_TEXTS = """
 from detext.cli.main import train_main
 from detext.features.words import WordSplitter
-def counted(splitter, texts, split=WordSplitter.__call__):
+def counted(splitter, texts, split=WordSplitter._words):
     words = split(splitter, texts)
     print("texts split:", len(words.texts), flush=True)
     return words
-WordSplitter.__call__ = counted
+WordSplitter._words = counted
 train_main()
 """
 

@@ -1,10 +1,9 @@
 """A table with one row for each distinct document, or for each distinct query."""
 
 import dataclasses
-import itertools
 import threading
 import weakref
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,8 +12,6 @@ import pyarrow as pa
 from detext.data.packed import Packed, distinct, integers, splits_of
 
 Value = TypeVar("Value")
-
-_ROWS_AT_ONCE = 1024
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,12 +42,6 @@ class Table:
         """The bytes in each row's strings, [n]."""
         lengths = (bytes_of(column).lengths for column in self.strings.values())
         return self.cached("row bytes", lambda: sum(lengths, np.zeros(self.size, np.int64)))
-
-    def values(self, name: str) -> Iterator[bytes]:
-        """Yields the values of a text or id column, with only a few in memory at a time."""
-        column = self.strings[name]
-        parts = (column.slice(start, _ROWS_AT_ONCE) for start in range(0, self.size, _ROWS_AT_ONCE))
-        return itertools.chain.from_iterable(part.to_pylist() for part in parts)
 
     def take(self, rows: np.ndarray) -> "Table":
         """Returns a new table of these rows."""

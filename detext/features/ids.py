@@ -1,16 +1,17 @@
 """Reads the ids in a column, looks them up, and marks the common categories."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from detext.data.packed import Packed, integers
-from detext.data.table import Table
+from detext.data.table import Table, strings_in, strings_of
 from detext.features.number_table import NumberTable, fingerprints
 from detext.features.splitting import AT_SPACES, in_batches, split
-from detext.spec.ids import MAX_IDS, canonical_id, canonical_ids, spaced_ids
+from detext.spec.ids import BOOLEANS, CELL_END, MAX_IDS, canonical_id, canonical_ids, spaced_ids
 
 
 class Ids(NamedTuple):
@@ -22,9 +23,9 @@ class Ids(NamedTuple):
     keys: np.ndarray  # [2, V]: the fingerprints of both.
 
     @classmethod
-    def of(cls, values: Iterable[bytes], kind: str | None, respells: bool) -> "Ids":
-        cells = (cell for batch in in_batches(values) if batch for cell in spaced_ids(batch, respells, kind))
-        texts, written = split(map(bytes.decode, cells), AT_SPACES)
+    def of(cls, values: pa.Array | Sequence[bytes], kind: str | None, respells: bool) -> "Ids":
+        lines = _lines(values if isinstance(values, pa.Array) else strings_of(values), kind, respells)
+        texts, written = split(map(_cells, lines), AT_SPACES)
         canonical, keys = canonical_ids(written) if respells else written, fingerprints(written)
         respelled = keys if canonical is written else fingerprints(canonical)
         return cls(texts, written, canonical, np.stack([keys, respelled]))
@@ -37,7 +38,7 @@ class Ids(NamedTuple):
 def ids_of(table: Table, column: str, kind: str | None, respells: bool) -> Ids:
     """Returns the ids in a table's column. They are read once, whatever the model."""
     key = Ids, column, kind, respells
-    return table.cached(key, lambda: Ids.of(table.values(column), kind, respells))
+    return table.cached(key, lambda: Ids.of(table.strings[column], kind, respells))
 
 
 class IdLookup:
@@ -56,13 +57,35 @@ class IdLookup:
 
 
 class CommonCategories:
-    """Marks which of a column's commonest categories each value has."""
+    """Marks which of a column's commonest categories each value has. The many others need no numbers."""
 
-    def __init__(self, common: list[str]) -> None:
-        self._places, self._count = NumberTable(fingerprints(common)), len(common)
+    def __init__(self, common: list[str], kind: str | None) -> None:
+        places = dict(zip(common, itertools.count(1)))
+        places |= {one: places.get(canonical_id(one), 0) for one in BOOLEANS}
+        self._places = {one.encode(): place for one, place in places.items()} | {CELL_END: -1}
+        self._count, self._kind = len(common), kind
 
-    def __call__(self, ids: Ids) -> np.ndarray:
-        """Returns 1 for each category that a value has and else 0, [n, categories]."""
-        marks = np.zeros((len(ids.texts), 1 + self._count), bool)
-        marks[ids.texts.rows, ids.each(self._places(ids.keys[1])).values] = 1
-        return marks[:, 1:].copy()  # Of a view, `take` would copy all the rows each time.
+    def __call__(self, column: pa.Array) -> np.ndarray:
+        """Returns whether each of n values has each category, [n, categories]."""
+        return np.concatenate(list(map(self._of_line, _lines(column, self._kind, respells=True))))
+
+    def _of_line(self, line: bytes) -> np.ndarray:
+        written = line.split()
+        if b".0" in line:
+            respelled = {one: canonical_id(one.decode()).encode() for one in set(written) - {CELL_END}}
+            written = list(map(respelled.get, written, written))
+        places = integers(map(self._places.get, written, itertools.repeat(0)))
+        ends, common = np.flatnonzero(places < 0), np.flatnonzero(places > 0)
+        marks = np.zeros((len(ends), self._count), bool)
+        marks[ends.searchsorted(common), places[common] - 1] = True
+        return marks
+
+
+def _lines(column: pa.Array, kind: str | None, respells: bool) -> Iterator[bytes]:
+    return (spaced_ids(strings_in(batch).to_pylist(), respells, kind) for batch in in_batches([column]))
+
+
+def _cells(line: bytes) -> Packed:
+    """Returns the bytes of each cell in a line of `spaced_ids`."""
+    ends = np.flatnonzero(np.frombuffer(line, np.uint8) == ord(CELL_END))
+    return Packed(np.frombuffer(line.replace(CELL_END, b" "), np.uint8), np.append(0, ends))

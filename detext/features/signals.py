@@ -9,7 +9,7 @@ from detext.data.packed import spans
 from detext.data.table import Table
 from detext.features import numbers
 from detext.features.history import HistorySignals, distinct_words, document_keys
-from detext.features.ids import CommonCategories, ids_of
+from detext.features.ids import CommonCategories
 from detext.features.lexical import Lexical
 from detext.features.words import Words, WordSplitter
 from detext.spec.model_spec import Analyzer, ModelSpec
@@ -37,7 +37,9 @@ class Signals:
         self._mentionable = mentionable_columns(self._schema) if self._lexical else []
         self._related = list(related_columns(self._schema))
         self._categories = {
-            name: CommonCategories(common) for name, common in spec.vocabularies.categories.items() if common
+            name: CommonCategories(common, self._schema.kinds.get(name))
+            for name, common in spec.vocabularies.categories.items()
+            if common
         }
 
     def analyze(self, documents: Table) -> None:
@@ -94,8 +96,8 @@ class Signals:
         return table.cached(numbers.Mentions, read, self)
 
     def _marks(self, table: Table, column: str) -> np.ndarray:
-        common, kind = self._categories[column], self._schema.kinds.get(column)
-        return table.cached(column, lambda: common(ids_of(table, column, kind, respells=True)), common)
+        common = self._categories[column]
+        return table.cached(column, lambda: common(table.strings[column]), common)
 
     def _history_keys(self, table: Table) -> np.ndarray:
         words = self._splitter.of_table(table, self._schema.matched)

@@ -2,13 +2,14 @@
 
 import itertools
 import secrets
-from collections.abc import Iterable, Iterator
-from typing import AnyStr
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from detext.compiled import compiled
-from detext.data.packed import Packed, integers, splits_of
+from detext.data.packed import Packed, spans
+from detext.data.table import bytes_of, strings_of
 
 # A character's classes are bits. One that has none is a word by itself, as punctuation is.
 SPACE = 1  # It is in no word.
@@ -19,13 +20,16 @@ MARK = 8
 AT_SPACES = np.full(0x110000, LETTER, np.uint8)  # The classes by code point, to split at ASCII whitespace.
 AT_SPACES[list(b"\t\n\v\f\r ")] = SPACE
 
-_CHARACTERS_AT_ONCE = 1 << 20
+_BYTES_AT_ONCE = 1 << 20
 _FACTOR = secrets.randbits(30) | 1 << 30 | 1  # Of the words' hashes. Nobody can choose words that collide.
 
 
-def split(texts: Iterable[str], classes: np.ndarray) -> tuple[Packed, list[str]]:
-    """Returns each text's words as int32 indices, and the distinct words in the order of their first use."""
-    batches = (_split_batch(batch, classes) for batch in in_batches(texts))
+def split(texts: Iterable[Packed], classes: np.ndarray) -> tuple[Packed, list[str]]:
+    """Returns each text's words as int32 indices, and the distinct words in the order of their first use.
+
+    The texts come in one or more batches of UTF-8 bytes.
+    """
+    batches = (_split_batch(batch, classes) for batch in texts)
     first, second = next(batches), next(batches, None)
     if second is None:
         return first
@@ -41,21 +45,21 @@ def code_points(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("utf-32-le"), "<i4")
 
 
-def in_batches(texts: Iterable[AnyStr]) -> Iterator[list[AnyStr]]:
-    """Yields the texts, about a megabyte at a time. The last batch may be empty."""
-    batch, size = list[AnyStr](), 0
-    for text in texts:
-        batch.append(text)
-        if (size := size + len(text) + 1) > _CHARACTERS_AT_ONCE:
-            yield batch
-            batch, size = [], 0
-    yield batch
+def in_batches(columns: Sequence[pa.Array]) -> Iterator[Packed]:
+    """Yields the bytes of one column's texts after another's, about a megabyte at a time, at least once."""
+    if sum(column.nbytes for column in columns) <= _BYTES_AT_ONCE:
+        yield Packed.concat(list(map(bytes_of, columns or [strings_of([])])))
+        return
+    for column in columns:
+        yield from (bytes_of(column[span]) for span in spans(bytes_of(column).lengths + 1, _BYTES_AT_ONCE))
 
 
-def _split_batch(texts: list[str], classes: np.ndarray) -> tuple[Packed, list[str]]:
-    codes = code_points("".join(texts))
+def _split_batch(texts: Packed, classes: np.ndarray) -> tuple[Packed, list[str]]:
+    codes = code_points(texts.values.tobytes().decode())
+    continuations = np.flatnonzero(texts.values.view(np.int8) < -64)  # These bytes start no character.
+    bounds = texts.splits - continuations.searchsorted(texts.splits)
     slots = np.zeros(1 << (len(codes) * 5 // 4).bit_length(), np.int32)
-    indices, splits, line = _split(codes, splits_of(integers(map(len, texts))), classes, slots, _FACTOR)
+    indices, splits, line = _split(codes, bounds, classes, slots, _FACTOR)
     return Packed(indices.copy(), splits), line.tobytes().decode("utf-32-le").split(" ")[:-1]
 
 

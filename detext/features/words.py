@@ -1,20 +1,20 @@
 """Splits text into words and character trigrams, and looks words up, as the SavedModel's graph does."""
 
 import functools
-import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import unicodedata2
 
 from detext.compiled import compiled
-from detext.data.packed import Packed
-from detext.data.table import Table
+from detext.data.packed import Packed, splits_of
+from detext.data.table import Table, strings_of
 from detext.features.normalizing import Normalizer, readable_part
 from detext.features.number_table import NumberTable, fingerprints
-from detext.features.splitting import AT_SPACES, MARK, SPACE, UNSPACED, code_points, split
+from detext.features.splitting import AT_SPACES, MARK, SPACE, UNSPACED, code_points, in_batches, split
 from detext.spec import scripts
 from detext.spec.characters import Characters, Ranges, packaged_characters
 from detext.spec.model_spec import Analyzer
@@ -78,31 +78,47 @@ class WordSplitter:
 
     def of_table(self, table: Table, columns: Sequence[str]) -> Words:
         """Returns the words of one column after another. They are split once for each table."""
-        return table.cached(
-            (self, *columns), lambda: self(itertools.chain.from_iterable(map(table.values, columns)))
-        )
+        return table.cached((self, *columns), lambda: self._words([table.strings[name] for name in columns]))
 
-    def __call__(self, texts: Iterable[bytes]) -> Words:
+    def __call__(self, texts: Sequence[bytes]) -> Words:
         """Returns the words of each UTF-8 text."""
-        indices, spelled = split(map(self._normalized, texts), self._classes)
-        folded, keys = spelled, np.tile(fingerprints(spelled), (2, 1))
-        if self._analyzer.normalizes and self._analyzer.keeps_marks:
-            others = np.flatnonzero(~np.fromiter(map(str.isascii, spelled), bool)).tolist()
-            folded, line = spelled.copy(), fold(" ".join(spelled[index] for index in others))
-            for index, word in zip(others, line.split(" "), strict=False):
-                folded[index] = word
-            keys[1, others] = fingerprints(folded[index] for index in others)
-        line = " ".join([*folded, ""])
-        letters = _code_points_by_word(line)
-        is_word = (letters.lengths > 2) | ~self._is_sign[letters.values[letters.splits[:-1]]]
-        if (apart := unicodedata2.normalize("NFD", line)) != line:
+        return self._words([strings_of(texts)])
+
+    def _words(self, columns: list[pa.Array]) -> Words:
+        indices, spelled = split(map(self._normalized_batch, in_batches(columns)), self._classes)
+        folded, keys, letters = spelled, np.tile(fingerprints(spelled), (2, 1)), _code_points_by_word(spelled)
+        is_word = self._are_words(letters)
+        if others := _beyond_ascii(letters).tolist():  # Only these have marks, or can be taken apart.
+            words, apart = [spelled[index] for index in others], spelled.copy()
+            if self._analyzer.normalizes and self._analyzer.keeps_marks:
+                folded, words = spelled.copy(), fold(" ".join(words)).split(" ")
+                keys[1, others], is_word[others] = (
+                    fingerprints(words),
+                    self._are_words(_code_points_by_word(words)),
+                )
+            for index, word in zip(others, words, strict=True):
+                folded[index], apart[index] = word, unicodedata2.normalize("NFD", word)
             letters = _code_points_by_word(apart)
         return Words(indices, spelled, folded, keys, is_word, letters)
 
-    def _normalized(self, encoded: bytes) -> str:
-        analyzer, normalizer, text = self._analyzer, self._normalizer, encoded.decode()
-        if text.isascii() and analyzer.normalizes and analyzer.reads_all:
-            return text.lower()
+    def _are_words(self, letters: Packed) -> np.ndarray:
+        return (letters.lengths > 2) | ~self._is_sign[letters.values[letters.splits[:-1]]]
+
+    def _normalized_batch(self, texts: Packed) -> Packed:
+        """A text in ASCII needs only lower case, unless it is cut. The others are normalised one by one."""
+        content = texts.values.tobytes()
+        content = content.lower() if self._analyzer.normalizes else content
+        others = np.union1d(_beyond_ascii(texts), np.flatnonzero(texts.lengths > scripts.READ_BYTES))
+        pieces, lengths, done = [], texts.lengths.copy(), 0
+        for text, start, end in np.stack(
+            [others, texts.splits[others], texts.splits[others + 1]], 1
+        ).tolist():
+            pieces += [content[done:start], self._normalized(content[start:end].decode()).encode()]
+            lengths[text], done = len(pieces[-1]), end
+        return Packed(np.frombuffer(b"".join([*pieces, content[done:]]), np.uint8), splits_of(lengths))
+
+    def _normalized(self, text: str) -> str:
+        analyzer, normalizer = self._analyzer, self._normalizer
         text = normalizer.without_mark_runs(text) if analyzer.normalizes else text
         text = text if analyzer.reads_all else readable_part(text)
         if not analyzer.normalizes:
@@ -145,9 +161,14 @@ def fold(text: str) -> str:
     return text
 
 
-def _code_points_by_word(line: str) -> Packed:
-    """Returns the words of a line in which each ends in a space, with that space."""
-    codes = code_points(line)
+def _beyond_ascii(texts: Packed) -> np.ndarray:
+    """Returns the indices of the sequences of bytes or code points that have any from 128 up."""
+    return np.flatnonzero(np.diff(np.flatnonzero(texts.values >= 128).searchsorted(texts.splits)))
+
+
+def _code_points_by_word(words: list[str]) -> Packed:
+    """Returns the code points of each word, and of a space after it."""
+    codes = code_points(" ".join([*words, ""]))
     return Packed(codes, np.append(0, np.flatnonzero(codes == ord(" ")) + 1))
 
 

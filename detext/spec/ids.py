@@ -12,8 +12,9 @@ RESPELLINGS = (
     (r"^(?:false|FALSE)$", "False"),
 )
 MAX_IDS = 100  # Any further ids in a value are dropped.
+CELL_END = b"\xff"  # No UTF-8 has this byte.
 
-_BOOLEANS = frozenset(["true", "TRUE", "false", "FALSE"])
+BOOLEANS = frozenset(["true", "TRUE", "false", "FALSE"])
 _NO_BREAK = "\u00a0".encode()
 _SEPARATORS = bytes.maketrans(b"\t\r\f\v", b"    ")
 _TAG_SEPARATORS = bytes.maketrans(b"\t\r\f\v,;|", b"    \n\n\n")
@@ -31,7 +32,7 @@ def category_spellings(kind: str | None) -> list[tuple[str, str]]:
 
 def canonical_id(written: str) -> str:
     """Returns 13 for 13.0, and True for true. Ids such as 007 and 1.10 stay as they are written."""
-    if ".0" not in written and written not in _BOOLEANS:  # Most ids need no pattern.
+    if ".0" not in written and written not in BOOLEANS:  # Most ids need no pattern.
         return written
     for pattern, replacement in RESPELLINGS:
         written = re.sub(pattern, replacement, written)
@@ -40,17 +41,17 @@ def canonical_id(written: str) -> str:
 
 def canonical_ids(written: list[str]) -> list[str]:
     """Returns `canonical_id` of each. It is the same list if none could change."""
-    is_plain = ".0" not in " ".join(written) and _BOOLEANS.isdisjoint(written)
+    is_plain = ".0" not in " ".join(written) and BOOLEANS.isdisjoint(written)
     return written if is_plain else list(map(canonical_id, written))
 
 
-def spaced_ids(values: list[bytes], without_midnight: bool, kind: str | None) -> list[bytes]:
-    """Returns one or more cells with ASCII whitespace between their ids. It rewrites them all at once."""
-    cells = b"\n%b\n" % b"\n\xff\n".join(values)  # No UTF-8 has this byte.
+def spaced_ids(values: list[bytes], without_midnight: bool, kind: str | None) -> bytes:
+    """Returns cells as one line, in which ASCII whitespace parts the ids, and CELL_END ends each cell."""
+    cells = b"\n" + (b"\n%b\n" % CELL_END).join([*values, b""])
     cells = _categories_as_ids(cells, kind) if kind in CATEGORY_KINDS else cells
     if without_midnight and b"00:00:00" in cells:
         cells = re.sub(MIDNIGHT[0].encode(), MIDNIGHT[1].encode(), cells)
-    return cells.split(b"\xff")
+    return cells
 
 
 def _categories_as_ids(lines: bytes, kind: str | None) -> bytes:

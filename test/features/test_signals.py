@@ -108,7 +108,7 @@ def test_long_words_and_a_long_query_in_many_lists_take_little_memory():
 
 def test_a_table_is_split_once_for_all_models_and_threads(monkeypatch):
     def counted(texts, classes, original=words.split):
-        sizes.append(len(texts := list(texts)))
+        sizes.append(sum(map(len, texts := list(texts))))
         return original(texts, classes)
 
     sizes, lists, spec = [], random_lists(), spec_of(["title", "body"], BY_FIELD)

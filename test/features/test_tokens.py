@@ -126,7 +126,7 @@ def test_cells_have_the_graphs_ids(kind, values):
     cells = tf.constant(values)
     for pattern, replacement in category_spellings(kind):
         cells = tf.strings.regex_replace(cells, pattern, replacement)
-    ids = Ids.of(map(str.encode, values), kind, respells=True)
+    ids = Ids.of(list(map(str.encode, values)), kind, respells=True)
     expected = split_ids(cells)
     assert [ids.written[index].encode() for index in ids.texts.values] == expected.values.numpy().tolist()
     np.testing.assert_array_equal(ids.texts.splits, expected.row_splits)

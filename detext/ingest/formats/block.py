@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -84,12 +85,15 @@ def rows_of(items: Iterable[Block | Row]) -> Iterator[Row]:
         yield from item.rows() if isinstance(item, Block) else (item,)
 
 
-def blocks_of(items: Iterable[Block | Row], context: ReadContext) -> Iterator[Block]:
+def blocks_of(
+    items: Iterable[Block | Row], context: ReadContext, most_rows: int = sys.maxsize
+) -> Iterator[Block]:
     """Yields a whole input as blocks that have their `ordinals`. Loose rows are gathered."""
     rows: dict[int, Row] = {}
     place, weight = "", 0
     for ordinal, item in _counted(items, context):
-        if rows and (isinstance(item, Block) or item.place != place or weight > _BLOCK_WEIGHT):
+        is_full = weight > _BLOCK_WEIGHT or len(rows) >= most_rows
+        if rows and (is_full or isinstance(item, Block) or item.place != place):
             yield _gathered(rows)
             rows, weight = {}, 0
         if isinstance(item, Block):

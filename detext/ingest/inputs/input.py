@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import os
+import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ from detext.ingest.inputs.side_tables import SideTable
 from detext.registry import FORMATS
 
 ROWS_FOR_LAYOUT = 100  # The first rows show which columns an input has, and what a row holds.
+_ROWS_AHEAD = 128
 
 Result = TypeVar("Result")
 
@@ -88,10 +90,15 @@ class Input:
         """Returns the rows in file order. Triples give one for each document."""
         return rows_of(self._items(reading or self.reading())[0])
 
+    @property
+    def most_ahead(self) -> int:
+        """How many rows may be read before their lists are due. An iterator's next may be slow to come."""
+        return _ROWS_AHEAD if self.is_one_shot and self.purpose is Purpose.PREDICT else sys.maxsize
+
     def blocks(self, reading: ReadContext) -> tuple[Iterator[Block], bool]:
         """Returns the same rows in blocks, and whether they were expanded from triples."""
         items, are_triples = self._items(reading)
-        return blocks_of(items, reading), are_triples
+        return blocks_of(items, reading, self.most_ahead), are_triples
 
     def each(self, read: Callable[[Row], Result], rows: Iterator[Row]) -> Iterator[Result]:
         """Yields `read(row)` for each row, and skips the bad rows that --max_bad_rows allows.

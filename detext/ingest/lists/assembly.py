@@ -110,7 +110,7 @@ class ListReader:
                 continue
             record.index = row.ordinal
             held.append((record, Row({}, row.place, row.number)))
-            if (size := size + record.size) >= _CHUNK_DOCUMENTS:
+            if (size := size + record.size) >= _CHUNK_DOCUMENTS or len(held) >= self._data.most_ahead:
                 yield chunk_of(held, self._reader.schema)
                 held, size = [], 0
         if held:
