@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from detext import DetextError, load_model
-from detext.ingest.shards import cache
+from detext.ingest import cache
 from detext.report import page
 from detext.report.comparison import compare
 from detext.report.evidence import Evidence

@@ -17,8 +17,8 @@ def convert(args: ConvertArgs) -> None:
     """Write any input as sharded DeText TFRecords, whole or split by time or query."""
     from detext.ingest import conversion
     from detext.ingest.inputs.input import Input
-    from detext.ingest.roles import find_roles
     from detext.ingest.roles.display import report_roles
+    from detext.ingest.roles.inference import find_roles
 
     if args.split and (len(args.split) not in (2, 3) or not args.split[0]):
         raise DetextError("--split takes the shares of train, dev and perhaps test, as in 0.8 0.1 0.1.")
@@ -43,15 +43,16 @@ def inspect(args: InspectArgs) -> None:
     from detext.ingest.inputs.input import Input
     from detext.ingest.inspection import Profile, shared_queries
     from detext.ingest.lists.assembly import read_records
-    from detext.ingest.roles import find_roles
     from detext.ingest.roles.display import described_roles, outcome_hint, reason_rows, unused_hint
+    from detext.ingest.roles.inference import find_roles
 
     given = args.as_training()
     data = Input.of(args.input_file, "input_file", given)
     found = find_roles(data)
     resolved, schema = found.args, found.schema
+    others = {flag: getattr(args, flag) for flag in ("dev_file", "test_file")}
     inputs = [data.read_as(resolved)]
-    inputs += [Input.of(getattr(args, f), f, resolved) for f in ("dev_file", "test_file") if getattr(args, f)]
+    inputs += [data.beside(path, flag, resolved) for flag, path in others.items() if path]
     profiles = [(one.origin, Profile.of(read_records(one, schema), schema)) for one in inputs]
     lengths, room = _token_counter(given.replace(**vars(resolved)), schema)
 

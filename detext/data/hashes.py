@@ -75,5 +75,4 @@ def content_hash(lists: Lists, schema: Schema) -> str:
 
 def _in_order(hashes: Packed) -> np.ndarray:
     """Returns one hash for each sequence of hashes."""
-    places = np.arange(len(hashes.values)) - hashes.splits[hashes.rows]
-    return np.diff(np.r_[0, combined(hashes.values, places).cumsum()][hashes.splits])
+    return np.diff(np.r_[0, combined(hashes.values, hashes.places).cumsum()][hashes.splits])

@@ -20,9 +20,8 @@ class ListStore:
     def __init__(self, folder: str | None, documents: Table | None = None) -> None:
         """`documents` is the table that all the chunks share, if they do. It is not stored."""
         self._store, self._shared, self._lists, self._pairs = ColumnStore(folder), documents, 0, 0
-        self._queries, self._documents = (
-            _TableWriter(self._store, name) for name in ("queries", "documents")
-        )
+        self._queries = _TableWriter(self._store, "queries")
+        self._documents = _TableWriter(self._store, "documents")
 
     def add(self, chunk: Lists) -> None:
         rows = chunk.document_rows
@@ -30,7 +29,7 @@ class ListStore:
             rows = rows.with_values(self._documents.add(chunk.documents, rows.values))
         self._store.append("rows/documents", rows)
         self._store.append("rows/queries", self._queries.add(chunk.queries, chunk.query_rows))
-        for part, columns in parts_of(chunk).items():
+        for part, columns in _parts_of(chunk).items():
             for name, column in columns.items():
                 self._store.append(f"{part}/{name}", column, self._length(part))
         self._lists, self._pairs = self._lists + len(chunk), self._pairs + chunk.size
@@ -48,12 +47,10 @@ class ListStore:
         return self._store
 
     def _length(self, part: str) -> int:
-        return {
-            "pairs": self._pairs,
-            "sparse": self._pairs,
-            "lists": self._lists,
-            "unretrieved": self._lists,
-        }.get(part, 0)
+        """Returns the number of rows so far in the columns of a part. Others are never padded."""
+        if part in ("pairs", "sparse"):
+            return self._pairs
+        return self._lists if part in ("lists", "unretrieved") else 0
 
 
 def read_stored(folder: str, layout: Layout, documents: Table | None) -> Lists:
@@ -61,7 +58,7 @@ def read_stored(folder: str, layout: Layout, documents: Table | None) -> Lists:
     return _lists(read_columns(folder, layout), documents)
 
 
-def parts_of(lists: Lists) -> dict[str, dict[str, Any]]:
+def _parts_of(lists: Lists) -> dict[str, dict[str, Any]]:
     """Returns the columns that are in neither table."""
     missed = {} if lists.unretrieved is None else {"": lists.unretrieved}
     return {"pairs": lists.of_pairs, "sparse": lists.sparse, "lists": lists.of_lists, "unretrieved": missed}

@@ -91,7 +91,7 @@ class Lists:
     @property
     def places(self) -> np.ndarray:
         """Each document's place in its list, from 0: [N]."""
-        return np.arange(self.size) - self.document_rows.splits[self.owners]
+        return self.document_rows.places
 
     @property
     def has_document_keys(self) -> bool:
@@ -126,15 +126,14 @@ class Lists:
         """Returns one dense column as the model reads it, float64 [N, width]."""
         values: np.ndarray = self.column(name)  # The other of two passes may read the column in full.
         if name not in schema.precise and values.dtype != np.float32:
-            values = values.clip(-_LARGEST, _LARGEST).astype(np.float32)
+            values = as_float32(values)
         return values.astype(np.float64, copy=False)
 
     def entries(self, name: str) -> Sparse:
         """Returns a sparse column."""
         column = self.sparse[name]
-        return Sparse(
-            column.rows, *(np.ascontiguousarray(column.values[part]) for part in ("feature", "value"))
-        )
+        features, values = (np.ascontiguousarray(column.values[part]) for part in ("feature", "value"))
+        return Sparse(column.rows, features, values)
 
     def tasks(self, schema: Schema) -> np.ndarray:
         """Returns each list's task id, int64 [L]."""
@@ -150,10 +149,9 @@ class Lists:
 
     def text_bytes(self) -> np.ndarray:
         """Returns the bytes in each list's strings, [L]. Its query's count once for each document."""
-        of_documents = splits_of(self.documents.row_bytes[self.document_rows.values])[
-            self.document_rows.splits
-        ]
-        return np.diff(of_documents) + self.queries.row_bytes[self.query_rows] * self.sizes
+        totals = splits_of(self.documents.row_bytes[self.document_rows.values])
+        of_queries = self.queries.row_bytes[self.query_rows]
+        return np.diff(totals[self.document_rows.splits]) + of_queries * self.sizes
 
     def pairs_of(self, lists: np.ndarray) -> Packed:
         """Returns the indices, below N, of the documents of these lists."""
@@ -177,9 +175,8 @@ class Lists:
 
     def batches(self, size: int) -> Iterator["Lists"]:
         """Yields the lists in order, `size` at a time."""
-        return (
-            self.take(np.arange(start, min(start + size, len(self)))) for start in range(0, len(self), size)
-        )
+        for start in range(0, len(self), size):
+            yield self.take(np.arange(start, min(start + size, len(self))))
 
     def where(self, is_kept: np.ndarray) -> "Lists":
         """Returns the lists with only the documents for which `is_kept` [N] holds. Empty lists go."""
@@ -203,6 +200,11 @@ class Lists:
             query_rows=query_rows,
             document_rows=self.document_rows.with_values(document_rows),
         )
+
+
+def as_float32(values: np.ndarray) -> np.ndarray:
+    """Rounds to float32. What is too large for it, such as a stand-in for "unknown", stays finite."""
+    return np.minimum(np.maximum(values, -_LARGEST), _LARGEST).astype(np.float32)
 
 
 def _stacked(parts: list[tuple[Table, np.ndarray]]) -> tuple[Table, np.ndarray]:

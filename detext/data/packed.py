@@ -52,13 +52,15 @@ class Packed:
         """The sequence that each item belongs to, [T]."""
         return np.arange(len(self)).repeat(self.lengths)
 
+    @property
+    def places(self) -> np.ndarray:
+        """Each item's place in its sequence, from 0: [T]."""
+        return np.arange(len(self.values)) - self.splits[self.rows]
+
     def with_values(self, values: np.ndarray) -> "Packed":
         other = object.__new__(Packed)
         other.__dict__ = self.__dict__ | {"values": values}  # With `rows`, if they are known.
         return other
-
-    def column(self, index: int) -> "Packed":
-        return self.with_values(self.values[:, index])
 
     def take(self, sequences: np.ndarray, limit: int = sys.maxsize) -> "Packed":
         """Returns the sequences with these indices, which may repeat, or the first `limit` items of each."""
@@ -72,10 +74,7 @@ class Packed:
 
     def where(self, is_kept: np.ndarray) -> "Packed":
         """Returns the sequences with only the items for which `is_kept` [T] holds."""
-        return self.at(is_kept.nonzero()[0])
-
-    def at(self, kept: np.ndarray) -> "Packed":
-        """Returns the sequences with only the items at these ascending indices."""
+        kept = is_kept.nonzero()[0]
         return Packed(self.values[kept], kept.searchsorted(self.splits))
 
     def sums(self) -> np.ndarray:

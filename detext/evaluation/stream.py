@@ -8,10 +8,10 @@ import numpy as np
 
 from detext.args.metric_names import check_metric, is_corrected, named, split_metric
 from detext.console import log
+from detext.data.lists import as_float32
 from detext.errors import DetextError
 from detext.inference.keyed_lists import ScoredLists
 from detext.inference.predictor import Predictor
-from detext.ingest.formats.examples import as_float32
 from detext.objectives.clicks import Examination
 from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch, reported
 from detext.spec.grades import describe_floor, floor_of, widened

@@ -9,7 +9,7 @@ from detext.inference.keyed_lists import KeyedLists, ScoredLists
 from detext.ingest.inputs.collection import RUN_SCORE
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_chunks
-from detext.ingest.roles import find_roles
+from detext.ingest.roles.inference import find_roles
 from detext.spec.schema import Schema
 
 

@@ -41,10 +41,10 @@ def embed(backend: SplitBackend, data: Input, path: str) -> int:
 
 def _documents_in(data: Input, schema: Schema) -> Iterator[tuple[str, Document, str]]:
     """Yields (key, document, origin) from lists, from a table of documents, or from a collection's corpus."""
-    reading, columns, key = data.reading(), list(dict.fromkeys(schema.doc_strings)), schema.doc_key or _KEY
+    context, columns, key = data.context(), list(dict.fromkeys(schema.doc_strings)), schema.doc_key or _KEY
     if side := _catalogue_of(data, schema):
         catalogue = open_catalogue(data, side, key, columns, schema)
-        catalogue.refuse(np.arange(len(catalogue)), reading)
+        catalogue.refuse(np.arange(len(catalogue)), context)
         for rows in np.split(catalogue.good_rows, range(_BATCH, len(catalogue.good_rows), _BATCH)):
             values = (
                 taken(catalogue.table.strings[name], rows).to_pylist() for name in (DOCUMENT_KEY, *columns)
@@ -52,12 +52,12 @@ def _documents_in(data: Input, schema: Schema) -> Iterator[tuple[str, Document, 
             yield from ((own.decode(), tuple(rest), side.origin) for own, *rest in zip(*values, strict=True))
     else:
         reader = RecordReader(schema)
-        for row in data.rows(reading):
+        for row in data.rows(context):
             try:
                 yield from _documents_of(row, key, columns, reader)
             except DetextError as error:
-                reading.reject(error)
-    reading.report(data.origin)
+                context.reject(error)
+    context.report(data.origin)
 
 
 def _catalogue_of(data: Input, schema: Schema) -> SideTable | None:
@@ -70,7 +70,7 @@ def _catalogue_of(data: Input, schema: Schema) -> SideTable | None:
     is_lists = has_query or cells.is_sequence(first.get(schema.doc_key or _KEY))
     is_catalogue = not is_lists if schema.kinds else "_id" in first
     return (
-        SideTable(data.table or data.files, False, data.reading(), "_id" in first) if is_catalogue else None
+        SideTable(data.table or data.files, False, data.context(), "_id" in first) if is_catalogue else None
     )
 
 
@@ -121,7 +121,7 @@ def _checked(
         yield key, document
     # Other columns are not embedded, so they count as unlearned.
     trained = {name: share * (name in counts.filled) for name, share in trained_shares(spec).items()}
-    check_filled(counts, schema, trained, data.origin, data.reading().warn)
+    check_filled(counts, schema, trained, data.origin, data.context().warn)
 
 
 def _table(backend: SplitBackend, batch: list[tuple[str, Document]], layout: pa.Schema) -> pa.Table:

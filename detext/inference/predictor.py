@@ -129,10 +129,10 @@ class Predictor:
             yield keyed
         lists = sample.lists()
         for one in self.passes if counts.documents else ():
-            check_filled(counts, one._own_schema, one._trained, data.origin, data.reading().warn)
+            check_filled(counts, one._own_schema, one._trained, data.origin, data.context().warn)
             one._unknown_ids.check(lists, data.origin)
         for warning in self._drift.warnings(lists, counts, data.origin):
-            data.reading().warn(warning)
+            data.context().warn(warning)
 
     def _read(self, data: Input, schema: Schema, labelled: bool) -> Iterator[KeyedLists]:
         stored = None if schema.kinds and data.side_tables() else self.stored  # A catalogue is the fresher.

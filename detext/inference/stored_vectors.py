@@ -72,4 +72,4 @@ class StoredVectors:
                 of_pairs={name: lists.column(name) for name in (*lists.documents.numbers, *lists.of_pairs)},
             )
             yield dataclasses.replace(keyed, lists=lists, is_unknown=keyed.is_unknown | (rows < 0))
-        missing.report(data.reading())
+        missing.report(data.context())

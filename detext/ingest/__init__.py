@@ -1,1 +1,1 @@
-"""Turns the user's files into checked records in TFRecord shards. Nothing here needs TensorFlow."""
+"""Turns the user's files into checked `Lists`. Nothing here needs TensorFlow."""

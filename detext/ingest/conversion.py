@@ -21,8 +21,8 @@ from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
 from detext.ingest.records import cells
 from detext.ingest.records.record import Record
-from detext.ingest.roles import role_flags
-from detext.ingest.shards.writer import ShardWriter, write_shards
+from detext.ingest.roles.inference import role_flags
+from detext.ingest.shards import ShardWriter, write_shards
 from detext.migrations import stamped
 from detext.spec.schema import Schema
 

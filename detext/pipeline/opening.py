@@ -17,7 +17,7 @@ from detext.ingest.lists.stored import read_lists
 from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.tabulating import records_of
-from detext.ingest.shards.writer import write_shards
+from detext.ingest.shards import write_shards
 from detext.pipeline.remote import RemoteShards
 from detext.pipeline.source import Source
 from detext.pipeline.stream import Stream
@@ -69,7 +69,7 @@ def _in_place(data: Input, schema: Schema, scratch: str) -> Stream | None:
     if counts.has_only_positives and mining.negatives_per_list(data.args) and mining.can_mine(schema):
         return None
     if repeats and data.is_users:
-        repeats.report(f"A sample of {data.origin}" if sample else data.origin, data.reading())
+        repeats.report(f"A sample of {data.origin}" if sample else data.origin, data.context())
     count = sample.estimated_records() if sample else counts.records
     is_remote = any(storage.is_remote(shard.path) for shard in shards)
     remote = RemoteShards(_shard_cache(scratch)) if is_remote else None

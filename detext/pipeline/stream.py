@@ -15,15 +15,14 @@ from detext import storage
 from detext.args.composites import DataArgs
 from detext.data.lists import Lists
 from detext.errors import DetextError
-from detext.ingest import splits
+from detext.ingest import cache, splits
 from detext.ingest.formats import tfrecord
 from detext.ingest.formats.protos import Example
 from detext.ingest.inputs.input import Input
 from detext.ingest.records import cells
 from detext.ingest.records.reader import RecordReader
 from detext.ingest.records.tabulating import lists_of
-from detext.ingest.shards import cache
-from detext.ingest.shards.writer import write_shards
+from detext.ingest.shards import write_shards
 from detext.pipeline.parsing import parse, verified
 from detext.pipeline.remote import RemoteShards
 from detext.pipeline.source import Keys, Score, Share, Source

@@ -36,8 +36,8 @@ class ServedCatalogue:
             raise DetextError("--corpus_file is for rankers, and this model is a classifier. Remove it.")
         self._names, side = Columns(schema), _side_table(data, predictor)
         self._catalogue = catalogue = Catalogue(side, self._names.key, needed_columns(schema), schema)
-        self._is_refused = catalogue.refuse(np.arange(len(catalogue)), side.reading)
-        side.reading.report(side.origin)
+        self._is_refused = catalogue.refuse(np.arange(len(catalogue)), side.context)
+        side.context.report(side.origin)
         self.columns = list(catalogue.columns)
         self._check_columns([one.backend.spec for one in predictor.passes], side.origin)
         self.shapes = KeyShapes(list(map(bytes.decode, self._keys(catalogue.good_rows))))
@@ -112,8 +112,8 @@ class ServedCatalogue:
 
 
 def _side_table(data: Input, predictor: Predictor) -> SideTable:
-    side, schema = SideTable(data.files, False, data.reading()), predictor.schema
+    side, schema = SideTable(data.files, False, data.context()), predictor.schema
     is_collection = side.key_for(schema.doc_key or "doc_id") == "_id" and not schema.kinds
     # A test collection's title and text may be joined, as they were in training.
-    as_texts = is_collection and corpus.has_texts(data.files, side.reading)
-    return SideTable(data.files, False, side.reading, as_texts)
+    as_texts = is_collection and corpus.has_texts(data.files, side.context)
+    return SideTable(data.files, False, side.context, as_texts)

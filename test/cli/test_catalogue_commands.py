@@ -5,7 +5,7 @@ import pytest
 from detext.cli.main import main
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
-from detext.ingest.roles import find_roles
+from detext.ingest.roles.inference import find_roles
 from test.cli.test_data_commands import run, suggested
 from test.ingest.catalogues import CATALOGUE, JOINED, JUDGMENTS, QUERIES, changed, plain, renamed, saved
 from test.ingest.reading import records_of, schema_of

@@ -124,9 +124,7 @@ def test_a_table_is_split_once_for_all_models_and_threads(monkeypatch):
 def test_an_analysis_goes_with_its_model_or_its_table_without_the_collector(gone):
     held = {"featurizer": Featurizer(spec_of(["title", "body"], BY_FIELD)), "lists": random_lists()}
     held["featurizer"].signals(held["lists"])
-    totals = weakref.ref(
-        held["featurizer"]._signals._lexical.analyze(held["lists"].documents).totals
-    )
+    totals = weakref.ref(held["featurizer"]._signals._lexical.analyze(held["lists"].documents).totals)
     gc.disable()
     try:
         assert totals() is not None

@@ -3,7 +3,7 @@
 import pytest
 
 from detext import load_model
-from detext.ingest.roles import find_roles
+from detext.ingest.roles.inference import find_roles
 from detext.train.preparation.datasets import open_datasets
 from test.ingest.reading import args_of, input_of, records_of, refusal
 from test.support import ROOT, read_jsonl, train, write_jsonl

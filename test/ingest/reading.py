@@ -8,7 +8,7 @@ from detext import DetextArg, DetextError
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
 from detext.ingest.records import tabulating
-from detext.ingest.roles import find_roles
+from detext.ingest.roles.inference import find_roles
 from detext.pipeline.opening import open_source
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from detext.ingest import shards
 from detext.ingest.inputs import sampling
-from detext.ingest.shards import writer
 from test.ingest.reading import batch_of, lists, refusal, schema_of, source_of
 from test.support import write_jsonl, write_tfrecord
 
@@ -89,7 +89,7 @@ def test_large_tfrecord_is_not_copied(tmp_path, monkeypatch, write):
 
 
 def test_conversion_keeps_the_order_across_shards(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "_SHARD_BYTES", 200)
+    monkeypatch.setattr(shards, "_SHARD_BYTES", 200)
     source = source_of(write_jsonl(tmp_path / "a", lists(30)), tmp_path, as_stream=True)
     assert len(source.shards) > 10
     assert batch_of(source).list_column("weight").tolist() == list(range(1, 31))

@@ -48,7 +48,7 @@ class Catalogue:
         )
         self._store, self._size, self._names = ColumnStore(folder), 0, dict.fromkeys(names)
         self.columns: dict[str, None] = {}  # Those of `names` that the file has.
-        stored = self._read(side.reading.new_pass())
+        stored = self._read(side.context.new_pass())
         self._codes, self.key_types = stored.pop(_PLACE), stored.pop(_KEY_TYPE)
         faults = {name: stored.pop(name) for name in list(stored) if name.startswith(_FAULT)}
         self._faults = [
@@ -62,7 +62,7 @@ class Catalogue:
         are_queries = side.is_of_query and key == schema.query
         self.index = KeyIndex(_stripped(keys) if side.as_texts else columns.canonical_keys(keys), are_queries)
         if self.index.lookalikes:
-            side.reading.warn(corpus.two_keys(side.origin, *self.index.lookalikes))
+            side.context.warn(corpus.two_keys(side.origin, *self.index.lookalikes))
         if not len(self.index.first_rows):
             raise DetextError(f"{side.origin} has no good row. Mend it.")
 
@@ -79,7 +79,7 @@ class Catalogue:
         """The rows that have a key of their own and no bad cell."""
         return np.setdiff1d(self.index.first_rows, self._bad_rows, assume_unique=True)
 
-    def refuse(self, rows: np.ndarray, reading: ReadContext, counted: set[int] | None = None) -> np.ndarray:
+    def refuse(self, rows: np.ndarray, context: ReadContext, counted: set[int] | None = None) -> np.ndarray:
         """Counts those of the `rows` that are faulty as bad rows, and returns whether each is unusable.
 
         A row is counted only if it is not in `counted`, to which it is added. Of two that give one key
@@ -91,14 +91,14 @@ class Catalogue:
             for row in sorted(set(bad[np.isin(bad, rows)].tolist()) - counted):
                 counted.add(row)
                 where = self._places.row(self._codes[row]).where
-                reading.reject(DetextError(f"{where}{messages[row].as_py().decode()} {remedy}"))
+                context.reject(DetextError(f"{where}{messages[row].as_py().decode()} {remedy}"))
         for row, first in self._conflicts[np.isin(self._conflicts[:, 1], rows)].tolist():
             if row not in counted:
                 counted.add(row)
                 key = cells.canonical_key(self.table.strings[DOCUMENT_KEY][row].as_py().decode())
                 earlier, later = (self._places.row(self._codes[one]) for one in (first, row))
                 problem = f"{earlier.where} has the key {brief(key)} too, with other values. Remove one."
-                reading.reject(later.error(self.own_key, problem))
+                context.reject(later.error(self.own_key, problem))
         return np.isin(rows, self._bad_rows)
 
     @functools.cached_property
@@ -119,25 +119,25 @@ class Catalogue:
                 differs |= np.asarray(pc.not_equal(later, first))
         return np.stack(rows, 1)[differs]
 
-    def _read(self, reading: ReadContext) -> dict[str, Any]:
+    def _read(self, context: ReadContext) -> dict[str, Any]:
         """Returns the columns, each with a blank row after the file's."""
         names = list(dict.fromkeys(filter(None, [*self._names, self._stand_in])))
         for name in names:
             self._store.append(name, self._converted([pa.nulls(1)], name, Row({}, ""))[:0])
         self._store.append(DOCUMENT_KEY, strings_of([]))
         self._store.append(_KEY_TYPE, np.zeros(0, np.uint8))
-        for block in self.side.blocks(reading):
+        for block in self.side.blocks(context):
             self._store.append(_PLACE, self._places.of(block))
-            self._add_keys(block, reading)
+            self._add_keys(block, context)
             for name in names:
                 self._add_column(block, name)
             self._size += block.size
-        reading.report(self.side.origin)
+        context.report(self.side.origin)
         for name in self._store.names():
             self._store.pad(name, self._size + 1)
         return self._store.finish()
 
-    def _add_keys(self, block: Block, reading: ReadContext) -> None:
+    def _add_keys(self, block: Block, context: ReadContext) -> None:
         """A row with a bad key gets an empty one, which no list can name."""
 
         def convert(span: slice) -> tuple[int, tuple[pa.Array, np.ndarray]]:
@@ -146,7 +146,7 @@ class Catalogue:
             place = columns.place_of(block, span.start)
             return span.start, columns.keys(block.columns[self.own_key][span], self.own_key, place)
 
-        parts = columns.in_good_parts(convert, slice(0, block.size), lambda _, error: reading.reject(error))
+        parts = columns.in_good_parts(convert, slice(0, block.size), lambda _, error: context.reject(error))
         for start, (keys, types) in parts:
             self._store.append(DOCUMENT_KEY, keys, self._size + start)
             self._store.append(_KEY_TYPE, types, self._size + start)
@@ -209,7 +209,7 @@ class Catalogue:
         name, other = self.side.only_text, self._stand_in
         if other and not filled_rows(table, name).any() and filled_rows(table, other).any():
             lacking, used = (one.removeprefix("doc_") for one in (name, other))
-            self.side.reading.warn(
+            self.side.context.warn(
                 f"{self.side.origin}: no document has a {lacking}, so its {used} is read as {name}."
             )
             table = Table(table.size, table.strings | {name: _stripped(table.strings[other])}, table.numbers)

@@ -1,7 +1,6 @@
 """Completes lists that have only keys with the columns of a catalogue, and of a file of queries."""
 
 import dataclasses
-import itertools
 import tempfile
 from collections.abc import Collection
 
@@ -16,7 +15,7 @@ from detext.ingest.catalogues.key_index import KeyIndex
 from detext.ingest.catalogues.missing_keys import MissingKeys
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
-from detext.ingest.inputs.input import ROWS_FOR_LAYOUT, Input
+from detext.ingest.inputs.input import Input
 from detext.ingest.inputs.side_tables import SideTable, doc_key_among, no_key
 from detext.ingest.records.empty_columns import lacking_group
 from detext.ingest.records.tabulating import UNKNOWN
@@ -52,8 +51,7 @@ def catalogue_columns(data: Input, schema: Schema) -> list[str]:
 
 
 def _join_of(data: Input, schema: Schema) -> "Join":
-    first = list(itertools.islice(data.rows(), ROWS_FOR_LAYOUT)) if data.side_tables() else []
-    return Join(data, schema, first, data.reading())
+    return Join(data, schema, data.first_rows() if data.side_tables() else [], data.context())
 
 
 @dataclasses.dataclass
@@ -78,8 +76,8 @@ class _Side:
 class Join:
     """The side tables that give the lists of an input the columns which its `first` rows lack."""
 
-    def __init__(self, data: Input, schema: Schema, first: list[Row], reading: ReadContext) -> None:
-        self._data, self._schema, self._reading = data, schema, reading
+    def __init__(self, data: Input, schema: Schema, first: list[Row], context: ReadContext) -> None:
+        self._data, self._schema, self._context = data, schema, context
         present = dict.fromkeys(name for row in first for name in row.values)
         of_query = [*schema.list_strings, *schema.list_dense, *schema.slices]
         of_docs = [name for name in (*schema.doc_strings, *schema.dense) if name not in of_query]
@@ -93,7 +91,7 @@ class Join:
             _check_has_sources(schema, of_docs, set(present).union(*supplied), first[0])
         for one in self._sides.values():
             if absent := [name for name in one.names if name not in one.catalogue.columns]:
-                reading.warn(f"{one.missing.origin} has no {brief(absent)}, taken as missing values.")
+                context.warn(f"{one.missing.origin} has no {brief(absent)}, taken as missing values.")
         self.documents = self._sides.get(False)
         # That of the lists before they are joined.
         self.own_schema = schema.without({name for side in self._sides.values() for name in side.names})
@@ -142,20 +140,20 @@ class Join:
         for is_of_query, side in self._sides.items():
             if (parts := self._data.parts) and side.missing.first_key is not None:
                 side.missing.first_place = parts.place_of(
-                    side.missing.first_key, is_of_query, self._reading.new_pass()
+                    side.missing.first_key, is_of_query, self._context.new_pass()
                 )
-            side.missing.report(self._reading)
+            side.missing.report(self._context)
 
     def _found(self, lists: Lists, side: _Side, keys: object) -> tuple[Lists, np.ndarray]:
         """Returns the lists that remain, and for each document the side table's row, [N]."""
         catalogue = side.catalogue
         owners = lists.owners if catalogue.side.is_of_query else np.arange(lists.size)
         rows = catalogue.index.find(keys)[owners]
-        is_unknown, is_kept = rows < 0, ~catalogue.refuse(rows, self._reading, side.refused)
+        is_unknown, is_kept = rows < 0, ~catalogue.refuse(rows, self._context, side.refused)
         side.missing.rows += lists.size
         if is_unknown.any():
             side.missing.add_all(taken(keys, owners[is_unknown]), self._data.origin)
-            if self._reading.keeps_unknown:
+            if self._context.keeps_unknown:
                 marks = {UNKNOWN: is_unknown | lists.of_pairs.get(UNKNOWN, False)}
                 lists = dataclasses.replace(lists, of_pairs=lists.of_pairs | marks)
             else:

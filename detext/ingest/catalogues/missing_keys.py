@@ -39,7 +39,7 @@ class MissingKeys:
         for key in shown:
             self.add(key, place)
 
-    def report(self, reading: ReadContext) -> None:
+    def report(self, context: ReadContext) -> None:
         """Warns of the rows. Raises if they are more than drift explains or, for predictions, if all are."""
         if not self.missing:
             return
@@ -50,16 +50,16 @@ class MissingKeys:
             f"That affects {self.missing:,} of {self.rows:,} rows ({self.missing / self.rows:.1%})."
         )
         check = "Check that both files have the same keys"
-        if reading.purpose is Purpose.PREDICT:
-            if self.missing == self.rows > reading.args.max_bad_rows:
+        if context.purpose is Purpose.PREDICT:
+            if self.missing == self.rows > context.args.max_bad_rows:
                 raise DetextError(f"{found} {check}.")
-            reading.warn(f"{found} They are marked as unknown_key, and {_LAST}.")
+            context.warn(f"{found} They are marked as unknown_key, and {_LAST}.")
             return
-        if self.missing > max(_MOST_SHARE * self.rows, reading.keeps_unknown * reading.args.max_bad_rows):
-            reading.reject(
+        if self.missing > max(_MOST_SHARE * self.rows, context.keeps_unknown * context.args.max_bad_rows):
+            context.reject(
                 DetextError(f"{found} {check}, or allow that many with --max_bad_rows."), self.missing
             )
-        elif reading.keeps_unknown:
-            reading.warn(f"{found} They count as they are served: {_LAST}.")
+        elif context.keeps_unknown:
+            context.warn(f"{found} They count as they are served: {_LAST}.")
         else:
-            reading.warn(f"{found} They are left out.")
+            context.warn(f"{found} They are left out.")

@@ -4,17 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from detext.data.lists import as_float32
 from detext.ingest.formats.protos import Example
 from detext.spec.schema import FLOAT64
 
 Column = Any  # A list of bytes, or a flat array of float32, float64 or int64.
-_LARGEST = float(np.finfo(np.float32).max)
 _MOST_BYTES = 1 << 20  # A message frees its old values only when it is dropped.
-
-
-def as_float32(values: np.ndarray) -> np.ndarray:
-    """Rounds to float32. What is too large for it, such as a stand-in for "unknown", stays finite."""
-    return np.minimum(np.maximum(values, -_LARGEST), _LARGEST).astype(np.float32)
 
 
 class Serializer:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from detext import storage
-from detext.ingest.formats.block import Block, rows_of
+from detext.ingest.formats.block import Block
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
 
@@ -20,9 +20,6 @@ class Format(NamedTuple):
 
     read: Callable[[str, ReadContext], Iterator[Block | Row]]
     recognises: Callable[[bytes], object] = lambda head: False
-
-    def rows(self, path: str, context: ReadContext) -> Iterator[Row]:
-        return rows_of(self.read(path, context))
 
 
 def starts_with(pattern: str) -> Callable[[bytes], object]:

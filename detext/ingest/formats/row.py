@@ -10,6 +10,7 @@ MAX_TEXT_BYTES = 16 << 20
 MAX_LIST_SIZE = 100_000
 MAX_COLUMNS = 20_000
 LOOK_AHEAD = 200  # The first rows, which decide how a file is laid out.
+ROWS_FOR_LAYOUT = 100  # Those which show the columns that an input has, and what a row holds.
 
 
 class Row(NamedTuple):

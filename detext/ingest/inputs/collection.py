@@ -67,42 +67,42 @@ class Collection:
         return Row(self._list("", {}, {}, args), self.files[0].path)
 
     def rows(
-        self, reading: ReadContext, queries: Index | None = None, docs: Index | None = None
+        self, context: ReadContext, queries: Index | None = None, docs: Index | None = None
     ) -> Iterator[Row]:
         """Yields the keys of one list for each query: the run's documents or, without a run, the judged ones.
 
         A document without a judgment gets label 0. Two keys are one if they find the same row among the
         `queries` or the `docs`.
         """
-        qrels, run = self._lines(reading)
+        qrels, run = self._lines(context)
         uid_form, doc_form = (
-            _form(qrels + run, "uid", queries, reading),
-            _form(qrels + run, "doc_id", docs, reading),
+            _form(qrels + run, "uid", queries, context),
+            _form(qrels + run, "doc_id", docs, context),
         )
-        judged, retrieved = (_entries(rows, uid_form, doc_form, reading) for rows in (qrels, run))
-        for uid, entries in self._candidates(judged, retrieved, reading).items():
+        judged, retrieved = (_entries(rows, uid_form, doc_form, context) for rows in (qrels, run))
+        for uid, entries in self._candidates(judged, retrieved, context).items():
             first = next(iter(entries.values()))
             yield first._replace(
-                values=self._list(first.values["uid"], entries, judged.get(uid, {}), reading.args)
+                values=self._list(first.values["uid"], entries, judged.get(uid, {}), context.args)
             )
 
-    def place_of(self, key: str, is_of_query: bool, reading: ReadContext) -> str:
+    def place_of(self, key: str, is_of_query: bool, context: ReadContext) -> str:
         """Returns the first line that has a candidate's key, or a query's."""
-        qrels, run = self._lines(reading)
+        qrels, run = self._lines(context)
         column = "uid" if is_of_query else "doc_id"
         return next((row.where for row in run or qrels if row.values[column] == key), self.files[0].path)
 
-    def _lines(self, reading: ReadContext) -> tuple[list[Row], list[Row]]:
-        qrels = [row for file in self.qrels for row in trec.qrels_rows(file.path, reading)]
-        return qrels, [row for file in self.run for row in trec.run_rows(file.path, reading)]
+    def _lines(self, context: ReadContext) -> tuple[list[Row], list[Row]]:
+        qrels = [row for file in self.qrels for row in trec.qrels_rows(file.path, context)]
+        return qrels, [row for file in self.run for row in trec.run_rows(file.path, context)]
 
-    def _candidates(self, judged: Entries, retrieved: Entries, reading: ReadContext) -> Entries:
+    def _candidates(self, judged: Entries, retrieved: Entries, context: ReadContext) -> Entries:
         if not (self.qrels and self.run):
             return retrieved or judged
         if absent := len(judged.keys() - retrieved.keys()):
-            reading.warn(f"{self.run[0].path} lacks {absent:,} of the {len(judged):,} judged queries.")
+            context.warn(f"{self.run[0].path} lacks {absent:,} of the {len(judged):,} judged queries.")
         if unjudged := len(retrieved.keys() - judged.keys()):
-            reading.warn(f"{self.qrels[0].path} lacks {unjudged:,} queries of the run, which are left out.")
+            context.warn(f"{self.qrels[0].path} lacks {unjudged:,} queries of the run, which are left out.")
         return {uid: entries for uid, entries in retrieved.items() if uid in judged}
 
     def _list(
@@ -161,7 +161,7 @@ def _beir_part(folder: str, name: str) -> list[storage.File]:
     return []
 
 
-def _form(rows: list[Row], column: str, index: Index | None, reading: ReadContext) -> Form:
+def _form(rows: list[Row], column: str, index: Index | None, context: ReadContext) -> Form:
     """Returns the form under which each key of qrels and of a run is compared: its row in the `index`.
 
     Without one, "13" is "13.0", unless one of the files has both.
@@ -181,12 +181,12 @@ def _form(rows: list[Row], column: str, index: Index | None, reading: ReadContex
         if twice := {form for form, count in Counter(map(canonical_key, own)).items() if count > 1}:
             first = min(twice)
             one, other, *_ = sorted(key for key in own if canonical_key(key) == first)
-            reading.warn(corpus.two_keys(place.removesuffix(", line"), one, other))
+            context.warn(corpus.two_keys(place.removesuffix(", line"), one, other))
             distinguished |= twice
     return {key: key.strip() if (form := canonical_key(key)) in distinguished else form for key in keys}
 
 
-def _entries(rows: list[Row], uid_form: Form, doc_form: Form, reading: ReadContext) -> Entries:
+def _entries(rows: list[Row], uid_form: Form, doc_form: Form, context: ReadContext) -> Entries:
     """Indexes qrels or run rows by query and document. A repeat with another number is a bad row."""
     found: Entries = {}
     repeats = []
@@ -194,10 +194,10 @@ def _entries(rows: list[Row], uid_form: Form, doc_form: Form, reading: ReadConte
         of_query = found.setdefault(uid_form[row.values["uid"]], {})
         earlier = of_query.setdefault(doc_form[row.values["doc_id"]], row)
         if earlier.values["value"] != row.values["value"]:
-            reading.reject(row.error("doc_id", f"{earlier.where} gives it another number. Remove one."))
+            context.reject(row.error("doc_id", f"{earlier.where} gives it another number. Remove one."))
         elif earlier is not row:
             repeats.append((row, earlier))
     if repeats:
         row, earlier = repeats[0]
-        reading.warn(f"{row.where} repeats {earlier.where}. Such lines, {len(repeats):,} in all, count once.")
+        context.warn(f"{row.where} repeats {earlier.where}. Such lines, {len(repeats):,} in all, count once.")
     return found

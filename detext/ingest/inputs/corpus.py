@@ -17,15 +17,15 @@ def field(columns: Iterable[str], pattern: str) -> str | None:
     return next((name for name in columns if names.fits(pattern, name)), None)
 
 
-def has_texts(corpus: list[storage.File], reading: ReadContext) -> bool:
+def has_texts(corpus: list[storage.File], context: ReadContext) -> bool:
     """Whether a corpus starts as a test collection's does: with a key, and a title or a text."""
-    row = next(rows_of(read_table(corpus[0].path, reading)), None)
+    row = next(rows_of(read_table(corpus[0].path, context)), None)
     return row is None or bool(field(row.values, KEYS) and field(row.values, "|".join(FIELDS.values())))
 
 
-def other_columns(corpus: list[storage.File], reading: ReadContext) -> list[str]:
+def other_columns(corpus: list[storage.File], context: ReadContext) -> list[str]:
     """Returns the columns that the first document has values in, beside its key, title and text."""
-    values = next((row.values for row in rows_of(read_table(corpus[0].path, reading))), {})
+    values = next((row.values for row in rows_of(read_table(corpus[0].path, context))), {})
     usual = {field(values, pattern) for pattern in (KEYS, *FIELDS.values())}
     return [name for name, value in values.items() if value and name not in usual]
 

@@ -14,15 +14,13 @@ from detext.errors import DetextError
 from detext.ingest.formats import comment_keys, svmlight, tables
 from detext.ingest.formats.block import Block, blocks_of, rows_of
 from detext.ingest.formats.detection import format_of
-from detext.ingest.formats.format import Format
 from detext.ingest.formats.nesting import flat_block, flat_row
 from detext.ingest.formats.read_context import Purpose, ReadContext
-from detext.ingest.formats.row import Row
+from detext.ingest.formats.row import ROWS_FOR_LAYOUT, Row
 from detext.ingest.inputs import collection, triples
 from detext.ingest.inputs.side_tables import SideTable
 from detext.registry import FORMATS
 
-ROWS_FOR_LAYOUT = 100  # The first rows show which columns an input has, and what a row holds.
 _ROWS_AHEAD = 128
 
 Result = TypeVar("Result")
@@ -67,10 +65,6 @@ class Input:
         """Whether the input is an iterator, which cannot be read twice."""
         return self.table is not None and isinstance(self.table.rows, Iterator)
 
-    @property
-    def _is_nested(self) -> bool:
-        return any("." in one for one in self.args.column_roles)
-
     def read_as(self, args: DataArgs) -> "Input":
         """Returns the same input, to be read with other flags."""
         return dataclasses.replace(self, args=narrow(args, DataArgs))
@@ -82,35 +76,38 @@ class Input:
     def format_of(self, file: storage.File) -> str | None:
         return format_of(file.path, self.args.input_format)
 
-    def reading(self, takes_all: bool = True) -> ReadContext:
+    def context(self, takes_all: bool = True) -> ReadContext:
         """Starts a new pass. Without `takes_all`, a format may skip the columns that no flag names."""
         return ReadContext(self.args, takes_all, self.warned, self.purpose)
 
-    def rows(self, reading: ReadContext | None = None) -> Iterator[Row]:
+    def rows(self, context: ReadContext | None = None) -> Iterator[Row]:
         """Returns the rows in file order. Triples give one for each document."""
-        return rows_of(self._items(reading or self.reading())[0])
+        return rows_of(self._items(context or self.context())[0])
+
+    def first_rows(self) -> list[Row]:
+        return list(itertools.islice(self.rows(), ROWS_FOR_LAYOUT))
 
     @property
     def most_ahead(self) -> int:
         """How many rows may be read before their lists are due. An iterator's next may be slow to come."""
         return _ROWS_AHEAD if self.is_one_shot and self.purpose is Purpose.PREDICT else sys.maxsize
 
-    def blocks(self, reading: ReadContext) -> tuple[Iterator[Block], bool]:
+    def blocks(self, context: ReadContext) -> tuple[Iterator[Block], bool]:
         """Returns the same rows in blocks, and whether they were expanded from triples."""
-        items, are_triples = self._items(reading)
-        return blocks_of(items, reading, self.most_ahead), are_triples
+        items, are_triples = self._items(context)
+        return blocks_of(items, context, self.most_ahead), are_triples
 
     def each(self, read: Callable[[Row], Result], rows: Iterator[Row]) -> Iterator[Result]:
         """Yields `read(row)` for each row, and skips the bad rows that --max_bad_rows allows.
 
         They are not reported here, as the pass that converts the data reports them.
         """
-        reading = self.reading()
+        context = self.context()
         for row in rows:
             try:
                 yield read(row)
             except DetextError as error:
-                reading.reject(error)
+                context.reject(error)
 
     def side_files(self) -> list[storage.File]:
         """Returns the other files that the rows depend on: a collection's parts, list sizes or a corpus."""
@@ -127,36 +124,33 @@ class Input:
             given = getattr(self.args, f"{part}_file")
             files = getattr(self.parts, part) if self.parts else collection.named(self.args, part)
             if source := given if isinstance(given, InMemory) else files:
-                found.append(SideTable(source, part == "queries", self.reading(), bool(self.parts)))
+                found.append(SideTable(source, part == "queries", self.context(), bool(self.parts)))
         return found
 
-    def _items(self, reading: ReadContext) -> tuple[Iterable[Block | Row], bool]:
+    def _items(self, context: ReadContext) -> tuple[Iterable[Block | Row], bool]:
         """An empty file is allowed, but an input without any row is refused."""
-        items = self._stored_items(reading)
-        if self._is_nested:
+        items = self._stored_items(context)
+        if any("." in role for role in self.args.column_roles):  # It names a key of an object.
             items = (flat_block(one) if isinstance(one, Block) else flat_row(one) for one in items)
         if (first := next(items, None)) is None:
             raise DetextError(f"{self.origin} is empty. Check the job that wrote it.")
         items = itertools.chain([first], items)
         if triples.has_sides(first.row(0) if isinstance(first, Block) else first, self.args):
-            return triples.one_for_each_document(rows_of(items), reading), True
+            return triples.one_for_each_document(rows_of(items), context), True
         return items, False
 
-    def _stored_items(self, reading: ReadContext) -> Iterator[Block | Row]:
+    def _stored_items(self, context: ReadContext) -> Iterator[Block | Row]:
         if self.table is not None:
-            yield from tables.read(self.table.rows, self.table, reading)
+            yield from tables.read(self.table.rows, self.table, context)
         elif self.parts:
-            yield from self.parts.rows(reading)
+            yield from self.parts.rows(context)
         else:
-            for path, kind in self._formats(reading):
-                yield from kind.read(path, reading)
+            for file in self.files:
+                yield from self._file_items(file, context)
 
-    def _formats(self, reading: ReadContext) -> Iterator[tuple[str, Format]]:
-        """Yields the path and the format of each file that is not empty."""
-        for file in self.files:
-            kind = self.format_of(file)
-            if kind == "svmlight" and reading.has_comment_keys is None:
-                paths = [one.path for one in self.files if self.format_of(one) == kind]
-                reading.has_comment_keys = comment_keys.tell_documents_apart(paths, reading)
-            if kind:
-                yield file.path, FORMATS[kind]
+    def _file_items(self, file: storage.File, context: ReadContext) -> Iterable[Block | Row]:
+        kind = self.format_of(file)
+        if kind == "svmlight" and context.has_comment_keys is None:
+            paths = [one.path for one in self.files if self.format_of(one) == kind]
+            context.has_comment_keys = comment_keys.tell_documents_apart(paths, context)
+        return FORMATS[kind].read(file.path, context) if kind else ()

@@ -76,5 +76,5 @@ def rows_to_inspect(data: Input) -> Iterator[Row]:
 
 def blocks_to_inspect(data: Input) -> Iterator[Block]:
     """Returns the same rows in blocks."""
-    reading = data.reading()
-    return blocks_of(Sample(data.files), reading) if is_sampled(data) else data.blocks(reading)[0]
+    context = data.context()
+    return blocks_of(Sample(data.files), context) if is_sampled(data) else data.blocks(context)[0]

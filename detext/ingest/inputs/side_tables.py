@@ -15,12 +15,10 @@ from detext.ingest.formats.block import Block, blocks_of, rows_of
 from detext.ingest.formats.detection import read_table
 from detext.ingest.formats.nesting import flat_block, flat_row
 from detext.ingest.formats.read_context import ReadContext
-from detext.ingest.formats.row import Row
+from detext.ingest.formats.row import ROWS_FOR_LAYOUT, Row
 from detext.ingest.inputs import corpus
 from detext.ingest.records import cells
 from detext.spec.schema import Schema
-
-_ROWS_FOR_NAMES = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +27,7 @@ class SideTable:
 
     source: list[storage.File] | InMemory
     is_of_query: bool
-    reading: ReadContext
+    context: ReadContext
     as_texts: bool = False  # Whether it is a test collection's, whose titles and texts go by many names.
 
     @property
@@ -48,27 +46,27 @@ class SideTable:
     @property
     def only_text(self) -> str:
         """The name of the model's text column, if it has just one and this is a collection's corpus."""
-        texts = self.reading.args.doc_text_column_names or []
+        texts = self.context.args.doc_text_column_names or []
         return texts[0] if len(texts) == 1 and self.as_texts and not self.is_of_query else ""
 
-    def rows(self, reading: ReadContext | None = None) -> Iterator[Row]:
-        """Yields the rows. Bad ones count in `reading`, or else only within this pass."""
-        return rows_of(self._items(reading or self.reading.new_pass()))
+    def rows(self) -> Iterator[Row]:
+        """Yields the rows. Bad ones count only within this pass."""
+        return rows_of(self._items(self.context.new_pass()))
 
-    def blocks(self, reading: ReadContext) -> Iterator[Block]:
-        return blocks_of(self._items(reading), reading)
+    def blocks(self, context: ReadContext) -> Iterator[Block]:
+        return blocks_of(self._items(context), context)
 
-    def _items(self, reading: ReadContext) -> Iterator[Block | Row]:
+    def _items(self, context: ReadContext) -> Iterator[Block | Row]:
         if isinstance(self.source, InMemory):
-            items = tables.read(self.source.rows, self.source, reading)
+            items = tables.read(self.source.rows, self.source, context)
         else:
-            items = (item for file in self.source for item in read_table(file.path, reading))
+            items = (item for file in self.source for item in read_table(file.path, context))
         return (flat_block(item) if isinstance(item, Block) else _plain(item) for item in items)
 
     @functools.cached_property
     def first_names(self) -> list[str]:
         """The columns of the first rows."""
-        found = [name for row in itertools.islice(self.rows(), _ROWS_FOR_NAMES) for name in row.values]
+        found = [name for row in itertools.islice(self.rows(), ROWS_FOR_LAYOUT) for name in row.values]
         if not found:
             raise DetextError(f"{self.flag} {self.origin} is empty. Check the job that wrote it.")
         return list(dict.fromkeys(found))

@@ -35,9 +35,9 @@ def _is_absent(doc: Any) -> bool:
     return doc is None or (isinstance(doc, float) and math.isnan(doc))
 
 
-def one_for_each_document(rows: Iterable[Row], reading: ReadContext) -> Iterator[Row]:
+def one_for_each_document(rows: Iterable[Row], context: ReadContext) -> Iterator[Row]:
     """Yields a row for each positive (label 1) and each negative (label 0) of each triple."""
-    args = reading.args
+    args = context.args
     text = (args.doc_text_column_names or ["doc_text"])[0]
     for row in rows:
         sides = {name: label for name in row.values if (label := names.side_of(name)) is not None}
@@ -48,7 +48,7 @@ def one_for_each_document(rows: Iterable[Row], reading: ReadContext) -> Iterator
         }
         docs = [(doc, label) for name, label in sides.items() for doc in _documents(row, name)]
         if not docs:
-            reading.reject(
+            context.reject(
                 DetextError(f"{row.where} has no positive and no negative. Add one, or remove it.")
             )
         for doc, label in docs:

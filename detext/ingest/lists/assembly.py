@@ -14,8 +14,8 @@ from detext.ingest import names
 from detext.ingest.catalogues.joining import Join
 from detext.ingest.formats.block import Block, blocks_of, rows_of
 from detext.ingest.formats.read_context import Purpose
-from detext.ingest.formats.row import Row
-from detext.ingest.inputs.input import ROWS_FOR_LAYOUT, Input
+from detext.ingest.formats.row import ROWS_FOR_LAYOUT, Row
+from detext.ingest.inputs.input import Input
 from detext.ingest.lists import negatives
 from detext.ingest.lists.long_rows import LongRows
 from detext.ingest.lists.repeats import Repeats, Where
@@ -52,16 +52,16 @@ class ListReader:
     """One pass over an input. It reads the first rows and the side tables at once."""
 
     def __init__(self, data: Input, schema: Schema, labelled: bool = True) -> None:
-        self._data, self._schema, self._reading = data, schema, data.reading(takes_all=False)
+        self._data, self._schema, self._context = data, schema, data.context(takes_all=False)
         self._is_judged = bool(data.parts and not data.parts.run)  # Then qrels decide the candidates.
         if data.parts:  # Its side tables say which keys of the run are those of the qrels.
             self._first, self._were_triples = [data.parts.sample_row(data.args)], False
-            self.join = Join(data, schema, self._first, self._reading)
-            self._blocks = blocks_of(data.parts.rows(self._reading, *self.join.indexes), self._reading)
+            self.join = Join(data, schema, self._first, self._context)
+            self._blocks = blocks_of(data.parts.rows(self._context, *self.join.indexes), self._context)
         else:
-            blocks, self._were_triples = data.blocks(self._reading)
+            blocks, self._were_triples = data.blocks(self._context)
             self._first, self._blocks = _with_first_rows(blocks)
-            self.join = Join(data, schema, self._first, self._reading)
+            self.join = Join(data, schema, self._first, self._context)
         self._reader = RecordReader(self.join.own_schema, labelled or self._is_judged)
         if self._reader.is_labelled and schema.absent_label is not None:
             _check_has_no_other_label(self._first[0], schema.label)
@@ -74,18 +74,18 @@ class ListReader:
         if may_lack and negatives.can_add_negatives(data, schema, join):
             chunks = negatives.with_negatives(chunks, data, schema, join, self._is_judged)
         is_empty = True
-        for lists in spelled_alike(map(join.with_baseline, chunks), schema.slices, self._reading):
+        for lists in spelled_alike(map(join.with_baseline, chunks), schema.slices, self._context):
             is_empty = False
             yield lists
-        self._reading.report(data.origin)
-        repeats.report(data.origin, self._reading)
+        self._context.report(data.origin)
+        repeats.report(data.origin, self._context)
         if is_empty:
             raise DetextError(f"{data.origin} has no good row. Mend the rows above.")
 
     def _joined(self, repeats: Repeats) -> Iterator[Lists]:
         schema = self._reader.schema
         if schema.ranks and not any(_holds_list(row, schema) for row in self._first):
-            chunks = LongRows(self._reader, self._reading, self._first).chunks(self._blocks)
+            chunks = LongRows(self._reader, self._context, self._first).chunks(self._blocks)
         else:
             chunks = self._one_for_each_row()
         for lists, where in chunks:
@@ -106,7 +106,7 @@ class ListReader:
             try:
                 record = self._reader.read(row)
             except DetextError as error:
-                self._reading.reject(error)
+                self._context.reject(error)
                 continue
             record.index = row.ordinal
             held.append((record, Row({}, row.place, row.number)))

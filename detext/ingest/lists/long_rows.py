@@ -27,9 +27,9 @@ from detext.ingest.records.tabulating import KEY_TYPE, ROW
 class LongRows:
     """A grouper that turns rows of one document each into checked lists, by their uid or query."""
 
-    def __init__(self, reader: RecordReader, reading: ReadContext, first: list[Row]) -> None:
+    def __init__(self, reader: RecordReader, context: ReadContext, first: list[Row]) -> None:
         """The `first` rows show which key columns the table has."""
-        self._reader, self._reading, self._staging = reader, reading, Staging(reader, reading, first)
+        self._reader, self._context, self._staging = reader, context, Staging(reader, context, first)
         self._has_merged = False
 
     def chunks(self, blocks: Iterable[Block]) -> Iterator[tuple[Lists, Where]]:
@@ -47,7 +47,7 @@ class LongRows:
             return self._lists(rows, own - own[0]), functools.partial(self._where, rows)
 
         def reject(number: int, error: DetextError) -> None:
-            self._reading.reject(error, int(splits[number + 1] - splits[number]))
+            self._context.reject(error, int(splits[number + 1] - splits[number]))
 
         return columns.in_good_parts(convert, slice(0, len(splits) - 1), reject)
 
@@ -123,7 +123,7 @@ class LongRows:
         others = np.flatnonzero(are_merged & np.asarray(pc.not_equal(uids, taken(uids, firsts[groups]))))
         if len(others) and not self._has_merged:
             self._has_merged, row, first = True, others[0], firsts[groups[others[0]]]
-            self._reading.warn(
+            self._context.warn(
                 f"{self._where(table, row)} has the {self._staging.uid} {uids[row].as_py().decode()!r}, and "
                 f"{self._where(table, first)} has {uids[first].as_py().decode()!r}. "
                 "Such keys make one list. If they are two, rename one."

@@ -100,8 +100,8 @@ def _corpus(data: Input, schema: Schema, positives: Table) -> Catalogue | None:
     if not sides:
         return None
     corpus, origin = open_catalogue(data, sides[0], "_id", schema.doc_text, schema), sides[0].origin
-    corpus.refuse(np.arange(len(corpus)), reading := data.reading())
-    reading.report("The corpus")
+    corpus.refuse(np.arange(len(corpus)), context := data.context())
+    context.report("The corpus")
     if missing := set(schema.doc_text) - corpus.columns.keys():
         raise DetextError(f"{origin} has a title and a text, and the model reads {sorted(missing)}.")
     empty = sorted(name for name in schema.doc_text if not filled_rows(corpus.table, name).any())

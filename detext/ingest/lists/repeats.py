@@ -57,7 +57,7 @@ class Repeats:
                     f"{brief(keys[doc].as_py().decode())} at {where(first)} and {where(doc)}{grades}"
                 )
 
-    def report(self, origin: str, reading: ReadContext) -> None:
+    def report(self, origin: str, context: ReadContext) -> None:
         if not self._repeats or self._looks_like_log():
             return
         count = f"{self._repeats:,} documents repeat" if self._repeats > 1 else "1 document repeats"
@@ -66,7 +66,7 @@ class Repeats:
             f"{origin}: {count} an earlier one of the same list{conflicts}. All stay in their lists. Remove "
             "the repeats or, if this is a click log, name its --position_column_name. The first:"
         )
-        reading.warn("\n  ".join([heading, *(self._examples[True] + self._examples[False])[:_SHOWN]]))
+        context.warn("\n  ".join([heading, *(self._examples[True] + self._examples[False])[:_SHOWN]]))
 
     def _looks_like_log(self) -> bool:
         """Whether two of three signs hold: labels of 0 and 1, a log's columns, and whole pages that recur.

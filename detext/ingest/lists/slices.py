@@ -12,7 +12,7 @@ from detext.ingest.records.cells import canonical_key
 from detext.ingest.records.columns import distinct_cells
 
 
-def spelled_alike(chunks: Iterable[Lists], columns: list[str], reading: ReadContext) -> Iterator[Lists]:
+def spelled_alike(chunks: Iterable[Lists], columns: list[str], context: ReadContext) -> Iterator[Lists]:
     """Yields the lists, with each value of these columns as it was first written."""
     first_of: dict[tuple[str, str], bytes] = {}
     merged: set[str] = set()
@@ -21,7 +21,7 @@ def spelled_alike(chunks: Iterable[Lists], columns: list[str], reading: ReadCont
         first = first_of.setdefault((name, canonical_key(value.decode())), value)
         if first != value and name not in merged:
             merged.add(name)
-            reading.warn(f"Column {name!r}: {first.decode()!r} and {value.decode()!r} count as one slice.")
+            context.warn(f"Column {name!r}: {first.decode()!r} and {value.decode()!r} count as one slice.")
         return first
 
     for lists in chunks:

@@ -25,9 +25,9 @@ class Staging:
     column of bytes for each string or sparse column.
     """
 
-    def __init__(self, reader: RecordReader, reading: ReadContext, first: list[Row]) -> None:
+    def __init__(self, reader: RecordReader, context: ReadContext, first: list[Row]) -> None:
         """The `first` rows show which key columns the table has."""
-        self._reader, self._reading, schema = reader, reading, reader.schema
+        self._reader, self._context, schema = reader, context, reader.schema
         present = {name for row in first for name in row.values}
         self.uid = next((name for name in (schema.uid, "uid") if name in present), "")
         self.doc_key = next((name for name in (schema.doc_key, "doc_id") if name in present), "")
@@ -58,7 +58,7 @@ class Staging:
             for block in itertools.chain([first], of_file):
                 convert = functools.partial(self._table, block, self.places.of(block))
                 yield from columns.in_good_parts(
-                    convert, slice(0, block.size), lambda _, error: self._reading.reject(error)
+                    convert, slice(0, block.size), lambda _, error: self._context.reject(error)
                 )
 
     def strings(self, table: pa.Table) -> dict[str, pa.Array]:

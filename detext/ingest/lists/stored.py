@@ -11,11 +11,11 @@ from detext.console import log
 from detext.data.column_store import Layout, release_pages
 from detext.data.list_store import ListStore, read_stored
 from detext.data.lists import Lists
+from detext.ingest import cache
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import ListReader
 from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.tabulating import without_identities
-from detext.ingest.shards import cache
 from detext.spec.schema import Schema
 
 
@@ -29,7 +29,7 @@ def read_lists(data: Input, schema: Schema, folder: str) -> tuple[Lists, DataCou
         log.info(f"{data.origin} is unchanged, so its earlier conversion is used.")
         counts, layout = DataCounts(schema, **facts["counts"]), facts["layout"]
         for warning in facts["warnings"]:
-            data.reading().warn(warning)
+            data.context().warn(warning)
     else:
         counts = DataCounts(schema)
         with storage.explained("write converted data in", folder):

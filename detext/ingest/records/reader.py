@@ -6,7 +6,8 @@ import numpy as np
 
 from detext.args.column_roles import CATEGORY_KINDS, DATE, TEXTS, VECTOR
 from detext.args.groups import MULTILABEL
-from detext.ingest.formats.examples import Column, as_float32
+from detext.data.lists import as_float32
+from detext.ingest.formats.examples import Column
 from detext.ingest.formats.row import MAX_LIST_SIZE, Row, too_long
 from detext.ingest.records import cells, sparse
 from detext.ingest.records.labels import LabelReader

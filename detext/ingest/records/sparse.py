@@ -1,22 +1,15 @@
 """Reads a row's sparse column, in the layout of DeText 3.x or of 2.x."""
 
 from collections.abc import Container, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from detext.data.lists import Sparse
 from detext.ingest.formats.row import Row
 from detext.ingest.records import cells
 
 SUFFIXES = ("_indices0", "_indices1", "_values", "_idx", "_val")
-
-
-class Entries(NamedTuple):
-    """The entries of a sparse column: document numbers, feature numbers and values, each [entries]."""
-
-    docs: np.ndarray
-    features: np.ndarray
-    values: np.ndarray
 
 
 def is_present(column: str, names: Container[str]) -> bool:
@@ -44,7 +37,7 @@ def feature_numbers(row: Row, column: str, ranks: bool) -> np.ndarray:
     return _indices(row, column + ("_indices1" if _names_documents(row, column, ranks) else "_indices0"))
 
 
-def read_entries(row: Row, column: str, size: int, docs: int, ranks: bool) -> Entries:
+def read_entries(row: Row, column: str, size: int, docs: int, ranks: bool) -> Sparse:
     """Returns the column's checked entries; none if it is absent.
 
     Feature numbers must be below `size`, and document numbers below `docs`.
@@ -56,9 +49,9 @@ def read_entries(row: Row, column: str, size: int, docs: int, ranks: bool) -> En
     if is_padded_layout(row, column):
         entries = _padded(row, column, features, docs)
     elif _names_documents(row, column, ranks):
-        entries = Entries(_indices(row, f"{column}_indices0"), features, _values(row, f"{column}_values", []))
+        entries = Sparse(_indices(row, f"{column}_indices0"), features, _values(row, f"{column}_values", []))
     else:
-        entries = Entries(np.zeros_like(features), features, _values(row, f"{column}_values", []))
+        entries = Sparse(np.zeros_like(features), features, _values(row, f"{column}_values", []))
     if len(set(map(len, entries))) > 1:
         raise row.error(column, f"its indices and values differ in length: {[*map(len, entries)]}.")
     if ((entries.docs < 0) | (entries.docs >= docs)).any():
@@ -87,7 +80,7 @@ def _values(row: Row, key: str, default: object) -> np.ndarray:
     return cells.numbers(row, key, _stored(row, key, default)).ravel()
 
 
-def _padded(row: Row, column: str, features: np.ndarray, docs: int) -> Entries:
+def _padded(row: Row, column: str, features: np.ndarray, docs: int) -> Sparse:
     """Reads the layout of DeText 2.x: flattened [docs, K] matrices, in which feature 0 is padding."""
     values = _values(row, f"{column}_val", np.ones(len(features)))
     each = len(features) // max(docs, 1)
@@ -97,4 +90,4 @@ def _padded(row: Row, column: str, features: np.ndarray, docs: int) -> Entries:
             column, f"its _idx and _val need the same number of values for each of {docs} documents."
         )
     owners = np.repeat(np.arange(docs), each)
-    return Entries(*(array[features != 0] for array in (owners, features, values)))
+    return Sparse(*(array[features != 0] for array in (owners, features, values)))

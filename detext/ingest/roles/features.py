@@ -53,7 +53,7 @@ def candidates(data: Input, sample: Sample, sides: list[SideTable], taken: Colle
             columns.append(one._replace(name=prefixed))
         else:
             problem = f"is not used, as other columns have that name and {prefixed!r}"
-            data.reading().warn(f"{side.origin}, column {one.name!r} {problem}. Rename it.")
+            data.context().warn(f"{side.origin}, column {one.name!r} {problem}. Rename it.")
     return columns
 
 
@@ -71,7 +71,7 @@ def check_names(args: DataArgs, present: list[str], origin: str) -> None:
 
 def choose(data: Input, sample: Sample, columns: list[Column], is_named: bool) -> dict[str, Choice]:
     """Returns the choice for each column that has one. With `is_named`, only the flags choose."""
-    args, warn = data.args, data.reading().warn
+    args, warn = data.args, data.context().warn
     choices = _by_flags(args, columns)
     free = [one for one in columns if one.name not in choices and not is_named]
     free = [one for one in free if one.name in (args.feature_names or [one.name])]
@@ -152,7 +152,7 @@ def _by_values(data: Input, column: Column, sample: Sample) -> Choice:
         return Choice(None, f"sparse: to use it, give --sparse_ftrs_column_names {shlex.quote(stem)}")
     finding = kind_of(column.name, values)
     if finding.is_mendable:
-        data.reading().warn(f"Column {column.name!r} is not used, as it has {finding.reason}.")
+        data.context().warn(f"Column {column.name!r} is not used, as it has {finding.reason}.")
     whose = ", constant within each list" * bool(finding.kind and column.is_of_query and not column.side)
     role = Role(finding.kind, column.is_of_query) if finding.kind else None
     return _choice(column, role, finding.reason + whose)

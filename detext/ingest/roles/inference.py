@@ -29,7 +29,6 @@ from detext.ingest.roles.sizes import find_sizes, widths_of, with_numbered_featu
 from detext.ingest.roles.times import time_columns
 from detext.spec.schema import MINED, UNRETRIEVED, Schema
 
-ROWS_FOR_NAMES = 100
 CONTEXT = ("time_column_name", "position_column_name")  # When and where a document was shown.
 _KEYS = ("uid_column_name", "doc_key_column_name")
 _ALWAYS_SOUGHT = (*_KEYS, "label_column_name")
@@ -49,7 +48,7 @@ def find_roles(data: Input) -> Roles:
     """Gives the columns of the training data their roles."""
     data = data.read_as(with_numbered_features(data))
     data = data.read_as(data.args.replace(all_columns=joins.uses_all_columns(data)))
-    first = list(itertools.islice(data.rows(), ROWS_FOR_NAMES))
+    first = data.first_rows()
     present = sorted({str(name) for row in first for name in row.values} - {""}, key=features.natural_order)
     sides = joins.joined_tables(data, first[0])
     given = _expanded(data.args, present + [name for side in sides for name in side.first_names])
@@ -67,18 +66,18 @@ def find_roles(data: Input) -> Roles:
     _check_roles(schema, first[0], outcomes)
     if args.all_columns and schema.ranks and schema.doc_text and not schema.list_strings:
         remedy = "If they should, name it with --query_column_name or --queries_file."
-        data.reading().warn(f"The lists have no query. {remedy}")
+        data.context().warn(f"The lists have no query. {remedy}")
     schema = Schema.of(args, class_names, precise_columns(data.read_as(args), schema, joined))
     used = columns_in_use(schema) | {name.partition(".")[0] for name in reasons if "." in name}
     unused = [name for name in present if name not in used]
     if data.parts and data.parts.corpus and not sides:
-        unused += corpus.other_columns(data.parts.corpus, data.reading())
+        unused += corpus.other_columns(data.parts.corpus, data.context())
     return Roles(args, schema, unused, reasons, outcomes)
 
 
 def with_time_and_position(data: Input) -> DataArgs:
     """Returns `data.args`, whose other columns have their roles, with these two inferred where None."""
-    first = list(itertools.islice(data.rows(), ROWS_FOR_NAMES))
+    first = data.first_rows()
     free = _undecided(data.args, list(dict.fromkeys(str(name) for row in first for name in row.values)))
     return _with_context(data.args, Sample(data, first), free)[0]
 

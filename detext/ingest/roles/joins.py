@@ -63,7 +63,7 @@ def collection_texts(data: Input, sides: list[SideTable]) -> list[Column]:
 
 
 def _has_collection_texts(data: Input) -> bool:
-    return bool(data.parts and data.parts.corpus and corpus.has_texts(data.parts.corpus, data.reading()))
+    return bool(data.parts and data.parts.corpus and corpus.has_texts(data.parts.corpus, data.context()))
 
 
 def _has_one_label(data: Input, row: Row) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from detext.args.column_roles import DATE
+from detext.data.lists import as_float32
 from detext.errors import DetextError, brief
-from detext.ingest.formats.examples import as_float32
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
 from detext.ingest.records import cells
@@ -35,7 +35,7 @@ def precise_columns(data: Input, schema: Schema, joined: list[Column]) -> list[s
             features[name] = np.concatenate(parts).T
     looks_rounded = functools.partial(_looks_rounded, are_examples=are_examples)
     if rounded := [name for name, values in features.items() if any(map(looks_rounded, values))]:
-        data.reading().warn(
+        data.context().warn(
             f"{data.origin}: {brief(rounded)} seem to have been rounded to float32, which leaves few of such "
             "large values apart. Store them as float64 or as integers, or subtract an offset first."
         )

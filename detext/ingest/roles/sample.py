@@ -184,7 +184,7 @@ class Sample:
         key = (args.uid_column_name or query) if side.is_of_query else args.doc_key_column_name
         keys, own_key = _loose_keys(self.values(key)), side.key_for(key)
         picker, wanted, by_key = Picker(_JOINED_ROWS, 1), set(keys), dict[str, Values]()
-        for block in side.blocks(side.reading.new_pass()):
+        for block in side.blocks(side.context.new_pass()):
             picker.add(block)
             listed = {
                 at: one for at, one in enumerate(_loose_keys(cells_of(block, own_key))) if one in wanted

@@ -52,8 +52,8 @@ def with_numbered_features(data: Input) -> DataArgs:
     args, files = data.args, [file for file in data.files if data.format_of(file) == "svmlight"]
     if not files:
         return args
-    lowest, highest, reading = 1, 1, data.reading()
-    for line in filter(None, (line for file in files for line in svmlight.lines(file.path, reading))):
+    lowest, highest, context = 1, 1, data.context()
+    for line in filter(None, (line for file in files for line in svmlight.lines(file.path, context))):
         if line.features.size:
             lowest, highest = min(lowest, int(line.features[0])), max(highest, int(line.features[-1]))
     first = lowest if args.first_feature is None else args.first_feature

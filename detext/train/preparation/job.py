@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from dataclasses import dataclass
 
 from detext import storage
@@ -17,15 +16,8 @@ from detext.export.saved_model.exporter import Exporter
 from detext.export.stored import Stored
 from detext.ingest.inputs.input import Input
 from detext.ingest.records.empty_columns import check_filled, trained_shares
-from detext.ingest.roles import (
-    CONTEXT,
-    ROWS_FOR_NAMES,
-    Roles,
-    columns_in_use,
-    find_roles,
-    with_time_and_position,
-)
 from detext.ingest.roles.display import report_roles
+from detext.ingest.roles.inference import CONTEXT, Roles, columns_in_use, find_roles, with_time_and_position
 from detext.model import weights
 from detext.model.scorer import Scorer
 from detext.objectives.metrics import is_graded
@@ -259,7 +251,7 @@ def _inherited_roles(given: DetextArg, earlier: Stored, train: Input) -> Roles:
     """Returns the earlier model's roles, since the new data's values might suggest others."""
     old = earlier.spec
     train = train.read_as(given.replace(first_feature=old.args.first_feature))
-    rows = itertools.islice(train.rows(), ROWS_FOR_NAMES)
+    rows = train.first_rows()
     own = list(dict.fromkeys(str(name) for row in rows for name in row.values))
     features = old.schema.inputs - {old.schema.label, old.schema.weight, *old.schema.auxiliary}
     present = [*own, *(name for side in train.side_tables() for name in side.first_names)]

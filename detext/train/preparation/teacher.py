@@ -15,8 +15,7 @@ from detext.console import log
 from detext.data.lists import Lists
 from detext.errors import DetextError
 from detext.export.stored import load_scorer
-from detext.ingest import names
-from detext.ingest.shards import cache
+from detext.ingest import cache, names
 from detext.model import weights
 from detext.model.scorer import Scorer
 from detext.pipeline.source import Source

@@ -13,9 +13,9 @@ from detext.args.flag import flags_of
 from detext.args.groups import ClusterArgs, InputArgs
 from detext.console import log
 from detext.errors import DetextError
+from detext.ingest import cache
 from detext.ingest.inputs import sampling
 from detext.ingest.inputs.input import Input
-from detext.ingest.shards import cache
 from detext.pipeline.source import Source
 from detext.report.evidence import Evidence
 from detext.train.run_directory.directory import EVIDENCE, RunDirectory

@@ -10,7 +10,7 @@ from detext.ingest.formats.examples import Serializer
 from detext.ingest.inputs.input import Input
 from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.tabulating import records_of
-from detext.ingest.shards.writer import write_shards
+from detext.ingest.shards import write_shards
 from detext.pipeline.opening import open_source
 from detext.pipeline.source import Source
 from detext.pipeline.table_source import TableSource

@@ -1,7 +1,7 @@
 import pytest
 
-from detext.ingest.roles import find_roles
 from detext.ingest.roles.display import report_roles
+from detext.ingest.roles.inference import find_roles
 from test.ingest.catalogues import CATALOGUE, JUDGMENTS, changed, column, found_roles, plain, renamed, saved
 from test.ingest.reading import input_of, records_of, refusal, roles_of, schema_of
 from test.support import write_tfrecord

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detext.ingest.roles import find_roles
 from detext.ingest.roles.display import report_roles
+from detext.ingest.roles.inference import find_roles
 from test.ingest.catalogues import saved
 from test.ingest.reading import input_of, records_of, refusal, roles_of, schema_of
 from test.support import command, public_data, train

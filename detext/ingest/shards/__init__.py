@@ -1,1 +1,0 @@
-"""Stores checked records as TFRecord shards, which are all that the input pipeline reads."""
