@@ -35,7 +35,9 @@ class BlendScorer:
         self._linear, self._thresholds, self._values = (
             np.array(one, np.float32) for one in (blend.linear, blend.thresholds, blend.values)
         )
-        self._indices = [one.astype(np.uint32) for one in (blend.roots, blend.features, blend.children)]
+        self._roots, self._features, self._children = (
+            one.astype(np.uint32) for one in (blend.roots, blend.features, blend.children)
+        )
 
     def parts(self, features: np.ndarray) -> dict[str, np.ndarray]:
         """Returns the linear model's and the trees' part of the score, float32 [N, 1] each."""
@@ -44,10 +46,12 @@ class BlendScorer:
                 f"The model's trees read {len(self._linear)} features, not {features.shape[1]}."
             )
         trees = np.zeros((len(features), 1), np.float32)
-        for rows in _chunks(len(features), len(self._indices[0])):
+        for rows in _chunks(len(features), len(self._roots)):
             matrix = np.require(features[rows], np.float32, ["C", "W"])
-            leaves = np.empty((len(self._indices[0]), len(matrix)), np.float32)
-            _descend(leaves, matrix, *self._indices, self._thresholds, self._values)
+            leaves = np.empty((len(self._roots), len(matrix)), np.float32)
+            _descend(
+                leaves, matrix, self._roots, self._features, self._children, self._thresholds, self._values
+            )
             trees[rows, 0] = leaves.sum(0, np.float64)
         return {LINEAR: linear_scores(features, self._linear)[:, None], TREES: trees}
 

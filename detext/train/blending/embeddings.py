@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detext.compiled import compiled, helper
+from detext.compiled import compiled, helper, warming_up
 from detext.data.packed import Packed, splits_of
 from detext.features.featurizer import Featurizer
 from detext.features.fields import Fields
@@ -20,6 +20,7 @@ from detext.train.blending.sample import Drawn, Sample
 _UNITS, _EPOCHS = 8, 3
 _DEVIATION = 0.1  # Of the query side's first embeddings. Those of documents start at 0, and so add nothing.
 _RATE, _FIRST_SQUARES = 0.5, 0.1  # Of Adagrad.
+_COMPILING_SECONDS = 120
 
 
 class Bags(NamedTuple):
@@ -43,9 +44,8 @@ class Inputs(NamedTuple):
     def of(cls, drawn: Drawn, spec: ModelSpec, featurizer: Featurizer) -> "Inputs":
         lists, pairs, words = drawn.data.lists, drawn.pairs, spec.vocabularies.token_rows
         rows, places = np.unique(lists.document_rows.values[pairs.values], return_inverse=True)
-        queries = _bags(
-            featurizer.query_fields(lists.queries, lists.query_rows[drawn.lists]), len(pairs), words
-        )
+        query_fields = featurizer.query_fields(lists.queries, lists.query_rows[drawn.lists])
+        queries = _bags(query_fields, len(pairs), words)
         documents = _bags(featurizer.document_fields(lists.documents, rows), len(rows), words)
         dense = np.nan_to_num(dense_of(lists, featurizer).take(pairs.values, 0))
         return cls(queries, documents, places, dense / np.float32(dense.shape[1] ** 0.5), pairs.splits)
@@ -77,16 +77,16 @@ def added_scores(
 ) -> Iterator[np.ndarray]:
     """Learns what the `scores` [N] of the `sample` miss. After each epoch, yields what it adds on dev."""
     rng = np.random.default_rng(seed)
-    query_rows, document_rows = (
-        1 + max(int(one[side].rows.max(initial=0)) for one in (train, dev)) for side in (0, 1)
-    )
+    query_rows = 1 + int(max(one.queries.rows.max(initial=0) for one in (train, dev)))
+    document_rows = 1 + int(max(one.documents.rows.max(initial=0) for one in (train, dev)))
     queries = _Table.of(rng.normal(0, _DEVIATION, (query_rows, _UNITS)))
     documents = _Table.of(np.zeros((document_rows + train.dense.shape[1], _UNITS)))
     targets, weights = sample.targets / sample.sums(sample.targets), sample.weights / sample.weights.mean()
+    scores = scores + sample.bias
+    with warming_up(_COMPILING_SECONDS):  # Even on few lists, the interpreter would take longer.
+        _epoch(scores, train, queries, documents, np.arange(0), targets, weights)
     for _ in range(_EPOCHS):
-        _epoch(
-            scores + sample.bias, train, queries, documents, rng.permutation(len(weights)), targets, weights
-        )
+        _epoch(scores.copy(), train, queries, documents, rng.permutation(len(weights)), targets, weights)
         added, count = np.zeros(len(dev.places)), len(dev.splits) - 1
         _epoch(added, dev, queries, documents, np.arange(count), np.zeros_like(added), np.zeros(count))
         yield added
@@ -103,9 +103,8 @@ def _epoch(
     weights: np.ndarray,
 ) -> None:
     """Adds u · v to the `scores`, and takes a step on the softmax loss of each list that has a weight."""
-    numbers = np.arange(len(documents.squares) - inputs.dense.shape[1], len(documents.squares)).astype(
-        np.uint32
-    )
+    rows = len(documents.squares)
+    numbers = np.arange(rows - inputs.dense.shape[1], rows).astype(np.uint32)
     for one in order:
         start, end = inputs.splits[one], inputs.splits[one + 1]
         query, vectors = np.zeros(_UNITS, np.float32), np.zeros((end - start, _UNITS), np.float32)
