@@ -109,4 +109,5 @@ def _finish_compiling() -> None:
         compiler.join()
 
 
-os.register_at_fork(before=_finish_compiling)  # A fork keeps no threads, but it keeps the locks they hold.
+if hasattr(os, "fork"):  # A fork keeps no threads, but it keeps the locks they hold. Windows has none.
+    os.register_at_fork(before=_finish_compiling)

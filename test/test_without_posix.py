@@ -22,7 +22,8 @@ import os, select, signal, socket, sys
 for module in ("fcntl", "grp", "pwd", "resource", "termios"):
     sys.modules[module] = None
 for module, names in {
-    os: "fork getuid getpgid killpg sched_getaffinity sysconf uname statvfs O_DIRECTORY O_NOFOLLOW",
+    os: "fork register_at_fork getuid getpgid killpg sched_getaffinity sysconf uname statvfs "
+    "O_DIRECTORY O_NOFOLLOW",
     signal: "SIGHUP SIGKILL SIGPIPE SIGUSR1 SIGALRM SIGQUIT alarm setitimer pthread_sigmask",
     select: "poll",
     socket: "SO_REUSEPORT",
