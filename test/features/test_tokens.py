@@ -73,7 +73,7 @@ def test_words_are_the_graphs(analyzer, texts):
 
 
 def test_words_are_the_same_in_any_number_of_batches(monkeypatch):
-    monkeypatch.setattr(splitting, "_CHARACTERS_AT_ONCE", 9)
+    monkeypatch.setattr(splitting, "_BYTES_AT_ONCE", 9)
     assert_same_words(["a é ab", "", "b a 東京", "É, ab abc", "", "x" * 30, "b"], Analyzer())
 
 
