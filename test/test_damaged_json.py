@@ -80,7 +80,7 @@ def test_any_evidence():
             opened.append(Evidence.from_bytes(gzip.compress(json.dumps(content).encode(), 1), "evidence"))
     assert 0 < len(opened) < len(changed)
     for evidence in random.Random(0).sample(opened, 15):
-        assert page.render(evidence, compare(evidence)).endswith("</html>")
+        assert page.render(compare(evidence)).endswith("</html>")
 
 
 def test_any_cache_entry(tmp_path, monkeypatch):

@@ -111,7 +111,7 @@ def report(args: ReportArgs) -> None:
     target = replaceable(path, "a report of DeText", page.is_report)
     evidence = with_rivals(evidence_of(runs[0]), {run: evidence_of(run) for run in runs[1:]})
     comparison = compare(evidence)
-    storage.write_bytes(target, page.render(evidence, comparison).encode())
+    storage.write_bytes(target, page.render(comparison).encode())
     print_comparison(comparison.summary())
     log.info(f"Wrote {path}")
 

@@ -46,10 +46,10 @@ class Bm25:
 
     def of_lists(self, documents: Packed) -> np.ndarray:
         """Returns the scores of each query's own `documents`, given as Q sequences of numbers below D."""
-        entries, queries, is_wanted = self._entries, self._queries, np.zeros(self._width)
+        entries, queries = self._entries, self._queries
         return _list_scores(
             entries.values, entries.splits, self._weights, queries.values, queries.splits,
-            documents.values, documents.splits, is_wanted,
+            documents.values, documents.splits, self._width,
         )  # fmt: skip
 
     def of_corpus(self, query: int) -> np.ndarray:
@@ -121,18 +121,19 @@ def _list_scores(
     query_splits: np.ndarray,
     documents: np.ndarray,
     list_splits: np.ndarray,
-    is_wanted: np.ndarray,
+    width: int,
 ) -> np.ndarray:
-    scores = np.zeros(len(documents))
+    """Returns the scores of `Bm25.of_lists`. All the terms are below `width`."""
+    scores, is_in_query = np.zeros(len(documents)), np.zeros(width)
     for query in range(len(list_splits) - 1):
-        wanted = query_terms[query_splits[query] : query_splits[query + 1]]
-        for term in wanted:
-            is_wanted[term] = 1
+        own_terms = query_terms[query_splits[query] : query_splits[query + 1]]
+        for term in own_terms:
+            is_in_query[term] = 1
         for pair in range(list_splits[query], list_splits[query + 1]):
             score = 0.0
             for entry in range(splits[documents[pair]], splits[documents[pair] + 1]):
-                score += is_wanted[terms[entry]] * weights[entry]
+                score += is_in_query[terms[entry]] * weights[entry]
             scores[pair] = score
-        for term in wanted:
-            is_wanted[term] = 0
+        for term in own_terms:
+            is_in_query[term] = 0
     return scores

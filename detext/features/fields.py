@@ -17,7 +17,7 @@ from detext.features.normalizing import readable_end
 from detext.features.subwords import Subwords, pairs
 from detext.features.words import WordLookup, WordSplitter
 from detext.spec.characters import Characters
-from detext.spec.model_spec import ModelSpec, asking, markers, prefixes, token_limits
+from detext.spec.model_spec import ModelSpec, markers, prefixes, token_limits
 
 # A cross-encoder's keys in Fields.tokens. PAIR holds the query and the document as one text, and
 # PAIR_SIDES each token's type: 0 in the query, 1 in the document.
@@ -106,7 +106,7 @@ class FieldReader:
     def _pairs(self, lists: Lists) -> Fields:
         """Returns a cross-encoder's input, with each distinct pair once."""
         assert self._subwords
-        of_query, texts, fields = asking(self._schema), list[str](), []
+        of_query, texts, fields = self._schema.query_side, list[str](), []
         for name in of_query + self._schema.doc_text:
             column = lists.list_column(name) if name in of_query else lists.column(name)
             own, places = distinct(column.to_pylist())

@@ -33,16 +33,16 @@ class Subwords:
 
 
 def pairs(
-    tokens: Packed, fields: np.ndarray, asking: int, template: Template, max_len: int, keeps_end: bool
+    tokens: Packed, fields: np.ndarray, of_query: int, template: Template, max_len: int, keeps_end: bool
 ) -> tuple[Packed, Packed]:
     """Returns the token ids of n pairs, and each token's type.
 
-    `fields` [n, F] are the rows of `tokens` that make up each pair. The first `asking` are the query's side.
+    `fields` [n, F] are the rows of `tokens` that make up each pair. The query has the first `of_query`.
     """
     markers = np.array([token for token, _ in template])
     lengths = cut_longest_first(tokens.lengths[fields], max_len - int((markers >= 0).sum()))
     firsts = tokens.splits[fields + 1] - lengths if keeps_end else tokens.splits[fields]
-    texts = {FIRST_TEXT: range(asking), SECOND_TEXT: range(asking, fields.shape[1])}
+    texts = {FIRST_TEXT: range(of_query), SECOND_TEXT: range(of_query, fields.shape[1])}
     ones, parts = np.ones(len(fields), np.int64), []
     for place, (token, side) in enumerate(template):
         spans = [(firsts[:, one], lengths[:, one]) for one in texts.get(token, ())]

@@ -95,9 +95,9 @@ class Comparison:
             *others, last = [name for name, test in self.tests.items() if test.verdict == verdict]
             return f"{', '.join(others)} and {last}" if others else last
 
-        found = [test.verdict for test in self.tests.values()]
-        leading = found[:1] if next(iter(self.tests)) == self._by_strength[0] else []
-        verdicts = dict.fromkeys([*leading, *(one for one in _CLAIMS if one in found)])
+        standings = [test.verdict for test in self.tests.values()]
+        leading = standings[:1] if next(iter(self.tests)) == self._by_strength[0] else []
+        verdicts = dict.fromkeys([*leading, *(one for one in _CLAIMS if one in standings)])
         claims = " It ".join(f"{_CLAIMS[verdict]} {named(verdict)}." for verdict in verdicts)
         return f"The model {claims}{_OF_MINED * self.evidence.is_mined}"
 
@@ -125,7 +125,7 @@ class Comparison:
 
     def slices(self) -> dict[str, list[Slice]]:
         """Returns the slices for each way of grouping the lists. Beyond the largest, groups are merged."""
-        found = {}
+        slices = {}
         for title, keys in self.evidence.slices.items():
             groups: dict[str, list[int]] = {}
             for index in self.counted.tolist():
@@ -135,8 +135,8 @@ class Comparison:
             if rest := [index for key in largest[_SLICES_SHOWN:] for index in groups[key]]:
                 shown[f"{len(largest) - _SLICES_SHOWN:,} others"] = rest
             if len(shown) > 1:
-                found[title] = [self._slice(key, lists) for key, lists in shown.items()]
-        return found
+                slices[title] = [self._slice(key, lists) for key, lists in shown.items()]
+        return slices
 
     def changed_most(self, sign: int) -> list[int]:
         """Returns the lists where the model gains most over the reference or, with sign −1, loses most."""
@@ -239,9 +239,9 @@ def list_values(evidence: Evidence, scores: Any) -> np.ndarray:
     accumulator = MetricAccumulator(
         evidence.task, [evidence.metric], Examination(None, 0.0), floor=evidence.floor
     )
-    signals = {role: np.array(values) for role, values in evidence.auxiliary.items()}
+    auxiliary = {role: np.array(values) for role, values in evidence.auxiliary.items()}
     accumulator.add(
-        ScoredBatch(np.array(scores, float)[:, None], np.array(evidence.labels), evidence.lists, signals)
+        ScoredBatch(np.array(scores, float)[:, None], np.array(evidence.labels), evidence.lists, auxiliary)
     )
     return accumulator.contributions(evidence.metric)
 

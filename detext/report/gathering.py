@@ -27,7 +27,7 @@ class Sample(NamedTuple):
     """L lists without padding, and a model's outputs for their N documents."""
 
     lists: Lists
-    outputs: np.ndarray  # [N, outputs]
+    outputs: np.ndarray  # [N, outputs]. With trees, the score's linear part and its trees' part may follow.
 
     @property
     def is_mined(self) -> bool:
@@ -91,7 +91,7 @@ def answers(outputs: np.ndarray, schema: Schema) -> list[Any]:
 
 
 def classes_of(label: np.ndarray, task: str) -> list[int]:
-    """Returns the true classes of an example, given its label as records store it."""
+    """Returns the true classes of an example, given its stored label."""
     return list((np.flatnonzero(label) if task == MULTILABEL else np.ravel(label).astype(int)).tolist())
 
 

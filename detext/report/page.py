@@ -9,7 +9,6 @@ from detext import storage
 from detext.console import printable
 from detext.report import charts, statistics
 from detext.report.comparison import Comparison
-from detext.report.evidence import Evidence
 from detext.report.past_clicks import CLICK_RATE
 from detext.spec.schema import PROPENSITY
 from detext.version import VERSION
@@ -36,8 +35,9 @@ def rendered(template: str, **values: Any) -> str:
     return printable(templates.get_template(template).render(charts=charts, version=VERSION, **values))
 
 
-def render(evidence: Evidence, comparison: Comparison) -> str:
+def render(comparison: Comparison) -> str:
     """Returns a run's report."""
+    evidence = comparison.evidence
     best_step = evidence.results.get("best_step")
     return rendered(
         "report.html",

@@ -22,9 +22,8 @@ def parts_of(outputs: np.ndarray, evidence: Evidence) -> list[dict[str, Any]]:
     shares = {name: float(spread / (sum(spreads.values()) or 1)) for name, spread in spreads.items()}
     used, counted, rows = [name for name in parts if shares[name] > _ROUNDING], ~np.isnan(whole), []
     for name in used:
-        without = list_values(evidence, sum((parts[other] for other in used if other != name), 0 * score))[
-            counted
-        ]
+        others = sum((parts[other] for other in used if other != name), np.zeros_like(score))
+        without = list_values(evidence, others)[counted]
         gains = whole[counted] - without
         figures = {"without": float(without.mean()), "gain": float(gains.mean()), "margin": margin(gains)}
         rows.append({"name": name, "share": shares[name], **figures})

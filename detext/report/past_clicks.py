@@ -85,9 +85,8 @@ def _has_keys(lists: Lists) -> bool:
 def _hashes(lists: Lists, schema: Schema, by_key: bool) -> tuple[np.ndarray, np.ndarray]:
     """Returns a hash of each document, and one of it with its query: [N] each."""
     if by_key and DOCUMENT_KEY in lists.of_pairs:
-        documents = row_hashes(
-            Table(lists.size, {DOCUMENT_KEY: lists.of_pairs[DOCUMENT_KEY]}), [DOCUMENT_KEY]
-        )
+        keys = Table(lists.size, {DOCUMENT_KEY: lists.of_pairs[DOCUMENT_KEY]})
+        documents = row_hashes(keys, [DOCUMENT_KEY])
     elif by_key and lists.has_document_keys:
         documents = row_hashes(lists.documents, [DOCUMENT_KEY])[lists.document_rows.values]
     else:

@@ -19,10 +19,9 @@ def days_of(text: str) -> float:
     """Returns the days since 1970 in UTC, or NaN for a missing date. Raises ValueError for other text."""
     if re.fullmatch(NO_DATE, text):
         return float("nan")
-    found = re.fullmatch(DATE, text)
-    if not found:
+    if not (date := re.fullmatch(DATE, text)):
         raise ValueError(text)
-    year, month, day, hour, minute, second = (int(part or 0) for part in found.groups()[:6])
-    ahead = (int(found[8] or 0) * 60 + int(found[9] or 0)) * (-1 if found[7] == "-" else 1)
+    year, month, day, hour, minute, second = (int(part or 0) for part in date.groups()[:6])
+    ahead = (int(date[8] or 0) * 60 + int(date[9] or 0)) * (-1 if date[7] == "-" else 1)
     seconds = (datetime.datetime(year, month, day) - _EPOCH).total_seconds()
     return (seconds + (hour * 60 + minute - ahead) * 60 + second) / SECONDS_IN_DAY

@@ -99,11 +99,11 @@ def prefixes(spec: ModelSpec) -> dict[str, str]:
     args, schema = spec.network, spec.schema
     if not spec.transformer:
         return {}
-    found = {}
-    for columns, prefix in ((asking(schema), args.query_prefix), (schema.doc_text, args.doc_prefix)):
+    by_column = {}
+    for columns, prefix in ((schema.query_side, args.query_prefix), (schema.doc_text, args.doc_prefix)):
         for place, name in enumerate(columns):
-            found[name] = " " if place and args.bert_mode == "cross" else prefix
-    return {name: prefix for name, prefix in found.items() if prefix}
+            by_column[name] = " " if place and args.bert_mode == "cross" else prefix
+    return {name: prefix for name, prefix in by_column.items() if prefix}
 
 
 def token_limits(spec: ModelSpec) -> dict[str, int]:
@@ -117,11 +117,6 @@ def token_limits(spec: ModelSpec) -> dict[str, int]:
 def similarity_of(spec: ModelSpec) -> str:
     """Returns how the model compares two vectors, as one of `transformer.SIMILARITIES`."""
     return spec.transformer.similarity if spec.transformer else COSINE
-
-
-def asking(schema: Schema) -> list[str]:
-    """Returns the text columns of the query's side, in the order in which a cross-encoder reads them."""
-    return [name for name in (schema.query, *schema.user_text) if name]
 
 
 def uses_lexical(args: NetworkArgs, schema: Schema) -> bool:

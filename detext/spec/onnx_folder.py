@@ -25,11 +25,11 @@ def weights_file(graph: str) -> str:
 def arrays_in(weights: bytes) -> dict[str, tuple[np.ndarray, int]]:
     """Returns each array of a safetensors file, as a view of its content, with the byte where it starts."""
     start = 8 + int.from_bytes(weights[:8], "little")
-    found: dict[str, tuple[np.ndarray, int]] = {}
+    arrays: dict[str, tuple[np.ndarray, int]] = {}
     for name, entry in json.loads(weights[8:start]).items():
         offset = start + entry["data_offsets"][0]
-        found[name] = np.ndarray(entry["shape"], _TYPES[entry["dtype"]], weights, offset), offset
-    return found
+        arrays[name] = np.ndarray(entry["shape"], _TYPES[entry["dtype"]], weights, offset), offset
+    return arrays
 
 
 class Settings(NamedTuple):

@@ -127,6 +127,11 @@ class Schema:
         return [*self.user_text, self.query] if self.query else self.user_text
 
     @property
+    def query_side(self) -> list[str]:
+        """The same columns in the order in which a cross-encoder reads them."""
+        return [name for name in (self.query, *self.user_text) if name]
+
+    @property
     def text(self) -> list[str]:
         return self.list_text + self.doc_text
 

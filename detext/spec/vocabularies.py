@@ -16,7 +16,7 @@ class Corpus:
     # For each term, the number of documents that have it in any field.
     frequencies: dict[str, int] = field(default_factory=dict)
     mean_lengths: dict[str, float] = field(default_factory=dict)  # Each column's mean length, in terms.
-    # The frequencies in each column, if there are several. Feature versions before 3 have none.
+    # The frequencies in each column, if there are several. Feature version 1 has none.
     by_column: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def of_fields(self, columns: list[str]) -> tuple[list[dict[str, int]], list[float]]:
@@ -38,7 +38,7 @@ class Vocabularies:
     tokenizer: TokenizerSpec | None = None  # None where the tokens are whole words.
     ids: list[str] = field(default_factory=list)
     corpus: Corpus = field(default_factory=Corpus)
-    trigrams: Corpus | None = None  # The same statistics for character trigrams, from feature version 2 on.
+    trigrams: Corpus | None = None  # The same statistics for character trigrams, from feature version 3 on.
     categories: dict[str, list[str]] = field(default_factory=dict)  # Each column's commonest, as ids.
 
     @property

@@ -61,7 +61,7 @@ def is_fit_to_serve(endpoints: Endpoints, trained: Scorer, sample: Lists | None)
 
 def errors_on(lists: Lists, endpoints: Endpoints, trained: Scorer) -> Errors:
     """Returns the serving function's errors on lists of equal length."""
-    outputs, signals = endpoints.serve_with_signals(request_of(lists, trained.spec, endpoints.specs))
+    outputs, signals = endpoints.serve_with_signals(_request_of(lists, trained.spec, endpoints.specs))
     scores = outputs["detext_ranking_scores" if trained.schema.ranks else "detext_cls_logits"]
     return Errors.of(trained, lists, signals.numpy(), scores.numpy().reshape(lists.size, -1))
 
@@ -80,7 +80,7 @@ def _corner(lists: Lists, spec: ModelSpec) -> Lists:
         documents //= 4
 
 
-def request_of(lists: Lists, spec: ModelSpec, specs: Specs) -> Tensors:
+def _request_of(lists: Lists, spec: ModelSpec, specs: Specs) -> Tensors:
     """Returns lists of equal length as the serving function's inputs, which `specs` describes."""
     schema, length = spec.schema, int(lists.sizes[0])
     shape = (len(lists), length) if schema.ranks else (len(lists),)

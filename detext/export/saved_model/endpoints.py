@@ -32,7 +32,8 @@ class Endpoints:
         # Gives the outputs of `serving_default`, and beside them the signals, for the export's check.
         self.serve_with_signals = traced(self._serve_with_signals, self.specs)
         if self._is_split:
-            self._score_vectors_graph = traced(self._score_vectors, self._encoded_specs())
+            self._encoded_specs = self._specs_with_vectors()
+            self._score_vectors_graph = traced(self._score_vectors, self._encoded_specs)
 
     def signatures(self) -> dict[str, Endpoint]:
         """Returns the serving signatures by name. Only a model that can be split has those that encode."""
@@ -42,7 +43,7 @@ class Endpoints:
             signatures["serving_examples"] = self._serve_examples, examples
         if self._is_split:
             signatures["encode_documents"] = self._encode_documents, self._specs_of(schema.doc_strings)
-            signatures["score_encoded"] = self._score_encoded, self._encoded_specs()
+            signatures["score_encoded"] = self._score_encoded, self._encoded_specs
         if self._is_split and schema.list_strings:
             signatures["encode_query"] = self._encode_query, self._specs_of(schema.list_strings)
         return signatures
@@ -53,7 +54,7 @@ class Endpoints:
         encode, score = (
             (self._encode, self._score_encoded) if self._is_split else (self._refuse, self._refuse)
         )
-        encoded = self._encoded_specs() if self._is_split else self.specs
+        encoded = self._encoded_specs if self._is_split else self.specs
         return {
             "__call__": (self._serve, self.specs),
             "generate_deep_representations": (encode, strings),
@@ -134,7 +135,7 @@ class Endpoints:
         kept = {name: spec for name, spec in specs.items() if name not in replaced}
         return kept | token_inputs.id_specs(self._spec, specs)
 
-    def _encoded_specs(self) -> Specs:
+    def _specs_with_vectors(self) -> Specs:
         """Returns the input specs of `_score_vectors`: the vectors, and the columns they do not replace."""
         encoded = {*self._schema.list_strings, *self._schema.doc_strings} - {*self._signal_columns}
         documents = output_spec(self._graphs.encode_documents)

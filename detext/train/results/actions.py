@@ -108,7 +108,6 @@ def publish(job: Job, context: Context, folds: CrossValidation | None, result: F
 
 def _replace_export(job: Job, run: RunDirectory, result: FinalResult) -> None:
     """The earlier model's results go at the last moment, so that they never lie beside another model."""
-    job.scorer.load(result.weights)
     job.exporter.save(
         run.export, result.step, job.data.choosing.first(_CHECKED_DOCUMENTS), when_whole=run.remove_results
     )

@@ -42,7 +42,7 @@ def write_report(samples: Samples) -> None:
         if run.has_foreign_report():
             remedy = "detext report writes one to another --output_file."
             return log.warning(f"{run.join(REPORT)} is not a report of DeText, and is kept. {remedy}")
-        storage.write_bytes(run.join(REPORT), page.render(evidence, comparison).encode())
+        storage.write_bytes(run.join(REPORT), page.render(comparison).encode())
     except Exception as error:
         log.warning(f"The model is saved, but its report failed: {error!r}. detext report tries again.")
     else:
@@ -107,8 +107,8 @@ def _title(split: str) -> str:
 
 def _findings(comparison: Comparison) -> dict[str, Any]:
     """Returns what the report adds to metrics.json."""
-    found = comparison.evidence.reliability
-    calibration = {"calibration": {key: found[key] for key in ("split", "error")}} if found else {}
+    measured = comparison.evidence.reliability
+    calibration = {"calibration": {key: measured[key] for key in ("split", "error")}} if measured else {}
     return {"comparison": comparison.summary(), **calibration}
 
 
@@ -133,24 +133,24 @@ def _data_rows(run: RunDirectory, data: Datasets) -> list[dict[str, Any]]:
 def _curves(run: RunDirectory, pmetric: str, unit: str) -> dict[str, list[list[float]]]:
     """Returns the [step, value] points of the loss, the dev metric and the rate, by chart title."""
     train, dev = _scalars(run, "train"), _scalars(run, "eval")
-    found = {
+    curves = {
         "loss": train.get("loss"),
         f"dev {pmetric}": dev.get(pmetric),
         f"{unit} a second": train.get("lists_per_second"),
     }
     return {
-        name: [list(point) for point in sorted(points.items())] for name, points in found.items() if points
+        name: [list(point) for point in sorted(points.items())] for name, points in curves.items() if points
     }
 
 
 def _scalars(run: RunDirectory, series: str) -> dict[str, dict[int, Any]]:
     """Reads TensorBoard summaries as {tag: {step: value}}. If a step was repeated, the later value counts."""
-    found: dict[str, dict[int, Any]] = {}
+    scalars: dict[str, dict[int, Any]] = {}
     files = storage.children(run.join("summaries", series))
     for file in (one for one in files if one.name.endswith(".detext")):
         # A killed run may have left half a record, and a live one may be replacing its file.
         with contextlib.suppress(DetextError), storage.open_read(file.path) as stream:
             for event in map(tf.compat.v1.Event.FromString, tfrecord.records_in(stream, file.path)):
                 for value in event.summary.value:
-                    found.setdefault(value.tag, {})[event.step] = value.simple_value
-    return found
+                    scalars.setdefault(value.tag, {})[event.step] = value.simple_value
+    return scalars

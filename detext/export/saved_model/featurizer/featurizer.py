@@ -19,7 +19,7 @@ from detext.export.saved_model.featurizer.words import WordLookup, split_words
 from detext.export.saved_model.token_inputs import tokenized_columns, written_ids
 from detext.pipeline.batch import Fields, Inputs, Packed, Wide
 from detext.pipeline.ragged import first, join_rows, last, owners, repeated, sizes_of
-from detext.spec.model_spec import Analyzer, ModelSpec, asking, markers, prefixes, token_limits, uses_lexical
+from detext.spec.model_spec import Analyzer, ModelSpec, markers, prefixes, token_limits, uses_lexical
 from detext.spec.signals import LEXICAL_WORDS, MENTIONING_WORDS, mentionable_columns
 
 _CPU = "/CPU:0"
@@ -91,7 +91,7 @@ class Featurizer(tf.Module):
             texts = _Texts.of(strings, columns)
             tokens = self._tokens(texts)
             if args.bert_mode == "cross":
-                queries = tf.gather(texts.indices(asking(schema)), lists, axis=1)
+                queries = tf.gather(texts.indices(schema.query_side), lists, axis=1)
                 sides = queries, texts.indices(schema.doc_text)
                 return Fields(*pairs(tokens, *sides, self._template, args.max_len, self._keeps_end), ids)
             by_column = zip(texts.places, self._marked(tokens, texts).split(texts.counts), strict=True)

@@ -100,9 +100,9 @@ class Lexical(tf.Module):
 
 def _shared_with_queries(hashes: tf.Tensor, is_query: tf.Tensor) -> list[tf.Tensor]:
     """Returns the rows and columns of the `hashes` [kinds, T] that also occur where `is_query` [T] holds."""
-    wanted = tf.reshape(tf.gather(hashes, tf.squeeze(tf.where(is_query), 1), axis=1), [-1])
-    wanted = tf.pad(tf.gather(wanted, sort_order(wanted)), [[0, 1]], constant_values=HASHES)
-    nearest = tf.reshape(tf.gather(wanted, lower_bounds(wanted, tf.reshape(hashes, [-1]))), tf.shape(hashes))
+    known = tf.reshape(tf.gather(hashes, tf.squeeze(tf.where(is_query), 1), axis=1), [-1])
+    known = tf.pad(tf.gather(known, sort_order(known)), [[0, 1]], constant_values=HASHES)
+    nearest = tf.reshape(tf.gather(known, lower_bounds(known, tf.reshape(hashes, [-1]))), tf.shape(hashes))
     return list(tf.unstack(tf.cast(tf.where((nearest == hashes) & (hashes >= 0)), tf.int32), axis=1))
 
 
