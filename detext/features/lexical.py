@@ -12,7 +12,7 @@ import numpy as np
 
 from detext.cores import on_all_cores
 from detext.data.lists import Lists
-from detext.data.packed import Packed, spans
+from detext.data.packed import Packed, spans, splits_of
 from detext.data.table import Table
 from detext.features.kernel import sum_fields
 from detext.features.matching import TOTALLED, Matches, QueryIndex, keys_of, matches_of, starts_of_runs
@@ -50,14 +50,16 @@ _SIGNALS: dict[str, Callable[["_Joins"], np.ndarray]] = {
 _PART_BYTES = 400_000  # Of documents.
 _PAIR_BYTES = 20  # A pair counts as so many in each field.
 _QUERY_BYTES = 4_000_000  # Of the queries that are indexed together, times the fields.
+_KEPT_BYTES = 16_000_000  # Of a table whose trigrams are kept. They take eight times the room of their text.
 
 
 class _Documents(NamedTuple):
-    """All that is kept of a table. Trigrams would take ten times the room, and are quickly made again."""
+    """All that is kept of a table. Its other terms are made again for each call."""
 
     terms: Terms
     sizes: np.ndarray  # [n]: the bytes of text, and one for each field.
     totals: np.ndarray  # [2, n, F, 3]: `kernel.sum_fields` of the words and of the trigrams.
+    trigrams: Packed | None  # n × F sequences, unless the table is large.
 
 
 class _Joins(NamedTuple):
@@ -115,7 +117,7 @@ class Lexical:
             firsts = starts_of_runs(rows[span]).nonzero()[0]
             by_document = Packed(owners[span], np.append(firsts, span.stop - span.start))
             own = rows[span][firsts]
-            fields, _ = self._fields_of(documents.terms, own)
+            fields, _ = self._fields_of(documents.terms, own, documents.trigrams)
             joins = _Joins(*matches_of(queries, fields, by_document, documents.totals.take(own, 1)))
             values = np.stack([formula(joins) for formula in self._formulas], 2)
             signals[pairs[span]] = values.reshape(len(values), -1)
@@ -127,8 +129,9 @@ class Lexical:
         known, width = self._known, len(self._columns)
         terms, sizes = known.terms(self._splitter.of_table(table, self._columns)), table.row_bytes + width
         totals = np.empty((len(TOTALLED), table.size, width, 3), np.float32)
+        keeps_trigrams = sizes.sum() <= _KEPT_BYTES
 
-        def sum_part(span: slice) -> None:
+        def sum_part(span: slice) -> Packed | None:
             fields, rows = self._fields_of(terms, np.arange(span.start, span.stop))
             count = (span.stop - span.start) * width
             words = Packed(fields.values[: len(rows)], fields.splits[: count + 1])
@@ -138,12 +141,19 @@ class Lexical:
             trigrams = Packed(fields.values[splits[0] :], splits - splits[0])
             ascending = np.sort(keys_of(trigrams)) & (HASHES - 1)
             sum_fields(ascending, trigrams.splits, known.trigram_rows(ascending), known.idf, totals[1, span])
+            return trigrams.with_values(trigrams.values.copy()) if keeps_trigrams else None
 
-        on_all_cores(sum_part, spans(sizes, _PART_BYTES))
-        return _Documents(terms, sizes, totals)
+        kept = [part for part in on_all_cores(sum_part, spans(sizes, _PART_BYTES)) if part]
+        return _Documents(terms, sizes, totals, Packed.concat(kept) if kept else None)
 
-    def _fields_of(self, terms: Terms, rows: np.ndarray) -> tuple[Packed, np.ndarray]:
+    def _fields_of(
+        self, terms: Terms, rows: np.ndarray, trigrams: Packed | None = None
+    ) -> tuple[Packed, np.ndarray]:
         """Returns `TermStatistics.of_texts` for the fields of one document after another."""
         width = len(self._columns)
         texts = rows[:, None] + len(terms.words.texts) // width * np.arange(width)
-        return self._known.of_texts(terms, texts.ravel())
+        if trigrams:  # A document's fields lie together, and are copied as one piece.
+            bounds = trigrams.splits[width * rows[:, None] + np.arange(width + 1)]
+            pieces = [trigrams.values[start:end] for start, end in bounds[:, [0, -1]].tolist()]
+            trigrams = Packed(np.concatenate(pieces), splits_of(np.diff(bounds).ravel()))
+        return self._known.of_texts(terms, texts.ravel(), trigrams)

@@ -90,6 +90,8 @@ def test_a_pairs_signals_depend_on_no_other_pair(monkeypatch):
     monkeypatch.setattr(lexical, "_PART_BYTES", 500)
     monkeypatch.setattr(lexical, "_QUERY_BYTES", 100)
     np.testing.assert_array_equal(featurizer.signals(random_lists()), np.concatenate(alone))
+    monkeypatch.setattr(lexical, "_KEPT_BYTES", 0)
+    np.testing.assert_array_equal(featurizer.signals(random_lists()), np.concatenate(alone))
 
 
 def test_long_words_and_a_long_query_in_many_lists_take_little_memory():
