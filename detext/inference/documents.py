@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from detext.data.lists import SPARSE_ENTRY
+from detext.data.lists import SPARSE_ENTRY, Sparse
 from detext.data.packed import Packed, integers, splits_of
 from detext.data.table import Table, taken
 from detext.errors import DetextError, brief
@@ -131,7 +131,7 @@ class Documents:
         size, rows = self._schema.all_sparse[name], enumerate(map(plain_row, self._documents))
         pairs = [_sparse_pairs(name, size, Row(one, f"{PLACE}: document", index)) for index, one in rows]
 
-        def read(row: Row, values: list[Any]) -> sparse.Entries:
+        def read(row: Row, values: list[Any]) -> Sparse:
             parts = ([pair[part] for one in values for pair in one] for part in (0, 1))
             stored = dict(zip((f"{name}_indices0", f"{name}_values"), parts, strict=True))
             return sparse.read_entries(row._replace(values=stored), name, size, docs=1, ranks=False)
