@@ -100,9 +100,16 @@ def blocks_of(
             yield dataclasses.replace(item, ordinals=ordinal + np.arange(item.size))
         else:
             rows[ordinal], place = item, item.place
-            weight += sum(map(operator.length_hint, item.values.values()), 1 + len(item.values))
+            weight += _weight(item)
     if rows:
         yield _gathered(rows)
+
+
+def _weight(row: Row) -> int:
+    """Counts a row's cells, characters and list items, with those of the texts and vectors in its lists."""
+    cells = row.values.values()
+    lists = [cell for cell in cells if type(cell) is list and cell and type(cell[0]) not in (int, float)]
+    return 1 + len(cells) + sum(map(operator.length_hint, itertools.chain(cells, *lists)))
 
 
 def _counted(items: Iterable[Block | Row], context: ReadContext) -> Iterator[tuple[int, Block | Row]]:

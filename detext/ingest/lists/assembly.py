@@ -26,7 +26,7 @@ from detext.ingest.records.record import Record
 from detext.ingest.records.tabulating import ROW, lists_of, records_of, with_identities
 from detext.spec.schema import Schema
 
-_CHUNK_DOCUMENTS = 4096
+_CHUNK_DOCUMENTS, _CHUNK_BYTES = 4096, 16 << 20
 
 
 def read_chunks(data: Input, schema: Schema, labelled: bool = True) -> Iterator[Lists]:
@@ -101,7 +101,7 @@ class ListReader:
 
     def _one_for_each_row(self) -> Iterator[tuple[Lists, Where]]:
         held: list[tuple[Record, Row]] = []
-        size = 0
+        documents = nbytes = 0
         for row in rows_of(self._blocks):
             try:
                 record = self._reader.read(row)
@@ -110,9 +110,10 @@ class ListReader:
                 continue
             record.index = row.ordinal
             held.append((record, Row({}, row.place, row.number)))
-            if (size := size + record.size) >= _CHUNK_DOCUMENTS or len(held) >= self._data.most_ahead:
+            documents, nbytes = documents + record.size, nbytes + record.nbytes
+            if documents >= _CHUNK_DOCUMENTS or nbytes >= _CHUNK_BYTES or len(held) >= self._data.most_ahead:
                 yield chunk_of(held, self._reader.schema)
-                held, size = [], 0
+                held, documents, nbytes = [], 0, 0
         if held:
             yield chunk_of(held, self._reader.schema)
 

@@ -22,6 +22,10 @@ class Record:
     rows: list[int] | None = None  # Each document's row index, if the input has a row for each document.
     index: int | None = None  # The record's row index, if the input has a row for each record.
 
+    @property
+    def nbytes(self) -> int:
+        return sum(sum(map(len, one)) if type(one) is list else one.nbytes for one in self.columns.values())
+
     def whole(self, schema: Schema) -> dict[str, Column]:
         """Returns the columns together with the record's keys and notes, as a file stores them."""
         others = dict(self.notes)

@@ -1,13 +1,16 @@
 """A whole input as `Lists`, however it is cut into chunks and wherever its columns are held."""
 
 import json
+import operator
 import tempfile
 
 import numpy as np
 import pytest
 
+from detext.args.flag import InMemory
 from detext.data import column_store, list_store
 from detext.data.lists import LIST_KEY
+from detext.ingest.inputs.input import Input
 from detext.ingest.lists import assembly
 from detext.ingest.lists.stored import read_lists
 from test.ingest.reading import input_of, roles_of
@@ -88,3 +91,17 @@ def test_the_cache_gives_the_same_lists(read, tmp_path, logged):
         [4, 3],
         [2, 0.5],
     ]
+
+
+@pytest.mark.parametrize("text_bytes, width", [(100_000, 1), (1, 20_000)])
+def test_only_a_few_large_lists_are_held_at_a_time(text_bytes, width):
+    row = {
+        "query": "hat",
+        "doc_text": ["a" * text_bytes, "b" * text_bytes],
+        "dense_features": [[0.5] * width] * 2,
+        "label": [1, 0],
+    }
+    args, schema, _ = roles_of([row] * 2)
+    rows = iter([row] * 1000)
+    next(assembly.read_chunks(Input(args, [], InMemory.of(rows, "data")), schema))
+    assert operator.length_hint(rows) > 700
