@@ -2,10 +2,9 @@
 
 import array
 import contextlib
-import dataclasses
 import json
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from detext.console import log
 from detext.errors import DetextError, brief
 from detext.ingest import splits
 from detext.ingest.formats import tfrecord
-from detext.ingest.formats.examples import Serializer
+from detext.ingest.formats.examples import Column, Serializer
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists.assembly import read_records
@@ -48,16 +47,13 @@ def convert(
             for part, content in stack.enter_context(contextlib.closing(parts)):
                 writers[part].write(content)
                 counts[folders[part]] += 1
-        if empty := [
-            name for name, share in zip(folders, shares, strict=False) if share and not counts[name]
-        ]:
-            raise DetextError(
-                f"--split leaves {empty[0]} empty, as {data.origin} has few queries. Give it more."
-            )
-        storage.write_bytes(os.path.join(staging, FLAGS), "\n".join([*role_flags(data.args), ""]).encode())
-        storage.write_bytes(
-            os.path.join(staging, MANIFEST), json.dumps(stamped({"records": counts})).encode()
-        )
+        for name, share in zip(folders, shares, strict=False):
+            if share and not counts[name]:
+                problem = f"--split leaves {name} empty, as {data.origin} has few queries"
+                raise DetextError(f"{problem}. Give it more.")
+        flags, manifest = "\n".join([*role_flags(data.args), ""]), json.dumps(stamped({"records": counts}))
+        storage.write_bytes(os.path.join(staging, FLAGS), flags.encode())
+        storage.write_bytes(os.path.join(staging, MANIFEST), manifest.encode())
     if schema.precise:
         log.warning(
             f"A TFRecord holds float32, which cannot tell the values of {brief(schema.precise)} apart. "
@@ -74,7 +70,7 @@ def _writer(folder: str, shard_mb: float, stack: contextlib.ExitStack) -> ShardW
 def _whole(data: Input, schema: Schema) -> Parts:
     serialize = Serializer()
     for record in read_records(data, schema):
-        yield 0, serialize(_with_class_names(record, schema).whole(schema))
+        yield 0, serialize(_stored_columns(record, schema))
 
 
 def _staged(data: Input, schema: Schema, seed: int, folder: str) -> tuple[np.ndarray, np.ndarray]:
@@ -83,7 +79,7 @@ def _staged(data: Input, schema: Schema, seed: int, folder: str) -> tuple[np.nda
     times, contents, queries = array.array("d"), array.array("d"), splits.QueryHashes(seed)
 
     def serialized(record: Record) -> bytes:
-        values = _with_class_names(record, schema).whole(schema)
+        values = _stored_columns(record, schema)
         content = serialize(values)
         query = splits.query_text(values, columns) or splits.query_text(values, uid)
         queries.add(query)
@@ -118,14 +114,14 @@ def _records_in(folder: str) -> Iterator[bytes]:
         os.remove(shard.path)
 
 
-def _with_class_names(record: Record, schema: Schema) -> Record:
-    """Returns the record with class names as its labels, if the classes have names.
+def _stored_columns(record: Record, schema: Schema) -> dict[str, Column]:
+    """Returns all that a file stores of the record, with class names as its labels if there are any.
 
     Class numbers would mean other classes in a file that is converted separately.
     """
-    if not schema.class_names:
-        return record
-    labels = record.columns[schema.label]
-    classes: Iterable[int] = np.flatnonzero(labels) if schema.task == MULTILABEL else [int(labels[0])]
-    names = [schema.class_names[index].encode() for index in classes]
-    return dataclasses.replace(record, columns=record.columns | {schema.label: names})
+    columns = record.whole(schema)
+    if schema.class_names:
+        labels = columns[schema.label]
+        classes = np.flatnonzero(labels) if schema.task == MULTILABEL else labels.astype(int)
+        columns[schema.label] = [schema.class_names[index].encode() for index in classes]
+    return columns

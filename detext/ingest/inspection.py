@@ -127,11 +127,9 @@ class Profile:
             is_sorted = self.records > 20 and self._repeats / self.records > (1 + chance) / 2
             return "It is sorted by class. Shuffle it before you split it yourself." * is_sorted
         count, total, squares = self._leads
-        if (
-            self.schema.position
-            or count < 2
-            or abs(total) <= _SURE * np.sqrt(max(squares - total**2 / count, 1e-9))
-        ):
+        if self.schema.position or count < 2:
+            return ""
+        if abs(total) <= _SURE * np.sqrt(max(squares - total**2 / count, 1e-9)):
             return ""
         return (
             f"Its labels follow file order: relevant documents come {'early' if total > 0 else 'late'}. "

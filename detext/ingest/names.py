@@ -136,13 +136,13 @@ def is_usual(name: str) -> bool:
 
 def named_by(args: DataArgs) -> list[str]:
     """Returns the columns that are always looked for, followed by those that the flags name."""
-    found = ["label", "uid", "doc_id", "query", *args.feature_names]
+    columns = ["label", "uid", "doc_id", "query", *args.feature_names]
     for flag in flags_of(ColumnArgs):
         if flag.endswith("_column_name"):
-            found.append(getattr(args, flag))
+            columns.append(getattr(args, flag))
         elif flag.endswith("_column_names"):
-            found += getattr(args, flag) or []
-    return list(filter(None, found))
+            columns += getattr(args, flag) or []
+    return list(filter(None, columns))
 
 
 # The functions below name the columns of formats that store no column names, such as SVMlight.

@@ -12,7 +12,7 @@ def read_propensities(path: str, first: int = 1) -> list[float]:
     A line holds a position and its propensity, or only the propensity; such lines count from `first`.
     Positions below `first` get the propensity of `first`.
     """
-    found: dict[int, float] = {}
+    chances: dict[int, float] = {}
     with storage.open_text(path) as text:
         trimmed = (line.strip().rstrip(",;") for line in text)  # Spreadsheets pad rows with empty cells.
         lines = [(number, line) for number, line in enumerate(trimmed, start=1) if line]
@@ -23,15 +23,15 @@ def read_propensities(path: str, first: int = 1) -> list[float]:
             r"(?:(\d{1,9})(?:\.0)?\s*[,;\s]\s*)?(\d*[.,]?\d+(?:[eE][-+]?\d+)?)", line.replace('"', "")
         )
         chance = float(fields[2].replace(",", ".")) if fields else 0.0
-        position = int(fields[1]) if fields and fields[1] else len(found) + first
-        if not 0 < chance <= 10 or position in found:
+        position = int(fields[1]) if fields and fields[1] else len(chances) + first
+        if not 0 < chance <= 10 or position in chances:
             problem = f"{brief(line)} is not a new position with a chance above 0 and at most 10"
             raise DetextError(f"{path}, line {number}: {problem}. Write lines such as 2,0.5.")
         layouts.add(bool(fields and fields[1]))
         if len(layouts) > 1:  # After a line "1", the line "0,5" must not be read as position 0.
             problem = f"{brief(line)} is laid out unlike the lines above"
             raise DetextError(f"{path}, line {number}: {problem}. Write all lines as 2,0.5, or all as 0.5.")
-        found[position] = chance
-    if not found or min(found) != first or len(found) <= max(found) - min(found):
+        chances[position] = chance
+    if not chances or min(chances) != first or len(chances) <= max(chances) - min(chances):
         raise DetextError(f"{path} must have every position from {first}, as the log counts, to its last.")
-    return [found.get(position, found[min(found)]) for position in range(max(found) + 1)]
+    return [chances.get(position, chances[min(chances)]) for position in range(max(chances) + 1)]

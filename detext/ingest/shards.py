@@ -1,5 +1,6 @@
 """Writes serialized records as a folder of TFRecord files."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 from typing import BinaryIO
@@ -34,10 +35,7 @@ class ShardWriter:
 def write_shards(records: Iterable[bytes], folder: str) -> list[storage.File]:
     """Writes serialized records into `folder` as shards of about 16 MB, and returns the files."""
     writer = ShardWriter(folder, _SHARD_BYTES)
-    with storage.explained("write converted data in", folder):
-        try:
-            for record in records:
-                writer.write(record)
-        finally:
-            writer.close()
+    with storage.explained("write converted data in", folder), contextlib.closing(writer):
+        for record in records:
+            writer.write(record)
     return storage.children(folder)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from detext import storage
 from detext.ingest.formats import tfrecord
-from detext.ingest.formats.examples import Serializer
 from detext.ingest.inputs import sampling
 from detext.ingest.inputs.input import Input
 from detext.ingest.lists import mining
@@ -16,7 +15,7 @@ from detext.ingest.lists.repeats import Repeats
 from detext.ingest.lists.stored import read_lists
 from detext.ingest.records.data_counts import DataCounts
 from detext.ingest.records.reader import RecordReader
-from detext.ingest.records.tabulating import records_of
+from detext.ingest.records.tabulating import examples_of
 from detext.ingest.shards import write_shards
 from detext.pipeline.remote import RemoteShards
 from detext.pipeline.source import Source
@@ -43,18 +42,13 @@ def open_source(data: Input, schema: Schema, scratch: str, as_stream: bool = Fal
 
 def _in_place(data: Input, schema: Schema, scratch: str) -> Stream | None:
     """Returns the user's own TFRecord files as a stream; None if they need converting."""
-    if (
-        not sampling.is_tfrecord(data)
-        or schema.label_map
-        or data.args.max_bad_rows
-        or _is_joined(data, schema)
-    ):
+    changes_rows = schema.label_map or data.args.max_bad_rows
+    if changes_rows or not sampling.is_tfrecord(data) or _is_joined(data, schema):
         return None
     sample = sampling.Sample(data.files) if sampling.is_large(data.files) else None
     shards = [file for file in data.files if file.size]
-    compression, *others = {
-        tfrecord.compression_of(file.path) for file in (sample.files if sample else shards)
-    }
+    checked = sample.files if sample else shards
+    compression, *others = {tfrecord.compression_of(file.path) for file in checked}
     if compression is None or others:
         return None
     rows, counts = iter(sample or data.rows()), DataCounts(schema)
@@ -90,7 +84,6 @@ def _is_joined(data: Input, schema: Schema) -> bool:
 
 def _counted(data: Input, counts: DataCounts) -> Iterator[bytes]:
     """Yields the serialized records of `data`, and adds each to `counts`."""
-    serialize = Serializer()
     for lists in read_chunks(data, counts.schema):
         counts.add_lists(lists)
-        yield from (serialize(record.whole(counts.schema)) for record in records_of(lists, counts.schema))
+        yield from examples_of(lists, counts.schema)

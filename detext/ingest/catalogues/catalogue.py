@@ -23,9 +23,10 @@ from detext.ingest.inputs.side_tables import SideTable
 from detext.ingest.records import cells, columns
 from detext.ingest.records.data_counts import filled_rows
 from detext.ingest.records.reader import RecordReader
+from detext.ingest.records.tabulating import KEY_TYPE
 from detext.spec.schema import Schema
 
-_PLACE, _KEY_TYPE, _FAULT = "<place>", "<key type>", "<fault>"
+_PLACE, _FAULT = "<place>", "<fault>"
 
 
 class Catalogue:
@@ -42,18 +43,14 @@ class Catalogue:
         A large table goes into the empty `folder`, if there is one, and is mapped from there.
         """
         self.side, self.own_key = side, side.key_for(key)
-        self._reader, self._places = (
-            RecordReader(dataclasses.replace(schema, list_dense=[])),
-            columns.Places(),
-        )
+        self._reader = RecordReader(dataclasses.replace(schema, list_dense=[]))
+        self._places = columns.Places()
         self._store, self._size, self._names = ColumnStore(folder), 0, dict.fromkeys(names)
         self.columns: dict[str, None] = {}  # Those of `names` that the file has.
         stored = self._read(side.context.new_pass())
-        self._codes, self.key_types = stored.pop(_PLACE), stored.pop(_KEY_TYPE)
-        faults = {name: stored.pop(name) for name in list(stored) if name.startswith(_FAULT)}
-        self._faults = [
-            (messages, np.flatnonzero(pc.binary_length(messages))) for messages in faults.values()
-        ]
+        self._codes, self.key_types = stored.pop(_PLACE), stored.pop(KEY_TYPE)
+        faults = [stored.pop(name) for name in list(stored) if name.startswith(_FAULT)]
+        self._faults = [(messages, np.flatnonzero(pc.binary_length(messages))) for messages in faults]
         strings = {name: one for name, one in stored.items() if isinstance(one, pa.Array)}
         numbers = {name: one for name, one in stored.items() if name not in strings}
         self.table = self._with_stand_in(Table(self._size + 1, strings, numbers))
@@ -125,7 +122,7 @@ class Catalogue:
         for name in names:
             self._store.append(name, self._converted([pa.nulls(1)], name, Row({}, ""))[:0])
         self._store.append(DOCUMENT_KEY, strings_of([]))
-        self._store.append(_KEY_TYPE, np.zeros(0, np.uint8))
+        self._store.append(KEY_TYPE, np.zeros(0, np.uint8))
         for block in self.side.blocks(context):
             self._store.append(_PLACE, self._places.of(block))
             self._add_keys(block, context)
@@ -149,7 +146,7 @@ class Catalogue:
         parts = columns.in_good_parts(convert, slice(0, block.size), lambda _, error: context.reject(error))
         for start, (keys, types) in parts:
             self._store.append(DOCUMENT_KEY, keys, self._size + start)
-            self._store.append(_KEY_TYPE, types, self._size + start)
+            self._store.append(KEY_TYPE, types, self._size + start)
 
     def _add_column(self, block: Block, name: str) -> None:
         sources = self.side.sources_of(name, block.columns, self._reader.schema)
@@ -157,9 +154,7 @@ class Catalogue:
             self.columns[name] = None
         if not sources:
             return
-        place = Row(
-            {}, "", has_decimal_commas=block.has_decimal_commas
-        )  # `refuse` adds the line to an error.
+        place = Row({}, "", has_decimal_commas=block.has_decimal_commas)  # `refuse` adds an error's line.
         try:
             values = self._converted([block.columns[source] for source in sources], name, place)
         except DetextError:
@@ -172,14 +167,13 @@ class Catalogue:
         distinct, places = columns.distinct_cells(column)
         values, errors = objects(distinct), [b""] * len(distinct)
 
+        def convert(span: slice) -> Any:
+            return self._converted([values[span]], name, place)
+
         def note(index: int, error: DetextError) -> None:
             values[index], errors[index] = None, str(error).encode(errors="backslashreplace")
 
-        list(
-            columns.in_good_parts(
-                lambda span: self._converted([values[span]], name, place), slice(0, len(values)), note
-            )
-        )
+        list(columns.in_good_parts(convert, slice(0, len(values)), note))
         self._store.append(f"{_FAULT}{name} {source}", taken(strings_of(errors), places), self._size)
         return values[places]
 

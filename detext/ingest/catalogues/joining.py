@@ -121,11 +121,11 @@ class Join:
         if (side := self._sides.get(True)) and len(lists):
             is_text = side.key == self._schema.query
             keys = lists.list_column(side.key) if is_text else lists.of_lists.get(LIST_KEY)
-            lists, rows = self._found(lists, side, keys or strings_of([b""] * len(lists)))
+            lists, rows = self._looked_up(lists, side, keys or strings_of([b""] * len(lists)))
             lists = self._with_queries(lists, side, rows[lists.document_rows.splits[:-1]])
         if (side := self.documents) and len(lists):
             keys = lists.of_pairs.get(DOCUMENT_KEY) or strings_of([b""] * lists.size)
-            lists = self._with_documents(side, *self._found(lists, side, keys))
+            lists = self._with_documents(side, *self._looked_up(lists, side, keys))
         return lists
 
     def with_baseline(self, lists: Lists) -> Lists:
@@ -138,13 +138,11 @@ class Join:
     def report(self) -> None:
         """Warns of the keys that were not found, or raises if they were too many."""
         for is_of_query, side in self._sides.items():
-            if (parts := self._data.parts) and side.missing.first_key is not None:
-                side.missing.first_place = parts.place_of(
-                    side.missing.first_key, is_of_query, self._context.new_pass()
-                )
+            if (parts := self._data.parts) and (key := side.missing.first_key) is not None:
+                side.missing.first_place = parts.place_of(key, is_of_query, self._context.new_pass())
             side.missing.report(self._context)
 
-    def _found(self, lists: Lists, side: _Side, keys: object) -> tuple[Lists, np.ndarray]:
+    def _looked_up(self, lists: Lists, side: _Side, keys: object) -> tuple[Lists, np.ndarray]:
         """Returns the lists that remain, and for each document the side table's row, [N]."""
         catalogue = side.catalogue
         owners = lists.owners if catalogue.side.is_of_query else np.arange(lists.size)
@@ -194,14 +192,14 @@ def _side_by_side(
     return Table(len(firsts), own.strings | other.strings, own.numbers | other.numbers), rows
 
 
-def _check_has_sources(schema: Schema, of_docs: list[str], found: set[str], row: Row) -> None:
+def _check_has_sources(schema: Schema, of_docs: list[str], present: set[str], row: Row) -> None:
     """Raises if a side table seems forgotten. Its columns would otherwise all be read as missing values."""
-    if lacking := lacking_group(schema, of_docs, found):
+    if lacking := lacking_group(schema, of_docs, present):
         raise DetextError(
             f"{row.where} has none of the columns {brief(lacking)}, which describe a document. "
             "Add them, or name a catalogue that has them with --corpus_file."
         )
-    if schema.query and schema.query not in found:
+    if schema.query and schema.query not in present:
         raise row.error(
             schema.query, "it is missing. Add it, or name a file that has it with --queries_file."
         )
@@ -210,7 +208,7 @@ def _check_has_sources(schema: Schema, of_docs: list[str], found: set[str], row:
 def _key(side: SideTable, schema: Schema, present: Collection[str], row: Row) -> str:
     """Returns the column of the lists by which the side table is joined."""
     usual = (schema.uid, "uid", schema.query) if side.is_of_query else (schema.doc_key, "doc_id")
-    found = next((name for name in usual if name in present), "")
-    if key := found or ("" if side.is_of_query else doc_key_among(present, side, [schema.uid])):
+    usual_key = next((name for name in usual if name in present), "")
+    if key := usual_key or ("" if side.is_of_query else doc_key_among(present, side, [schema.uid])):
         return key
     raise no_key(side, row)

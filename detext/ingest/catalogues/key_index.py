@@ -80,9 +80,8 @@ class KeyIndex:
             return self._exact
         counts = pc.value_counts(forms)
         if shared := counts.field("values").filter(pc.greater(counts.field("counts"), 1))[:1]:
-            self.lookalikes = sorted(map(bytes.decode, keys.filter(pc.equal(forms, shared[0])).to_pylist()))[
-                :2
-            ]
+            spellings = keys.filter(pc.equal(forms, shared[0])).to_pylist()
+            self.lookalikes = sorted(map(bytes.decode, spellings))[:2]
         return self._unambiguous(forms)
 
     @functools.cached_property

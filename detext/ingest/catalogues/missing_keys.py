@@ -45,21 +45,21 @@ class MissingKeys:
             return
         first, *others = self.examples
         nor = f", nor {'are' if others[1:] else 'is'} {', '.join(others)}" * bool(others)
-        found = (
+        problem = (
             f"{self.first_place}, column {self.column!r}: {first} is not in {self.origin}{nor}. "
             f"That affects {self.missing:,} of {self.rows:,} rows ({self.missing / self.rows:.1%})."
         )
         check = "Check that both files have the same keys"
         if context.purpose is Purpose.PREDICT:
             if self.missing == self.rows > context.args.max_bad_rows:
-                raise DetextError(f"{found} {check}.")
-            context.warn(f"{found} They are marked as unknown_key, and {_LAST}.")
+                raise DetextError(f"{problem} {check}.")
+            context.warn(f"{problem} They are marked as unknown_key, and {_LAST}.")
             return
         if self.missing > max(_MOST_SHARE * self.rows, context.keeps_unknown * context.args.max_bad_rows):
             context.reject(
-                DetextError(f"{found} {check}, or allow that many with --max_bad_rows."), self.missing
+                DetextError(f"{problem} {check}, or allow that many with --max_bad_rows."), self.missing
             )
         elif context.keeps_unknown:
-            context.warn(f"{found} They count as they are served: {_LAST}.")
+            context.warn(f"{problem} They count as they are served: {_LAST}.")
         else:
-            context.warn(f"{found} They are left out.")
+            context.warn(f"{problem} They are left out.")

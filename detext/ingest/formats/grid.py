@@ -1,7 +1,7 @@
 """The cells of a delimited file or a spreadsheet, before a header has made columns of them."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,10 +62,6 @@ class Grid(NamedTuple):
 
 def is_blank(cells: Cells) -> bool:
     return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in cells)
-
-
-def numbered_rows(grids: Iterable[Grid]) -> Iterator[Numbered]:
-    return ((number, grid.row(index)) for grid in grids for index, number in enumerate(grid.numbers.tolist()))
 
 
 def grids_of(rows: Iterator[Numbered | BadRow], context: ReadContext) -> Iterator[Grid]:

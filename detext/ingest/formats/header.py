@@ -11,7 +11,7 @@ import numpy as np
 from detext.errors import DetextError, brief
 from detext.ingest.formats.block import Block
 from detext.ingest.formats.column import objects, values_of
-from detext.ingest.formats.grid import Cells, Grid, Numbered, is_blank, numbered_rows
+from detext.ingest.formats.grid import Cells, Grid, Numbered, is_blank
 from detext.ingest.formats.list_cells import as_list
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import LOOK_AHEAD, MAX_COLUMNS
@@ -30,7 +30,8 @@ class Header(NamedTuple):
 
 
 def first_rows(grids: Iterable[Grid], count: int = LOOK_AHEAD) -> list[Numbered]:
-    return list(itertools.islice(numbered_rows(grids), count))
+    rows = ((int(grid.numbers[index]), grid.row(index)) for grid in grids for index in range(grid.size))
+    return list(itertools.islice(rows, count))
 
 
 def find_header(first: Sequence[Cells], context: ReadContext) -> tuple[int, int]:
@@ -115,7 +116,6 @@ def _data_rows(grid: Grid, header: Header, place: str, context: ReadContext) -> 
                 if header.cells
                 else f"other lines have {width}. Give all lines the same tabs."
             )
-            context.reject(
-                DetextError(f"{place} {grid.numbers[index]} has {len(cells)} cells, and {problem}")
-            )
+            where = f"{place} {grid.numbers[index]}"
+            context.reject(DetextError(f"{where} has {len(cells)} cells, and {problem}"))
     yield grid.take(slice(start, None))

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from detext import storage
-from detext.errors import DetextError, brief
+from detext.errors import DetextError
 from detext.ingest.formats.block import Block
 from detext.ingest.formats.format import Format
 from detext.ingest.formats.read_context import ReadContext
@@ -49,9 +48,7 @@ def _unless_damaged(path: str) -> Iterator[None]:
 
 def _batches(file: pq.ParquetFile, path: str, context: ReadContext) -> Iterator[pa.RecordBatch]:
     stored = file.schema_arrow.names
-    for name, count in Counter(filter(None, map(str.strip, stored))).items():
-        if count > 1 and context.needs(name):
-            raise DetextError(f"{path} has the column {brief(name)} twice. Rename one.")
+    context.checked_names(filter(context.needs, stored), path)
     columns = [name for name in stored if context.needs(name)] or stored
     for index in range(file.num_row_groups):
         group = file.metadata.row_group(index)

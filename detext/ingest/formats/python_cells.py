@@ -21,9 +21,8 @@ def plain_row(values: Mapping[Any, Any]) -> Mapping[str, Any]:
     if type(values) is dict and _is_plain(values):
         return values
     row = {name if isinstance(name, str) else str(name): plain(value) for name, value in values.items()}
-    if isinstance(
-        row.get(UNREAD_QUERY), np.ndarray
-    ):  # It is tested for emptiness, which an array does not allow.
+    # It is tested for emptiness, which an array does not allow.
+    if isinstance(row.get(UNREAD_QUERY), np.ndarray):
         row[UNREAD_QUERY] = row[UNREAD_QUERY].tolist()
     return row
 

@@ -2,11 +2,13 @@
 
 import dataclasses
 import enum
+from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from detext.args.composites import DataArgs
 from detext.console import log
-from detext.errors import DetextError
+from detext.errors import DetextError, brief
 from detext.ingest import names
 
 _ERRORS_SHOWN = 5
@@ -48,6 +50,14 @@ class ReadContext:
         wanted = (self._wanted.get(names.fold(name), name) for name in header)
         return [name if theirs in header else theirs for name, theirs in zip(header, wanted, strict=True)]
 
+    def checked_names(self, header: Iterable[Any], origin: str) -> list[str]:
+        """Returns the same, and refuses two that are then equal."""
+        spelled = self.spelled(map(str, header))
+        for name, count in Counter(filter(None, spelled)).items():
+            if count > 1:
+                raise DetextError(f"{origin} has the column {brief(name)} twice. Rename one.")
+        return spelled
+
     def knows(self, name: str) -> bool:
         """Whether a flag names the column, or its name is a conventional one."""
         return names.fold(name) in self._wanted or names.is_usual(name)
@@ -82,7 +92,5 @@ class ReadContext:
     def report(self, origin: str) -> None:
         """Warns of the bad rows that were left out, if any, and shows the first errors."""
         if self.bad_rows:
-            heading = (
-                f"{origin}: {self.bad_rows:,} bad rows are left out, as --max_bad_rows allows. The first:"
-            )
-            self.warn("\n  ".join([heading, *self.errors]))
+            heading = f"{origin}: {self.bad_rows:,} bad rows are left out, as --max_bad_rows allows."
+            self.warn("\n  ".join([f"{heading} The first:", *self.errors]))

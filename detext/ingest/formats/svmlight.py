@@ -91,14 +91,14 @@ def is_well_formed(label: str, pairs: str) -> bool:
 
 def named_key(comment: str) -> str | None:
     """Returns the key in LETOR's `#docid = d1`."""
-    found = _NAMED_KEY.match(comment)
-    return found[1] if found else None
+    match = _NAMED_KEY.match(comment)
+    return match[1] if match else None
 
 
 def first_word(comment: str) -> str | None:
     """Returns what may be a key in RankLib's `# 7555 rambo`."""
-    found = _FIRST_WORD.match(comment)
-    return found[1] if found else None
+    match = _FIRST_WORD.match(comment)
+    return match[1] if match else None
 
 
 def _in_one_layout(parsed: Iterator[Line], place: str, context: ReadContext) -> Iterator[Line]:

@@ -1,13 +1,12 @@
 """Reads tables in memory: pandas, Polars, Arrow, NumPy's structured arrays, or any iterable of dicts."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from detext.errors import DetextError, brief
+from detext.errors import DetextError
 from detext.ingest.formats.block import Block, rows_of
 from detext.ingest.formats.python_cells import column_items, plain_row
 from detext.ingest.formats.read_context import ReadContext
@@ -18,10 +17,10 @@ _SLICE = 2048
 
 def read(table: Any, name: str, context: ReadContext) -> Iterator[Block | Row]:
     is_arrow = isinstance(table, pa.Table | pa.RecordBatch | pa.RecordBatchReader)
-    return _arrow_blocks(table, name, context) if is_arrow else rows(table, name, context)
+    return _arrow_blocks(table, name, context) if is_arrow else _rows(table, name, context)
 
 
-def rows(table: Any, name: str, context: ReadContext) -> Iterator[Row]:
+def _rows(table: Any, name: str, context: ReadContext) -> Iterator[Row]:
     place = f"{name}, record"
     for index, item in enumerate(items(table, name, context)):
         values = cells_of(item)
@@ -36,14 +35,14 @@ def items(table: Any, name: str, context: ReadContext) -> Iterable[Any]:
     """Returns a table's rows as dicts, or the items of a single column or any other iterable."""
     if isinstance(table, np.ndarray):
         fields = table.dtype.names if table.ndim == 1 else None
-        return _named(table, _names(fields, name, context)) if fields else table
+        return _named(table, context.checked_names(fields, name)) if fields else table
     if hasattr(table, "iloc") and hasattr(table, "columns"):
         return _pandas_dicts(table, name, context)
     table = column_items(table)
     if not hasattr(table, "__arrow_c_stream__"):
         return table
     if hasattr(table, "iter_rows"):  # Through Arrow, Polars would give a Python object's address as bytes.
-        return _named(table.iter_rows(), _names(table.columns, name, context))
+        return _named(table.iter_rows(), context.checked_names(table.columns, name))
     return (row.values for row in rows_of(_arrow_blocks(table, name, context)))
 
 
@@ -55,15 +54,6 @@ def cells_of(item: Any) -> Mapping[str, Any] | None:
     return plain_row(dict(zip(names, item, strict=True))) if names and isinstance(item, tuple) else None
 
 
-def _names(header: Iterable[Any], table: str, context: ReadContext) -> list[str]:
-    """Returns the columns' names as the flags spell them, and refuses two that are then the same."""
-    names = context.spelled(map(str, header))
-    for name, count in Counter(filter(None, names)).items():
-        if count > 1:
-            raise DetextError(f"{table} has the column {brief(name)} twice. Rename one.")
-    return names
-
-
 def _named(rows: Iterable[Any], names: list[str]) -> Iterator[dict[str, Any]]:
     return (dict(zip(names, row, strict=True)) for row in rows)
 
@@ -71,7 +61,7 @@ def _named(rows: Iterable[Any], names: list[str]) -> Iterator[dict[str, Any]]:
 def _arrow_blocks(table: Any, name: str, context: ReadContext) -> Iterator[Block]:
     try:
         batches, number = pa.RecordBatchReader.from_stream(table), 0
-        names = _names(batches.schema.names, name, context)
+        names = context.checked_names(batches.schema.names, name)
         for part in (batch[at : at + _SLICE] for batch in batches for at in range(0, len(batch), _SLICE)):
             columns = dict(zip(names, part.columns, strict=True))
             yield Block(columns, f"{name}, record", number + np.arange(len(part)))
@@ -83,7 +73,7 @@ def _arrow_blocks(table: Any, name: str, context: ReadContext) -> Iterator[Block
 def _pandas_dicts(frame: Any, name: str, context: ReadContext) -> Iterator[dict[str, Any]]:
     """Yields a DataFrame's rows as dicts. It avoids Arrow, which refuses a column that mixes types."""
     levels = [level for level, key in enumerate(frame.index.names) if key and key not in frame.columns]
-    names = _names([*(frame.index.names[level] for level in levels), *frame.columns], name, context)
+    names = context.checked_names([*(frame.index.names[level] for level in levels), *frame.columns], name)
     frame = frame.reset_index(levels) if levels else frame
     for start in range(0, len(frame), _SLICE):
         part = frame.iloc[start : start + _SLICE]

@@ -53,7 +53,7 @@ def compression_of(path: str) -> str | None:
     return "GZIP" if head.startswith(b"\x1f\x8b") else None
 
 
-def rows(path: str, context: ReadContext | None = None) -> Iterator[Row]:
+def rows(path: str, context: ReadContext) -> Iterator[Row]:
     with storage.open_read(path) as stream, storage.decompressed(stream, path) as content:
         yield from rows_in(content, path)
 
@@ -73,18 +73,15 @@ def example_row(record: bytes, place: str, number: int, only: Sequence[str] = ()
 def list_rows(path: str, context: ReadContext) -> Iterator[Row]:
     """Yields a row for each ExampleListWithContext. A dense feature that a document omits is missing."""
     place = f"{path}, record"
+    needed = [] if context.takes_all else context.args.dense_ftrs_column_names or []
     with storage.open_read(path) as stream, storage.decompressed(stream, path) as content:
         for number, record in enumerate(records_in(content, path), start=1):
             parsed = _parsed(ExampleListWithContext, record, f"{place} {number}")
             docs = [_features(example) for example in parsed.examples]
-            names = dict.fromkeys(itertools.chain(*docs, () if context.takes_all else _dense_names(context)))
+            names = dict.fromkeys(itertools.chain(*docs, needed))
             shared = {name: _cell(values) for name, values in _features(parsed.context).items()}
             columns = {name: [_cell(doc.get(name, [])) for doc in docs] for name in names}
             yield Row(columns | shared, place, number)
-
-
-def _dense_names(context: ReadContext) -> list[str]:
-    return context.args.dense_ftrs_column_names or []
 
 
 def records_in(content: IO[bytes], path: str) -> Iterator[bytes]:
@@ -147,12 +144,12 @@ def _features(example: Any, only: Sequence[str] = ()) -> dict[str, list[Any]]:
     """Returns each feature's values. Floats come in full where the Example has a float64 copy of them."""
     stored = example.features.feature
     pairs = [(name, stored[name]) for name in only if name in stored] if only else stored.items()
-    found = {name: _values(feature) for name, feature in pairs}
-    for copy in [name for name in found if name.endswith(FLOAT64)]:
-        name, content = copy.removesuffix(FLOAT64), b"".join(found.pop(copy))
-        if len(content) == 8 * len(found.get(name, ())):
-            found[name] = np.frombuffer(content, "<f8").tolist()
-    return found
+    features = {name: _values(feature) for name, feature in pairs}
+    for copy in [name for name in features if name.endswith(FLOAT64)]:
+        name, content = copy.removesuffix(FLOAT64), b"".join(features.pop(copy))
+        if len(content) == 8 * len(features.get(name, ())):
+            features[name] = np.frombuffer(content, "<f8").tolist()
+    return features
 
 
 def _values(feature: Any) -> list[Any]:

@@ -188,10 +188,10 @@ def _form(rows: list[Row], column: str, index: Index | None, context: ReadContex
 
 def _entries(rows: list[Row], uid_form: Form, doc_form: Form, context: ReadContext) -> Entries:
     """Indexes qrels or run rows by query and document. A repeat with another number is a bad row."""
-    found: Entries = {}
+    entries: Entries = {}
     repeats = []
     for row in rows:
-        of_query = found.setdefault(uid_form[row.values["uid"]], {})
+        of_query = entries.setdefault(uid_form[row.values["uid"]], {})
         earlier = of_query.setdefault(doc_form[row.values["doc_id"]], row)
         if earlier.values["value"] != row.values["value"]:
             context.reject(row.error("doc_id", f"{earlier.where} gives it another number. Remove one."))
@@ -200,4 +200,4 @@ def _entries(rows: list[Row], uid_form: Form, doc_form: Form, context: ReadConte
     if repeats:
         row, earlier = repeats[0]
         context.warn(f"{row.where} repeats {earlier.where}. Such lines, {len(repeats):,} in all, count once.")
-    return found
+    return entries

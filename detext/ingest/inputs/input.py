@@ -119,13 +119,13 @@ class Input:
 
     def side_tables(self) -> list[SideTable]:
         """Returns the queries and the catalogue that can be joined to the lists."""
-        found = []
+        sides = []
         for part in ("queries", "corpus"):
             given = getattr(self.args, f"{part}_file")
             files = getattr(self.parts, part) if self.parts else collection.named(self.args, part)
             if source := given if isinstance(given, InMemory) else files:
-                found.append(SideTable(source, part == "queries", self.context(), bool(self.parts)))
-        return found
+                sides.append(SideTable(source, part == "queries", self.context(), bool(self.parts)))
+        return sides
 
     def _items(self, context: ReadContext) -> tuple[Iterable[Block | Row], bool]:
         """An empty file is allowed, but an input without any row is refused."""

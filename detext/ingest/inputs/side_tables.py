@@ -66,35 +66,33 @@ class SideTable:
     @functools.cached_property
     def first_names(self) -> list[str]:
         """The columns of the first rows."""
-        found = [name for row in itertools.islice(self.rows(), ROWS_FOR_LAYOUT) for name in row.values]
-        if not found:
+        columns = [name for row in itertools.islice(self.rows(), ROWS_FOR_LAYOUT) for name in row.values]
+        if not columns:
             raise DetextError(f"{self.flag} {self.origin} is empty. Check the job that wrote it.")
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(columns))
 
     def key_for(self, key: str) -> str:
         """Returns the column that holds the keys which the lists have in their column `key`."""
         # Of a catalogue's id and product_id, either may be meant, and the other may have the same numbers.
         usual = [names.QUERY_KEYS, "_?id|key"] if self.is_of_query else [f"{names.DOC_KEYS}|_?id", names.KEYS]
-        alike = [name for name in self.first_names if names.bare(name) == names.bare(key)]
-        for found in (
-            alike,
-            *([name for name in self.first_names if names.fits(one, names.in_words(name))] for one in usual),
-        ):
-            if len(found) == 1:
-                return found[0]
-        if self.as_texts and (usual_key := corpus.field(self.first_names, corpus.KEYS)):
+        own = self.first_names
+        alike = [name for name in own if names.bare(name) == names.bare(key)]
+        named = ([name for name in own if names.fits(one, names.in_words(name))] for one in usual)
+        if only := _only(alike, *named):
+            return only
+        if self.as_texts and (usual_key := corpus.field(own, corpus.KEYS)):
             return usual_key
         raise DetextError(
-            f"{self.flag} {self.origin}: it is not clear which of {brief(self.first_names)} holds the keys. "
+            f"{self.flag} {self.origin}: it is not clear which of {brief(own)} holds the keys. "
             f"Name that column {key!r}, as the lists do, or give the lists' column its name."
         )
 
     def source_of(self, name: str, columns: Collection[str], query: str) -> str | None:
         """Returns which of this table's `columns` gives a model its column `name`, if any does."""
-        found = [name, name.removeprefix(self.prefix)]
+        wanted = [name, name.removeprefix(self.prefix)]
         if self.is_of_query and name == query:
-            found += [one for usual in names.QUERY_TEXTS for one in columns if names.fold(one) == usual]
-        return next((one for one in found if one in columns), None)
+            wanted += [one for usual in names.QUERY_TEXTS for one in columns if names.fold(one) == usual]
+        return next((one for one in wanted if one in columns), None)
 
     def sources_of(self, name: str, columns: Collection[str], schema: Schema) -> list[str] | None:
         """Returns the same as a list, or None. A collection may have two sources, or none for a blank field.
@@ -132,7 +130,12 @@ def doc_key_among(present: Collection[str], catalogue: SideTable, taken: Collect
     keys = list(filter(names.is_key, free))
     usual = [name for name in free if names.fits(names.DOC_KEYS, name)]
     shared = [name for name in keys if names.bare(name) in theirs]
-    return next((found[0] for found in (usual, shared, keys) if len(found) == 1), "")
+    return _only(usual, shared, keys)
+
+
+def _only(*candidates: list[str]) -> str:
+    """Returns the name in the first list that has just one; "" if none has."""
+    return next((columns[0] for columns in candidates if len(columns) == 1), "")
 
 
 def no_key(side: SideTable, row: Row) -> DetextError:

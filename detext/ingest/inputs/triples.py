@@ -1,6 +1,5 @@
 """Expands rows of a query, positives and negatives, as sentence-transformers and MS MARCO lay them out."""
 
-import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -26,13 +25,7 @@ def has_sides(row: Row, args: DataArgs) -> bool:
 
 def _documents(row: Row, column: str) -> list[Any]:
     """Returns a cell's documents, without the null, NaN or blank values that pad a shorter row."""
-    return [doc for doc in cells.items(row, column) if not _is_absent(doc)]
-
-
-def _is_absent(doc: Any) -> bool:
-    if isinstance(doc, str | bytes):
-        return not doc.strip()
-    return doc is None or (isinstance(doc, float) and math.isnan(doc))
+    return [doc for doc in cells.items(row, column) if not cells.is_missing(doc)]
 
 
 def one_for_each_document(rows: Iterable[Row], context: ReadContext) -> Iterator[Row]:
@@ -48,10 +41,8 @@ def one_for_each_document(rows: Iterable[Row], context: ReadContext) -> Iterator
         }
         docs = [(doc, label) for name, label in sides.items() for doc in _documents(row, name)]
         if not docs:
-            context.reject(
-                DetextError(f"{row.where} has no positive and no negative. Add one, or remove it.")
-            )
+            problem = f"{row.where} has no positive and no negative"
+            context.reject(DetextError(f"{problem}. Add one, or remove it."))
         for doc, label in docs:
-            yield row._replace(
-                values=rest | {text: doc, names.label_of(args): label}, is_example=False, ordinal=None
-            )
+            values = rest | {text: doc, names.label_of(args): label}
+            yield row._replace(values=values, is_example=False, ordinal=None)

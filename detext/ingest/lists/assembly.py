@@ -90,9 +90,8 @@ class ListReader:
             chunks = self._one_for_each_row()
         for lists, where in chunks:
             if self._were_triples:  # They have a key for a whole row, if they have any.
-                lists = negatives.marked(
-                    _without_repeats(lists, schema), b"triples", np.ones(len(lists), bool)
-                )
+                lists = _without_repeats(lists, schema)
+                lists = negatives.marked(lists, b"triples", np.ones(len(lists), bool))
             elif self._data.is_users and not self._data.parts:  # A collection has merged its repeats.
                 repeats.add(lists, where)
             if len(lists := self.join.joined(lists)):
@@ -149,9 +148,8 @@ def _without_repeats(lists: Lists, schema: Schema) -> Lists:
     order = np.lexsort([-lists.of_pairs[schema.label], texts])
     best = order[texts[order].searchsorted(np.arange(len(firsts)))]
     lists = lists.take(np.arange(len(lists)), Packed(best, firsts.searchsorted(lists.document_rows.splits)))
-    return dataclasses.replace(
-        lists, of_pairs={name: one for name, one in lists.of_pairs.items() if name != ROW}
-    )
+    of_pairs = {name: column for name, column in lists.of_pairs.items() if name != ROW}
+    return dataclasses.replace(lists, of_pairs=of_pairs)
 
 
 def _check_has_no_other_label(row: Row, label: str) -> None:

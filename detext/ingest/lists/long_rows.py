@@ -63,9 +63,8 @@ class LongRows:
             name: one if name in schema.dense else one[:, 0] for name, one in staging.numbers(table).items()
         }
         of_pairs[ROW] = np.asarray(table["row"])
-        of_lists = {name: firsts[name] for name in staging.notes} | self._settings(
-            firsts, table, len(query_rows)
-        )
+        of_lists = {name: firsts[name] for name in staging.notes}
+        of_lists |= self._settings(firsts, table, len(query_rows))
         if schema.time:
             of_lists[schema.time] = self._times(strings, table, splits)
         if key := staging.uid or staging.query:
@@ -106,12 +105,9 @@ class LongRows:
         if not (self._staging.uid and len(changes := _changes(uids := strings[self._staging.uid], splits))):
             return table, splits
         owners = np.arange(len(splits) - 1).repeat(np.diff(splits))
-        differing = [
-            _changes(columns.canonical_keys(strings[name]), splits) for name in self._staging.of_list
-        ]
-        are_several = np.isin(
-            owners, np.intersect1d(owners[changes], owners[np.concatenate([changes[:0], *differing])])
-        )
+        queries = (columns.canonical_keys(strings[name]) for name in self._staging.of_list)
+        differing = np.concatenate([changes[:0], *(_changes(column, splits) for column in queries)])
+        are_several = np.isin(owners, np.intersect1d(owners[changes], owners[differing]))
         self._warn_of_merged(table, uids, owners, ~are_several)
         _, groups = numbered_rows([owners, numbered_rows([uids])[1] * are_several])
         return table.take(groups.argsort(kind="stable")), splits_of(np.bincount(groups))

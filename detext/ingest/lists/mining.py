@@ -34,13 +34,17 @@ def can_mine(schema: Schema) -> bool:
     return bool(schema.ranks and schema.query and schema.doc_text and not has_more)
 
 
+def lack_negatives(lists: Lists, schema: Schema) -> np.ndarray:
+    """Returns whether each list has only positives, [L]."""
+    return np.minimum.reduceat(lists.of_pairs[schema.label], lists.document_rows.splits[:-1]) > 0
+
+
 def negatives(lists: Lists, schema: Schema, count: int, pool: np.ndarray) -> Packed:
     """Returns up to `count` negatives, the best first, for each list that has only positives.
 
     They are rows of the lists' documents, from the `pool`. None is in any list of the same query.
     """
-    labels, starts = lists.of_pairs[schema.label], lists.document_rows.splits[:-1]
-    lacking = np.flatnonzero(np.minimum.reduceat(labels, starts) > 0).tolist()
+    lacking = np.flatnonzero(lack_negatives(lists, schema)).tolist()
     miner, mined = _Miner(lists, schema, pool), [np.zeros(0, np.int64)] * len(lists)
     log.info(f"{len(lacking):,} lists have only positives. BM25 adds negatives, of {len(miner):,} documents.")
     for number in lacking:

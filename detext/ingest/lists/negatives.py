@@ -52,7 +52,7 @@ def with_negatives(
         if not is_judged and (len(grades) > 1 or min(grades) <= 0):
             yield from itertools.chain(held, chunks)
             return
-    if not any(_lack_negatives(chunk, schema).any() for chunk in held):
+    if not any(mining.lack_negatives(chunk, schema).any() for chunk in held):
         yield from held
         return
     store = ListStore(None, join.shared_table)
@@ -62,7 +62,8 @@ def with_negatives(
     pool = _pool(lists, data, schema, join)
     lists = dataclasses.replace(lists, documents=pool.table)
     negatives = mining.negatives(lists, schema, mining.negatives_per_list(data.args), pool.rows)
-    lists = marked(_appended(lists, negatives, pool, schema), b"BM25", _lack_negatives(lists, schema))
+    is_mined = mining.lack_negatives(lists, schema)
+    lists = marked(_appended(lists, negatives, pool, schema), b"BM25", is_mined)
     yield lists if join.documents else dataclasses.replace(lists, documents=pool.table.only(schema.doc_text))
 
 
@@ -72,10 +73,6 @@ def marked(lists: Lists, origin: bytes, is_marked: np.ndarray) -> Lists:
     rows = np.where(is_marked, len(lists), np.arange(len(lists)))
     notes = {MINED: taken(pa.concat_arrays([earlier, strings_of([origin])]), rows)}
     return dataclasses.replace(lists, of_lists=lists.of_lists | notes)
-
-
-def _lack_negatives(lists: Lists, schema: Schema) -> np.ndarray:
-    return np.minimum.reduceat(lists.of_pairs[schema.label], lists.document_rows.splits[:-1]) > 0
 
 
 def _pool(lists: Lists, data: Input, schema: Schema, join: Join) -> _Pool:

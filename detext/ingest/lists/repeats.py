@@ -24,9 +24,8 @@ class Repeats:
     def __init__(self, schema: Schema, is_labelled: bool, columns: Iterable[str]) -> None:
         """`columns` are the names in the input, whether they have a role or not."""
         self._label, self._is_labelled = schema.label, is_labelled
-        self._is_known_log = bool(schema.position or schema.propensity) or names.fits(
-            names.CLICKS, schema.label
-        )
+        has_positions = bool(schema.position or schema.propensity)
+        self._is_known_log = has_positions or names.fits(names.CLICKS, schema.label)
         self._has_log_columns = any(names.is_of_log(str(name)) for name in columns)
         self._is_binary = True
         self._repeats = self._conflicts = 0
@@ -42,10 +41,8 @@ class Repeats:
         firsts, numbers = numbered_rows([lists.owners[docs], taken(keys, docs)])
         pairs = np.stack([docs[firsts[numbers]], docs], 1)  # [n, 2]: the first with its key, and a document.
         pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-        are_conflicts, owners = (
-            labels[pairs[:, 0]] != labels[pairs[:, 1]],
-            np.unique(lists.owners[pairs[:, 1]]),
-        )
+        are_conflicts = labels[pairs[:, 0]] != labels[pairs[:, 1]]
+        owners = np.unique(lists.owners[pairs[:, 1]])
         self._repeats += len(pairs)
         self._conflicts += int(are_conflicts.sum())
         self._lists += len(owners)
@@ -53,9 +50,8 @@ class Repeats:
         for differs, examples in self._examples.items():
             for first, doc in pairs[are_conflicts == differs][: _SHOWN - len(examples)].tolist():
                 grades = f", with labels {labels[first]:g} and {labels[doc]:g}" * differs
-                examples.append(
-                    f"{brief(keys[doc].as_py().decode())} at {where(first)} and {where(doc)}{grades}"
-                )
+                key = brief(keys[doc].as_py().decode())
+                examples.append(f"{key} at {where(first)} and {where(doc)}{grades}")
 
     def report(self, origin: str, context: ReadContext) -> None:
         if not self._repeats or self._looks_like_log():

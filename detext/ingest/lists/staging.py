@@ -86,21 +86,21 @@ class Staging:
             for name in self._strings
         }
         for name, size in reader.schema.all_sparse.items():
-            texts[name] = strings_of([_packed(row, name, size) for row in block.rows(span.start, span.stop)])
+            texts[name] = strings_of(
+                [_sparse_bytes(row, name, size) for row in block.rows(span.start, span.stop)]
+            )
         floats = self._packed(
             {name: columns.numbers(given[name], name, reader, place) for name in self._numbers}
         )
         if self.uid:
-            texts[self.uid] = pc.ascii_trim_whitespace(texts[self.uid].view(pa.large_string())).view(
-                pa.large_binary()
-            )
+            uids = pc.ascii_trim_whitespace(texts[self.uid].view(pa.large_string()))
+            texts[self.uid] = uids.view(pa.large_binary())
         self._check_has_key(place, texts)
         self.whole_numbers = {name for name in self.whole_numbers if columns.are_whole_numbers(given[name])}
-        rows = block.ordinals[span]
+        ordinals = block.ordinals[span]
         staged = {self._staged[name]: column for name, column in texts.items()}
-        return pa.table(
-            {"key": self._keys(texts, rows), "row": rows, "place": places[span], "floats": floats, **staged}
-        )
+        keys = self._keys(texts, ordinals)
+        return pa.table({"key": keys, "row": ordinals, "place": places[span], "floats": floats, **staged})
 
     def _check_has_key(self, place: Row, texts: dict[str, pa.Array]) -> None:
         """Raises if a row lacks its uid, or its query where that is the only key.
@@ -145,7 +145,7 @@ def _has_empty(texts: pa.Array) -> bool:
     return not pc.min(pc.binary_length(texts)).as_py()
 
 
-def _packed(row: Row, column: str, size: int) -> bytes:
+def _sparse_bytes(row: Row, column: str, size: int) -> bytes:
     """Returns one document's sparse column as the bytes of SPARSE_ENTRY."""
     _, features, values = sparse.read_entries(row, column, size, docs=1, ranks=False)
     entries = np.empty(len(values), SPARSE_ENTRY)

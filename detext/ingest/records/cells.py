@@ -19,7 +19,7 @@ _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(
 )
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _LONGEST_INTEGER = 64
-LATEST_SECOND = 1e11  # A later time is in milli-, micro- or nanoseconds.
+_LATEST_SECOND = 1e11  # A later time is in milli-, micro- or nanoseconds.
 _LARGEST = 1e100  # Sums of smaller numbers cannot overflow.
 _MOST_POSITION = 1 << 24  # Up to here float32 holds every whole number.
 WHOLE_FLOAT = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
@@ -42,6 +42,13 @@ def is_nested(value: Any) -> bool:
     if isinstance(value, np.ndarray) and value.dtype != object:
         return value.ndim > 1
     return is_sequence(value) and not set(map(type, value)).isdisjoint(_SEQUENCES)
+
+
+def is_missing(value: Any) -> bool:
+    """Whether the value is null, NaN, a blank text, or a list of nothing else."""
+    if isinstance(value, (str, bytes)):
+        return not value.strip()
+    return all(map(is_missing, value)) if is_sequence(value) else value is None or value != value
 
 
 def is_word(value: Any) -> bool:
@@ -108,7 +115,7 @@ def texts(row: Row, column: str, values: list[Any]) -> list[bytes]:
 
 def ids(row: Row, column: str, value: Any) -> bytes:
     """Returns ids separated by spaces, given such a text or a list of ids."""
-    return b" ".join(text(row, column, part) for part in (value if is_sequence(value) else [value]))
+    return b" ".join(text(row, column, part) for part in items_of(value))
 
 
 def lines(row: Row, column: str, values: list[Any]) -> list[bytes]:
@@ -145,9 +152,14 @@ def _seconds(row: Row, column: str, value: Any) -> float:
     seconds = float(value) if is_plain else _parsed_time(row, column, value)
     if math.isinf(seconds):
         raise row.error(column, "the time is infinite. Use a finite number.")
-    while seconds > LATEST_SECOND:
-        seconds /= 1000
-    return seconds
+    return seconds if seconds <= _LATEST_SECOND else float(in_seconds(np.array(seconds)))
+
+
+def in_seconds(times: np.ndarray) -> np.ndarray:
+    """Returns finite times since 1970 in seconds, given in those or in any thousandth part of them."""
+    while (is_finer := times > _LATEST_SECOND).any():
+        times = np.where(is_finer, times / 1000, times)
+    return times
 
 
 def _parsed_time(row: Row, column: str, value: Any) -> float:
@@ -168,8 +180,8 @@ def numbers(row: Row, column: str, value: Any, dtype: type = np.float32) -> np.n
         problem = f"in {brief(error.args[0])} the mark may be a decimal one or may group thousands."
         raise row.error(column, f"{problem} Write numbers with a decimal point and no grouping.") from None
     except (ValueError, TypeError, OverflowError, RecursionError):
-        found = value[0] if is_sequence(value) and len(value) == 1 else value
-        raise row.error(column, f"it needs numbers, in rows of one length, and has {brief(found)}.") from None
+        shown = value[0] if is_sequence(value) and len(value) == 1 else value
+        raise row.error(column, f"it needs numbers, in rows of one length, and has {brief(shown)}.") from None
     if np.isinf(array).any():
         position = int(np.flatnonzero(np.isinf(array))[0]) + 1
         raise row.error(
@@ -214,17 +226,16 @@ def loose_numbers(values: list[Any], has_decimal_commas: bool = False) -> np.nda
     with contextlib.suppress(ValueError, TypeError, OverflowError):
         if (array := np.asarray(values, np.float64)).ndim == 1:
             return np.where(np.abs(array) < _LARGEST, array, np.nan)
-    found = np.full(len(values), np.nan)
+    array = np.full(len(values), np.nan)
     for at, value in enumerate(values):
         with contextlib.suppress(ValueError, TypeError, OverflowError):
-            found[at] = _number(value, has_decimal_commas) if isinstance(value, str) else float(value)
-    return np.where(np.abs(found) < _LARGEST, found, np.nan)
+            array[at] = _number(value, has_decimal_commas) if isinstance(value, str) else float(value)
+    return np.where(np.abs(array) < _LARGEST, array, np.nan)
 
 
 def positions(row: Row, column: str, size: int) -> np.ndarray:
     """Returns where each document was shown, float64 [size], with NaN for all but whole numbers from 0."""
-    given = cell(row, column)
-    values = loose_numbers(given if is_sequence(given) else [given], row.has_decimal_commas)
+    values = loose_numbers(items(row, column), row.has_decimal_commas)
     if len(values) != size:
         return np.full(size, np.nan)
     return np.where((values >= 0) & (values < _MOST_POSITION) & (values % 1 == 0), values, np.nan)

@@ -118,12 +118,9 @@ def seconds(texts: pa.Array, name: str, place: Row) -> np.ndarray:
     values = _floats(distinct, 1)
     values = _iso_seconds(distinct) if values is None else values
     if values is None or np.isinf(values).any():
-        values = np.array(
-            [cells.earliest(place._replace(values={name: one}), name) for one in values_of(distinct)]
-        )
-    while (is_finer := values > cells.LATEST_SECOND).any():
-        values = np.where(is_finer, values / 1000, values)
-    return values[places]
+        rows = (place._replace(values={name: one}) for one in values_of(distinct))
+        values = np.array([cells.earliest(row, name) for row in rows])
+    return cells.in_seconds(values)[places]
 
 
 def canonical_keys(keys: pa.Array) -> pa.Array:

@@ -42,18 +42,17 @@ class EvenSample:
         numbers = np.arange(-self._seen % self._stride, len(lists), self._stride)
         self._parts += [lists.take(numbers).compacted()] if len(numbers) else []
         self._seen += len(lists)
-        while (
-            sum(one.size for one in self._parts) > self._most
-            and sum(map(len, self._parts)) > 2 * ENOUGH_LISTS
-        ):
+        while self._is_overfull():
             whole = self.lists()
-            self._parts, self._stride = (
-                [whole.take(np.arange(0, len(whole), 2)).compacted()],
-                2 * self._stride,
-            )
+            self._parts = [whole.take(np.arange(0, len(whole), 2)).compacted()]
+            self._stride *= 2
 
     def lists(self) -> Lists:
         return Lists.concat(self._parts)
+
+    def _is_overfull(self) -> bool:
+        documents, lists = sum(part.size for part in self._parts), sum(map(len, self._parts))
+        return documents > self._most and lists > 2 * ENOUGH_LISTS
 
 
 class Drift:
@@ -68,25 +67,25 @@ class Drift:
         if not (was and sample.size) or len(sample) < _FEWEST_LISTS:
             return
         now = profile(sample, self._spec)
-        found = [
+        messages = [
             f"{origin}, column {name!r}: {problem}"
             for name in filter(counts.filled.get, now.missing)
             for problem in itertools.islice(self._problems(name, was, now), 1)
         ]
-        yield from found[:_COLUMNS_NAMED]
-        if len(found) > _COLUMNS_NAMED:
-            yield f"{origin}: {len(found) - _COLUMNS_NAMED:,} more columns are unlike the training data."
+        yield from messages[:_COLUMNS_NAMED]
+        if len(messages) > _COLUMNS_NAMED:
+            yield f"{origin}: {len(messages) - _COLUMNS_NAMED:,} more columns are unlike the training data."
 
     def rescalings(self, now: Profile, origin: str) -> list[str]:
         """Returns the start of a message for the first few columns whose numbers are on another scale."""
         if not (was := self._spec.profile):
             return []
-        found = [
+        messages = [
             f"{origin}, column {name!r}: {change}"
             for name in now.sizes
             for change in itertools.islice(self._rescalings(name, was, now), 1)
         ]
-        return found[:_COLUMNS_NAMED]
+        return messages[:_COLUMNS_NAMED]
 
     def _problems(self, name: str, was: Profile, now: Profile) -> Iterator[str]:
         rise, width = _RISE + 1 / math.sqrt(min(was.lists, now.lists)), len(now.missing[name])

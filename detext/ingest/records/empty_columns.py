@@ -34,9 +34,9 @@ def trained_shares(spec: ModelSpec) -> Shares:
     return shares
 
 
-def lacking_group(schema: Schema, of_docs: list[str], found: set[str]) -> list[str]:
-    """Returns all of a document's columns, or else its texts and ids, if not one of them is `found`."""
-    return next((group for group in (of_docs, schema.doc_strings) if group and found.isdisjoint(group)), [])
+def lacking_group(schema: Schema, of_docs: list[str], present: set[str]) -> list[str]:
+    """Returns all of a document's columns, or else its texts and ids, if not one of them is `present`."""
+    return next((group for group in (of_docs, schema.doc_strings) if group and present.isdisjoint(group)), [])
 
 
 def check_filled(

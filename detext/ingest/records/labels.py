@@ -42,11 +42,11 @@ def find_classes(rows: Iterable[tuple[Row, set[str] | int]], column: str, task: 
     """
     names: set[str] = set()
     count = 0
-    for row, found in rows:
-        if isinstance(found, int):
-            count = max(count, found)
+    for row, classes in rows:
+        if isinstance(classes, int):
+            count = max(count, classes)
         else:
-            names |= found
+            names |= classes
         if max(count, len(names)) > MAX_CLASSES:
             raise row.error(column, f"it passes the limit of {MAX_CLASSES} classes. Number them from 0.")
     if task != MULTILABEL and (numbered := _as_numbers(names)):

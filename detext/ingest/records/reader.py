@@ -183,7 +183,7 @@ class RecordReader:
         if self.schema.kinds.get(column) == DATE and not _holds_days(row, values):
             values = [cells.days(row, column, value) for value in cells.items(row, column)]
         if column in self.schema.list_dense and values is not None and not cells.is_nested(values):
-            once = list(values) if cells.is_sequence(values) else [values]
+            once = cells.items_of(values)
             values = once * size if len(once) == width else values
         if self.schema.kinds.get(column) == VECTOR and cells.is_nested(values):
             values = [None if cells.is_sequence(one) and not len(one) else one for one in values]
@@ -193,8 +193,8 @@ class RecordReader:
             values = [[None] * width if value is None else value for value in values]
         array = cells.numbers(row, column, values, np.float64)
         if array.size != size * width or (array.ndim > 1 and array.shape != (size, width)):
-            found = " × ".join(map(str, array.shape or (1,)))
-            problem = f"it has {found} values, and needs {width} for each of {size} documents."
+            shape = " × ".join(map(str, array.shape or (1,)))
+            problem = f"it has {shape} values, and needs {width} for each of {size} documents."
             raise row.error(column, f"{problem} Write null or NaN for a missing value.")
         return self.typed(column, array.ravel())
 

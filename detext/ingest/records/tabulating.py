@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from detext.args.groups import MULTILABEL
 from detext.data.lists import DOCUMENT_KEY, LIST_KEY, SPARSE_ENTRY, Lists
-from detext.data.packed import Packed, integers, splits_of
+from detext.data.packed import Packed, integers, spans, splits_of
 from detext.data.table import Table, strings_of
+from detext.ingest.formats.examples import Serializer
 from detext.ingest.records.keys import key_text, key_types, typed_keys
 from detext.ingest.records.record import Record, stored_time
 from detext.spec.schema import MINED, UNREAD_QUERY, UNRETRIEVED, Schema
@@ -20,7 +21,7 @@ from detext.spec.schema import MINED, UNREAD_QUERY, UNRETRIEVED, Schema
 # the list or the document. That is -1 for a mined negative.
 KEY_TYPE, ROW = "<key type>", "<row>"
 UNKNOWN = "<unknown>"  # In `of_pairs`: whether a joined file lacks the document's key, or its list's.
-_DOCUMENTS_AT_ONCE = 4096
+_BYTES_AT_ONCE, _BYTES_OF_DOCUMENT = 16 << 20, 4096  # The latter stands for its numbers and its overhead.
 
 
 def lists_of(records: Sequence[Record], schema: Schema) -> Lists:
@@ -77,33 +78,31 @@ def identities(lists: Lists) -> Iterator[tuple[Any, ...]]:
 
 def records_of(lists: Lists, schema: Schema) -> Iterator[Record]:
     """Yields each list as a record. Its keys are text, unless the lists have their types."""
-    for part in lists.batches(max(1, _DOCUMENTS_AT_ONCE * len(lists) // max(1, lists.size))):
+    for span in spans(lists.text_bytes() + _BYTES_OF_DOCUMENT * lists.sizes, _BYTES_AT_ONCE):
+        part = lists.take(np.arange(span.start, span.stop))
         each = zip(
             part.sizes.tolist(), _columns(part, schema), _notes(part, schema), identities(part), strict=True
         )
         yield from (Record(size, columns, notes, *identity) for size, columns, notes, identity in each)
 
 
+def examples_of(lists: Lists, schema: Schema) -> Iterator[bytes]:
+    """Yields each list as a serialized tf.train.Example, with its keys and notes."""
+    return map(Serializer(), (record.whole(schema) for record in records_of(lists, schema)))
+
+
 def _columns(lists: Lists, schema: Schema) -> Iterator[dict[str, Any]]:
     """Yields what training reads of each list."""
-    of_pairs = [
-        *schema.doc_strings,
-        *schema.dense,
-        *(name for name in lists.of_pairs if name in schema.inputs),
-    ]
-    columns: dict[str, Iterable[Any]] = {
-        name: _cut(lists.column(name), lists) for name in dict.fromkeys(of_pairs)
-    }
+    of_pairs = {*schema.doc_strings, *schema.dense, *schema.inputs.intersection(lists.of_pairs)}
+    columns: dict[str, Iterable[Any]] = {name: _cut(lists.column(name), lists) for name in sorted(of_pairs)}
     for name in filter(None, (*schema.list_strings, schema.weight, schema.task_id)):
         columns[name] = _singles(lists.list_column(name))
     for name in lists.sparse:
         docs, features, values = lists.entries(name)
-        within_list = docs - lists.document_rows.splits[lists.owners[docs]]
-        spans = [*itertools.starmap(slice, itertools.pairwise(docs.searchsorted(lists.document_rows.splits)))]
-        for key, part in zip(
-            schema.sparse_keys(name), (within_list, features, values)[not schema.ranks :], strict=True
-        ):
-            columns[key] = map(part.__getitem__, spans)
+        bounds = docs.searchsorted(lists.document_rows.splits[1:-1])
+        parts = (lists.places[docs], features, values) if schema.ranks else (features, values)
+        for key, part in zip(schema.sparse_keys(name), parts, strict=True):
+            columns[key] = np.split(part, bounds)
     return _by_list(columns, len(lists))
 
 
@@ -159,12 +158,9 @@ def _of_pairs(records: Sequence[Record], schema: Schema) -> dict[str, Any]:
     present = records[0].columns | records[0].notes
     singles = (schema.label, *schema.auxiliary, schema.baseline)
     columns: dict[str, Any] = {name: _joined(records, name) for name in singles if name in present}
-    widths = (
-        {schema.label: schema.num_classes} if schema.task == MULTILABEL and schema.label in present else {}
-    )
-    columns |= {
-        name: _joined(records, name).reshape(-1, width) for name, width in (widths | schema.dense).items()
-    }
+    is_multilabel = schema.task == MULTILABEL and schema.label in present
+    widths = {schema.label: schema.num_classes} | schema.dense if is_multilabel else schema.dense
+    columns |= {name: _joined(records, name).reshape(-1, width) for name, width in widths.items()}
     if any(record.doc_keys for record in records):
         keys = [key_text(key).encode() for record in records for key in record.doc_keys or [""] * record.size]
         columns[DOCUMENT_KEY] = strings_of(keys)
@@ -181,9 +177,8 @@ def _of_lists(records: Sequence[Record], schema: Schema) -> dict[str, Any]:
         if name not in columns and any(name in record.notes for record in records):
             columns[name] = strings_of([record.notes.get(name, [b""])[0] for record in records])
     if any(record.uid is not None for record in records):
-        columns[LIST_KEY] = strings_of(
-            [b"" if one.uid is None else key_text(one.uid).encode() for one in records]
-        )
+        uids = ("" if record.uid is None else key_text(record.uid) for record in records)
+        columns[LIST_KEY] = strings_of(list(map(str.encode, uids)))
     return columns
 
 

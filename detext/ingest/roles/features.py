@@ -16,8 +16,8 @@ from detext.ingest.inputs.input import Input
 from detext.ingest.inputs.side_tables import SideTable
 from detext.ingest.records import cells, labels, sparse
 from detext.ingest.roles import leaks
-from detext.ingest.roles.kinds import is_missing, is_number, kind_of
-from detext.ingest.roles.sample import Column, Sample
+from detext.ingest.roles.kinds import is_number, kind_of
+from detext.ingest.roles.sample import ColumnSample, Sample
 
 _DENSE = "dense_ftrs_column_names"
 _ALWAYS_READ = ("uid", "doc_id", "query")  # In a record they have these meanings, whatever the flags say.
@@ -32,7 +32,9 @@ class Choice(NamedTuple):
     is_outcome: bool = False
 
 
-def candidates(data: Input, sample: Sample, sides: list[SideTable], taken: Collection[str]) -> list[Column]:
+def candidates(
+    data: Input, sample: Sample, sides: list[SideTable], taken: Collection[str]
+) -> list[ColumnSample]:
     """Returns each column that is not `taken`. Of two that share a name, a side table's gets its prefix.
 
     If both describe the same thing, the query or the document, the lists' own is used.
@@ -69,7 +71,7 @@ def check_names(args: DataArgs, present: list[str], origin: str) -> None:
             raise DetextError(f"--{flag}: {origin} has no column {pattern!r}.{hint}")
 
 
-def choose(data: Input, sample: Sample, columns: list[Column], is_named: bool) -> dict[str, Choice]:
+def choose(data: Input, sample: Sample, columns: list[ColumnSample], is_named: bool) -> dict[str, Choice]:
     """Returns the choice for each column that has one. With `is_named`, only the flags choose."""
     args, warn = data.args, data.context().warn
     choices = _by_flags(args, columns)
@@ -88,7 +90,7 @@ def choose(data: Input, sample: Sample, columns: list[Column], is_named: bool) -
     return choices
 
 
-def _by_flags(args: DataArgs, columns: list[Column]) -> dict[str, Choice]:
+def _by_flags(args: DataArgs, columns: list[ColumnSample]) -> dict[str, Choice]:
     given, choices = parse_column_roles(args.column_roles), {}
     flags = {name: flag for flag in names.FEATURES for name in getattr(args, flag) or []}
     for column in columns:
@@ -105,7 +107,7 @@ def _by_flags(args: DataArgs, columns: list[Column]) -> dict[str, Choice]:
     return choices
 
 
-def _by_names(args: DataArgs, columns: list[Column]) -> dict[str, Choice]:
+def _by_names(args: DataArgs, columns: list[ColumnSample]) -> dict[str, Choice]:
     """Returns the texts that have usual names and, without --all_columns or any such, the numbers."""
 
     def texts(pattern: str, is_of_query: bool = False, reason: str = "") -> dict[str, Choice]:
@@ -123,11 +125,11 @@ def _by_names(args: DataArgs, columns: list[Column]) -> dict[str, Choice]:
     return chosen | texts(names.FEATURES["user_text_column_names"], is_of_query=True)
 
 
-def _items(column: Column) -> Iterator[Any]:
+def _items(column: ColumnSample) -> Iterator[Any]:
     return (item for value in column.values() for item in cells.items_of(value) if item is not None)
 
 
-def _is_text(column: Column, all_columns: bool) -> bool:
+def _is_text(column: ColumnSample, all_columns: bool) -> bool:
     """Whether a column that is named as a text holds words or nothing. CSV has even doc_price as strings."""
     kind = kind_of(column.name, column.values()[:100]).kind
     is_more = column.side or names.is_key(column.name) or kind in (roles.DATE, *roles.LIST_KINDS)
@@ -137,13 +139,13 @@ def _is_text(column: Column, all_columns: bool) -> bool:
     return any(map(is_word, _items(column))) or next(_items(column), None) is None
 
 
-def _is_numeric(column: Column) -> bool:
+def _is_numeric(column: ColumnSample) -> bool:
     is_own = not column.side and "." not in column.name
     is_feature = is_own and not (names.is_key(column.name) or names.fits(names.ROW_NUMBERS, column.name))
     return is_feature and next(_items(column), None) is not None and all(map(is_number, _items(column)))
 
 
-def _by_values(data: Input, column: Column, sample: Sample) -> Choice:
+def _by_values(data: Input, column: ColumnSample, sample: Sample) -> Choice:
     stem, values = column.name.rpartition("_")[0], column.values()
     is_sparse = f"{stem}_indices0" in sample.names or (
         f"{stem}_idx" in sample.names and any(map(cells.is_sequence, values))
@@ -158,15 +160,15 @@ def _by_values(data: Input, column: Column, sample: Sample) -> Choice:
     return _choice(column, role, finding.reason + whose)
 
 
-def _choice(column: Column, role: Role | None, reason: str) -> Choice:
+def _choice(column: ColumnSample, role: Role | None, reason: str) -> Choice:
     if not (role and role.kind in (roles.VECTOR, roles.NUMBER)):
         return Choice(role, reason)
-    filled = itertools.islice(itertools.filterfalse(is_missing, column.values()), 100)
+    filled = itertools.islice(itertools.filterfalse(cells.is_missing, column.values()), 100)
     widths = Counter(len(cells.items_of(value)) for value in filled)
     return Choice(role, reason, max(widths, key=widths.__getitem__, default=1))
 
 
-def _within(flag: str, column: Column) -> Role | None:
+def _within(flag: str, column: ColumnSample) -> Role | None:
     """Returns the role of a joined column that a feature flag names. Ids need none: they split at spaces."""
     if "_text_" in flag:
         is_list = any(map(cells.is_sequence, column.values()))

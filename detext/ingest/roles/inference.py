@@ -24,7 +24,7 @@ from detext.ingest.roles import features, joins
 from detext.ingest.roles.features import Choice
 from detext.ingest.roles.positions import check_positions, position_column
 from detext.ingest.roles.precision import precise_columns
-from detext.ingest.roles.sample import Column, Sample
+from detext.ingest.roles.sample import ColumnSample, Sample
 from detext.ingest.roles.sizes import find_sizes, widths_of, with_numbered_features
 from detext.ingest.roles.times import time_columns
 from detext.spec.schema import MINED, UNRETRIEVED, Schema
@@ -91,7 +91,7 @@ def role_flags(args: DataArgs) -> list[str]:
 
 def _with_features(
     data: Input, given: DataArgs, first: list[Row], present: list[str], sides: list[SideTable]
-) -> tuple[DataArgs, dict[str, Choice], list[Column]]:
+) -> tuple[DataArgs, dict[str, Choice], list[ColumnSample]]:
     """Returns `data.args` with the time, the position and the features, the choices, and the joined columns.
 
     `given` are the flags before any was inferred, and `first` the lists' first rows.
@@ -205,15 +205,13 @@ def _undecided(args: DataArgs, present: list[str]) -> list[str]:
 def _taken(args: DataArgs) -> set[str]:
     """Returns the columns that have a role in these flags, with the parts of the sparse ones."""
     singles = (*names.SINGLES, *CONTEXT, "propensity_column_name", "teacher_score_column_name")
-    columns = {getattr(args, flag) for flag in singles}.union(
-        *(getattr(args, one) or [] for one in names.FEATURES)
-    )
+    listed = (name for flag in names.FEATURES for name in getattr(args, flag) or [])
+    columns = {*(getattr(args, flag) for flag in singles), *listed}
     return {UNRETRIEVED, MINED, *(name + end for name in columns if name for end in ("", *sparse.SUFFIXES))}
 
 
 def _values(rows: list[Row], column: str) -> list[Any]:
-    values = (value for row in rows if column in row.values for value in cells.items(row, column))
-    return [value for value in values if value is not None]
+    return [value for row in rows for value in cells.items_of(row.values.get(column)) if value is not None]
 
 
 def _task(args: DataArgs, rows: list[Row]) -> str:
@@ -236,14 +234,11 @@ def _task(args: DataArgs, rows: list[Row]) -> str:
 
 def _look_like_lists(args: DataArgs, rows: list[Row]) -> bool:
     """Whether a query has several documents."""
-    queries = _values(rows, args.query_column_name) or _values(
-        rows, args.uid_column_name if args.doc_key_column_name else ""
-    )
+    uid = args.uid_column_name if args.doc_key_column_name else ""
+    queries = _values(rows, args.query_column_name) or _values(rows, uid)
     texts = [name for name in rows[0].values if names.fits(names.ANY_DOC_TEXT, str(name))]
-    column = next(
-        filter(None, [args.doc_key_column_name, *(args.doc_text_column_names or texts)]),
-        args.label_column_name,
-    )
+    telling = [args.doc_key_column_name, *(args.doc_text_column_names or texts)]
+    column = next(filter(None, telling), args.label_column_name)
     return bool(queries) and len(set(map(repr, queries))) < len(_values(rows, column))
 
 
@@ -251,9 +246,9 @@ def _check_present(args: DataArgs, row: Row, present: list[str]) -> None:
     """Raises if a column that the flags require is not among those `present`."""
     is_optional = (args.has_teacher or args.in_batch_negatives) and args.label_column_name == "label"
     label = "" if is_optional else args.label_column_name
-    signals = [args.position_column_name, args.propensity_column_name, args.teacher_score_column_name]
+    auxiliary = [args.position_column_name, args.propensity_column_name, args.teacher_score_column_name]
     keys = [getattr(args, flag) for flag in (*_KEYS, "time_column_name")]
-    for name in filter(None, [label, *args.feature_names, *keys, *args.dense_ftrs_column_names, *signals]):
+    for name in filter(None, [label, *args.feature_names, *keys, *args.dense_ftrs_column_names, *auxiliary]):
         if name not in present:
             cells.cell(row, name)  # Raises, and suggests the most similar column name.
 
@@ -283,22 +278,11 @@ def _check_roles(schema: Schema, row: Row, outcomes: Collection[str]) -> None:
 def _roles_per_column(schema: Schema) -> Counter[str]:
     """Counts each column's roles. Text and ids count as one, because a column may give both."""
     strings = [*set(schema.list_strings), *set(schema.doc_strings)]
-    return Counter(
-        filter(
-            None, [*strings, *schema.dense, *schema.auxiliary, schema.label, schema.weight, schema.task_id]
-        )
-    )
+    singles = [schema.label, schema.weight, schema.task_id]
+    return Counter(filter(None, [*strings, *schema.dense, *schema.auxiliary, *singles]))
 
 
 def columns_in_use(schema: Schema) -> set[str]:
     sparse_parts = {name + suffix for name in schema.all_sparse for suffix in sparse.SUFFIXES}
-    return {
-        *_roles_per_column(schema),
-        *sparse_parts,
-        schema.uid,
-        schema.doc_key,
-        schema.time,
-        *schema.notes,
-        UNRETRIEVED,
-        MINED,
-    }
+    others = {schema.uid, schema.doc_key, schema.time, *schema.notes, UNRETRIEVED, MINED}
+    return {*_roles_per_column(schema), *sparse_parts, *others}

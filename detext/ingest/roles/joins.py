@@ -12,7 +12,7 @@ from detext.ingest.inputs.input import Input
 from detext.ingest.inputs.sampling import rows_to_inspect
 from detext.ingest.inputs.side_tables import SideTable, doc_key_among, no_key
 from detext.ingest.records import cells
-from detext.ingest.roles.sample import Column
+from detext.ingest.roles.sample import ColumnSample
 
 _FIRST_DOCUMENTS = 1000
 
@@ -51,14 +51,14 @@ def joined_tables(data: Input, row: Row) -> list[SideTable]:
     return sides if has_key and not _has_one_label(data, row) else []
 
 
-def collection_texts(data: Input, sides: list[SideTable]) -> list[Column]:
+def collection_texts(data: Input, sides: list[SideTable]) -> list[ColumnSample]:
     """Returns doc_text and doc_title, for a test collection whose other columns are not among `sides`."""
     columns = []
     for side in (one for one in data.side_tables() if data.parts and not (sides or one.is_of_query)):
         rows = [row.values for row in itertools.islice(side.rows(), _FIRST_DOCUMENTS)]
         for name, usual in sorted(corpus.FIELDS.items()):
             filled = (own for row in rows for own, value in row.items() if value and names.fits(usual, own))
-            columns += [Column(name, own, False, rows, []) for own in itertools.islice(filled, 1)]
+            columns += [ColumnSample(name, own, False, rows, []) for own in itertools.islice(filled, 1)]
     return columns
 
 

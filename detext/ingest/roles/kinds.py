@@ -11,6 +11,7 @@ from detext.args import column_roles as roles
 from detext.errors import brief
 from detext.ingest import names
 from detext.ingest.records import cells
+from detext.ingest.records.cells import is_missing
 from detext.spec import dates
 
 _MOST = 0.9  # The share of its values that decides a column's kind. The others are then bad values.
@@ -31,7 +32,6 @@ _OTHER_DATE = re.compile(rf"({_DAY_AND_MONTH})[0-9]{{2}}([0-9]{{2}})?( .*)?", re
 _AMOUNT = re.compile(r"[$€£¥₹] ?[0-9][0-9.,]*|[0-9][0-9.,]* ?[$€£¥₹%]")
 _PRINTED_LIST = re.compile(r"""\[\s*(['"{].*|[-+0-9.e,\s]*)\]""", re.DOTALL)
 _NO_DATE, _PADDED = re.compile(dates.NO_DATE), re.compile("0[0-9]+")
-_STRINGS = (str, bytes)
 _MOST_ITEMS = 5000  # Of a column's lists, so many items tell their kind.
 _BOOLEANS = {"true", "false"}
 
@@ -57,12 +57,6 @@ def kind_of(name: str, values: list[Any]) -> Finding:
         return Finding(None, "binary data")
     texts = list(map(text_of, known))
     return _of_keys(name, texts) or _of_numbers(name, known, texts) or _of_strings(name, texts)
-
-
-def is_missing(value: Any) -> bool:
-    if isinstance(value, _STRINGS):
-        return not value.strip()
-    return all(map(is_missing, value)) if cells.is_sequence(value) else value is None or value != value
 
 
 def text_of(value: Any) -> str:

@@ -21,7 +21,8 @@ class Layout:
     def __init__(self, first: list[Row], args: DataArgs, ranks: bool) -> None:
         """`args` name the label, the query and the keys. The `first` rows show the layout."""
         self._args, self._is_padded = args, first[0].is_example and ranks
-        self.per_document = _per_document(first, args) if ranks else None
+        self._telling = (args.label_column_name, args.doc_key_column_name)
+        self.per_document = _per_document(first, self._telling) if ranks else None
 
     def documents_of(self, rows: Iterable[Row]) -> list[Values]:
         """Returns the values of each document in these rows. DeText's padding is none."""
@@ -41,7 +42,7 @@ class Layout:
         if self.per_document is None:
             yield values
             return
-        size, split = _size(row, self._args), {}
+        size, split = count_documents(row, self._telling), {}
         for name in self.per_document & row.values.keys():
             items = cells.items(row, name)
             width = len(items) // max(size, 1)
@@ -53,21 +54,20 @@ class Layout:
             yield {**values, **own, LIST: (row.place, row.number)}
 
 
-def _size(row: Row, args: DataArgs) -> int:
-    known = (name for name in (args.label_column_name, args.doc_key_column_name) if name in row.values)
-    return len(cells.items(row, name)) if (name := next(known, "")) else 1
+def count_documents(row: Row, telling: Iterable[str]) -> int:
+    """Returns the number of values in the first of the `telling` columns that the row has; 1 without any."""
+    return next((len(cells.items(row, name)) for name in telling if name in row.values), 1)
 
 
-def _per_document(first: list[Row], args: DataArgs) -> set[str] | None:
+def _per_document(first: list[Row], telling: tuple[str, ...]) -> set[str] | None:
     """Returns the columns that have a value for each document of a row's list; None if rows hold no lists."""
-    telling = (args.label_column_name, args.doc_key_column_name)
     if not any(cells.is_sequence(row.values.get(name)) for row in first for name in telling):
         return None
     fits: dict[str, list[bool]] = {}
     for row in map(flat_row, first):
-        size = max(_size(row, args), 1)
+        size = max(count_documents(row, telling), 1)
         for name, value in row.values.items():
             if value is not None:
                 count = len(value) if cells.is_sequence(value) else -1
                 fits.setdefault(name, []).append(count == size or (row.is_example and count % size == 0))
-    return {name for name, found in fits.items() if 2 * sum(found) > len(found)}
+    return {name for name, votes in fits.items() if 2 * sum(votes) > len(votes)}

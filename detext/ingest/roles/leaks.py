@@ -12,8 +12,8 @@ import numpy as np
 
 from detext.ingest import names
 from detext.ingest.records import cells
-from detext.ingest.roles.kinds import is_missing, text_of
-from detext.ingest.roles.sample import Column, Sample, numbered
+from detext.ingest.roles.kinds import text_of
+from detext.ingest.roles.sample import ColumnSample, Sample, numbered
 
 _GIVES_AWAY = "an outcome: it alone gives the label away"
 
@@ -42,7 +42,7 @@ _AGREEING, _REPEATING = 0.5, 0.75  # Kappas.
 _MOST_LEVELS = 40
 
 
-class Values(NamedTuple):
+class Coded(NamedTuple):
     """A column's values in the forms that the tests need, each [N]."""
 
     numbers: np.ndarray  # NaN where a value is missing, and throughout if the column holds no numbers.
@@ -50,24 +50,26 @@ class Values(NamedTuple):
     is_missing: np.ndarray
 
     @classmethod
-    def of(cls, values: list[Any], has_decimal_commas: bool = False) -> "Values":
-        first = next((value for value in values if not is_missing(value)), None)
+    def of(cls, values: list[Any], has_decimal_commas: bool = False) -> "Coded":
+        first = next((value for value in values if not cells.is_missing(value)), None)
         if not (cells.is_word(first) or cells.is_sequence(first)):
             numbers = cells.loose_numbers(values, has_decimal_commas)
             if not np.isnan(numbers).all():
                 return cls(numbers, np.unique(numbers, return_inverse=True)[1], np.isnan(numbers))
-        missing = np.array(list(map(is_missing, values)), bool)
+        missing = np.array(list(map(cells.is_missing, values)), bool)
         codes = numbered(None if gap else text_of(value) for value, gap in zip(values, missing, strict=True))
         return cls(np.full(len(values), np.nan), codes, missing)
 
 
-def screen(sample: Sample, free: list[Column], named: list[Column]) -> tuple[dict[str, str], list[str]]:
+def screen(
+    sample: Sample, free: list[ColumnSample], named: list[ColumnSample]
+) -> tuple[dict[str, str], list[str]]:
     """Returns the outcomes among the `free` columns with reasons, and the others that give the label away.
 
     Those that a flag has `named` are no outcomes, whatever they show.
     """
     values = {
-        one.name: Values.of(one.judged_values(), sample.first.has_decimal_commas)
+        one.name: Coded.of(one.judged_values(), sample.first.has_decimal_commas)
         for one in (*free, *named)
         if _may_leak(one)
     }
@@ -89,7 +91,7 @@ def screen(sample: Sample, free: list[Column], named: list[Column]) -> tuple[dic
     return {name: reasons[name] for name in values if name in reasons}, telling
 
 
-def _copies_of_places(columns: Mapping[str, Values], sample: Sample) -> dict[str, str]:
+def _copies_of_places(columns: Mapping[str, Coded], sample: Sample) -> dict[str, str]:
     """Returns the columns that say in another way where a document was shown, as its propensity does."""
     places = [
         one for one in sample.names if names.means(_PLACES, one) or one == sample.args.position_column_name
@@ -103,7 +105,7 @@ def _copies_of_places(columns: Mapping[str, Values], sample: Sample) -> dict[str
     }
 
 
-def _may_leak(column: Column) -> bool:
+def _may_leak(column: ColumnSample) -> bool:
     """Whether the column is worth testing. Keys, main texts and joined lists are not."""
     is_usual = names.fits(names.MAIN_TEXTS, column.name) or names.fits(names.DOC_KEYS, column.name)
     known = (one for row in column.rows if (one := row.get(column.source)) is not None)
@@ -121,36 +123,36 @@ def _named_outcome(name: str) -> str:
     return "named as an outcome, which a ranker cannot know" * names.means(names.ACTIONS, name)
 
 
-def _outcomes(columns: Mapping[str, Values], grades: np.ndarray, documents: np.ndarray) -> dict[str, str]:
+def _outcomes(columns: Mapping[str, Coded], grades: np.ndarray, documents: np.ndarray) -> dict[str, str]:
     """Returns the reason for each column that is an outcome of a ranking, or of a choice of two classes.
 
     `grades` [N] are the labels, and `documents` [N] a number that the rows of one document share.
     """
-    found = {name: reason for name in columns if (reason := _named_outcome(name))}
+    outcomes = {name: reason for name in columns if (reason := _named_outcome(name))}
     # With purchases as the label, what comes with a click is an outcome too.
-    actions = {name: columns[name].numbers for name in found if names.means(names.ACTIONS, name)}
+    actions = {name: columns[name].numbers for name in outcomes if names.means(names.ACTIONS, name)}
     tested = {name: one for name, one in columns.items() if not _is_known_before(name, one, documents)}
     for name, values in tested.items():
         reasons = [
             _set_only_on(values, grades, "positives"),
-            found.get(name),
+            outcomes.get(name),
             _GIVES_AWAY * _tells_all(name, values, grades),
             *(_set_only_on(values, signal, f"rows with {other}") for other, signal in actions.items()),
         ]
         if reason := next(filter(None, reasons), ""):
-            found[name] = reason
+            outcomes[name] = reason
     graded = {name: one for name, one in tested.items() if not names.means(_OF_MATCH, name)}
-    return found | dict(_other_grades(graded, grades))
+    return outcomes | dict(_other_grades(graded, grades))
 
 
-def _copies_classes(values: Values, classes: np.ndarray) -> bool:
+def _copies_classes(values: Coded, classes: np.ndarray) -> bool:
     """Whether the column spells the classes [N] in another way."""
     pairs = np.unique(np.stack([values.codes, np.nan_to_num(classes, nan=-1)]), axis=1)
     is_one_to_one = pairs.shape[1] == len(set(pairs[0])) == len(set(pairs[1]))
     return bool(is_one_to_one and 1 < pairs.shape[1] <= len(classes) / _FEWEST)
 
 
-def _gives_away(values: Values, grades: np.ndarray, auc: float = _SURE) -> bool:
+def _gives_away(values: Coded, grades: np.ndarray, auc: float = _SURE) -> bool:
     """Whether the values alone tell the documents with the lowest label from the others, with this AUC."""
     is_high, is_low = _sides(grades)
     if min(is_high.sum(), is_low.sum()) < _FEWEST:
@@ -181,7 +183,7 @@ def _sides(grades: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return grades > lowest, grades == lowest
 
 
-def _is_known_before(name: str, values: Values, documents: np.ndarray) -> bool:
+def _is_known_before(name: str, values: Coded, documents: np.ndarray) -> bool:
     """Whether the column is a match with the query, or the same for a document wherever that is shown."""
     if names.means(_DOUBTFUL, name) or not len(documents):
         return False
@@ -195,7 +197,7 @@ def _is_known_before(name: str, values: Values, documents: np.ndarray) -> bool:
     )
 
 
-def _set_only_on(values: Values, signal: np.ndarray, which: str) -> str:
+def _set_only_on(values: Coded, signal: np.ndarray, which: str) -> str:
     """Returns a reason if the column is set only on `which`, where `signal` [N] is above its lowest."""
     is_high, is_low = _sides(signal)
     if min(is_high.sum(), is_low.sum()) < _FEWEST:
@@ -209,7 +211,7 @@ def _set_only_on(values: Values, signal: np.ndarray, which: str) -> str:
     return ""
 
 
-def _tells_all(name: str, values: Values, grades: np.ndarray) -> bool:
+def _tells_all(name: str, values: Coded, grades: np.ndarray) -> bool:
     """Whether the column gives the label away as no feature would. A good score alone does not count."""
     is_high, is_low = _sides(grades)
     if _is_named_as_known(name):
@@ -221,7 +223,7 @@ def _tells_all(name: str, values: Values, grades: np.ndarray) -> bool:
     return _lie_apart(values.numbers[is_low], values.numbers[is_high])
 
 
-def _ways_to_be_set(values: Values, is_low: np.ndarray) -> Iterator[np.ndarray]:
+def _ways_to_be_set(values: Coded, is_low: np.ndarray) -> Iterator[np.ndarray]:
     """Yields whether each value is set, [N], for each way in which the negatives may say "nothing"."""
     yield ~values.is_missing & (values.numbers != 0)
     yield values.codes != np.bincount(values.codes[is_low]).argmax()
@@ -237,7 +239,7 @@ def _lie_apart(one: np.ndarray, other: np.ndarray) -> bool:
     return bool(gap > 2 * min(lower[-1] - lower[-_FEWEST], upper[_FEWEST - 1] - upper[0]))
 
 
-def _other_grades(columns: Mapping[str, Values], grades: np.ndarray) -> Iterator[tuple[str, str]]:
+def _other_grades(columns: Mapping[str, Coded], grades: np.ndarray) -> Iterator[tuple[str, str]]:
     """Yields the columns that grade the same thing as the label, such as each rater's, and the reason."""
     levels = np.unique(grades[~np.isnan(grades)])
     if not 1 < len(levels) <= _MOST_LEVELS:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from detext.ingest import names
-from detext.ingest.formats.row import Row
 from detext.ingest.records import cells
 from detext.ingest.roles.sample import Sample, numbered, ranges
 
@@ -27,34 +26,30 @@ def position_column(sample: Sample, free: list[str]) -> str:
 
 def check_positions(sample: Sample, name: str) -> None:
     """Refuses a column that is said to hold positions, and mostly holds something else."""
-    given = np.array([value not in (None, "") for value in map(_plain, sample.values(name))], bool)
+    given = ~np.fromiter(map(cells.is_missing, sample.values(name)), bool)
     if 2 * np.isnan(_places(sample, name)[given]).sum() > given.sum():
         raise sample.first.error(name, "a position must be a whole number, from 0 or from 1.")
 
 
-def _plain(value: object) -> object:
-    return "list" if cells.is_sequence(value) else None if value != value else value
-
-
 def _places(sample: Sample, name: str) -> np.ndarray:
-    row: Row = sample.first._replace(values={name: sample.values(name)})
+    row = sample.first._replace(values={name: sample.values(name)})
     return cells.positions(row, name, len(sample.rows))
 
 
 def _are_positions(places: np.ndarray, sample: Sample) -> bool:
     """Whether documents have them with or without a click, vary in a list, and are not the label."""
     grades, lists = sample.grades, sample.lists
-    if not (np.ptp(known := grades[~np.isnan(grades)]) if (~np.isnan(grades)).any() else 0):
+    levels = np.unique(grades[~np.isnan(grades)])
+    if len(levels) < 2:
         return False
-    is_low = grades == known.min()
+    is_low, is_high = grades == levels[0], grades > levels[0]
+    are_given = max(np.isnan(places[is_low]).mean(), np.isnan(places).mean()) <= 0.5
     within = ranges(places, lists)
-    if max(np.isnan(places[is_low]).mean(), np.isnan(places).mean()) > 0.5 or 2 * (within > 0).sum() <= len(
-        within
-    ):
+    if not are_given or 2 * (within > 0).sum() <= len(within):
         return False
     # For each list: the last place of a relevant document, and the first of another.
     last, first = np.full(lists.max() + 1, np.nan), np.full(lists.max() + 1, np.nan)
-    np.fmax.at(last, lists[grades > known.min()], places[grades > known.min()])
+    np.fmax.at(last, lists[is_high], places[is_high])
     np.fmin.at(first, lists[is_low], places[is_low])
     return bool((last > first).any() or (last < first).sum() < _FEWEST_SORTED)
 

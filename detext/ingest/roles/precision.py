@@ -12,7 +12,7 @@ from detext.errors import DetextError, brief
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
 from detext.ingest.records import cells
-from detext.ingest.roles.sample import Column
+from detext.ingest.roles.sample import ColumnSample
 from detext.spec.schema import Schema
 
 _DOCUMENTS, _MOST_VALUES = 2000, 2_000_000  # The first documents decide.
@@ -22,7 +22,7 @@ _WHOLE_NUMBERS = 1 << 24  # Up to here float32 holds every whole number.
 _FEW_STEPS = 256
 
 
-def precise_columns(data: Input, schema: Schema, joined: list[Column]) -> list[str]:
+def precise_columns(data: Input, schema: Schema, joined: list[ColumnSample]) -> list[str]:
     """Returns the dense columns that need float64. It warns of those that float32 has already damaged."""
     widths = {name: width for name, width in schema.dense.items() if schema.kinds.get(name) != DATE}
     sampled = {one.name: one.values() for one in joined if one.name in widths}

@@ -20,7 +20,7 @@ from detext.ingest.inputs.sampling import blocks_to_inspect
 from detext.ingest.inputs.side_tables import SideTable, single_value
 from detext.ingest.records import cells
 from detext.ingest.records.keys import key_of, loosely
-from detext.ingest.roles.kinds import is_missing, text_of
+from detext.ingest.roles.kinds import text_of
 from detext.ingest.roles.layout import LIST, Layout, Values
 from detext.ingest.roles.picking import Picker, cells_of, rows_at
 
@@ -32,7 +32,7 @@ _MOST_SEARCHED = 500_000
 _MOST_LISTS = 200_000  # Whose values are remembered at a time, to see whether a column varies in them.
 
 
-class Column(NamedTuple):
+class ColumnSample(NamedTuple):
     """A sample of one column."""
 
     name: str  # The model's name for it.
@@ -131,7 +131,7 @@ class Sample:
         """The labels as float64 [N], with NaN for a bad one. Classes are numbered from the commonest."""
         labels = self.values(self.args.label_column_name)
         if not self.ranks:
-            texts = ["" if is_missing(label) else text_of(label) for label in labels]
+            texts = ["" if cells.is_missing(label) else text_of(label) for label in labels]
             numbers = {text: at for at, (text, _) in enumerate(Counter(filter(None, texts)).most_common())}
             return np.array([numbers.get(text, np.nan) for text in texts], float)
         if mapping := parse_label_map(self.args.label_map):
@@ -153,7 +153,7 @@ class Sample:
         name = next(filter(None, known), "")
         return numbered(self.values(name)) if name else np.arange(len(self.rows))
 
-    def own_columns(self, taken: Collection[str], has_catalogue: bool) -> Iterator[Column]:
+    def own_columns(self, taken: Collection[str], has_catalogue: bool) -> Iterator[ColumnSample]:
         """Yields the lists' columns but those `taken`. One that is constant in every list is the query's.
 
         Lists of one document show nothing of that, but beside a catalogue they are positives to which
@@ -167,7 +167,7 @@ class Sample:
             if len({repr(row.get(name)) for row in rows[:_RUN]}) < 2:
                 rows = self.rows
             if not any(map(holds_objects, self.values(name))):
-                yield Column(name, name, is_of_query, rows, self.rows)
+                yield ColumnSample(name, name, is_of_query, rows, self.rows)
 
     @functools.cached_property
     def _one_for_each_list(self) -> list[Values]:
@@ -178,7 +178,7 @@ class Sample:
         key = self.args.doc_key_column_name
         return list({repr(row.get(key, id(row))): row for row in self.rows}.values())
 
-    def joined_columns(self, side: SideTable) -> Iterator[Column]:
+    def joined_columns(self, side: SideTable) -> Iterator[ColumnSample]:
         """Yields the columns of a side table, but its key and the query's text."""
         args, query = self.args, self.args.query_column_name
         key = (args.uid_column_name or query) if side.is_of_query else args.doc_key_column_name
@@ -198,7 +198,7 @@ class Sample:
         others |= {own_key, (side.is_of_query and side.source_of(query, columns, query)) or ""}
         for name in columns:
             if name not in others:
-                yield Column(name, name, side.is_of_query, sampled, judged, side)
+                yield ColumnSample(name, name, side.is_of_query, sampled, judged, side)
 
 
 def _loose_keys(keys: list[Any]) -> list[str]:

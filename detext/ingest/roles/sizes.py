@@ -14,6 +14,7 @@ from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
 from detext.ingest.inputs.sampling import is_sampled, rows_to_inspect
 from detext.ingest.records import cells, labels, sparse
+from detext.ingest.roles.layout import count_documents
 
 _MAX_SPARSE_SIZE = 1 << 28
 _MAX_TASKS = 1000
@@ -27,13 +28,13 @@ _SPARSE_COLUMNS = {
 def find_sizes(args: DataArgs, data: Input, first: list[Row]) -> tuple[DataArgs, list[str]]:
     """Returns the arguments with every size set, and the class names. `first` are `data`'s first rows."""
     class_names, num_classes = _classes(args, data)
-    found = args.replace(
+    sized = args.replace(
         num_classes=num_classes,
         nums_dense_ftrs=args.nums_dense_ftrs or widths_of(args, first),
         task_ids=args.task_ids or _task_ids(args.task_id_column_name, data),
         **{flag: _sparse_sizes(args, flag, data) for flag in _SPARSE_COLUMNS},
     )
-    guessed = [flag for flag in ("task_ids", *_SPARSE_COLUMNS) if getattr(found, flag) != getattr(args, flag)]
+    guessed = [flag for flag in ("task_ids", *_SPARSE_COLUMNS) if getattr(sized, flag) != getattr(args, flag)]
     if args.task_type == MULTICLASS and not (args.num_classes or class_names):
         guessed.append("num_classes")
     if guessed and is_sampled(data):
@@ -41,7 +42,7 @@ def find_sizes(args: DataArgs, data: Input, first: list[Row]) -> tuple[DataArgs,
             f"Only a sample of the data stands behind --{', --'.join(guessed)}, "
             "and a record with another value stops the run. Give the true values to be safe."
         )
-    return found, class_names
+    return sized, class_names
 
 
 def with_numbered_features(data: Input) -> DataArgs:
@@ -66,8 +67,10 @@ def with_numbered_features(data: Input) -> DataArgs:
         size > svmlight.MOST_DENSE and not args.dense_ftrs_column_names
     )
     kind, usual = ("sparse", "wide_ftrs_sp") if is_sparse else ("dense", "dense_features")
-    found = {f"{kind}_ftrs_column_names": [usual], f"nums_{kind}_ftrs": [size]}
-    return args.replace(first_feature=first, **{name: getattr(args, name) or found[name] for name in found})
+    inferred = {f"{kind}_ftrs_column_names": [usual], f"nums_{kind}_ftrs": [size]}
+    return args.replace(
+        first_feature=first, **{name: getattr(args, name) or inferred[name] for name in inferred}
+    )
 
 
 def _classes(args: DataArgs, data: Input) -> tuple[list[str], int]:
@@ -83,8 +86,8 @@ def _classes(args: DataArgs, data: Input) -> tuple[list[str], int]:
         raise DetextError("--num_classes must be 1 or 2 for binary_classification. Remove it.")
 
     def classes_among(rows: Iterator[Row]) -> tuple[list[str], int]:
-        found = data.each(lambda row: (row, labels.classes_in(row, column, task)), rows)
-        return labels.find_classes(found, column, task)
+        classes = data.each(lambda row: (row, labels.classes_in(row, column, task)), rows)
+        return labels.find_classes(classes, column, task)
 
     names, seen = classes_among(rows_to_inspect(data))
     if names and is_sampled(data):  # No flag can add a name that the sample lacks.
@@ -98,16 +101,8 @@ def _classes(args: DataArgs, data: Input) -> tuple[list[str], int]:
 
 def widths_of(args: DataArgs, rows: list[Row]) -> list[int]:
     """Returns the width of each dense column in the first `rows`."""
-
-    def documents(row: Row) -> int:
-        known = [
-            name
-            for name in (args.label_column_name, *(args.doc_text_column_names or []))
-            if name in row.values
-        ]
-        return max(len(cells.items(row, known[0])), 1) if known and args.task_type == RANKING else 1
-
-    sizes = list(map(documents, rows))
+    telling = (args.label_column_name, *(args.doc_text_column_names or []))
+    sizes = [max(count_documents(row, telling), 1) if args.task_type == RANKING else 1 for row in rows]
     return [_width(rows, sizes, column) for column in args.dense_ftrs_column_names or []]
 
 
@@ -127,16 +122,16 @@ def _width(rows: list[Row], sizes: list[int], column: str) -> int:
 
 
 def _task_ids(column: str, data: Input) -> list[int]:
-    found: set[int] = set()
+    tasks: set[int] = set()
 
     def task_of(row: Row) -> tuple[Row, list[int]]:
         return row, cells.integers(row, column, cells.single(row, column)).tolist()
 
     for row, task in data.each(task_of, rows_to_inspect(data)) if column else ():
-        found.update(task)
-        if len(found) > _MAX_TASKS:
+        tasks.update(task)
+        if len(tasks) > _MAX_TASKS:
             raise row.error(column, f"it passes the limit of {_MAX_TASKS} tasks. Make it an id feature.")
-    return sorted(found)
+    return sorted(tasks)
 
 
 def _sparse_sizes(args: DataArgs, flag: str, data: Input) -> list[int]:
@@ -144,7 +139,7 @@ def _sparse_sizes(args: DataArgs, flag: str, data: Input) -> list[int]:
 
     Raises if no record has a column. Any one record may lack it, so only that reveals a misspelt name.
     """
-    given, found = getattr(args, flag), []
+    given, sizes = getattr(args, flag), []
     for column in getattr(args, _SPARSE_COLUMNS[flag]):
         holders = (row for row in rows_to_inspect(data) if sparse.is_present(column, row.values))
         first = next(holders, None)
@@ -152,8 +147,8 @@ def _sparse_sizes(args: DataArgs, flag: str, data: Input) -> list[int]:
             problem = f"no record has {column}_indices0 or {column}_idx. Check --{_SPARSE_COLUMNS[flag]}."
             raise next(data.rows()).error(column, problem)
         if not given:
-            found.append(max(_sparse_size(row, column) for row in itertools.chain([first], holders)))
-    return found or list(given)
+            sizes.append(max(_sparse_size(row, column) for row in itertools.chain([first], holders)))
+    return sizes or list(given)
 
 
 def _sparse_size(row: Row, column: str) -> int:

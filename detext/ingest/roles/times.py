@@ -6,7 +6,8 @@ import re
 import numpy as np
 
 from detext.ingest import names
-from detext.ingest.roles.kinds import is_missing, is_other_date, text_of
+from detext.ingest.records import cells
+from detext.ingest.roles.kinds import is_other_date, text_of
 from detext.ingest.roles.layout import LIST
 from detext.ingest.roles.sample import Sample, numbered, ranges
 from detext.spec import dates
@@ -24,7 +25,7 @@ _OTHERS = (
     r".*(check_?(in|out)|depart|arriv|return|pick_?up|drop_?off|deliver|travel|stay|start|end|from|until|due"
     r"|deadline|publi|releas|updat|modif|expir|birth|sign_?up|regist|join|last|first|user|customer|account).*"
 )
-_EPOCH_2000 = 9.4e8  # A smaller number is a count or a duration, if its name does not say otherwise.
+_EPOCH_1973 = 9.4e7  # A smaller number is a count or a duration, if its name does not say otherwise.
 _SAME_SEARCH = 600 / dates.SECONDS_IN_DAY  # In days. A page's rows may be logged one by one.
 _MOST = 0.9
 
@@ -32,16 +33,16 @@ _MOST = 0.9
 def time_columns(sample: Sample, free: list[str]) -> list[str]:
     """Returns those of the `free` columns that hold the lists' time, with the surest and finest first."""
     named = [name for one in (_STAMPS, _MOMENTS, _DAYS) for name in free if names.means(one, name)]
-    if found := [name for name in dict.fromkeys(named) if _is_time(sample, name)]:
-        return found
+    if times := [name for name in dict.fromkeys(named) if _is_time(sample, name)]:
+        return times
     others = (name for name in free if name not in named and not names.means(_OTHERS, name))
-    found = [name for name in others if _has_clock(sample, name) and _is_time(sample, name, is_named=False)]
-    return found if len(found) == 1 else []
+    times = [name for name in others if _has_clock(sample, name) and _is_time(sample, name, is_named=False)]
+    return times if len(times) == 1 else []
 
 
 def _has_clock(sample: Sample, name: str) -> bool:
     """Whether a column starts with a date, and has times of day."""
-    value = next((one for one in [sample.first.values.get(name)] if one is not None), None)
+    value = sample.first.values.get(name)
     is_date = re.search(r"\d{4}[-/]\d\d?[-/]\d\d?[ T]\d|datetime\(|Timestamp\(", repr(value)[:100])
     return bool(is_date and sample.ranks and (np.nan_to_num(_days(sample, name)) % 1).any())
 
@@ -60,8 +61,8 @@ def _times(sample: Sample, name: str) -> np.ndarray:
         # The reader refuses these and says how to write them, which is better than a misleading figure.
         is_stamp = not names.means(_DAYS, name) and is_other_date(list(map(text_of, values)))
         return numbered(values).astype(float) if is_stamp else _days(sample, name)
-    if (typical := np.median(known)) >= _EPOCH_2000 / 10:  # Seconds, or any thousandth part of them.
-        return np.asarray(numbers / 1000 ** max(np.log10(typical / 1e8) // 3, 0) / dates.SECONDS_IN_DAY)
+    if (typical := np.median(known)) >= _EPOCH_1973:
+        return cells.in_seconds(numbers) / dates.SECONDS_IN_DAY
     is_packed = 19_000_101 <= typical <= 21_001_231  # Such as 20240331.
     is_count = (
         names.means("day", name) and len(set(known)) > 7 and "month" not in map(names.fold, sample.names)
@@ -72,7 +73,7 @@ def _times(sample: Sample, name: str) -> np.ndarray:
 
 
 def _days(sample: Sample, name: str) -> np.ndarray:
-    texts = ["" if is_missing(value) else text_of(value) for value in sample.values(name)]
+    texts = ["" if cells.is_missing(value) else text_of(value) for value in sample.values(name)]
     days = dict.fromkeys(texts, np.nan)
     for text in days:
         with contextlib.suppress(ValueError):

@@ -6,10 +6,9 @@ import tempfile
 import numpy as np
 
 from detext.args.composites import DataArgs
-from detext.ingest.formats.examples import Serializer
 from detext.ingest.inputs.input import Input
 from detext.ingest.records.data_counts import DataCounts
-from detext.ingest.records.tabulating import records_of
+from detext.ingest.records.tabulating import examples_of
 from detext.ingest.shards import write_shards
 from detext.pipeline.opening import open_source
 from detext.pipeline.source import Source
@@ -26,7 +25,7 @@ def held_part(source: Source, is_chosen: np.ndarray, args: DataArgs, scratch: st
         counts.add_lists(lists)
         if not counts.has_only_positives:
             return TableSource(origin=origin, count=len(lists), counts=counts, lists=lists)
-        records = map(Serializer(), (record.whole(schema) for record in records_of(lists, schema)))
+        records = examples_of(lists, schema)
     else:
         records = part.records()  # type: ignore[attr-defined]
     shards = write_shards(records, tempfile.mkdtemp(dir=scratch))
