@@ -126,7 +126,7 @@ class Documents:
             numbers[given.docs] = own.reshape(-1, width)
         return numbers
 
-    def sparse(self, name: str) -> Packed:
+    def entries(self, name: str) -> Packed:
         """Returns a sparse column: for each document, a sequence of SPARSE_ENTRY."""
         size, rows = self._schema.all_sparse[name], enumerate(map(plain_row, self._documents))
         pairs = [_sparse_pairs(name, size, Row(one, f"{PLACE}: document", index)) for index, one in rows]

@@ -104,7 +104,7 @@ class ListReader:
             Packed.even(rows, size),
             {schema.label: np.zeros(size, np.float32), **numbers},
             reader.settings(row),
-            {name: documents.sparse(name) for name in schema.all_sparse},
+            {name: documents.entries(name) for name in schema.all_sparse},
         )
         return KeyedLists(lists, [0], keys, documents.is_unknown)
 
