@@ -138,8 +138,8 @@ class Catalogue:
         """A row with a bad key gets an empty one, which no list can name."""
 
         def convert(span: slice) -> tuple[int, tuple[pa.Array, np.ndarray]]:
-            if self.own_key not in block.columns:
-                cells.cell(block.row(span.start), self.own_key)  # It raises.
+            if self.own_key not in block.columns or block.values_at:
+                cells.cell(block.row(span.start), self.own_key)  # It raises if the row omits its key.
             place = columns.place_of(block, span.start)
             return span.start, columns.keys(block.columns[self.own_key][span], self.own_key, place)
 

@@ -56,9 +56,8 @@ class MissingKeys:
             context.warn(f"{problem} They are marked as unknown_key, and {_LAST}.")
             return
         if self.missing > max(_MOST_SHARE * self.rows, context.keeps_unknown * context.args.max_bad_rows):
-            context.reject(
-                DetextError(f"{problem} {check}, or allow that many with --max_bad_rows."), self.missing
-            )
+            remedy = f"{check}, or allow that many with --max_bad_rows."
+            context.reject(DetextError(f"{problem} {remedy}"), self.missing)
         elif context.keeps_unknown:
             context.warn(f"{problem} They count as they are served: {_LAST}.")
         else:

@@ -46,9 +46,8 @@ def rows(path: str, context: ReadContext) -> Iterator[Row]:
         for line in _in_one_layout(filter(None, lines(path, context)), place, context):
             keys = {names.uid_of(context.args): line.uid, names.doc_key_of(context.args): line.doc_key}
             values = {names.label_of(context.args): line.label, **_features(line, place, context)}
-            yield Row(
-                values | {name: key for name, key in keys.items() if key is not None}, place, line.number
-            )
+            values |= {name: key for name, key in keys.items() if key is not None}
+            yield Row(values, place, line.number)
         return
     remaining = lines(path, context)
     for size in sizes:

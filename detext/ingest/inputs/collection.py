@@ -75,16 +75,13 @@ class Collection:
         `queries` or the `docs`.
         """
         qrels, run = self._lines(context)
-        uid_form, doc_form = (
-            _form(qrels + run, "uid", queries, context),
-            _form(qrels + run, "doc_id", docs, context),
-        )
+        uid_form = _form(qrels + run, "uid", queries, context)
+        doc_form = _form(qrels + run, "doc_id", docs, context)
         judged, retrieved = (_entries(rows, uid_form, doc_form, context) for rows in (qrels, run))
         for uid, entries in self._candidates(judged, retrieved, context).items():
             first = next(iter(entries.values()))
-            yield first._replace(
-                values=self._list(first.values["uid"], entries, judged.get(uid, {}), context.args)
-            )
+            values = self._list(first.values["uid"], entries, judged.get(uid, {}), context.args)
+            yield first._replace(values=values)
 
     def place_of(self, key: str, is_of_query: bool, context: ReadContext) -> str:
         """Returns the first line that has a candidate's key, or a query's."""
@@ -171,10 +168,8 @@ def _form(rows: list[Row], column: str, index: Index | None, context: ReadContex
         by_file[row.place].add(row.values[column])
     keys = list(set().union(*by_file.values()))
     if index:
-        return {
-            key: canonical_key(key) if row < 0 else row
-            for key, row in zip(keys, index.rows_of(keys).tolist(), strict=True)
-        }
+        numbers = zip(keys, index.rows_of(keys).tolist(), strict=True)
+        return {key: canonical_key(key) if number < 0 else number for key, number in numbers}
     distinguished: set[str] = set()
     for place, written in by_file.items():
         own = set(map(str.strip, written))

@@ -13,6 +13,7 @@ from detext.errors import brief, suggest
 from detext.ingest.formats.row import MAX_TEXT_BYTES, Row
 from detext.spec import dates
 
+_STRINGS = (str, bytes)
 _SEQUENCES = (list, tuple, np.ndarray)
 _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(
     ["", "na", "n/a", "#n/a", "null", "none", "\\n"], np.nan
@@ -46,14 +47,14 @@ def is_nested(value: Any) -> bool:
 
 def is_missing(value: Any) -> bool:
     """Whether the value is null, NaN, a blank text, or a list of nothing else."""
-    if isinstance(value, (str, bytes)):
+    if isinstance(value, _STRINGS):
         return not value.strip()
     return all(map(is_missing, value)) if is_sequence(value) else value is None or value != value
 
 
 def is_word(value: Any) -> bool:
     """Whether the value is text that cannot be read as a number, a boolean or a missing value."""
-    if not isinstance(value, str | bytes):
+    if not isinstance(value, _STRINGS):
         return False
     try:
         _number((value if isinstance(value, str) else value.decode()).replace(",", ""), False)
@@ -84,7 +85,7 @@ def single(row: Row, column: str) -> Any:
 
 def text(row: Row, column: str, value: Any) -> bytes:
     """Returns the value as UTF-8 text. Null and NaN, which is how pandas writes null, are the empty text."""
-    if isinstance(value, str | bytes):
+    if isinstance(value, _STRINGS):
         try:
             encoded = value.encode() if isinstance(value, str) else value.decode().encode()
         except UnicodeError:

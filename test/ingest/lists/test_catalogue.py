@@ -108,3 +108,9 @@ def test_documents_that_no_list_has_count_too():
 
 def test_a_catalogue_does_not_speak_for_texts_that_the_lists_have():
     assert rows_of(changed(JUDGMENTS, "title", "abcde")) is None
+
+
+def test_a_row_without_its_key_is_named(tmp_path):
+    catalogue = saved(tmp_path / "a.jsonl", [*CATALOGUE, {"title": "lost"}])
+    error = refusal(records_of, JUDGMENTS, corpus_file=catalogue, queries_file=QUERIES)
+    assert f"a.jsonl, line {len(CATALOGUE) + 1}, column 'id': it is missing" in error
