@@ -151,7 +151,7 @@ def test_a_trace_of_some_steps_and_a_word_on_slow_input(tmp_path, monkeypatch, l
         TableSource, "training_batches", lambda *given: (time.sleep(0.1) or one for one in original(*given))
     )
     monkeypatch.setattr(meter, "_SECONDS_TO_TELL", 0)
-    train(tmp_path, profile_steps=[2, 3], emb_sim_func="inner")
+    train(tmp_path, profile_steps=[2, 3], emb_sim_func="inner", num_train_steps=20)
     [trace] = tmp_path.glob("summaries/train/plugins/profile/*/*.xplane.pb")
     assert b"MatMul" in trace.read_bytes()
     assert sum("Input is the bottleneck" in line for line in logged) == 1

@@ -174,7 +174,11 @@ def shuffled(source: Stream, seed: int, epoch: int | tf.Tensor) -> tf.data.Datas
         output_shapes=[[]],
         reshuffle_each_iteration=False,
     )
-    return tf.data.experimental.from_variant(variant, records.element_spec)
+    dataset = tf.data.experimental.from_variant(variant, records.element_spec)
+    dataset.unshuffled = (
+        records  # It owns the functions that read remote shards, which must outlive this call.
+    )
+    return dataset
 
 
 def _own_shards(source: Stream, share: Share) -> Stream | None:

@@ -1,5 +1,6 @@
 """The objects that all parts of a run share."""
 
+import contextlib
 from dataclasses import dataclass
 
 from detext.cluster.interrupts import Interrupts
@@ -19,3 +20,4 @@ class Context:
     replicas: Replicas
     interrupts: Interrupts
     scratch: str  # A local folder for converted data.
+    cleanup: contextlib.ExitStack  # It stops the work in the background, however the run ends.

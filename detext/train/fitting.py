@@ -1,5 +1,6 @@
 """Trains a model in memory, for a fold or a trial, and measures it. Nothing is written to `out_dir`."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from detext.objectives.clicks import Examination
 from detext.objectives.metrics import Evaluation, MetricAccumulator, ScoredBatch, reported
 from detext.report.gathering import classes_of
 from detext.train.context import Context
-from detext.train.loop.completion import completed, growing_trees
+from detext.train.loop.completion import completed, start_trees
 from detext.train.loop.evaluator import evaluator_of
 from detext.train.loop.model_selection import Actions, DevResult, ModelSelection, SelectionConfig
 from detext.train.loop.trainer import Trainer
@@ -72,7 +73,8 @@ def fit(
     alone = dataclasses.replace(context, replicas=Replicas(), run_log=RunLog(context.run))
     config = narrow(job.args, SelectionConfig, steps_per_eval=plan.steps_per_eval)
     selection = ModelSelection(config, evaluator_of(job, "dev"), None, Actions(after_evaluation, []), None)
-    with growing_trees(job, plan):
+    with contextlib.ExitStack() as cleanup:
+        start_trees(job, plan, cleanup)
         Trainer(job, plan, alone, selection, saves=False).train()
         assert selection.best
         return completed(job, alone, selection.best) if job.args.trees else selection.best

@@ -19,7 +19,7 @@ from detext.train.blending.blend import USUAL_SHARE
 from detext.train.context import Context
 from detext.train.fitting import plan_of
 from detext.train.folds.validation import CrossValidation
-from detext.train.loop.completion import completed, growing_trees
+from detext.train.loop.completion import completed, start_trees
 from detext.train.loop.evaluator import evaluator_of
 from detext.train.loop.model_selection import ModelSelection, SelectionConfig
 from detext.train.loop.trainer import Trainer
@@ -63,7 +63,7 @@ def _run_evaluator_or_server(args: DetextArg, context: Context) -> None:
 
 def _run_chief(args: DetextArg, context: Context, job: Job | None) -> None:
     run, team = context.run, context.team
-    job = job or prepare(args, run, context.scratch)
+    job = job or prepare(args, run, context.scratch, context.cleanup)
     planned, folds = plan_of(job, context), CrossValidation(job, run) if job.args.num_folds else None
     if folds:
         folds.check()
@@ -100,14 +100,17 @@ def _train(job: Job, plan: Plan, context: Context, has_evaluator: bool) -> None:
     if not is_trees_alone(job.args):
         log.info(f"Training on {context.replicas.describe()}: {plan.describe()}")
     selection = None if has_evaluator else _model_selection(job, plan, context)
-    with growing_trees(job, plan) if selection and not context.replicas.rank else contextlib.nullcontext():
-        trainer = Trainer(job, plan, context, selection)
-        trainer.train()
-        summary = {"steps": trainer.position.step, "lists_per_second": trainer.meter.overall_rate}
-        if selection:
-            _ = context.replicas.rank or job.exporter  # It is traced while the trees still grow.
-            selection.finish(summary)
-    if has_evaluator and context.team.layout.is_chief:
+    is_publisher = selection and context.replicas.rank == 0
+    if is_publisher:
+        start_trees(job, plan, context.cleanup)
+    trainer = Trainer(job, plan, context, selection)
+    trainer.train()
+    summary = {"steps": trainer.position.step, "lists_per_second": trainer.meter.overall_rate}
+    if is_publisher:
+        _ = job.exporter  # It is traced while the trees still grow.
+    if selection:
+        selection.finish(summary)
+    elif context.team.layout.is_chief:
         context.run_log.flush()  # The evaluator's report reads the summaries.
         context.team.note(trained=summary)
         heard = functools.partial(context.team.heard, EVALUATOR)

@@ -44,6 +44,7 @@ def running(
         Team(layout, HeartbeatFolder(run.join(HEARTBEATS)), args.cluster_timeout) as team,
         using_tensorflow(args.verbose),
         storage.scratch_folder() as scratch,
+        contextlib.ExitStack() as cleanup,
     ):
         from detext.cluster.connect import connect
         from detext.train.context import Context
@@ -52,7 +53,7 @@ def running(
         with RunLog(run).listening() as run_log:
             replicas = connect(args, team, _has_small_ops(args))
             with interrupts.handled():  # Again, because a multi-worker strategy takes SIGTERM for itself.
-                yield Context(run, run_log, team, replicas, interrupts, scratch)
+                yield Context(run, run_log, team, replicas, interrupts, scratch, cleanup)
 
 
 def without_credentials(args: DetextArg) -> DetextArg:

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from detext import DetextError
+from detext.features.fields import PAIR, PAIR_SIDES
 from detext.model.layers import Dropout
-from detext.pipeline.batch import PAIR, PAIR_SIDES
 from test.model.building import all_pairs, unit
 from test.pretrained.tiny_models import FAMILIES, LISTS, TEXTS, pretrained, read_by, with_config
 

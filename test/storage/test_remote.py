@@ -1,5 +1,6 @@
 """Object stores. test/yarn does the same for HDFS."""
 
+import gc
 import gzip
 import json
 import random
@@ -206,7 +207,9 @@ def test_shards_stream_through_a_bounded_cache_in_the_local_order(s3, relay, tmp
         return reading.source_of(path, cache)
 
     def epoch(source):
-        return list(stream.shuffled(source, seed=1, epoch=0).as_numpy_iterator())
+        dataset = stream.shuffled(source, seed=1, epoch=0)
+        gc.collect()  # The dataset must keep its Python reader alive.
+        return list(dataset.as_numpy_iterator())
 
     remote = source_of(f"{s3}/train")
     assert not remote.is_exact and not list(cache.iterdir())

@@ -126,9 +126,8 @@ def test_the_featurizer_stays_on_the_cpu(tmp_path):
         return featurizer.fields(inputs.strings), featurizer.signals(inputs), featurizer.scaled(inputs.wide)
 
     graph = traced(featurize, Inputs(_string_specs(columns), _wide_specs(spec.schema))).graph
-    placed = {
-        op.device for op in graph.get_operations() if op.type not in ("Placeholder", "Identity", "NoOp")
-    }
+    follow_their_inputs = ("Placeholder", "Identity", "NoOp", "ReadVariableOp")
+    placed = {op.device for op in graph.get_operations() if op.type not in follow_their_inputs}
     assert placed == {"/device:CPU:0"}
 
 

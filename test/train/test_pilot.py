@@ -1,5 +1,7 @@
 """The pilot, on generated data where it is known which features matter and whether embeddings can help."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -58,7 +60,10 @@ def flags_for(folder, kind, train=3200, dev=1500):
     ("kind", "counts"), [("synonyms", ()), ("tastes", ()), ("matches", (500,)), ("matches", (3200, 100))]
 )
 def test_the_network_stays_if_embeddings_help_or_the_lists_are_too_few_to_tell(tmp_path, kind, counts):
-    job = prepare(flags_for(tmp_path, kind, *counts), RunDirectory(str(tmp_path / "run")), str(tmp_path))
+    with contextlib.ExitStack() as cleanup:
+        job = prepare(
+            flags_for(tmp_path, kind, *counts), RunDirectory(str(tmp_path / "run")), str(tmp_path), cleanup
+        )
     assert job.args.trees and not is_trees_alone(job.args)
 
 
@@ -68,3 +73,7 @@ def test_a_run_trains_no_network_where_embeddings_cannot_help(tmp_path, logged):
     result = run_detext(args)
     assert any("a network would add nothing" in line for line in logged) and result.dev["mrr"] > 0.8
     assert load_model(tmp_path / "run").evaluate(args.dev_file).metrics == pytest.approx(result.dev)
+    logged.clear()
+    resumed = run_detext(args.replace(resume_training=True))
+    assert (resumed.steps, resumed.dev) == (0, result.dev) and not any("Boosting" in line for line in logged)
+    assert run_detext(args.replace(num_epochs=0.1)).steps > 0

@@ -12,7 +12,7 @@ import pytest
 
 from detext import load_model
 from detext.cli.main import main
-from detext.pipeline import source
+from detext.pipeline import opening
 from detext.train.loop.evaluator import Evaluator
 from test.cluster.harness import wait_until
 from test.priced import priced_lists
@@ -51,9 +51,9 @@ def start(words):
 
 
 def test_a_search_ends_as_the_run_of_its_winner(folder, monkeypatch, capsys):
-    converted, scored, convert, score = [], [], source._converted, Evaluator.score
+    converted, scored, convert, score = [], [], opening.read_lists, Evaluator.score
     monkeypatch.setattr(
-        source, "_converted", lambda data, *more: converted.append(data.origin) or convert(data, *more)
+        opening, "read_lists", lambda data, *more: converted.append(data.origin) or convert(data, *more)
     )
     monkeypatch.setattr(
         Evaluator, "score", lambda self, one: scored.append(self._source.origin) or score(self, one)

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from detext.args.composites import DataArgs
+from detext.ingest import names
 from detext.ingest.formats.nesting import flat_row
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.side_tables import single_value
@@ -21,7 +22,13 @@ class Layout:
     def __init__(self, first: list[Row], args: DataArgs, ranks: bool) -> None:
         """`args` name the label, the query and the keys. The `first` rows show the layout."""
         self._args, self._is_padded = args, first[0].is_example and ranks
-        self._telling = (args.label_column_name, args.doc_key_column_name)
+        self._telling = [args.label_column_name, args.doc_key_column_name]
+        if first[0].values.keys().isdisjoint(self._telling):  # A teacher's lists need only their texts.
+            named = args.doc_text_column_names or []
+            self._telling += [
+                *named,
+                *(one for one in first[0].values if names.fits(names.ANY_DOC_TEXT, str(one))),
+            ]
         self.per_document = _per_document(first, self._telling) if ranks else None
 
     def documents_of(self, rows: Iterable[Row]) -> list[Values]:
@@ -59,7 +66,7 @@ def count_documents(row: Row, telling: Iterable[str]) -> int:
     return next((len(cells.items(row, name)) for name in telling if name in row.values), 1)
 
 
-def _per_document(first: list[Row], telling: tuple[str, ...]) -> set[str] | None:
+def _per_document(first: list[Row], telling: list[str]) -> set[str] | None:
     """Returns the columns that have a value for each document of a row's list; None if rows hold no lists."""
     if not any(cells.is_sequence(row.values.get(name)) for row in first for name in telling):
         return None

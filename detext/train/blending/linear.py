@@ -1,7 +1,6 @@
 """A linear ranker under the softmax loss. Trees start from it, as a few lists already fit it well."""
 
 import numpy as np
-import scipy.optimize
 
 from detext.spec.blend import MISSING
 from detext.train.blending.sample import Sample
@@ -13,6 +12,8 @@ _MOST_STEPS = 60
 
 def fit_linear(lists: Sample) -> np.ndarray:
     """Returns the weights [F] that minimise the penalised loss, on evenly spaced lists if they are many."""
+    import scipy.optimize  # It takes half a second, which the trees' thread spends beside other work.
+
     lists = lists.thinned(1 + _MOST_VALUES // lists.features.shape[1])
     features = np.where(lists.features == MISSING, 0, lists.features)
     deviations = features.std(0, dtype=np.float64)

@@ -17,10 +17,10 @@ from detext.train.run_directory.checkpoints import Checkpoint
 _STEP = "<step>"
 
 
-def growing_trees(job: Job, plan: Plan) -> contextlib.AbstractContextManager[None]:
-    """Returns the context in which the trees grow beside the network, if the run is sure to need new ones."""
-    is_due = plan.steps > job.start.step or not (job.is_resumed or job.args.init_from)
-    return job.trees.growing() if job.args.trees and is_due else contextlib.nullcontext()
+def start_trees(job: Job, plan: Plan, cleanup: contextlib.ExitStack) -> None:
+    """Has the trees grow beside the network, if the run is sure to need new ones."""
+    if job.args.trees and (plan.steps > job.start.step or not (job.is_resumed or job.args.init_from)):
+        job.trees.start(cleanup)
 
 
 def completed(

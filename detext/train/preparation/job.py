@@ -1,5 +1,6 @@
 """Gets a run ready. Everything that can be checked is checked before `out_dir` is touched."""
 
+import contextlib
 import dataclasses
 import functools
 from dataclasses import dataclass
@@ -124,10 +125,10 @@ class Job:
         return Position(self.start.step, self.start.metadata.get("lists", 0))
 
 
-def prepare(given: DetextArg, run: RunDirectory, scratch: str) -> Job:
+def prepare(given: DetextArg, run: RunDirectory, scratch: str, cleanup: contextlib.ExitStack) -> Job:
     """Returns the chief's job, new or resumed, after reading and checking the data and side files.
 
-    `scratch` is a local folder for the converted data.
+    `scratch` is a local folder for the converted data. `cleanup` stops trees that have begun to grow.
     """
     job = None
     if given.resume_training and not run.is_half_cleared():
@@ -136,8 +137,9 @@ def prepare(given: DetextArg, run: RunDirectory, scratch: str) -> Job:
             run.check_has_no_model()
     if job is None:
         job = first_job(given, scratch)
-        if leaves_network_open(given) and _may_lack_network(job) and not job.trees.need_network():
-            job = _without_network(job)
+        if leaves_network_open(given) and _may_lack_network(job):
+            job.trees.start(cleanup)
+            job = job if job.trees.need_network() else _without_network(job)
     return job
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -38,18 +38,13 @@ class Trees:
         pilot, feeds = self.pilot, self._feeds
         return not pilot or needs_network(pilot, self._spec, feeds.featurizer, feeds["train"].count)
 
-    @contextlib.contextmanager
-    def growing(self) -> Iterator[None]:
-        """Boosts in the background within the block, unless the trees need the network's position bias."""
-        stop = threading.Event()
-        with ThreadPoolExecutor(1, "trees") as thread:
-            if not self._spec.positions and self.pilot:
-                self._boosting = thread.submit(fit_trees, self.pilot, stop)
-            try:
-                yield
-            finally:
-                stop.set()
-                self._boosting = None
+    def start(self, cleanup: contextlib.ExitStack) -> None:
+        """Boosts in the background until `cleanup`, unless the trees need the network's position bias."""
+        if not (self._boosting or self._spec.positions) and self.pilot:
+            stop = threading.Event()
+            thread = cleanup.enter_context(ThreadPoolExecutor(1, "trees"))
+            cleanup.callback(stop.set)
+            self._boosting = thread.submit(fit_trees, self.pilot, stop)
 
     def blend(
         self, network: Callable[[Lists], np.ndarray], examination: Examination | None, share: float
