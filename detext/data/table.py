@@ -95,7 +95,8 @@ def bytes_of(strings: pa.Array) -> Packed:
 def taken(column: Any, rows: np.ndarray) -> Any:
     """Returns these rows of a NumPy or an Arrow array."""
     if isinstance(column, np.ndarray):
-        return column.take(rows, 0)
+        # `take` is quicker, but would first copy all of a column that is not contiguous.
+        return column.take(rows, 0) if column.flags.c_contiguous else column[rows]
     indices = pa.py_buffer(np.ascontiguousarray(rows, np.int64))
     return column.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, indices]))
 

@@ -10,6 +10,8 @@ import pyarrow as pa
 Column: TypeAlias = pa.Array | np.ndarray
 
 _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}
+_UNVIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+_INDIRECT = (pa.ListViewType, pa.LargeListViewType, pa.RunEndEncodedType)
 _MOST_FIELDS = 512  # Arrow gives every row every field, and objects whose keys are ids have no end of them.
 
 
@@ -39,6 +41,24 @@ def column_of(values: list[Any]) -> Column:
         return objects(values) if (kind := type_of(values)) is None else pa.array(values, kind)
     except (pa.ArrowException, ValueError, OverflowError):  # A huge integer, or text that was not decoded.
         return objects(values)
+
+
+def without_views(column: pa.Array) -> Column:
+    """Returns another program's column in types that Arrow's kernels take. Polars and Delta write views."""
+    if column.type.id in _UNVIEWED:
+        return column.cast(_UNVIEWED[column.type.id])
+    # Arrow's own cast of a list view gives a damaged array.
+    return column_of(column.to_pylist()) if _has_views(column.type) else column
+
+
+def _has_views(kind: pa.DataType) -> bool:
+    if isinstance(kind, pa.BaseExtensionType):
+        return _has_views(kind.storage_type)
+    if isinstance(kind, pa.DictionaryType):
+        return _has_views(kind.value_type)
+    if kind.id in _UNVIEWED or isinstance(kind, _INDIRECT):
+        return True
+    return any(_has_views(kind.field(index).type) for index in range(kind.num_fields))
 
 
 def type_of(values: list[Any], known: pa.DataType | None = None) -> pa.DataType | None:

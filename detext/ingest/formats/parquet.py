@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from detext import storage
 from detext.errors import DetextError
 from detext.ingest.formats.block import Block
+from detext.ingest.formats.column import without_views
 from detext.ingest.formats.format import Format
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import MAX_RECORD_BYTES, too_large
@@ -33,7 +34,8 @@ def read(path: str, context: ReadContext) -> Iterator[Block]:
         for batch in filter(len, _batches(file, path, context)):
             batch.validate(full=True)  # Its texts may not be UTF-8.
             columns = {name: pa.repeat(value, len(batch)) for name, value in partition.items()}
-            columns.update(zip(context.spelled(batch.schema.names), batch.columns, strict=True))
+            stored = map(without_views, batch.columns)
+            columns |= zip(context.spelled(batch.schema.names), stored, strict=True)
             yield Block(columns, f"{path}, row", number + np.arange(len(batch)))
             number += len(batch)
 

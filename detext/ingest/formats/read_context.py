@@ -34,6 +34,8 @@ class ReadContext:
 
     def __post_init__(self) -> None:
         self._wanted = {names.fold(name): name for name in names.named_by(self.args)}
+        # The column price.net is a field of the stored column price.
+        self._objects = {name[:at] for name in self._wanted for at, mark in enumerate(name) if mark == "."}
 
     @property
     def keeps_unknown(self) -> bool:
@@ -67,6 +69,7 @@ class ReadContext:
         stems = (name, name.rpartition("_")[0])  # A sparse column is stored as NAME_values and so on.
         return (
             self.takes_all
+            or names.fold(name) in self._objects
             or names.is_label(name)
             or names.is_of_log(name)
             or names.side_of(name) is not None

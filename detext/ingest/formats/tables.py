@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from detext.errors import DetextError
 from detext.ingest.formats.block import Block, rows_of
+from detext.ingest.formats.column import without_views
 from detext.ingest.formats.python_cells import column_items, plain_row
 from detext.ingest.formats.read_context import ReadContext
 from detext.ingest.formats.row import Row
@@ -63,7 +64,7 @@ def _arrow_blocks(table: Any, name: str, context: ReadContext) -> Iterator[Block
         batches, number = pa.RecordBatchReader.from_stream(table), 0
         names = context.checked_names(batches.schema.names, name)
         for part in (batch[at : at + _SLICE] for batch in batches for at in range(0, len(batch), _SLICE)):
-            columns = dict(zip(names, part.columns, strict=True))
+            columns = dict(zip(names, map(without_views, part.columns), strict=True))
             yield Block(columns, f"{name}, record", number + np.arange(len(part)))
             number += len(part)
     except (pa.ArrowException, ValueError, OverflowError) as error:

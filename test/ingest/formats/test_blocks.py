@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
@@ -172,3 +173,37 @@ def test_typed_columns_are_read_as_their_rows_are(columns, tmp_path):
         np.testing.assert_equal(
             (one.uid, one.doc_keys, one.columns), (other.uid, other.doc_keys, other.columns)
         )
+
+
+VIEW, TITLES, TAGS = pa.string_view(), ["red hat", None, "shoe"], [["a", "b"], None, ["b"]]
+
+
+@pytest.mark.parametrize("is_catalogue", [False, True])
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array(TITLES, VIEW),
+        pa.array(TITLES, pa.binary_view()),
+        pa.DictionaryArray.from_arrays([1, None, 0], pa.array(["red hat", "shoe"], VIEW)),
+        pc.run_end_encode(pa.array(TITLES)),
+        pa.array(TAGS, pa.large_list(VIEW)),
+        pa.array(TAGS, pa.list_view(VIEW)),
+        pa.array([[1.5, 2], None, [3, 4]], pa.large_list_view(pa.float64())),
+        pa.array([{"maker": title} for title in TITLES], pa.struct({"maker": VIEW})),
+    ],
+    ids=lambda column: str(column.type),
+)
+def test_arrows_views_are_read_as_their_rows_are(column, is_catalogue, tmp_path):
+    judged = {"query": ["hat"] * 3, "doc_id": list("xyz"), "label": [1, 0, 0]}
+    documents = {"doc_id": pa.array(list("xyz"), VIEW), "price": [1, 2, 4], "doc_title": list("abc")}
+    table = pa.table(({} if is_catalogue else judged) | documents | {"about": column})
+    tables = [table.to_pylist(), table]
+    if not pa.types.is_run_end_encoded(column.type) and not pa.types.is_dictionary(column.type):
+        pq.write_table(table, tmp_path / "a")  # Parquet cannot store those two.
+        tables.append(tmp_path / "a")
+    expected, *others = (
+        records_of(pa.table(judged), corpus_file=one) if is_catalogue else records_of(one) for one in tables
+    )
+    assert any(name.startswith("about") for name in expected[0].columns)
+    for [record] in others:
+        np.testing.assert_equal(record.columns, expected[0].columns)
