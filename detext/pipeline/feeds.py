@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from detext import memory
 from detext.data.lists import Lists
 from detext.features.featurizer import Featurizer
 from detext.pipeline.source import Source
@@ -41,10 +42,18 @@ class Feeds:
             self._with_matrix[split] = self._completed(source) if is_kept else source  # type: ignore[arg-type]
         return self._with_matrix[split]
 
+    def release(self, split: str) -> None:
+        """Frees a data set's matrix. Whoever still holds its lists computes their rows from now on."""
+        if isinstance(source := self._with_matrix.get(split), TableSource):
+            for column in (_SIGNALS, _DENSE):
+                source.lists.of_pairs.pop(column, None)
+        memory.release_freed_blocks()
+
     def _completed(self, source: TableSource) -> TableSource:
         width = signal_count(self.spec) + sum(self.spec.schema.dense.values())
         if source.is_large or source.count * source.list_size * width > _MOST_VALUES:
             return source
+        memory.release_freed_blocks()  # The matrix gets pages of its own, and cannot reuse them.
         lists = source.whole()
         columns = {_SIGNALS: self.featurizer.signals(lists), _DENSE: self.featurizer.dense(lists)}
         lists = dataclasses.replace(lists, of_pairs=lists.of_pairs | columns)

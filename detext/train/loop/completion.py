@@ -59,6 +59,7 @@ def _best_blend(job: Job, best: Checkpoint, resumed: Checkpoint | None, share: f
     scorer = job.scorer
     scorer.load(best.weights)
     blend = job.trees.blend(lambda lists: scorer.outputs(lists)[:, 0], scorer.examination(), share)
+    job.feeds.release("train")
     new = best._replace(weights=best.weights | blend.named())
     kept += [resumed] if resumed and has_blend(resumed.weights) else []
     if not (kept and job.data.dev):

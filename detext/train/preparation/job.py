@@ -223,11 +223,12 @@ def _may_lack_network(job: Job) -> bool:
 
 
 def _without_network(job: Job) -> Job:
-    """Returns the job of the same trees alone. It keeps the signals and the pilot."""
+    """Returns the job of the same trees alone. They go on growing."""
     log.info("A pilot finds that a network would add nothing to the trees. --num_epochs 1 trains one.")
     spec = job.scorer.spec
     spec.args, spec.profile = spec.args.replace(emb_sim_func=["lexical"], num_train_steps=0), None
     spec.vocabularies = dataclasses.replace(spec.vocabularies, tokens=[], ids=[])
+    job.feeds.release("train")
     alone = Job(job.feeds, job.setup, job.scratch, job.trees)
     alone.start = Checkpoint(0, weights.read(alone.scorer.variables), {})
     add_profile(alone)

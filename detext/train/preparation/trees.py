@@ -41,6 +41,7 @@ class Trees:
     def start(self, cleanup: contextlib.ExitStack) -> None:
         """Boosts in the background until `cleanup`, unless the trees need the network's position bias."""
         if not (self._boosting or self._spec.positions) and self.pilot:
+            _ = self.pilot.train.sample, self.pilot.dev.sample  # Both threads read them.
             stop = threading.Event()
             thread = cleanup.enter_context(ThreadPoolExecutor(1, "trees"))
             cleanup.callback(stop.set)
