@@ -23,7 +23,7 @@ def serve(args: ServeArgs) -> None:
         Source,
         rerank_top=(*args.rerank_top, 10)[0],
         backend=narrow(args, BackendConfig),
-        reading={"encoding": args.encoding, "max_bad_rows": args.max_bad_rows},
+        corpus_flags={"encoding": args.encoding, "max_bad_rows": args.max_bad_rows},
     )
     process.serve(source, narrow(args, Limits), narrow(args, process.ServerConfig, key=key))
 

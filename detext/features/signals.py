@@ -89,11 +89,11 @@ class Signals:
         return self._splitter.of_table(table, columns), (len(columns) - 1) * table.size + rows
 
     def _mentions(self, table: Table) -> numbers.Mentions:
-        def read() -> numbers.Mentions:
+        def make() -> numbers.Mentions:
             words, texts = self._query_words(table, np.arange(table.size))
             return numbers.Mentions(words.first(self._mentioning, texts))
 
-        return table.cached(numbers.Mentions, read, self)
+        return table.cached(numbers.Mentions, make, self)
 
     def _marks(self, table: Table, column: str) -> np.ndarray:
         common = self._categories[column]

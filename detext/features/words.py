@@ -44,10 +44,9 @@ class Words(NamedTuple):
         """Returns the texts with each word replaced by its entry in `values` [V]."""
         return self.texts.with_values(values.take(self.texts.values, 0))
 
-    def first(self, limit: int, texts: np.ndarray | None = None) -> "Words":
-        """Returns the first `limit` words of each text, or of the texts with these indices."""
-        chosen = np.arange(len(self.texts)) if texts is None else texts
-        return Words(self.texts.take(chosen, limit), *self[1:])
+    def first(self, limit: int, texts: np.ndarray) -> "Words":
+        """Returns the first `limit` words of the texts with these indices."""
+        return Words(self.texts.take(texts, limit), *self[1:])
 
     def without_punctuation(self) -> "Words":
         return Words(self.texts.where(self.is_word.take(self.texts.values)), *self[1:])
@@ -92,10 +91,8 @@ class WordSplitter:
             words, apart = [spelled[index] for index in others], spelled.copy()
             if self._analyzer.normalizes and self._analyzer.keeps_marks:
                 folded, words = spelled.copy(), fold(" ".join(words)).split(" ")
-                keys[1, others], is_word[others] = (
-                    fingerprints(words),
-                    self._are_words(_code_points_by_word(words)),
-                )
+                keys[1, others] = fingerprints(words)
+                is_word[others] = self._are_words(_code_points_by_word(words))
             for index, word in zip(others, words, strict=True):
                 folded[index], apart[index] = word, unicodedata2.normalize("NFD", word)
             letters = _code_points_by_word(apart)
@@ -110,9 +107,8 @@ class WordSplitter:
         content = content.lower() if self._analyzer.normalizes else content
         others = np.union1d(_beyond_ascii(texts), np.flatnonzero(texts.lengths > scripts.READ_BYTES))
         pieces, lengths, done = [], texts.lengths.copy(), 0
-        for text, start, end in np.stack(
-            [others, texts.splits[others], texts.splits[others + 1]], 1
-        ).tolist():
+        for text in others.tolist():
+            start, end = texts.splits[text : text + 2].tolist()
             pieces += [content[done:start], self._normalized(content[start:end].decode()).encode()]
             lengths[text], done = len(pieces[-1]), end
         return Packed(np.frombuffer(b"".join([*pieces, content[done:]]), np.uint8), splits_of(lengths))

@@ -1,5 +1,6 @@
 """The N documents of one request, by columns: what it gives, over what its keys stand for."""
 
+import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,7 +16,6 @@ from detext.ingest.formats.python_cells import plain, plain_column, plain_row
 from detext.ingest.formats.row import Row
 from detext.ingest.records import cells, sparse
 from detext.ingest.records.reader import RecordReader
-from detext.spec.schema import Schema
 
 Document = Mapping[str, Any]
 Checked = TypeVar("Checked")
@@ -51,14 +51,14 @@ class Documents:
     """Checks only what the request gives. What a key stands for was checked when its file was read."""
 
     def __init__(self, given: Sequence[Document], reader: RecordReader, catalogue: Lookup | None) -> None:
-        self._reader, self._schema, self.size = reader, (schema := reader.schema), len(given)
+        schema = reader.schema
+        self._reader, self._schema, self.size, self.columns = reader, schema, len(given), schema.doc_columns
         self._fields = set[Any]().union(*given)
         is_nested = any("." in name for name in (schema.inputs if catalogue else schema.kinds))
         if is_nested or not all(isinstance(name, str) for name in self._fields):
             given = [flattened(one) if is_nested else one for one in map(plain_row, given)]
             self._fields = set[Any]().union(*given)
         self._documents, self._lookups = given, list[Lookup]()
-        self.columns = needed_columns(schema)
         self._given = {name: one for name in self.columns if (one := self._column(name, bool(catalogue)))}
         self.is_unknown = np.zeros(self.size, bool)
         self.has = np.zeros((len(self.columns), self.size), bool)  # Whether a document has each column.
@@ -72,9 +72,8 @@ class Documents:
         """Takes the columns that are still absent from a table. For an unknown key, all are missing."""
         self._lookups.append(lookup)
         self.is_unknown |= lookup.rows == UNKNOWN
-        self.has |= self.is_unknown | np.outer(
-            [name in lookup.columns for name in self.columns], lookup.rows >= 0
-        )
+        is_in_table = [name in lookup.columns for name in self.columns]
+        self.has |= self.is_unknown | np.outer(is_in_table, lookup.rows >= 0)
 
     def having(self, columns: Collection[str]) -> np.ndarray:
         """Returns whether each document has each of these columns, [columns, N]."""
@@ -99,9 +98,7 @@ class Documents:
         has_role = np.array([name in self._schema.kinds for name in self.columns])
         lacks = ~self.has & ~np.outer(has_role, self.has.any(0))
         for index in np.flatnonzero(lacks.any(0))[:1]:
-            missing = [
-                name for name, is_lacking in zip(self.columns, lacks[:, index], strict=True) if is_lacking
-            ]
+            missing = list(itertools.compress(self.columns, lacks[:, index]))
             raise DetextError(
                 f"{PLACE}: document {index} lacks {missing}. Give each as a dict of {self.columns}."
             )
@@ -131,21 +128,20 @@ class Documents:
         size, rows = self._schema.all_sparse[name], enumerate(map(plain_row, self._documents))
         pairs = [_sparse_pairs(name, size, Row(one, f"{PLACE}: document", index)) for index, one in rows]
 
-        def read(row: Row, values: list[Any]) -> Sparse:
+        def entries_in(row: Row, values: list[Any]) -> Sparse:
             parts = ([pair[part] for one in values for pair in one] for part in (0, 1))
             stored = dict(zip((f"{name}_indices0", f"{name}_values"), parts, strict=True))
             return sparse.read_entries(row._replace(values=stored), name, size, docs=1, ranks=False)
 
         splits = splits_of(integers(map(len, pairs)))
         entries = np.empty(splits[-1], SPARSE_ENTRY)
-        _, entries["feature"], entries["value"] = checked(name, np.arange(self.size), pairs, read)
+        _, entries["feature"], entries["value"] = checked(name, np.arange(self.size), pairs, entries_in)
         return Packed(entries, splits)
 
     def _column(self, name: str, has_catalogue: bool) -> _Given | None:
         """Returns what the documents give for a column. A catalogue's label is the model's doc_label."""
-        spellings = (
-            [name, name.removeprefix("doc_")] if has_catalogue or name in self._schema.kinds else [name]
-        )
+        may_lack_prefix = has_catalogue or name in self._schema.kinds
+        spellings = [name, name.removeprefix("doc_")] if may_lack_prefix else [name]
         if not (fields := [one for one in dict.fromkeys(spellings) if one in self._fields]):
             return None
         values, *others = map(self.values_of, fields)
@@ -162,11 +158,9 @@ class Documents:
         if len(own) == self.size:
             return own
         strings = np.full(self.size, b"", object)
-        for docs, values in (
-            *((docs, one.to_pylist()) for docs, one in self._stored(name)),
-            (given.docs, own),
-        ):
-            strings[docs] = np.array(values, object)
+        for docs, stored in self._stored(name):
+            strings[docs] = np.array(stored.to_pylist(), object)
+        strings[given.docs] = np.array(own, object)
         return list(strings)
 
     def _stored(self, name: str) -> list[tuple[np.ndarray, Any]]:
@@ -178,22 +172,15 @@ class Documents:
         ]
 
 
-def needed_columns(schema: Schema) -> list[str]:
-    """Returns the text, id and dense columns that each document has for itself."""
-    return [
-        name for name in dict.fromkeys([*schema.doc_strings, *schema.dense]) if name not in schema.list_dense
-    ]
-
-
 def checked(
-    name: str, docs: np.ndarray, values: list[Any], read: Callable[[Row, list[Any]], Checked]
+    name: str, docs: np.ndarray, values: list[Any], convert: Callable[[Row, list[Any]], Checked]
 ) -> Checked:
-    """Reads a column at once. If that fails, it reads each value alone, to name the document."""
+    """Converts a column at once. If that fails, it converts each value alone, to name the document."""
     try:
-        return read(Row({name: values}, PLACE), values)
+        return convert(Row({name: values}, PLACE), values)
     except DetextError:
         for doc, value in zip(docs.tolist(), values, strict=True):
-            read(Row({name: [value]}, f"{PLACE}: document", doc), [value])
+            convert(Row({name: [value]}, f"{PLACE}: document", doc), [value])
         raise
 
 

@@ -11,6 +11,7 @@ from detext.data.table import Table, strings_of, taken
 from detext.errors import DetextError, brief
 from detext.inference import vector_files
 from detext.inference.backend import SplitBackend
+from detext.inference.stored_vectors import Content
 from detext.ingest.catalogues.joining import open_catalogue
 from detext.ingest.formats.row import Row
 from detext.ingest.inputs.input import Input
@@ -23,9 +24,6 @@ from detext.ingest.records.reader import RecordReader
 from detext.spec.model_spec import ModelSpec
 from detext.spec.schema import Schema
 
-Document = tuple[bytes, ...]  # The values of a document's text and id columns.
-
-_KEY = "doc_id"
 _BATCH, _ROW_GROUP = 128, 32
 
 
@@ -39,9 +37,9 @@ def embed(backend: SplitBackend, data: Input, path: str) -> int:
     return vector_files.write(path, backend.fingerprint, layout, map(pa.concat_tables, groups))
 
 
-def _documents_in(data: Input, schema: Schema) -> Iterator[tuple[str, Document, str]]:
+def _documents_in(data: Input, schema: Schema) -> Iterator[tuple[str, Content, str]]:
     """Yields (key, document, origin) from lists, from a table of documents, or from a collection's corpus."""
-    context, columns, key = data.context(), list(dict.fromkeys(schema.doc_strings)), schema.doc_key or _KEY
+    context, columns, key = data.context(), list(dict.fromkeys(schema.doc_strings)), schema.key_column
     if side := _catalogue_of(data, schema):
         catalogue = open_catalogue(data, side, key, columns, schema)
         catalogue.refuse(np.arange(len(catalogue)), context)
@@ -67,7 +65,7 @@ def _catalogue_of(data: Input, schema: Schema) -> SideTable | None:
         return given[0]
     first = next(data.rows()).values
     has_query = any(name in first for name in (schema.uid, schema.query) if name)
-    is_lists = has_query or cells.is_sequence(first.get(schema.doc_key or _KEY))
+    is_lists = has_query or cells.is_sequence(first.get(schema.key_column))
     is_catalogue = not is_lists if schema.kinds else "_id" in first
     return (
         SideTable(data.table or data.files, False, data.context(), "_id" in first) if is_catalogue else None
@@ -76,7 +74,7 @@ def _catalogue_of(data: Input, schema: Schema) -> SideTable | None:
 
 def _documents_of(
     row: Row, key: str, columns: list[str], reader: RecordReader
-) -> list[tuple[str, Document, str]]:
+) -> list[tuple[str, Content, str]]:
     schema = reader.schema
     keys = [key_text(cells.key(row, key, value)) for value in cells.items(row, key)]
     is_list, fields = cells.is_sequence(row.values[key]), []
@@ -94,7 +92,7 @@ def _documents_of(
     return [(own, tuple(document), row.where) for own, *document in zip(keys, *fields, strict=True)]
 
 
-def _distinct(documents: Iterable[tuple[str, Document, str]]) -> Iterator[tuple[str, Document]]:
+def _distinct(documents: Iterable[tuple[str, Content, str]]) -> Iterator[tuple[str, Content]]:
     """Yields each key once, with its document, and refuses a key that names two different documents."""
     seen: dict[str, int] = {}
     for key, document, where in documents:
@@ -109,8 +107,8 @@ def _distinct(documents: Iterable[tuple[str, Document, str]]) -> Iterator[tuple[
 
 
 def _checked(
-    documents: Iterable[tuple[str, Document]], spec: ModelSpec, data: Input
-) -> Iterator[tuple[str, Document]]:
+    documents: Iterable[tuple[str, Content]], spec: ModelSpec, data: Input
+) -> Iterator[tuple[str, Content]]:
     """Yields the documents, and after the last checks that the model's columns had values."""
     schema = spec.schema
     counts = DataCounts(schema, filled=dict.fromkeys(schema.doc_strings, 0))
@@ -124,7 +122,7 @@ def _checked(
     check_filled(counts, schema, trained, data.origin, data.context().warn)
 
 
-def _table(backend: SplitBackend, batch: list[tuple[str, Document]], layout: pa.Schema) -> pa.Table:
+def _table(backend: SplitBackend, batch: list[tuple[str, Content]], layout: pa.Schema) -> pa.Table:
     keys, documents = zip(*batch, strict=True)
     strings = dict(zip(layout.names[1:], map(strings_of, zip(*documents, strict=True)), strict=False))
     vectors = backend.encode(Table(len(keys), strings), np.arange(len(keys))) if backend.widths else {}

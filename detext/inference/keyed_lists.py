@@ -69,7 +69,7 @@ class KeyedLists:
     def is_bare(self, schema: Schema) -> np.ndarray:
         """Returns whether each document has no value but its unknown key, [N]."""
         lists, is_bare = self.lists, self.is_unknown.copy()
-        for name in {*schema.doc_strings, *schema.dense} - {*schema.list_dense, schema.doc_key or "doc_id"}:
+        for name in set(schema.doc_columns) - {schema.key_column}:
             values = lists.column(name)
             if name in schema.dense:
                 is_bare &= np.isnan(values).all(1)

@@ -18,17 +18,17 @@ _DATA = Flag(
 
 
 def model_input(
-    data: Any, trained: DataArgs, reading: Mapping[str, Any], also_read: Collection[str] = ()
+    data: Any, trained: DataArgs, flags: Mapping[str, Any], more_columns: Collection[str] = ()
 ) -> Input:
     """Opens a path or a table, with the column roles that the model was `trained` with.
 
-    The flags in `reading` say how to read it. Only --label_map carries over from training.
-    `also_read` names the columns of a first pass, which the formats must look for too.
+    The `flags` say how to read it. Only --label_map carries over from training.
+    `more_columns` names the columns of a first pass, which the formats must look for too.
     """
-    refuse_unknown(reading, flags_of(InputArgs))
+    refuse_unknown(flags, flags_of(InputArgs))
     defaults = vars(InputArgs(label_map=trained.label_map))
-    others = {"feature_names": sorted(also_read)} if also_read else {}
-    args = trained.replace(**(defaults | dict(reading)), **others)
+    others = {"feature_names": sorted(more_columns)} if more_columns else {}
+    args = trained.replace(**(defaults | dict(flags)), **others)
     return Input.of(_source(data), "input_file", args)
 
 

@@ -11,17 +11,7 @@ from detext.data.lists import Lists
 from detext.data.packed import Packed, distinct
 from detext.data.table import Table, strings_of
 from detext.errors import DetextError, brief, suggest
-from detext.inference.documents import (
-    ABSENT,
-    NO_KEY,
-    PLACE,
-    Document,
-    Documents,
-    Lookup,
-    checked,
-    is_missing,
-    needed_columns,
-)
+from detext.inference.documents import ABSENT, NO_KEY, PLACE, Document, Documents, Lookup, checked, is_missing
 from detext.inference.keyed_lists import KeyedLists
 from detext.inference.predictor import Predictor
 from detext.ingest.formats import tables
@@ -111,7 +101,7 @@ class ListReader:
     def _as_dicts(self, given: Any) -> list[Document]:
         table = coercion.in_order(given, PLACE, "a list or a table of documents")
         items = tables.items(table, f"{PLACE}: the {type(given).__name__}", ReadContext(self._args))
-        needed = needed_columns(self._schema)
+        needed = self._schema.doc_columns
         return [item if type(item) is dict else _as_dict(item, at, needed) for at, item in enumerate(items)]
 
     def _warn_of_absent(self, documents: Documents) -> None:
@@ -150,10 +140,7 @@ def _query(schema: Schema, query: Any) -> dict[str, Any]:
 
 
 def _list_columns(schema: Schema, columns: Mapping[str, Any]) -> dict[str, Any]:
-    known = [
-        name for name in (*schema.user_text, *schema.user_ids, *schema.list_dense, schema.task_id) if name
-    ]
-    values: dict[str, Any] = {}
+    known, values = schema.list_columns, dict[str, Any]()
     for given, value in plain_row(columns).items():
         # An object stands for the columns in it, and a column that a catalogue has too may lack its prefix.
         own = flattened({given: value}) | {f"query_{given}": value}  # type: ignore[operator]

@@ -11,6 +11,9 @@ import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, BinaryIO
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from detext import storage
 from detext.errors import DetextError
 
@@ -71,9 +74,9 @@ def holds_predictions(path: str) -> bool:
 
 def written_fields(path: str) -> list[str] | None:
     """Returns the fields of a file that is, in every row, as these writers leave it; None for any other."""
-    read = {"jsonl": _jsonl_fields, "csv": _csv_fields, "parquet": _parquet_fields, "trec": _trec_fields}
+    readers = {"jsonl": _jsonl_fields, "csv": _csv_fields, "parquet": _parquet_fields, "trec": _trec_fields}
     try:
-        with contextlib.closing(read[_suffix(path)](path)) as rows:
+        with contextlib.closing(readers[_suffix(path)](path)) as rows:
             first = next(rows, None)
             return first if all(fields == first for fields in rows) else None
     except (KeyError, ValueError, RecursionError, OSError, csv.Error):
@@ -130,9 +133,6 @@ def _trec(rows: Iterator[dict[str, Any]], stream: BinaryIO) -> None:
 
 
 def _parquet(rows: Iterator[dict[str, Any]], stream: BinaryIO) -> None:
-    import pyarrow as pa  # Slow to import, and only this format needs it.
-    import pyarrow.parquet as pq
-
     groups = iter(lambda: list(itertools.islice(rows, _PARQUET_GROUP)), [])
     try:
         first = pa.Table.from_pylist(next(groups, []))
@@ -169,9 +169,6 @@ def _trec_fields(path: str) -> Fields:
 
 
 def _parquet_fields(path: str) -> Fields:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     with contextlib.suppress(pa.ArrowException), storage.open_seekable(path) as stream:
         file = pq.ParquetFile(stream)
         # pandas and Spark add their own metadata, and DuckDB leaves out Arrow's.

@@ -17,13 +17,13 @@ Prediction = dict[str, Any]
 MoreFields = Callable[[KeyedLists, int, np.ndarray, np.ndarray], list[dict[str, Any]]]
 
 
-def predictions(scored: ScoredLists, schema: Schema, more: MoreFields | None = None) -> Iterator[Prediction]:
+def predictions(scored: ScoredLists, schema: Schema, more: MoreFields | None) -> Iterator[Prediction]:
     """Yields one row for each document or example."""
     for uid, rows in zip(scored.keyed.uids, _rows_by_list(scored, schema, more), strict=True):
         yield from ({"uid": uid, **row} for row in rows)
 
 
-def best_first(scored: ScoredLists, schema: Schema, more: MoreFields | None = None) -> list[Prediction]:
+def best_first(scored: ScoredLists, schema: Schema, more: MoreFields | None) -> list[Prediction]:
     """Returns the rows of a single list by rank, without its uid."""
     [rows] = _rows_by_list(scored, schema, more)
     return sorted(rows, key=operator.itemgetter("rank"))

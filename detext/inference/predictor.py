@@ -60,10 +60,10 @@ class Predictor:
     def explainer(self) -> Explainer:
         return Explainer(self.backend.spec, self.backend.score)
 
-    def input(self, data: Any, reading: Mapping[str, Any]) -> Input:
-        """Opens a path or a table, with the flags in `reading`."""
+    def input(self, data: Any, flags: Mapping[str, Any]) -> Input:
+        """Opens a path or a table, with the `flags` that say how to read it."""
         return model_input(
-            data, self.backend.spec.args, reading, self.first.schema.inputs if self.first else ()
+            data, self.backend.spec.args, flags, self.first.schema.inputs if self.first else ()
         )
 
     def batches(self, data: Input, labelled: bool) -> Iterator[KeyedLists]:
@@ -85,9 +85,9 @@ class Predictor:
         """Returns the lists with their outputs, in one pass or in two."""
         if self.first:
             first = self.first.score(keyed).outputs
-            outputs = two_pass.reranked(keyed, first, self.schema, self._outputs, self.top)
+            outputs = two_pass.reranked(keyed, first, self.schema, self.outputs, self.top)
         else:
-            outputs = self._outputs(keyed.lists)
+            outputs = self.outputs(keyed.lists)
         if keyed.is_unknown.any():  # What a model makes of a document without any value says nothing of it.
             outputs[keyed.is_bare(self.schema)] = _LAST
         return ScoredLists(keyed, outputs)
@@ -110,8 +110,8 @@ class Predictor:
         extras = self.extras(probabilities, explain)
         return (row for keyed in stream for row in predictions(self.score(keyed), self.schema, extras))
 
-    def _outputs(self, lists: Lists) -> np.ndarray:
-        """Returns this model's own outputs, [N, outputs]."""
+    def outputs(self, lists: Lists) -> np.ndarray:
+        """Returns this model's own outputs, whatever the first pass says, [N, outputs]."""
         parts = bounded(lists, self.backend.spec.args.test_batch_size)
         none = np.zeros((0, self.schema.outputs), np.float32)
         return np.concatenate([none, *(self.backend.score(part) for part in parts if part.size)])

@@ -54,7 +54,7 @@ class StoredVectors:
 
     def completed(self, batches: Iterable[KeyedLists], schema: Schema, data: Input) -> Iterator[KeyedLists]:
         """Yields the batches of `data`, which have only their documents' keys, with the stored columns."""
-        missing = MissingKeys(self.path, schema.doc_key or "doc_id")
+        missing = MissingKeys(self.path, schema.key_column)
         for keyed in batches:
             if not (lists := keyed.lists).has_document_keys:
                 raise DetextError(

@@ -54,7 +54,7 @@ class TensorFlowBackend:
 
     @full_float32()
     def encode(self, documents: Table, rows: np.ndarray) -> dict[str, Packed]:
-        vectors = self._scorer.encode_documents(documents.take(rows))
+        vectors = self._scorer.encode_documents(documents, rows)
         return {kind: _packed(kind, padded) for kind, padded in vectors.items()}
 
     @full_float32()

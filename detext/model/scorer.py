@@ -97,13 +97,11 @@ class Scorer:
         _ = self._score_encoded if widths else self._score
         return widths
 
-    def encode_documents(self, documents: Table) -> dict[str, np.ndarray]:
-        """Returns the vectors of a table's n rows, [n, fields or tokens, D] each."""
+    def encode_documents(self, documents: Table, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Returns the vectors of n rows of a table, [n, fields or tokens, D] each."""
         if not self.model.deep:
             return {}
-        vectors = self._encode_documents(
-            fields_of(self.featurizer.document_fields(documents, np.arange(documents.size)))
-        )
+        vectors = self._encode_documents(fields_of(self.featurizer.document_fields(documents, rows)))
         return {name: finite(values) for name, values in vectors.items()}
 
     def _set_blend(self, fitted: Blend | None) -> None:

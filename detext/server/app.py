@@ -20,9 +20,9 @@ from detext.server import openapi, own_api, page, rerank_api
 from detext.server.metrics import Metrics
 from detext.server.refusals import Refusal
 from detext.server.reloading import Reloader
-from detext.server.scoring import Read, Scoring, encoded
+from detext.server.scoring import Parser, Scoring, encoded
 
-SCORING_ROUTES: dict[str, Read] = {
+SCORING_ROUTES: dict[str, Parser] = {
     "/rank": own_api.rank,
     "/predict": own_api.predict,
     "/rerank": rerank_api.either,

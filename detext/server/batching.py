@@ -66,13 +66,13 @@ class Batcher:
             scored = scored_together([job for _, job in batch])
         except Exception as error:
             if len(batch) == 1:
-                return batch[0][0].set_exception(error)
-            for one in batch:  # Only the request that is at fault fails again.
-                self._run([one])
-            return None
-        for (future, job), own in zip(batch, scored, strict=True):
-            self._answer(future, job, own)
-        return None
+                batch[0][0].set_exception(error)
+            else:
+                for one in batch:  # Only the request that is at fault fails again.
+                    self._run([one])
+        else:
+            for (future, job), own in zip(batch, scored, strict=True):
+                self._answer(future, job, own)
 
     def _answer(self, future: Future[bytes], job: Job, scored: ScoredLists | None) -> None:
         self._metrics.documents.inc(job.documents)

@@ -9,7 +9,7 @@ from detext.console import log
 from detext.data.lists import DOCUMENT_KEY
 from detext.data.table import taken
 from detext.errors import DetextError, brief
-from detext.inference.documents import NO_KEY, Lookup, needed_columns
+from detext.inference.documents import NO_KEY, Lookup
 from detext.inference.predictor import Predictor
 from detext.ingest.catalogues.catalogue import Catalogue
 from detext.ingest.formats.nesting import flattened
@@ -35,12 +35,14 @@ class ServedCatalogue:
         if not schema.ranks:
             raise DetextError("--corpus_file is for rankers, and this model is a classifier. Remove it.")
         self._names, side = Columns(schema), _side_table(data, predictor)
-        self._catalogue = catalogue = Catalogue(side, self._names.key, needed_columns(schema), schema)
+        self._catalogue = catalogue = Catalogue(side, self._names.key, schema.doc_columns, schema)
         self._is_refused = catalogue.refuse(np.arange(len(catalogue)), side.context)
         side.context.report(side.origin)
+        if not len(self):
+            raise DetextError(f"{side.origin} has no good row. Mend it.")
         self.columns = list(catalogue.columns)
         self._check_columns([one.backend.spec for one in predictor.passes], side.origin)
-        self.shapes = KeyShapes(list(map(bytes.decode, self._keys(catalogue.good_rows))))
+        self.shapes = KeyShapes(self._keys(catalogue.good_rows))
         for one in predictor.passes:
             one.backend.prepare(catalogue.table)
         log.info(f"The catalogue {side.origin} has {len(self):,} documents, with {brief(self.columns)}.")
@@ -49,7 +51,7 @@ class ServedCatalogue:
         return len(self._catalogue.good_rows)
 
     def first_keys(self) -> list[str]:
-        return list(map(bytes.decode, self._keys(self._catalogue.good_rows[:1])))
+        return self._keys(self._catalogue.good_rows[:1])
 
     def key_in(self, document: Fields) -> Any:
         """Returns an object's key, under the lists' name for it or the catalogue's; None if it has none."""
@@ -87,8 +89,8 @@ class ServedCatalogue:
             name: strings[name][row].as_py() or None for name in self._names.texts if name in self.columns
         }
 
-    def _keys(self, rows: np.ndarray) -> list[bytes]:
-        return list(taken(self._catalogue.table.strings[DOCUMENT_KEY], rows).to_pylist())
+    def _keys(self, rows: np.ndarray) -> list[str]:
+        return [key.decode() for key in taken(self._catalogue.table.strings[DOCUMENT_KEY], rows).to_pylist()]
 
     def _check_columns(self, specs: list[ModelSpec], origin: str) -> None:
         """Refuses what `predict` would. What the lists had in training, requests are taken to have."""
@@ -113,7 +115,7 @@ class ServedCatalogue:
 
 def _side_table(data: Input, predictor: Predictor) -> SideTable:
     side, schema = SideTable(data.files, False, data.context()), predictor.schema
-    is_collection = side.key_for(schema.doc_key or "doc_id") == "_id" and not schema.kinds
+    is_collection = side.key_for(schema.key_column) == "_id" and not schema.kinds
     # A test collection's title and text may be joined, as they were in training.
     as_texts = is_collection and corpus.has_texts(data.files, side.context)
     return SideTable(data.files, False, side.context, as_texts)

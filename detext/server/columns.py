@@ -15,13 +15,10 @@ class Columns:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        once = [*schema.user_text, *schema.user_ids, *schema.list_dense, schema.task_id]
-        self.of_list = list(dict.fromkeys(filter(None, once)))  # Without the query.
-        each = dict.fromkeys([*schema.doc_strings, *schema.dense, *schema.all_sparse])
-        self.of_document = [name for name in each if name not in schema.list_dense]
+        self.of_list, self.key = schema.list_columns, schema.key_column
+        self.of_document = list(dict.fromkeys([*schema.doc_columns, *schema.all_sparse]))
         # The first is the main one, which a document that is a plain text goes to.
         self.texts = sorted(schema.doc_text, key=lambda name: name.removeprefix("doc_") not in _MAIN_TEXTS)
-        self.key = schema.doc_key or "doc_id"
         self.list_fields = _fields_for(self.of_list, "query_")
         self.document_fields = _fields_for(self.of_document, "doc_")
         self._fields = self.list_fields | self.document_fields | _fields_for([schema.query], "")

@@ -48,13 +48,13 @@ def own_example(model: LoadedModel) -> Fields:
     columns = model.columns
     if not model.schema.ranks:
         return {"examples": _documents(model, example_columns(model))}
-    return _asked(model, columns.of_list) | {"documents": _documents(model, columns.of_document)}
+    return _list_fields(model, columns.of_list) | {"documents": _documents(model, columns.of_document)}
 
 
 def rerank_example(model: LoadedModel, field: str) -> Fields:
     """Returns a request to a rerank route, with its documents in `field`."""
     texts = _texts(model) if model.columns.texts else _documents(model, model.columns.of_document)
-    return _asked(model, list(filter(None, [model.schema.task_id]))) | {field: texts}
+    return _list_fields(model, list(filter(None, [model.schema.task_id]))) | {field: texts}
 
 
 def _nullable(kind: str, meaning: str, example: Any) -> Fields:
@@ -65,7 +65,7 @@ def _values(model: LoadedModel, names: list[str]) -> Fields:
     return {name: column_schema(model.schema, name)["examples"][0] for name in names}
 
 
-def _asked(model: LoadedModel, columns: list[str]) -> Fields:
+def _list_fields(model: LoadedModel, columns: list[str]) -> Fields:
     return ({"query": _QUERY} if model.schema.query else {}) | _values(model, columns)
 
 

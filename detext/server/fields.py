@@ -74,8 +74,8 @@ def items(fields: Fields, name: str, most: int) -> list[Any]:
 
 
 def wrong_type(name: str, expected: str, value: Any) -> Refusal:
-    found = "missing or null" if value is None else _TYPE_NAMES.get(type(value)) or json.dumps(value)
-    return Refusal(f"{name} must be {expected}, and is {found}.")
+    actual = "missing or null" if value is None else _TYPE_NAMES.get(type(value)) or json.dumps(value)
+    return Refusal(f"{name} must be {expected}, and is {actual}.")
 
 
 def _constant(name: str) -> float | None:
@@ -90,8 +90,8 @@ def _unfit(value: Any) -> str:
 
 
 def _check_values(fields: Fields, problem_of: Callable[[Any], str]) -> None:
-    if found := _first_problem(fields, problem_of, _DEEPEST):
-        raise Refusal(found.removeprefix("."))
+    if message := _first_problem(fields, problem_of, _DEEPEST):
+        raise Refusal(message.removeprefix("."))
 
 
 def _first_problem(nest: Any, problem_of: Callable[[Any], str], depth: int) -> str:
@@ -100,9 +100,9 @@ def _first_problem(nest: Any, problem_of: Callable[[Any], str], depth: int) -> s
         return f" is nested more than {_DEEPEST} deep."
     for key, value in nest.items() if type(nest) is dict else enumerate(nest):
         if type(value) in (dict, list):
-            found = _first_problem(value, problem_of, depth - 1)
+            message = _first_problem(value, problem_of, depth - 1)
         else:
-            found = (problem := problem_of(value)) and f" {problem}"
-        if found:
-            return (f"[{key}]" if isinstance(key, int) else f".{key[:60]}") + found
+            message = (problem := problem_of(value)) and f" {problem}"
+        if message:
+            return (f"[{key}]" if isinstance(key, int) else f".{key[:60]}") + message
     return ""

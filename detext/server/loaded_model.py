@@ -32,7 +32,7 @@ class Source:
     rerank_top: int
     backend: BackendConfig
     corpus_file: str
-    reading: dict[str, Any]  # The flags for reading `corpus_file`.
+    corpus_flags: dict[str, Any]  # They say how to read `corpus_file`.
 
 
 class LoadedModel:
@@ -52,7 +52,8 @@ class LoadedModel:
         self.columns, self.reader = Columns(self.schema), ListReader(predictor)
         self.catalogue: ServedCatalogue | None = None
         if source.corpus_file:
-            self.catalogue = ServedCatalogue(predictor.input(source.corpus_file, source.reading), predictor)
+            corpus = predictor.input(source.corpus_file, source.corpus_flags)
+            self.catalogue = ServedCatalogue(corpus, predictor)
         self.batch_documents = _TRANSFORMER_BATCH_DOCUMENTS if self.spec.transformer else _BATCH_DOCUMENTS
 
     @functools.cached_property

@@ -24,11 +24,9 @@ def description(model: LoadedModel, needs_key: bool) -> Fields:
     paths["/health"] = {"get": _plain("Says which model is served.") | {"security": []}}
     paths["/info"] = {"get": _plain("Describes it, as Text Embeddings Inference does.") | {"security": []}}
     paths["/metrics"] = {"get": _plain("Gives metrics in Prometheus's format.")}
-    message, detail = (
-        _typed("string", "What is wrong, and what to do."),
-        "The same. In a list, for /rerank's 422.",
-    )
-    error = _json(_object({"message": message, "detail": _typed(["string", "array"], detail)}))
+    message = _typed("string", "What is wrong, and what to do.")
+    detail = _typed(["string", "array"], "The same. In a list, for /rerank's 422.")
+    error = _json(_object({"message": message, "detail": detail}))
     return {
         "openapi": "3.1.0",
         "info": {"title": "DeText", "version": VERSION, "description": _summary(model)},

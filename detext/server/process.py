@@ -50,7 +50,7 @@ def serve(source: Source, limits: Limits, config: ServerConfig) -> None:
     metrics = Metrics()
     models = Reloader(source, limits, metrics)
     # A taken port is reported before a slow load. It opens only afterwards, since probes take that as ready.
-    with _bound(config) as listener, _handled("SIGHUP", models.ask):
+    with _bound(config) as listener, _handled("SIGHUP", models.reload_soon):
         models.load_first()
         if owns_process():
             gc.set_threshold(2000)  # A command's larger one would keep too many requests' remains.
@@ -110,8 +110,8 @@ class _Server(uvicorn.Server):
 def _bound(config: ServerConfig) -> socket.socket:
     """Returns a socket that has the port, and still refuses connections."""
     with _port_errors(config), contextlib.ExitStack() as on_error:
-        found = socket.getaddrinfo(config.host, config.port, type=socket.SOCK_STREAM)
-        family, *_, address = min(found, key=lambda one: one[0] != socket.AF_INET)
+        addresses = socket.getaddrinfo(config.host, config.port, type=socket.SOCK_STREAM)
+        family, *_, address = min(addresses, key=lambda one: one[0] != socket.AF_INET)
         listener = on_error.enter_context(socket.socket(family))
         # For a restart at once. On Windows it would mean that two servers may share the port.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")

@@ -1,7 +1,6 @@
 """Keeps the served model up to date with its folder."""
 
 import contextlib
-import ctypes
 import gc
 import hashlib
 import os
@@ -10,7 +9,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from detext import storage
+from detext import memory, storage
 from detext.compiled import warming_up
 from detext.console import log
 from detext.errors import DetextError
@@ -31,7 +30,7 @@ class Reloader:
     def __init__(self, source: Source, limits: Limits, metrics: Metrics) -> None:
         self._source, self._limits, self._metrics = source, limits, metrics
         self._folders = [storage.admit(one) for one in (source.model_dir, source.first_pass_model_dir) if one]
-        self._is_asked = False
+        self._is_forced = False
         self.problem = ""  # Why the folder's model is not the current one.
         self._seen = self._failed = ""  # The state of the files at the last look, and at the last failure.
         self._retired: list[weakref.ref[LoadedModel]] = []
@@ -40,9 +39,9 @@ class Reloader:
     def load_first(self) -> None:
         self._take(self._loaded(self._version()))
 
-    def ask(self) -> None:
+    def reload_soon(self) -> None:
         """Has the next look load everything anew. It takes no lock, so a signal handler may call it."""
-        self._is_asked = True
+        self._is_forced = True
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -63,14 +62,14 @@ class Reloader:
             thread.join()
 
     def _look(self) -> None:
-        if is_asked := self._is_asked:
-            self._is_asked = False
+        if is_forced := self._is_forced:
+            self._is_forced = False
         version = self._version()
-        if version == self.current.version and not (is_asked or self.problem):
+        if version == self.current.version and not (is_forced or self.problem):
             return
         earlier, self._seen = self._seen, self._state(version)
         # Files that have changed since the last look are probably still being copied.
-        if is_asked or self._seen == earlier != self._failed:
+        if is_forced or self._seen == earlier != self._failed:
             self._reload(version)
 
     def _reload(self, version: str) -> None:
@@ -108,8 +107,7 @@ class Reloader:
         if self._retired:
             self._retired = [one for one in self._retired if one()]
             gc.collect()  # A back end's objects refer to each other.
-            with contextlib.suppress(OSError, AttributeError, TypeError):  # Only glibc has it, and needs it.
-                ctypes.CDLL(None).malloc_trim(0)
+            memory.release_freed_blocks()
 
     def _version(self) -> str:
         """Returns a hash of the manifests, which hold every file's checksum; "" if one cannot be read."""

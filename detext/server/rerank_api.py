@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from detext.data.table import bytes_of
+from detext.data.table import bytes_of, taken
 from detext.inference.keyed_lists import KeyedLists, ScoredLists
 from detext.server import fields, rerank_documents
 from detext.server.fields import Fields
@@ -88,10 +88,8 @@ def _notes(model: LoadedModel, keyed: KeyedLists | None) -> Fields:
     words, unknown = 0, []
     if keyed:
         for name in dict.fromkeys(model.schema.text):
-            column = (
-                keyed.lists.column(name) if name in model.schema.doc_text else keyed.lists.list_column(name)
-            )
-            texts = bytes_of(column)
+            table, rows = keyed.lists.rows_of(name)
+            texts = bytes_of(taken(table.strings[name], rows))
             words += int(np.count_nonzero(texts.values == ord(" ")) + np.count_nonzero(texts.lengths))
         unknown = [f"documents[{index}] has an unknown key." for index in np.flatnonzero(keyed.is_unknown)]
     # Strict clients allow no new field in a result.

@@ -16,7 +16,7 @@ from detext.server.loaded_model import Job, LoadedModel
 from detext.server.metrics import Metrics
 from detext.server.reloading import Reloader
 
-Read = Callable[[LoadedModel, fields.Fields, Mapping[str, str]], Job]
+Parser = Callable[[LoadedModel, fields.Fields, Mapping[str, str]], Job]  # Of a body and a URL's options.
 
 _LARGE_BYTES = 1 << 19
 
@@ -40,10 +40,10 @@ class Scoring:
         metrics.queued.set_function(lambda: self._gate.queued)
         metrics.held_bytes.set_function(lambda: self._gate.held_bytes)
 
-    async def reply(self, request: Request, read: Read) -> bytes:
+    async def reply(self, request: Request, parser: Parser) -> bytes:
         """Returns the reply's JSON. If the client leaves first, the work that has not begun is dropped."""
         async with self._gate.admitted(request) as body:
-            work = asyncio.create_task(self._work(request, read, body))
+            work = asyncio.create_task(self._work(request, parser, body))
             leaving = asyncio.ensure_future(request.receive())  # After the body, only a disconnect can come.
             try:
                 await asyncio.wait([work, leaving], return_when=asyncio.FIRST_COMPLETED)
@@ -59,17 +59,16 @@ class Scoring:
         for scorer in self._scorers.values():
             scorer.close()
 
-    async def _work(self, request: Request, read: Read, body: bytearray) -> bytes:
+    async def _work(self, request: Request, parser: Parser, body: bytearray) -> bytes:
         async with self._turn:  # In the thread's own queue, a dropped request would keep its body in memory.
-            job = await asyncio.wrap_future(self._reader.submit(self._read, request, read, body))
-        return await self._scorers[
-            "explainer" if job.explains else "large" if _is_large(job) else "usual"
-        ].reply(job)
+            job = await asyncio.wrap_future(self._reader.submit(self._job_of, request, parser, body))
+        lane = "explainer" if job.explains else "large" if _is_large(job) else "usual"
+        return await self._scorers[lane].reply(job)
 
-    def _read(self, request: Request, read: Read, body: bytearray) -> Job:
+    def _job_of(self, request: Request, parser: Parser, body: bytearray) -> Job:
         if self._logs_requests:
             log.info(f"POST {request.scope['path']} {' '.join(body.decode(errors='replace').splitlines())}")
-        return read(self._models.current, fields.parse(body), request.query_params)
+        return parser(self._models.current, fields.parse(body), request.query_params)
 
 
 def _is_large(job: Job) -> bool:

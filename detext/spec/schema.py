@@ -150,6 +150,23 @@ class Schema:
         return self.doc_text + self.doc_ids
 
     @property
+    def list_columns(self) -> list[str]:
+        """The columns that a request gives once, beside its query."""
+        names = [*self.user_text, *self.user_ids, *self.list_dense, self.task_id]
+        return list(dict.fromkeys(filter(None, names)))
+
+    @property
+    def doc_columns(self) -> list[str]:
+        """The text, id and dense columns that each document has for itself."""
+        names = dict.fromkeys([*self.doc_strings, *self.dense])
+        return [name for name in names if name not in self.list_dense]
+
+    @property
+    def key_column(self) -> str:
+        """The column in which the documents' keys are looked for, even if training had none."""
+        return self.doc_key or "doc_id"
+
+    @property
     def matched(self) -> list[str]:
         """The document columns in which a query's words are looked for: the texts, then the categories."""
         categories = self.of_kinds(*CATEGORY_KINDS)

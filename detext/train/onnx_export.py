@@ -1,7 +1,6 @@
 """The export format "onnx", which is written only if it scores as the trained model does."""
 
 import os
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,15 +10,15 @@ from detext.args.metric_names import AGREEMENT
 from detext.console import log, quietly, say
 from detext.data.lists import Lists
 from detext.errors import DetextError
-from detext.evaluation.stream import StreamEvaluator
+from detext.evaluation.stream import evaluator_for
 from detext.export.comparison import TOLERANCE, Errors
 from detext.export.onnx.folder import deep_layers, onnx_files
 from detext.export.onnx.int8 import PRODUCTS
 from detext.export.probes import probes
 from detext.export.stored import ExportRequest, Stored, scorer_of
-from detext.inference.backend import Backend
 from detext.inference.keyed_lists import KeyedLists, ScoredLists
 from detext.inference.onnx.backend import OnnxBackend
+from detext.inference.predictor import Predictor
 from detext.model.scorer import Scorer
 from detext.train.preparation.datasets import open_dev
 from detext.train.preparation.teacher import Teacher, TeacherConfig
@@ -90,12 +89,12 @@ def _check_equal(trained: Scorer, exported: OnnxBackend, samples: list[Lists]) -
     errors.log_agreement("In float32")
 
 
-def _in_int8(trained: Scorer, exact: Backend, lists: Lists) -> dict[str, bytes]:
+def _in_int8(trained: Scorer, exact: OnnxBackend, lists: Lists) -> dict[str, bytes]:
     """Returns the files for the fastest way that hardly moves the scores, or else for the most exact."""
-    expected, best = _outputs(exact, lists), (np.inf, "", dict[str, bytes]())
+    expected, best = Predictor(exact).outputs(lists), (np.inf, "", dict[str, bytes]())
     for way, product in PRODUCTS.items():
         files = onnx_files(trained, product)
-        moves = _outputs(OnnxBackend(files, _NAME), lists) - expected
+        moves = Predictor(OnnxBackend(files, _NAME)).outputs(lists) - expected
         error = float(np.sqrt(np.square(moves).mean()) / max(expected.std(), TOLERANCE))
         best = min(best, (error, way, files))
         if error <= _SMALL_ERROR or not exact.spec.transformer:
@@ -108,13 +107,11 @@ def _in_int8(trained: Scorer, exact: Backend, lists: Lists) -> dict[str, bytes]:
     return files
 
 
-def _print_metric(exact: Backend, rounded: Backend, dev: Lists) -> None:
-    spec, pmetric = exact.spec, exact.spec.args.pmetric
+def _print_metric(exact: OnnxBackend, rounded: OnnxBackend, dev: Lists) -> None:
+    spec, pmetric, keyed = exact.spec, exact.spec.args.pmetric, KeyedLists.of(dev)
     evaluations = [
-        StreamEvaluator(spec.schema, [pmetric], one.examination, trained=spec.grades).result(
-            _scored(one, dev)
-        )
-        for one in (exact, rounded)
+        evaluator_for(one, [pmetric], trec_eval=False).result([ScoredLists(keyed, one.outputs(dev))])
+        for one in (Predictor(exact), Predictor(rounded))
     ]
     metric = evaluations[0].deciding(pmetric)
     before, after = (one.metrics[metric] for one in evaluations)
@@ -122,15 +119,6 @@ def _print_metric(exact: Backend, rounded: Backend, dev: Lists) -> None:
     say(f"dev {metric} on {data}: {_shown(before)} in float32, {_shown(after)} in int8")
     if before and before - (after or 0) > _NOTABLE_LOSS:
         log.warning("int8 loses more than usual on this model. Consider an export without --quantize.")
-
-
-def _scored(backend: Backend, lists: Lists) -> Iterator[ScoredLists]:
-    for batch in lists.batches(backend.spec.args.test_batch_size):
-        yield ScoredLists(KeyedLists.of(batch), backend.score(batch))
-
-
-def _outputs(backend: Backend, lists: Lists) -> np.ndarray:
-    return np.concatenate([scored.outputs for scored in _scored(backend, lists)])
 
 
 def _shown(metric: float | None) -> str:

@@ -30,7 +30,7 @@ def live_futures():
 
 def loaded(folder, corpus_file=""):
     files = {"document_vectors_file": "", "first_pass_model_dir": "", "corpus_file": corpus_file}
-    source = Source(model_dir=str(folder), rerank_top=10, backend=BackendConfig(), reading={}, **files)
+    source = Source(model_dir=str(folder), rerank_top=10, backend=BackendConfig(), corpus_flags={}, **files)
     return LoadedModel(source, Limits(max_body_mb=1, max_documents=10, max_text_length=99, max_queue=64), "")
 
 

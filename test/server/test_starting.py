@@ -51,6 +51,13 @@ def test_a_bad_catalogue_is_the_operators_error(tmp_path, exported, rows, messag
 
 
 @pytest.mark.slow
+def test_a_catalogue_of_bad_rows_alone_is_refused(tmp_path, exported):
+    corpus = write_jsonl(tmp_path / "products.jsonl", [{"id": 1, "title": "rug", "price": "dear"}])
+    flags = ["--model_dir", exported("format-5-kinds/catalogue"), "--corpus_file", corpus]
+    assert "has no good row" in refusal(*flags, "--max_bad_rows=1")
+
+
+@pytest.mark.slow
 def test_a_test_collections_corpus_serves_as_the_catalogue(tmp_path, exported):
     corpus = write_jsonl(tmp_path / "corpus.jsonl", [{"_id": "a", "title": "", "text": "blue rug"}])
     with serving(tmp_path, exported("format-1-kinds/bert_mean"), "--corpus_file", corpus) as server:

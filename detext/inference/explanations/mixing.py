@@ -3,7 +3,6 @@
 In the shapes, V such mixtures are made of M players.
 """
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from detext.data.table import Table
 from detext.spec.model_spec import ModelSpec
 from detext.spec.references import reference_numbers, reference_strings
 from detext.spec.schema import Schema
+from detext.spec.signals import dense_places
 
 _MOST_SPLIT = 128  # With more dense features than this, each column's go together.
 
@@ -50,8 +50,8 @@ class Mixer:
         self._places: dict[str, list[int]] = {}
         for place, player in enumerate(players):
             self._places.setdefault(player.column, []).append(place)
-        ends = list(itertools.accumulate(schema.dense.values()))
-        self._numbers = dict(zip(schema.dense, np.split(reference_numbers(spec), ends, 1), strict=False))
+        numbers = reference_numbers(spec)
+        self._numbers = {name: numbers[:, place] for name, place in dense_places(schema).items()}
         strings = (name for name in (*schema.list_strings, *schema.doc_strings) if name in self._places)
         self._strings = {name: reference_strings(spec, name) for name in strings}
 
@@ -74,9 +74,8 @@ class Mixer:
 
         def numbers(name: str) -> np.ndarray:
             own = one.column(name)
-            return np.where(self._is_kept(kept, name), own[docs], self._numbers[name][others]).astype(
-                own.dtype
-            )
+            mixed = np.where(self._is_kept(kept, name), own[docs], self._numbers[name][others])
+            return mixed.astype(own.dtype)
 
         def entries(name: str) -> Packed:
             mixed = one.sparse[name].take(docs)

@@ -29,17 +29,14 @@ class Encoding:
 
     def of_group(self, group: Group, columns: Fields) -> dict[str, Packed]:
         """Returns for each row the vectors of a group's fields, and any token vectors of its texts."""
-        fields, found = [], dict[str, Packed]()
+        fields, of_tokens = [], dict[str, Packed]()
         for name, key in zip(group.text, group.token_keys, strict=True):
-            vectors, of_tokens = self._of_texts(columns, name, self._columns[name])
+            vectors, tokens = self._of_texts(columns, name, self._columns[name])
             fields.append(vectors)
-            found |= {key: of_tokens} if of_tokens else {}
+            of_tokens |= {key: tokens} if tokens else {}
         fields += [self._of_ids(columns.ids[name]) for name in group.ids]
-        return (
-            {group.key: Packed.even(np.hstack(fields).reshape(-1, fields[0].shape[1]), group.size), **found}
-            if fields
-            else {}
-        )
+        vectors = np.hstack(fields).reshape(-1, fields[0].shape[1])
+        return {group.key: Packed.even(vectors, group.size), **of_tokens}
 
     def of_pairs(self, fields: Fields) -> np.ndarray:
         """Returns a cross-encoder's vector for each document, [n, D]."""
