@@ -3,7 +3,9 @@
 In the shapes, a batch has L lists and N documents, and n is either number.
 """
 
+import functools
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -57,18 +59,15 @@ class FieldReader:
         self.of_rows(documents, np.arange(min(documents.size, 1)), self._schema.doc_strings)
 
     def __call__(self, lists: Lists, columns: Sequence[str]) -> Fields:
-        own = self._schema.list_strings
+        of_queries = [name for name in columns if name in self._schema.list_strings]
+        of_documents = [name for name in columns if name not in of_queries]
         sides = [
-            self.of_rows(lists.queries, lists.query_rows, [name for name in columns if name in own]),
-            self.of_rows(
-                lists.documents, lists.document_rows.values, [name for name in columns if name not in own]
-            ),
+            self.of_rows(lists.queries, lists.query_rows, of_queries),
+            self.of_rows(lists.documents, lists.document_rows.values, of_documents),
         ]
         if self._args.bert_mode == "cross" and self._limits.keys() & columns:
             sides.append(self._pairs(lists))
-        return Fields(
-            *({key: part[key] for part in parts for key in part} for parts in zip(*sides, strict=True))
-        )
+        return Fields(*(functools.reduce(operator.or_, parts) for parts in zip(*sides, strict=True)))
 
     def of_rows(self, table: Table, rows: np.ndarray, columns: Sequence[str]) -> Fields:
         """Returns the fields of some rows of either table. A cross-encoder has no tokens for one alone."""

@@ -1,14 +1,14 @@
 """Reads the ids in a column, looks them up, and marks the common categories."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from detext.data.packed import Packed, integers
-from detext.data.table import Table, strings_in, strings_of
+from detext.data.table import Table, strings_in
 from detext.features.number_table import NumberTable, fingerprints
 from detext.features.splitting import AT_SPACES, in_batches, split
 from detext.spec.ids import BOOLEANS, CELL_END, MAX_IDS, canonical_id, canonical_ids, spaced_ids
@@ -23,9 +23,8 @@ class Ids(NamedTuple):
     keys: np.ndarray  # [2, V]: the fingerprints of both.
 
     @classmethod
-    def of(cls, values: pa.Array | Sequence[bytes], kind: str | None, respells: bool) -> "Ids":
-        lines = _lines(values if isinstance(values, pa.Array) else strings_of(values), kind, respells)
-        texts, written = split(map(_cells, lines), AT_SPACES)
+    def of(cls, column: pa.Array, kind: str | None, respells: bool) -> "Ids":
+        texts, written = split(map(_cells, _lines(column, kind, respells)), AT_SPACES)
         canonical, keys = canonical_ids(written) if respells else written, fingerprints(written)
         respelled = keys if canonical is written else fingerprints(canonical)
         return cls(texts, written, canonical, np.stack([keys, respelled]))

@@ -11,13 +11,7 @@ from detext.data.lists import Lists
 from detext.data.packed import distinct
 from detext.data.table import Table
 from detext.features.ids import ids_of
-from detext.features.term_counts import (
-    Copies,
-    add_counts,
-    commonest,
-    document_frequencies,
-    folded_terms,
-)
+from detext.features.term_counts import Copies, add_counts, commonest, document_frequencies, folded_terms
 from detext.features.words import Words, fold, words_of
 from detext.spec.model_spec import Analyzer
 from detext.spec.schema import Schema

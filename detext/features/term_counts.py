@@ -4,7 +4,6 @@ In the shapes, n rows have C columns of text, with V distinct terms.
 """
 
 import functools
-import itertools
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -61,9 +60,8 @@ class Copies:
         """Returns how often each row of the table counts, [n], given that these `rows` have come."""
         times = np.bincount(rows, minlength=table.size)
         used, allowed = times.nonzero()[0], []
-        for key, count in zip(
-            row_hashes(table, self.columns)[used].tolist(), times[used].tolist(), strict=True
-        ):
+        keys = row_hashes(table, self.columns)[used]
+        for key, count in zip(keys.tolist(), times[used].tolist(), strict=True):
             before = self._counts.get(key, 0)
             self._counts[key] = min(before + count, self.most)
             allowed.append(self._counts[key] - before)
@@ -86,9 +84,8 @@ class _TermCounts:
         lengths = texts.lengths.reshape(len(self.columns), -1)
         self.documents += lengths.shape[1]
         self.lengths.update(dict(zip(self.columns, lengths.sum(1).tolist(), strict=True)))
-        *in_each, in_any = document_frequencies(
-            texts, len(terms), np.ones(lengths.shape[1], np.int64), len(self.columns)
-        )
+        once = np.ones(lengths.shape[1], np.int64)
+        *in_each, in_any = document_frequencies(texts, len(terms), once, len(self.columns))
         add_counts(self.frequencies, terms, in_any)
         for name, frequencies in zip(self.columns, in_each, strict=True) if len(in_each) > 1 else ():
             add_counts(self.by_column[name], terms, frequencies)
@@ -151,10 +148,8 @@ def _count_rows(terms: np.ndarray, splits: np.ndarray, times: np.ndarray, freque
 
 def add_counts(counter: Counter[str], terms: Sequence[str], counts: np.ndarray) -> None:
     """Adds the `counts` [V] of distinct terms in bounded memory. Only the rarest lose theirs."""
-    present = counts > 0
-    counter.update(
-        dict(zip(itertools.compress(terms, present.tolist()), counts[present].tolist(), strict=True))
-    )
+    present = counts.nonzero()[0]
+    counter.update(dict(zip(map(terms.__getitem__, present.tolist()), counts[present].tolist(), strict=True)))
     if len(counter) > _MOST_DISTINCT:
         for term, _ in counter.most_common()[_MOST_DISTINCT // 2 :]:
             del counter[term]

@@ -10,6 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from detext.args.column_roles import CATEGORY_KINDS
+from detext.data.table import strings_of
 from detext.export.onnx.characters import graph_characters
 from detext.export.saved_model.featurizer import pairs
 from detext.export.saved_model.featurizer import words as in_graph
@@ -126,7 +127,7 @@ def test_cells_have_the_graphs_ids(kind, values):
     cells = tf.constant(values)
     for pattern, replacement in category_spellings(kind):
         cells = tf.strings.regex_replace(cells, pattern, replacement)
-    ids = Ids.of(list(map(str.encode, values)), kind, respells=True)
+    ids = Ids.of(strings_of(list(map(str.encode, values))), kind, respells=True)
     expected = split_ids(cells)
     assert [ids.written[index].encode() for index in ids.texts.values] == expected.values.numpy().tolist()
     np.testing.assert_array_equal(ids.texts.splits, expected.row_splits)

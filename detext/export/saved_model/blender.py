@@ -47,8 +47,7 @@ def _leaves(blend: Blend, features: tf.Tensor) -> tf.Tensor:
     flat, starts = tf.reshape(features, [-1]), tf.range(documents)[:, None] * width
     nodes = tf.tile(blend.roots[None], [documents, 1])
     for _ in range(MAX_DEPTH):
-        is_higher = tf.gather(flat, starts + tf.gather(blend.features, nodes)) > tf.gather(
-            blend.thresholds, nodes
-        )
+        values = tf.gather(flat, starts + tf.gather(blend.features, nodes))
+        is_higher = values > tf.gather(blend.thresholds, nodes)
         nodes = tf.gather(blend.children, nodes) + tf.cast(is_higher, tf.int32)
     return nodes

@@ -48,9 +48,8 @@ class Graphs:
 
     def score(self, vectors: Vectors, inputs: Inputs) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the scores [N, outputs], and the signals [N, signals] that they were computed from."""
-        scores, signals = self._score(
-            vectors, inputs._replace(strings=only(inputs.strings, self._signal_columns))
-        )
+        strings = only(inputs.strings, self._signal_columns)
+        scores, signals = self._score(vectors, inputs._replace(strings=strings))
         return scores, signals
 
     def _encoder(self, columns: list[str]) -> Any:

@@ -165,7 +165,7 @@ def _holds_list(row: Row, schema: Schema) -> bool:
     A set of ids and a row of features are sequences in either layout, so other columns decide first.
     """
     values = row.values
-    for name in (schema.label, *schema.doc_text, schema.doc_key or "doc_id"):
+    for name in (schema.label, *schema.doc_text, schema.key_column):
         if values.get(name) is not None:
             return cells.is_sequence(values[name])
     for name, width in schema.dense.items():

@@ -136,7 +136,7 @@ class RecordReader:
 
     def _keys(self, row: Row, size: int) -> tuple[Any, list[Any] | None]:
         """Returns the list's uid and its documents' keys; None for either that the row lacks."""
-        uid, doc_key = self.schema.uid or "uid", self.schema.doc_key or "doc_id"
+        uid, doc_key = self.schema.uid or "uid", self.schema.key_column
         docs = self._per_doc(row, doc_key, size) if doc_key in row.values and self.schema.ranks else None
         return (
             cells.key(row, uid, cells.single(row, uid)) if uid in row.values else None,
@@ -165,7 +165,7 @@ class RecordReader:
                 return len(cells.items(row, name))
             return -(-cells.numbers(row, name, cells.cell(row, name), np.float64).size // width)
         # Sparse features alone do not show how many documents there are.
-        column = schema.label if schema.label in row.values else schema.doc_key or "doc_id"
+        column = schema.label if schema.label in row.values else schema.key_column
         return len(cells.items(row, column))
 
     def _per_doc(self, row: Row, column: str, size: int) -> list[Any]:

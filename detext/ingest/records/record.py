@@ -32,7 +32,7 @@ class Record:
         if self.uid is not None:
             others[schema.uid or "uid"] = _stored_keys([self.uid])
         if self.doc_keys:
-            others[schema.doc_key or "doc_id"] = _stored_keys(self.doc_keys)
+            others[schema.key_column] = _stored_keys(self.doc_keys)
         return others | self.columns
 
     def is_stored_as(self, row: Row) -> bool:

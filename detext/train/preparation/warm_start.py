@@ -9,6 +9,7 @@ from detext import storage
 from detext.args import DetextArg
 from detext.args.defaults import with_defaults
 from detext.console import log
+from detext.data.table import strings_of
 from detext.errors import DetextError
 from detext.export.stored import Stored, read_export
 from detext.features.ids import IdLookup, Ids
@@ -129,7 +130,8 @@ def _add_ids(spec: ModelSpec, counts: Counts, rows: np.ndarray) -> np.ndarray:
     respells = spec.feature_version > 1
     lookup = IdLookup(known, spec.args.UNK_FOR_ID_FTR, respells)
     spec.vocabularies.ids = known + new
-    return np.concatenate([rows, rows[lookup(Ids.of([one.encode() for one in new], None, respells)).values]])
+    ids = Ids.of(strings_of([one.encode() for one in new]), None, respells)
+    return np.concatenate([rows, rows[lookup(ids).values]])
 
 
 def _newcomers(counts: Counter[str], known: list[str], most: int) -> list[str]:

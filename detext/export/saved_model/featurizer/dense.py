@@ -22,9 +22,8 @@ def dense_scaler(scale: DenseScale | None) -> Callable[[tf.Tensor], tf.Tensor]:
 
 
 def _standardized(scale: StandardScale, values: tf.Tensor) -> tf.Tensor:
-    knees, means, deviations = np.array([scale.knees, scale.means, scale.deviations], np.float32).astype(
-        float
-    )
+    rounded = np.array([scale.knees, scale.means, scale.deviations], np.float32)
+    knees, means, deviations = rounded.astype(float)
     if knees.any():
         values = tf.where(knees > 0, tf.asinh(tf.math.divide_no_nan(values, knees)), values)
     scaled = tf.clip_by_value((values - means) / deviations, -FARTHEST, FARTHEST)
