@@ -24,11 +24,13 @@ class Featurizer:
     After that, a call takes time in proportion to its own lists.
     """
 
-    def __init__(self, spec: ModelSpec, characters: Characters | None = None) -> None:
+    def __init__(self, spec: ModelSpec, characters: Characters | None = None, recent_bytes: int = 0) -> None:
+        """With `recent_bytes`, it keeps so much of small tables' analysis, for documents that come again."""
         characters = characters or packaged_characters()
         splitter = splitter_of(Analyzer.of(spec.network, spec.feature_version), characters)
         self._schema, self._scaled = spec.schema, DenseScaler(spec.dense_scale)
-        self._signals, self._fields = Signals(spec, splitter), FieldReader(spec, splitter, characters)
+        self._signals = Signals(spec, splitter, recent_bytes)
+        self._fields = FieldReader(spec, splitter, characters)
 
     def analyze(self, documents: Table) -> None:
         """Does now what the first use of the table would."""

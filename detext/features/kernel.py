@@ -39,7 +39,7 @@ def sieve_of(terms: np.ndarray) -> np.ndarray:
 @compiled
 def match(
     terms: np.ndarray,
-    splits: np.ndarray,
+    bounds: np.ndarray,
     pairs: np.ndarray,
     pair_splits: np.ndarray,
     queries: tuple[np.ndarray, ...],
@@ -47,22 +47,21 @@ def match(
 ) -> np.ndarray:
     """Returns the arrays of `Shared`, [7, P, G].
 
-    `terms` and `splits` [D · F + 1] are the documents' fields. `pairs` [P] and `pair_splits` [D + 1] are each
+    `terms` and `bounds` [D, F + 1] are the documents' fields. `pairs` [P] and `pair_splits` [D + 1] are each
     document's queries, as indices in `QueryIndex.arrays`. `saturation` [D, G] is that of BM25.
     """
     query_terms, query_splits, positions, idf_rows, idf, sieve = queries
     documents, width = saturation.shape
-    fields, most = (len(splits) - 1) // documents, 1
+    most = 1
     for document in range(documents):
-        most = max(most, splits[(document + 1) * fields] - splits[document * fields] + 1)
+        most = max(most, bounds[document, -1] - bounds[document, 0] + 1)
     results = np.zeros((7, len(pairs), width), np.float32)
     # A document has a row for each distinct term, from 1 on, which `slots` finds. A hit is a shared term.
     slots, own = np.empty(4 * most, np.int64), np.empty(most, np.int64)
     counts, nearness = np.empty((most, width), np.float32), np.empty((most, width), np.float32)
     hit_entries, hit_rows = np.empty(most, np.int64), np.empty(most, np.int64)
     for document in range(documents):
-        bounds = splits[document * fields : (document + 1) * fields + 1]
-        size, distinct = _index(terms, bounds, sieve, slots, own, counts, nearness)
+        size, distinct = _index(terms, bounds[document], sieve, slots, own, counts, nearness)
         for pair in range(pair_splits[document], pair_splits[document + 1] if distinct else 0):
             first, end = query_splits[pairs[pair]], query_splits[pairs[pair] + 1]
             probes, hits = end - first, 0
@@ -94,14 +93,15 @@ def match(
 
 @compiled
 def sum_fields(
-    keys: np.ndarray, splits: np.ndarray, rows: np.ndarray, idf: np.ndarray, totals: np.ndarray
+    keys: np.ndarray, splits: np.ndarray, rows: np.ndarray, idf: np.ndarray, totals: np.ndarray, kind: int
 ) -> None:
-    """Fills `totals` [D, F, 3]: a field's number of distinct terms, Σ idf over those, and Σ (tf · idf)².
+    """Fills `totals[:, kind]` [D, G, 3]: a field's number of distinct terms, their Σ idf, and Σ (tf · idf)².
 
     `keys` ascend within each field, whose `splits` are [D · F + 1]. `rows` are the terms' in `idf`.
     """
+    fields = (len(splits) - 1) // len(totals)
     for text in range(len(splits) - 1):
-        document, field = divmod(text, totals.shape[1])
+        document, field = divmod(text, fields)
         distinct = total = squares = count = _ZERO
         last = splits[text + 1] - 1
         for index in range(splits[text], last + 1):
@@ -111,7 +111,10 @@ def sum_fields(
             distinct, total, squares = distinct + is_last, total + weight, squares + product * product
             count *= _ONE - is_last
         for number, value in enumerate((distinct, total, squares)):
-            totals[document, field, number] = value
+            totals[document, kind, field, number] = value
+            if totals.shape[2] > fields:  # The whole document has the sum of its fields'.
+                before = totals[document, kind, fields, number] if field else _ZERO
+                totals[document, kind, fields, number] = before + value
 
 
 @helper

@@ -12,11 +12,11 @@ import numpy as np
 
 from detext.cores import on_all_cores
 from detext.data.lists import Lists
-from detext.data.packed import Packed, spans, splits_of
+from detext.data.packed import Packed, integers, spans, splits_of
 from detext.data.table import Table
 from detext.features.kernel import sum_fields
 from detext.features.matching import TOTALLED, Matches, QueryIndex, keys_of, matches_of, starts_of_runs
-from detext.features.terms import TRIGRAMS, Terms, TermStatistics
+from detext.features.terms import KINDS, TRIGRAMS, Terms, TermStatistics
 from detext.features.words import WordSplitter
 from detext.spec.model_spec import ModelSpec
 from detext.spec.signals import HASHES, TRIGRAM_GAIN, signal_names
@@ -50,16 +50,18 @@ _SIGNALS: dict[str, Callable[["_Joins"], np.ndarray]] = {
 _PART_BYTES = 400_000  # Of documents.
 _PAIR_BYTES = 20  # A pair counts as so many in each field.
 _QUERY_BYTES = 4_000_000  # Of the queries that are indexed together, times the fields.
-_KEPT_BYTES = 16_000_000  # Of a table whose trigrams are kept. They take eight times the room of their text.
+_KEPT_BYTES = 10_000_000  # Of a table whose terms are kept. They take 15 times the room of their text.
+
+SIZES = "<sizes>"  # [n]: the bytes of text, and one for each field.
+BOUNDS = "<bounds>"  # [n, K, F + 1]: where each field's terms of each kind start, and where the last's end.
+_TOTALS = "<totals>"  # [n, 2, G, 3]: `kernel.sum_fields` of the words and of the trigrams.
 
 
-class _Documents(NamedTuple):
-    """All that is kept of a table. Its other terms are made again for each call."""
+class Analysis(NamedTuple):
+    """What the signals need of n documents, whatever the query."""
 
-    terms: Terms
-    sizes: np.ndarray  # [n]: the bytes of text, and one for each field.
-    totals: np.ndarray  # [2, n, F, 3]: `kernel.sum_fields` of the words and of the trigrams.
-    trigrams: Packed | None  # n × F sequences, unless the table is large.
+    terms: np.ndarray | Terms  # A large table has no BOUNDS, and its terms are made again for each call.
+    columns: dict[str, np.ndarray]  # [n, ...] each
 
 
 class _Joins(NamedTuple):
@@ -85,13 +87,38 @@ class Lexical:
         self._query_columns, self._columns = spec.schema.list_text, spec.schema.matched
         self._formulas = [_SIGNALS[name] for name in signal_names(spec.feature_version)]
 
-    def analyze(self, table: Table) -> _Documents:
-        """Returns what matching needs of a table of documents, whatever the query."""
-        return table.cached(_Documents, lambda: self._analysis(table), self)
+    def analyze(self, table: Table) -> Analysis:
+        known, width = self._known, len(self._columns)
+        terms, sizes = known.terms(self._splitter.of_table(table, self._columns)), table.row_bytes + width
+        totals = np.empty((table.size, len(TOTALLED), known.idf.shape[1], 3), np.float32)
+        keeps_terms = sizes.sum() <= _KEPT_BYTES
 
-    def fill(self, lists: Lists, signals: np.ndarray) -> None:
+        def sum_part(span: slice) -> Packed | None:
+            fields, rows = self._fields_of(terms, np.arange(span.start, span.stop))
+            count = (span.stop - span.start) * width
+            words = Packed(fields.values[: len(rows)], fields.splits[: count + 1])
+            order = keys_of(words).argsort()
+            sum_fields(words.values[order], words.splits, rows[order], known.idf, totals[span], 0)
+            splits = fields.splits[TRIGRAMS * count :]
+            keys = keys_of(Packed(fields.values[splits[0] :], splits := splits - splits[0]))
+            keys.sort()
+            keys &= HASHES - 1
+            sum_fields(keys, splits, known.trigram_rows(keys), known.idf, totals[span], 1)
+            return fields if keeps_terms else None
+
+        parts = [part for part in on_all_cores(sum_part, spans(sizes, _PART_BYTES)) if part]
+        if not parts:
+            return Analysis(terms, {SIZES: sizes, _TOTALS: totals})
+        starts = splits_of(integers(len(part.values) for part in parts))
+        bounds = np.concatenate(
+            [self._bounds(part) + start for part, start in zip(parts, starts, strict=False)]
+        )
+        kept = np.concatenate([part.values for part in parts]) if parts[1:] else parts[0].values
+        return Analysis(kept, {SIZES: sizes, _TOTALS: totals, BOUNDS: bounds})
+
+    def fill(self, lists: Lists, documents: Analysis, signals: np.ndarray) -> None:
         """Writes the `signals`, [N, query fields × G × signals]."""
-        documents, table, columns = self.analyze(lists.documents), lists.queries, self._query_columns
+        table, columns = lists.queries, self._query_columns
         terms = table.cached(Terms, lambda: self._known.terms(self._splitter.of_table(table, columns)), self)
         query_rows, places = np.unique(lists.query_rows, return_inverse=True)
         owners, rows = places[lists.owners], lists.document_rows.values
@@ -108,52 +135,36 @@ class Lexical:
         pairs: np.ndarray,
         queries: QueryIndex,
         owners: np.ndarray,
-        documents: _Documents,
+        documents: Analysis,
         rows: np.ndarray,
     ) -> None:
         """Writes the signals of some `pairs`, whose `owners` index the queries and whose `rows` ascend."""
+        terms, columns = documents
 
         def fill_part(span: slice) -> None:
             firsts = starts_of_runs(rows[span]).nonzero()[0]
             by_document = Packed(owners[span], np.append(firsts, span.stop - span.start))
             own = rows[span][firsts]
-            fields, _ = self._fields_of(documents.terms, own, documents.trigrams)
-            joins = _Joins(*matches_of(queries, fields, by_document, documents.totals.take(own, 1)))
+            if isinstance(terms, Terms):
+                fields, _ = self._fields_of(terms, own)
+                of_documents = fields.values, self._bounds(fields)
+            else:
+                of_documents = terms, columns[BOUNDS].take(own, 0)
+            joins = _Joins(*matches_of(queries, *of_documents, by_document, columns[_TOTALS].take(own, 0)))
             values = np.stack([formula(joins) for formula in self._formulas], 2)
             signals[pairs[span]] = values.reshape(len(values), -1)
 
-        costs = _PAIR_BYTES * len(self._columns) + starts_of_runs(rows) * documents.sizes[rows]
+        costs = _PAIR_BYTES * len(self._columns) + starts_of_runs(rows) * columns[SIZES][rows]
         on_all_cores(fill_part, spans(costs, _PART_BYTES))
 
-    def _analysis(self, table: Table) -> _Documents:
-        known, width = self._known, len(self._columns)
-        terms, sizes = known.terms(self._splitter.of_table(table, self._columns)), table.row_bytes + width
-        totals = np.empty((len(TOTALLED), table.size, width, 3), np.float32)
-        keeps_trigrams = sizes.sum() <= _KEPT_BYTES
-
-        def sum_part(span: slice) -> Packed | None:
-            fields, rows = self._fields_of(terms, np.arange(span.start, span.stop))
-            count = (span.stop - span.start) * width
-            words = Packed(fields.values[: len(rows)], fields.splits[: count + 1])
-            order = keys_of(words).argsort()
-            sum_fields(words.values[order], words.splits, rows[order], known.idf, totals[0, span])
-            splits = fields.splits[TRIGRAMS * count :]
-            trigrams = Packed(fields.values[splits[0] :], splits - splits[0])
-            ascending = np.sort(keys_of(trigrams)) & (HASHES - 1)
-            sum_fields(ascending, trigrams.splits, known.trigram_rows(ascending), known.idf, totals[1, span])
-            return trigrams.with_values(trigrams.values.copy()) if keeps_trigrams else None
-
-        kept = [part for part in on_all_cores(sum_part, spans(sizes, _PART_BYTES)) if part]
-        return _Documents(terms, sizes, totals, Packed.concat(kept) if kept else None)
-
-    def _fields_of(
-        self, terms: Terms, rows: np.ndarray, trigrams: Packed | None = None
-    ) -> tuple[Packed, np.ndarray]:
+    def _fields_of(self, terms: Terms, rows: np.ndarray) -> tuple[Packed, np.ndarray]:
         """Returns `TermStatistics.of_texts` for the fields of one document after another."""
         width = len(self._columns)
         texts = rows[:, None] + len(terms.words.texts) // width * np.arange(width)
-        if trigrams:  # A document's fields lie together, and are copied as one piece.
-            bounds = trigrams.splits[width * rows[:, None] + np.arange(width + 1)]
-            pieces = [trigrams.values[start:end] for start, end in bounds[:, [0, -1]].tolist()]
-            trigrams = Packed(np.concatenate(pieces), splits_of(np.diff(bounds).ravel()))
-        return self._known.of_texts(terms, texts.ravel(), trigrams)
+        return self._known.of_texts(terms, texts.ravel())
+
+    def _bounds(self, fields: Packed) -> np.ndarray:
+        """Returns the BOUNDS of such fields."""
+        width = len(self._columns)
+        firsts = np.arange(0, len(fields), width).reshape(len(KINDS), -1, 1)
+        return fields.splits.take(firsts.swapaxes(0, 1) + np.arange(width + 1))

@@ -42,20 +42,26 @@ class QueryIndex:
         self.mean_lengths = known.mean_lengths
 
 
-def matches_of(queries: QueryIndex, fields: Packed, pairs: Packed, totals: np.ndarray) -> list["Matches"]:
+def matches_of(
+    queries: QueryIndex, terms: np.ndarray, bounds: np.ndarray, pairs: Packed, totals: np.ndarray
+) -> list["Matches"]:
     """Returns the matches of each kind.
 
-    `fields` are the K × D × F sequences of terms, and `pairs` each document's queries. `totals` [2, D, F, 3]
-    are those of the TOTALLED kinds.
+    `bounds` [D, K, F + 1] are the fields' in `terms`, and `pairs` each document's queries. `totals`
+    [D, 2, G, 3] are those of the TOTALLED kinds.
     """
     means, kinds, count = queries.mean_lengths, len(KINDS), len(pairs.values)
-    lengths = _with_whole(fields.lengths.reshape(kinds, len(pairs), -1).astype(np.float32), means)
+    bounds = bounds.swapaxes(0, 1).copy()
+    lengths = bounds[..., 1:] - bounds[..., :-1]
+    if lengths.shape[2] < means.shape[2]:
+        lengths = np.concatenate([lengths, bounds[..., -1:] - bounds[..., :1]], 2)
+    lengths = lengths.astype(np.float32)
     saturation = BM25_K1 * (1 - BM25_B + lengths * (BM25_B * (1 / means)))  # As TensorFlow folds them.
     owners = (pairs.values + queries.counts.shape[2] * _KINDS).ravel()
     splits = np.append(0, pairs.splits[1:] + count * _KINDS)
-    saturation = saturation.reshape(kinds * len(pairs), -1)
-    shared = match(fields.values, fields.splits, owners, splits, queries.arrays, saturation)
-    of_fields = _with_whole(totals, means).transpose(0, 3, 1, 2).take(pairs.rows, 2)
+    bounds, saturation = (one.reshape(kinds * len(pairs), -1) for one in (bounds, saturation))
+    shared = match(terms, bounds, owners, splits, queries.arrays, saturation)
+    of_fields = totals.transpose(1, 3, 0, 2).take(pairs.rows, 2)
     by_kind = zip(
         map(Shared._make, shared.reshape(len(shared), kinds, count, -1).swapaxes(0, 1)),
         *queries.counts.take(pairs.values, 2),
@@ -134,13 +140,6 @@ def starts_of_runs(values: np.ndarray) -> np.ndarray:
     is_start = np.ones(len(values), bool)
     np.not_equal(values[1:], values[:-1], out=is_start[1:])
     return is_start
-
-
-def _with_whole(values: np.ndarray, mean_lengths: np.ndarray) -> np.ndarray:
-    """Returns `values` [K, D, F, ...] as [K, D, G, ...]. The whole document has the sum of its fields'."""
-    if values.shape[2] == mean_lengths.shape[2]:
-        return values
-    return np.concatenate([values, np.add.accumulate(values, 2)[:, :, -1:]], 2)  # `sum` may reorder them.
 
 
 def _ratio(values: np.ndarray, divisors: np.ndarray) -> np.ndarray:

@@ -10,7 +10,8 @@ from detext.data.table import Table
 from detext.features import numbers
 from detext.features.history import HistorySignals, distinct_words, document_keys
 from detext.features.ids import CommonCategories
-from detext.features.lexical import Lexical
+from detext.features.lexical import Analysis, Lexical
+from detext.features.recent import RecentDocuments
 from detext.features.words import Words, WordSplitter
 from detext.spec.model_spec import Analyzer, ModelSpec
 from detext.spec.signals import (
@@ -22,12 +23,14 @@ from detext.spec.signals import (
 )
 
 _PAIRS_AT_ONCE = 1 << 13
+_REQUEST_BYTES = 1 << 20  # A table with more text is no request.
+_HISTORY_KEYS = "<history keys>"
 
 
 class Signals:
     """Computes a model's signals. Threads may share it."""
 
-    def __init__(self, spec: ModelSpec, splitter: WordSplitter) -> None:
+    def __init__(self, spec: ModelSpec, splitter: WordSplitter, recent_bytes: int) -> None:
         self._schema, self._splitter = spec.schema, splitter
         self._width, self._matches = signal_count(spec), len(match_signals(spec))
         self._lexical = Lexical(spec, splitter) if self._matches else None
@@ -41,27 +44,39 @@ class Signals:
             for name, common in spec.vocabularies.categories.items()
             if common
         }
+        remembers = recent_bytes and self._lexical
+        self._recent = RecentDocuments(self._schema.doc_strings, recent_bytes) if remembers else None
 
-    def analyze(self, documents: Table) -> None:
-        if self._lexical:
-            self._lexical.analyze(documents)
-        if self._history:
-            self._history_keys(documents)
-        for name in self._categories.keys() - self._schema.user_ids:
-            self._marks(documents, name)
+    def analyze(self, documents: Table) -> Analysis:
+        def analysis() -> Analysis:
+            if self._recent and documents.size and documents.text_bytes <= _REQUEST_BYTES:
+                return self._recent.analysis(documents, self._analysis)
+            return self._analysis(documents)
+
+        return documents.cached(Analysis, analysis, self)
 
     def __call__(self, lists: Lists) -> np.ndarray:
         """Returns the signals, float32 [N, signals]."""
         signals, splits = np.empty((lists.size, self._width), np.float32), lists.document_rows.splits
+        documents = self.analyze(lists.documents)
         if self._lexical:
-            self._lexical.fill(lists, signals[:, : self._matches])
+            self._lexical.fill(lists, documents, signals[:, : self._matches])
         for span in spans(lists.sizes, _PAIRS_AT_ONCE) if self._width > self._matches else []:
             part = lists if span == slice(0, len(lists)) else lists.take(np.arange(span.start, span.stop))
             own = signals[splits[span.start] : splits[span.stop], self._matches :]
-            np.concatenate(self._others(part), 1, own)
+            np.concatenate(self._others(part, documents.columns), 1, own)
         return signals
 
-    def _others(self, lists: Lists) -> list[np.ndarray]:
+    def _analysis(self, table: Table) -> Analysis:
+        terms, columns = self._lexical.analyze(table) if self._lexical else (np.zeros(0, np.int64), {})
+        if self._history:
+            words = self._splitter.of_table(table, self._schema.matched)
+            columns[_HISTORY_KEYS] = document_keys(words, np.arange(table.size))
+        for name in self._categories.keys() - self._schema.user_ids:
+            columns[name] = self._marks(table, name)
+        return Analysis(terms, columns)
+
+    def _others(self, lists: Lists, of_documents: dict[str, np.ndarray]) -> list[np.ndarray]:
         """Returns the signals that follow the matches, each [N, some]."""
         schema, owners, rows = self._schema, lists.owners, lists.document_rows.values
         mentions, history = [], []
@@ -70,11 +85,11 @@ class Signals:
             mentions.append(self._mentions(lists.queries)(lists.query_rows[owners], values))
         if self._history:
             queries = distinct_words(*self._query_words(lists.queries, lists.query_rows))
-            history.append(self._history(queries, owners, self._history_keys(lists.documents)[rows]))
+            history.append(self._history(queries, owners, of_documents[_HISTORY_KEYS][rows]))
         marks = [
             self._marks(lists.queries, name).take(lists.query_rows[owners], 0)
             if name in schema.user_ids
-            else self._marks(lists.documents, name).take(rows, 0)
+            else of_documents[name].take(rows, 0)
             for name in self._categories
         ]
         relations = [
@@ -98,7 +113,3 @@ class Signals:
     def _marks(self, table: Table, column: str) -> np.ndarray:
         common = self._categories[column]
         return table.cached(column, lambda: common(table.strings[column]), common)
-
-    def _history_keys(self, table: Table) -> np.ndarray:
-        words = self._splitter.of_table(table, self._schema.matched)
-        return table.cached(document_keys, lambda: document_keys(words, np.arange(table.size)), self)

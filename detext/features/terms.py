@@ -65,15 +65,10 @@ class TermStatistics:
         forms[:, _IS_MATCHED] = words.is_word | self._matches_punctuation
         return Terms(words, forms)
 
-    def of_texts(
-        self, terms: Terms, texts: np.ndarray, trigrams: Packed | None = None
-    ) -> tuple[Packed, np.ndarray]:
-        """Returns the terms of n texts, one kind after another, and the IDF's row for each of the WORDS.
-
-        `trigrams` are those of the texts, if they were kept.
-        """
+    def of_texts(self, terms: Terms, texts: np.ndarray) -> tuple[Packed, np.ndarray]:
+        """Returns the terms of n texts, one kind after another, and the IDF's row for each of the WORDS."""
         words = terms.words.first(self._limit, texts)
-        forms, trigrams = terms.forms.take(words.texts.values, 0), trigrams or words.trigrams(as_terms=True)
+        forms, trigrams = terms.forms.take(words.texts.values, 0), words.trigrams(as_terms=True)
         values = np.empty(TRIGRAMS * len(forms) + len(trigrams.values) + 1, np.int64)
         splits, rows = np.empty(len(KINDS) * len(texts) + 1, np.int64), np.empty(len(forms), np.int64)
         count = _fill_word_kinds(values, splits, rows, forms, words.texts.splits)

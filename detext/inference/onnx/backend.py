@@ -20,6 +20,8 @@ from detext.spec.towers import groups
 
 Arrays = dict[str, np.ndarray]
 
+_RECENT_BYTES = 128 << 20
+
 
 class OnnxBackend:
     """A `SplitBackend` that is built from the content of an export's files, and pickles as that."""
@@ -29,7 +31,10 @@ class OnnxBackend:
         try:
             spec, settings = model_json.decode(files[MODEL], origin), Settings.decode(files[SETTINGS], origin)
             sessions = {name: Session(files, name) for name in settings.graphs}
-            self._scorer, self._featurizer = sessions[SCORER], Featurizer(spec, settings.characters)
+            self._scorer, self._featurizer = (
+                sessions[SCORER],
+                Featurizer(spec, settings.characters, _RECENT_BYTES),
+            )
         except DetextError:
             raise
         except Exception as error:  # The runtime's errors have no narrower base.
