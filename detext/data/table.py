@@ -13,6 +13,8 @@ from detext.data.packed import Packed, distinct, integers, splits_of
 
 Value = TypeVar("Value")
 
+_FEW_ROWS = 1000  # So small a table keeps the `contents` that it was made of.
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
@@ -31,7 +33,10 @@ class Table:
             return cls(min(count, 1), {name: strings_of([]) for name in columns}), np.zeros(count, np.int64)
         rows, numbers = distinct(zip(*columns.values(), strict=True))
         strings = dict(zip(columns, map(strings_of, zip(*rows, strict=True)), strict=True))
-        return cls(len(rows), strings), numbers
+        table = cls(len(rows), strings)
+        if len(rows) <= _FEW_ROWS:
+            table.cached((Table.contents, *columns), lambda: rows)
+        return table, numbers
 
     @property
     def text_bytes(self) -> int:
@@ -42,6 +47,11 @@ class Table:
         """The bytes in each row's strings, [n]."""
         lengths = (bytes_of(column).lengths for column in self.strings.values())
         return self.cached("row bytes", lambda: sum(lengths, np.zeros(self.size, np.int64)))
+
+    def contents(self, columns: Sequence[str]) -> list[tuple[bytes, ...]]:
+        """Returns each row's strings in these columns, which have no repeats."""
+        values = (self.strings[name].to_pylist() for name in columns)
+        return self.cached((Table.contents, *columns), lambda: list(zip(*values, strict=True)))
 
     def take(self, rows: np.ndarray) -> "Table":
         """Returns a new table of these rows."""

@@ -57,7 +57,7 @@ def match(
         most = max(most, bounds[document, -1] - bounds[document, 0] + 1)
     results = np.zeros((7, len(pairs), width), np.float32)
     # A document has a row for each distinct term, from 1 on, which `slots` finds. A hit is a shared term.
-    slots, own = np.empty(4 * most, np.int64), np.empty(most, np.int64)
+    slots, own = np.empty(4 * most, np.int32), np.empty(most, np.int64)
     counts, nearness = np.empty((most, width), np.float32), np.empty((most, width), np.float32)
     hit_entries, hit_rows = np.empty(most, np.int64), np.empty(most, np.int64)
     for document in range(documents):

@@ -49,7 +49,7 @@ class Signals:
 
     def analyze(self, documents: Table) -> Analysis:
         def analysis() -> Analysis:
-            if self._recent and documents.size and documents.text_bytes <= _REQUEST_BYTES:
+            if self._recent and documents.size and documents.row_bytes.sum() <= _REQUEST_BYTES:
                 return self._recent.analysis(documents, self._analysis)
             return self._analysis(documents)
 

@@ -85,17 +85,19 @@ class WordSplitter:
 
     def _words(self, columns: list[pa.Array]) -> Words:
         indices, spelled = split(map(self._normalized_batch, in_batches(columns)), self._classes)
-        folded, keys, letters = spelled, np.tile(fingerprints(spelled), (2, 1)), _code_points_by_word(spelled)
-        is_word = self._are_words(letters)
-        if others := _beyond_ascii(letters).tolist():  # Only these have marks, or can be taken apart.
-            words, apart = [spelled[index] for index in others], spelled.copy()
+        keys, folded, apart = np.array([fingerprints(spelled)] * 2), spelled, spelled
+        # Only these have marks, or can be taken apart.
+        others = np.flatnonzero(~np.frombuffer(bytes(map(str.isascii, spelled)), bool)).tolist()
+        if words := [spelled[index] for index in others]:
+            folded, apart = spelled.copy(), spelled.copy()
             if self._analyzer.normalizes and self._analyzer.keeps_marks:
-                folded, words = spelled.copy(), fold(" ".join(words)).split(" ")
+                words = fold(" ".join(words)).split(" ")
                 keys[1, others] = fingerprints(words)
-                is_word[others] = self._are_words(_code_points_by_word(words))
             for index, word in zip(others, words, strict=True):
                 folded[index], apart[index] = word, unicodedata2.normalize("NFD", word)
-            letters = _code_points_by_word(apart)
+        is_word = self._are_words(letters := _code_points_by_word(apart))
+        if words:
+            is_word[others] = self._are_words(_code_points_by_word(words))
         return Words(indices, spelled, folded, keys, is_word, letters)
 
     def _are_words(self, letters: Packed) -> np.ndarray:
@@ -105,10 +107,13 @@ class WordSplitter:
         """A text in ASCII needs only lower case, unless it is cut. The others are normalised one by one."""
         content = texts.values.tobytes()
         content = content.lower() if self._analyzer.normalizes else content
-        others = np.union1d(_beyond_ascii(texts), np.flatnonzero(texts.lengths > scripts.READ_BYTES))
-        pieces, lengths, done = [], texts.lengths.copy(), 0
-        for text in others.tolist():
-            start, end = texts.splits[text : text + 2].tolist()
+        beyond_ascii = (texts.values >= 128).nonzero()[0].searchsorted(texts.splits)
+        is_other = (beyond_ascii[1:] > beyond_ascii[:-1]) | (texts.lengths > scripts.READ_BYTES)
+        if not (others := is_other.nonzero()[0].tolist()):
+            return texts.with_values(np.frombuffer(content, np.uint8))
+        pieces, splits, lengths, done = [], texts.splits.tolist(), texts.lengths.copy(), 0
+        for text in others:
+            start, end = splits[text : text + 2]
             pieces += [content[done:start], self._normalized(content[start:end].decode()).encode()]
             lengths[text], done = len(pieces[-1]), end
         return Packed(np.frombuffer(b"".join([*pieces, content[done:]]), np.uint8), splits_of(lengths))
@@ -157,15 +162,10 @@ def fold(text: str) -> str:
     return text
 
 
-def _beyond_ascii(texts: Packed) -> np.ndarray:
-    """Returns the indices of the sequences of bytes or code points that have any from 128 up."""
-    return np.flatnonzero(np.diff(np.flatnonzero(texts.values >= 128).searchsorted(texts.splits)))
-
-
 def _code_points_by_word(words: list[str]) -> Packed:
     """Returns the code points of each word, and of a space after it."""
     codes = code_points(" ".join([*words, ""]))
-    return Packed(codes, np.append(0, np.flatnonzero(codes == ord(" ")) + 1))
+    return Packed(codes, np.concatenate([[0], (codes == ord(" ")).nonzero()[0] + 1]))
 
 
 def _without(marks: re.Pattern[str], text: str) -> str:

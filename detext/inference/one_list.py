@@ -99,6 +99,8 @@ class ListReader:
         return KeyedLists(lists, [0], keys, documents.is_unknown)
 
     def _as_dicts(self, given: Any) -> list[Document]:
+        if type(given) is list and set(map(type, given)) == {dict}:
+            return given
         table = coercion.in_order(given, PLACE, "a list or a table of documents")
         items = tables.items(table, f"{PLACE}: the {type(given).__name__}", ReadContext(self._args))
         needed = self._schema.doc_columns

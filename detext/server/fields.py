@@ -98,6 +98,8 @@ def _first_problem(nest: Any, problem_of: Callable[[Any], str], depth: int) -> s
     """Returns the path and the problem of the first value in a list or object that has one, or ""."""
     if not depth:
         return f" is nested more than {_DEEPEST} deep."
+    if type(nest) is list and set(map(type, nest)) == {str} and not problem_of("".join(nest)):
+        return ""  # What is wrong with a text would be wrong with them all as one.
     for key, value in nest.items() if type(nest) is dict else enumerate(nest):
         if type(value) in (dict, list):
             message = _first_problem(value, problem_of, depth - 1)

@@ -29,7 +29,7 @@ def rank(model: LoadedModel, body: Fields, url: Mapping[str, str]) -> Job:
     )
     extras = model.extras(len(given), probabilities, explain)
     query, columns = query_of(model, body), model.columns.pruned(own)
-    documents = [_document(model, *one) for one in enumerate(given)]
+    documents = [_document(model, index, one) for index, one in enumerate(given)]
     lookup = model.catalogue.lookup(documents) if model.catalogue else None
 
     def reply(scored: ScoredLists | None) -> Fields:
@@ -84,7 +84,7 @@ def _document(model: LoadedModel, index: int, given: Any) -> Any:
     if isinstance(given, list):  # It may be the value of the only column.
         [given] = model.columns.pruned({"": given}).values()
     document = model.columns.pruned(given) if isinstance(given, dict) else given
-    return model.catalogue.with_key(document, "documents", index) if model.catalogue else document
+    return document if model.catalogue is None else model.catalogue.with_key(document, "documents", index)
 
 
 def _example(model: LoadedModel, index: int, given: Any) -> Record:

@@ -19,6 +19,7 @@ from detext.server.reloading import Reloader
 Parser = Callable[[LoadedModel, fields.Fields, Mapping[str, str]], Job]  # Of a body and a URL's options.
 
 _LARGE_BYTES = 1 << 19
+_SMALL_BYTES = 1 << 12  # Such a body is checked in about the time that it takes to hand it to a thread.
 
 
 def encoded(reply: Any) -> bytes:
@@ -27,7 +28,7 @@ def encoded(reply: Any) -> bytes:
 
 
 class Scoring:
-    """The queue, and four threads: one checks requests, and the others score them.
+    """The queue, and four threads: one checks all but small requests, and the others score them.
 
     Explanations and large requests take long, so each has a thread, for which the usual ones do not wait.
     """
@@ -60,8 +61,11 @@ class Scoring:
             scorer.close()
 
     async def _work(self, request: Request, parser: Parser, body: bytearray) -> bytes:
-        async with self._turn:  # In the thread's own queue, a dropped request would keep its body in memory.
-            job = await asyncio.wrap_future(self._reader.submit(self._job_of, request, parser, body))
+        if len(body) <= _SMALL_BYTES:
+            job = self._job_of(request, parser, body)
+        else:
+            async with self._turn:  # In the thread's own queue, a dropped request would keep its body.
+                job = await asyncio.wrap_future(self._reader.submit(self._job_of, request, parser, body))
         lane = "explainer" if job.explains else "large" if _is_large(job) else "usual"
         return await self._scorers[lane].reply(job)
 

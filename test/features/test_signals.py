@@ -17,6 +17,9 @@ from detext.data.packed import Packed, splits_of
 from detext.data.table import Table, strings_of
 from detext.features import history, lexical, words
 from detext.features.featurizer import Featurizer
+from detext.features.recent import RecentDocuments
+from detext.features.words import splitter_of
+from detext.spec.characters import packaged_characters
 from detext.spec.model_spec import FEATURE_VERSION, Analyzer, ModelSpec
 from detext.spec.signals import signal_names
 from detext.spec.vocabularies import Corpus, Vocabularies
@@ -94,6 +97,32 @@ def test_a_pairs_signals_depend_on_no_other_pair(monkeypatch):
     np.testing.assert_array_equal(featurizer.signals(random_lists()), np.concatenate(alone))
 
 
+@pytest.mark.parametrize("recent_bytes", [1, 30_000, 1 << 24])
+def test_documents_that_come_again_have_the_same_signals_whatever_is_kept(recent_bytes):
+    spec, lists = spec_of(["title", "body"], BY_FIELD), random_lists()
+    plain, featurizer = Featurizer(spec), Featurizer(spec, recent_bytes=recent_bytes)
+    requests = [lists.take(np.array([one])) for one in range(len(lists))] * 3
+    with ThreadPoolExecutor(3) as pool:
+        signals = pool.map(lambda request: featurizer.signals(request.compacted()), requests)
+    np.testing.assert_array_equal(np.vstack(list(signals)), np.vstack(list(map(plain.signals, requests))))
+
+
+def test_a_document_is_analysed_again_only_if_it_has_changed_or_was_forgotten():
+    spec, analysed = spec_of(["title"]), []
+    analyzer = lexical.Lexical(
+        spec, splitter_of(Analyzer.of(spec.network, spec.feature_version), packaged_characters())
+    )
+
+    def analyze(table):
+        analysed.extend(table.strings["title"].to_pylist())
+        return analyzer.analyze(table)
+
+    recent = RecentDocuments(["title"], most_bytes=5000)
+    for titles in (["red", "lamp"], ["lamp", "red"], ["lamp", "reds"], ["x" * 5000], ["red"], ["red"]):
+        recent.analysis(table_of(title=[[one] for one in titles]), analyze)
+    assert analysed == [b"red", b"lamp", b"reds", b"x" * 5000, b"red"]
+
+
 def test_long_words_and_a_long_query_in_many_lists_take_little_memory():
     rng, featurizer = np.random.default_rng(0), Featurizer(spec_of(["title"]))
     documents = table_of(title=[["lamp", rng.bytes(50_000).hex()]] * 400)
@@ -126,12 +155,12 @@ def test_a_table_is_split_once_for_all_models_and_threads(monkeypatch):
 def test_an_analysis_goes_with_its_model_or_its_table_without_the_collector(gone):
     held = {"featurizer": Featurizer(spec_of(["title", "body"], BY_FIELD)), "lists": random_lists()}
     held["featurizer"].signals(held["lists"])
-    totals = weakref.ref(held["featurizer"]._signals._lexical.analyze(held["lists"].documents).totals)
+    terms = weakref.ref(held["featurizer"]._signals.analyze(held["lists"].documents).terms)
     gc.disable()
     try:
-        assert totals() is not None
+        assert terms() is not None
         del held[gone]
-        assert totals() is None
+        assert terms() is None
     finally:
         gc.enable()
 

@@ -32,6 +32,8 @@ def typed_keys(texts: Sequence[str], types: np.ndarray) -> list[Any]:
 
 def key_text(key: Any) -> str:
     """Returns a key of any type as text. A whole number has all its digits, where str() gives 1e+16."""
+    if type(key) is str:
+        return key
     if isinstance(key, float | np.floating) and float(key).is_integer():
         return str(int(key))
     return key.decode(errors="replace") if isinstance(key, bytes) else str(key)
