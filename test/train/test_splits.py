@@ -245,7 +245,7 @@ def test_init_from_is_measured_only_on_later_lists_and_resumes_on_the_same(tmp_p
 
 @pytest.mark.slow
 def test_init_from_follows_a_time_that_the_earlier_model_lacked(tmp_path):
-    first = train(tmp_path / "a", news(range(5)), time_column_name="").out_dir
+    first = train(tmp_path / "a", news(range(5)), time_column_name="", all_columns=False).out_dir
     assert uids(job_of(tmp_path, news(range(5, 15)), init_from=first).data.dev, 1000) == {14}
 
 

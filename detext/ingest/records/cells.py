@@ -235,10 +235,13 @@ def loose_numbers(values: list[Any], has_decimal_commas: bool = False) -> np.nda
 
 
 def positions(row: Row, column: str, size: int) -> np.ndarray:
-    """Returns where each document was shown, float64 [size], with NaN for all but whole numbers from 0."""
+    """Returns where each document was shown, float64 [size], with NaN where that is not known."""
     values = loose_numbers(items(row, column), row.has_decimal_commas)
-    if len(values) != size:
-        return np.full(size, np.nan)
+    return as_positions(values) if len(values) == size else np.full(size, np.nan)
+
+
+def as_positions(values: np.ndarray) -> np.ndarray:
+    """Returns the numbers, with NaN for all but whole ones from 0."""
     return np.where((values >= 0) & (values < _MOST_POSITION) & (values % 1 == 0), values, np.nan)
 
 

@@ -81,7 +81,7 @@ def screen(
         reasons = _copies_of_places(own, sample) | _outcomes(own, grades, sample.documents) if own else {}
     else:  # One of many classes may well have values of its own.
         reasons = {name: reason for name in own if (reason := _named_outcome(name))}
-        copies = (name for name, one in own.items() if _copies_classes(one, grades))
+        copies = (name for name, one in own.items() if _copies_classes(one.codes, grades))
         reasons |= dict.fromkeys(copies, "the class, written in another way")
     telling = [name for name, one in values.items() if name not in reasons and _gives_away(one, grades)]
     # A joined table knows nothing of a list, but it may count the very labels.
@@ -96,12 +96,15 @@ def _copies_of_places(columns: Mapping[str, Coded], sample: Sample) -> dict[str,
     places = [
         one for one in sample.names if names.means(_PLACES, one) or one == sample.args.position_column_name
     ]
-    codes = {place: numbered(sample.values(place)) for place in places}
+    shown = {place: cells.as_positions(sample.numbers(place)) for place in places}
+    known = {place: ~np.isnan(one) for place, one in shown.items()}  # A few odd ones must not hide a copy.
     return {
         name: f"it follows from {place!r}, which a ranker cannot know"
         for place in places
         for name, values in columns.items()
-        if name != place and not _is_named_as_known(name) and _copies_classes(values, codes[place])
+        if name != place
+        and not _is_named_as_known(name)
+        and _copies_classes(values.codes[known[place]], shown[place][known[place]])
     }
 
 
@@ -145,9 +148,9 @@ def _outcomes(columns: Mapping[str, Coded], grades: np.ndarray, documents: np.nd
     return outcomes | dict(_other_grades(graded, grades))
 
 
-def _copies_classes(values: Coded, classes: np.ndarray) -> bool:
-    """Whether the column spells the classes [N] in another way."""
-    pairs = np.unique(np.stack([values.codes, np.nan_to_num(classes, nan=-1)]), axis=1)
+def _copies_classes(codes: np.ndarray, classes: np.ndarray) -> bool:
+    """Whether a column's codes [N] spell the classes [N] in another way."""
+    pairs = np.unique(np.stack([codes, np.nan_to_num(classes, nan=-1)]), axis=1)
     is_one_to_one = pairs.shape[1] == len(set(pairs[0])) == len(set(pairs[1]))
     return bool(is_one_to_one and 1 < pairs.shape[1] <= len(classes) / _FEWEST)
 
