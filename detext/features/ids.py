@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from detext.compiled import compiled
 from detext.data.packed import Packed, integers
 from detext.data.table import Table, strings_in
 from detext.features.number_table import NumberTable, fingerprints
@@ -61,7 +62,8 @@ class CommonCategories:
     def __init__(self, common: list[str], kind: str | None) -> None:
         places = dict(zip(common, itertools.count(1)))
         places |= {one: places.get(canonical_id(one), 0) for one in BOOLEANS}
-        self._places = {one.encode(): place for one, place in places.items()} | {CELL_END: -1}
+        self._spellings = Packed.of([one.encode() for one, place in places.items() if place])
+        self._places = integers(filter(None, places.values())) - 1
         self._count, self._kind = len(common), kind
 
     def __call__(self, column: pa.Array) -> np.ndarray:
@@ -69,15 +71,31 @@ class CommonCategories:
         return np.concatenate(list(map(self._of_line, _lines(column, self._kind, respells=True))))
 
     def _of_line(self, line: bytes) -> np.ndarray:
-        written = line.split()
         if b".0" in line:
+            written = line.split()
             respelled = {one: canonical_id(one.decode()).encode() for one in set(written) - {CELL_END}}
-            written = list(map(respelled.get, written, written))
-        places = integers(map(self._places.get, written, itertools.repeat(0)))
-        ends, common = np.flatnonzero(places < 0), np.flatnonzero(places > 0)
-        marks = np.zeros((len(ends), self._count), bool)
-        marks[ends.searchsorted(common), places[common] - 1] = True
+            line = b" ".join([*map(respelled.get, written, written), b""])
+        marks, spellings = np.zeros((line.count(CELL_END), self._count), bool), self._spellings
+        _mark(np.frombuffer(line, np.uint8), spellings.values, spellings.splits, self._places, marks)
         return marks
+
+
+@compiled
+def _mark(
+    line: np.ndarray, letters: np.ndarray, splits: np.ndarray, places: np.ndarray, marks: np.ndarray
+) -> None:
+    """Sets marks[cell, places[i]] where a cell of `spaced_ids` has letters[splits[i] : splits[i + 1]]."""
+    cell = start = 0
+    for end in range(len(line)):
+        if line[end] == 32 or 9 <= line[end] <= 13:  # ASCII whitespace.
+            for index in range(len(places) if end > start else 0):
+                same, first = 0, splits[index]
+                if splits[index + 1] - first == end - start:
+                    while start + same < end and letters[first + same] == line[start + same]:
+                        same += 1
+                    marks[cell, places[index]] |= start + same == end
+            start = end + 1
+        cell += line[end] == 255  # CELL_END
 
 
 def _lines(column: pa.Array, kind: str | None, respells: bool) -> Iterator[bytes]:

@@ -132,7 +132,9 @@ class Matches(NamedTuple):
 
 def keys_of(terms: Packed) -> np.ndarray:
     """Returns numbers that sort by text, and then by term."""
-    return terms.rows << _TERM_BITS | terms.values
+    keys = (np.arange(len(terms)) << _TERM_BITS).repeat(terms.lengths)
+    keys |= terms.values
+    return keys
 
 
 def starts_of_runs(values: np.ndarray) -> np.ndarray:

@@ -33,7 +33,9 @@ class NumberTable:
         return slots
 
     def _hashes(self, numbers: np.ndarray) -> np.ndarray:
-        return (numbers.view(np.uint64) * _SCRAMBLE >> np.uint64(64 - self._bits)).view(np.int64)
+        hashes = numbers.view(np.uint64) * _SCRAMBLE
+        hashes >>= np.uint64(64 - self._bits)
+        return hashes.view(np.int64)
 
 
 @compiled

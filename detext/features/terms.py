@@ -2,6 +2,7 @@
 
 import operator
 import sys
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,7 @@ class TermStatistics:
         corpus = known.trigrams or Corpus(mean_lengths=known.corpus.mean_lengths)
         trigrams, trigram_idf, mean_trigrams = term_statistics(corpus, columns, version)
         self._word_rows, self._first_trigram = NumberTable(fingerprints(words)), len(word_idf)
+        self._stems = _stems(["", *words])  # By the IDF's row.
         self._trigram_rows = NumberTable(integers(map(trigram_number, trigrams)) % TRIGRAM_HASHES)
         self.idf = np.concatenate([word_idf, trigram_idf])
         self.mean_lengths = np.stack(
@@ -60,8 +62,9 @@ class TermStatistics:
     def terms(self, words: Words) -> Terms:
         forms = np.empty((len(words.folded), 5), np.int64)
         forms[:, SPELLINGS], forms[:, WORDS] = words.keys & (HASHES - 1)
-        forms[:, STEMS] = fingerprints(map(_STEM, words.folded)) & (HASHES - 1)
-        forms[:, _IDF_ROW] = self._word_rows(words.keys[1])
+        forms[:, _IDF_ROW] = rows = self._word_rows(words.keys[1])
+        forms[:, STEMS], unknown = self._stems.take(rows), (rows == 0).nonzero()[0]
+        forms[unknown, STEMS] = _stems(map(words.folded.__getitem__, unknown.tolist()))
         forms[:, _IS_MATCHED] = words.is_word | self._matches_punctuation
         return Terms(words, forms)
 
@@ -77,7 +80,13 @@ class TermStatistics:
         return Packed(values[: splits[-1]], splits), rows[: splits[len(texts)]]
 
     def trigram_rows(self, trigrams: np.ndarray) -> np.ndarray:
-        return self._trigram_rows(trigrams) + self._first_trigram
+        rows = self._trigram_rows(trigrams)
+        rows += self._first_trigram
+        return rows
+
+
+def _stems(words: Iterable[str]) -> np.ndarray:
+    return fingerprints(map(_STEM, words)) & (HASHES - 1)
 
 
 @compiled
