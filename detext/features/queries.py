@@ -12,20 +12,25 @@ from detext.spec.model_spec import Analyzer
 from detext.spec.schema import Schema
 
 
-def query_keys(texts: Sequence[bytes]) -> list[str]:
+def query_keys(texts: Sequence[bytes], words: Words | None = None) -> list[str]:
     """Returns each query's distinct words, whatever their order, case, accents, punctuation and spacing.
 
     A model that has learned one such spelling knows them all. The history hashes the same words.
+    `words` are those of the texts, if they have been split already.
     """
     return [
-        " ".join(sorted(set(words)) or text.decode().split())
-        for words, text in zip(plain_texts(texts), texts, strict=True)
+        " ".join(sorted(set(own)) or text.decode().split())
+        for own, text in zip(plain_texts(texts) if words is None else _spelled_out(words), texts, strict=True)
     ]
 
 
 def plain_texts(texts: Sequence[bytes]) -> list[list[str]]:
     """Returns the words of each UTF-8 text as a new model has them, folded and without punctuation."""
-    words = splitter_of(Analyzer(), packaged_characters())(texts).without_punctuation()
+    return _spelled_out(splitter_of(Analyzer(), packaged_characters())(texts))
+
+
+def _spelled_out(words: Words) -> list[list[str]]:
+    words = words.without_punctuation()
     folded = list(map(words.folded.__getitem__, words.texts.values.tolist()))
     return [folded[start:end] for start, end in itertools.pairwise(words.texts.splits.tolist())]
 

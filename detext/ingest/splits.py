@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from detext.data.lists import Lists
-from detext.data.packed import distinct
-from detext.features.queries import query_keys
+from detext.data.packed import Packed, distinct
+from detext.features.queries import query_keys, query_words
 from detext.spec.dates import SECONDS_IN_DAY
+from detext.spec.model_spec import Analyzer
 from detext.spec.schema import UNREAD_QUERY, Schema
 
 HASHES = 2**32
@@ -42,9 +43,14 @@ def query_texts(lists: Lists, columns: Sequence[str]) -> list[bytes]:
     return list(map(b" ".join, zip(*values, strict=True))) if values else [b""] * len(lists)
 
 
-def query_hashes(lists: Lists, columns: Sequence[str]) -> np.ndarray:
+def query_hashes(lists: Lists, schema: Schema) -> np.ndarray:
     """Returns a hash of each list's query, uint32 [L], and 0 where it is blank."""
-    return _hashes(query_texts(lists, columns), 0)
+    if not schema.query:
+        return text_hashes(query_texts(lists, query_columns(schema)))
+    _, firsts, places = np.unique(lists.query_rows, return_index=True, return_inverse=True)
+    each_once = lists.take(firsts, Packed(firsts[:0], np.zeros(len(firsts) + 1, np.int64)))
+    texts = query_texts(each_once, [schema.query])
+    return _of_keys(texts, query_keys(texts, query_words(each_once, schema, Analyzer())), 0)[places]
 
 
 class QueryHashes:
@@ -56,19 +62,25 @@ class QueryHashes:
     def add(self, text: bytes) -> None:
         self._waiting.append(text)
         if len(self._waiting) == _QUERIES_AT_ONCE:
-            self._hashed.append(_hashes(self._waiting, self._seed))
+            self._hashed.append(text_hashes(self._waiting, self._seed))
             self._waiting.clear()
 
     def result(self) -> np.ndarray:
-        return np.concatenate([*self._hashed, _hashes(self._waiting, self._seed)])
+        return np.concatenate([*self._hashed, text_hashes(self._waiting, self._seed)])
 
 
-def _hashes(queries: list[bytes], seed: int) -> np.ndarray:
-    """Never change them: a later release would hold out what an earlier one's models have trained on."""
+def text_hashes(queries: list[bytes], seed: int = 0) -> np.ndarray:
+    """Returns the same hashes for texts."""
     texts, places = distinct(queries)
-    keyed = zip(texts, query_keys(texts), strict=True)
-    hashes = [seeded_hash(key.encode(), seed) if text.strip() else 0 for text, key in keyed]
-    return np.array(hashes, np.uint32)[places]
+    return _of_keys(texts, query_keys(texts), seed)[places]
+
+
+def _of_keys(texts: list[bytes], keys: list[str], seed: int) -> np.ndarray:
+    """Never change them: a later release would hold out what an earlier one's models have trained on."""
+    keyed = zip(texts, keys, strict=True)
+    return np.array(
+        [seeded_hash(key.encode(), seed) if text.strip() else 0 for text, key in keyed], np.uint32
+    )
 
 
 def seeded_hash(content: bytes, seed: int) -> int:

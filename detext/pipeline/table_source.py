@@ -112,9 +112,8 @@ class TableSource(Source):
         schema = self.counts.schema
         records = list_hashes(lists, schema)
         own = records.astype(np.uint32)
-        queries, uids = (
-            splits.query_hashes(lists, one) for one in (splits.query_columns(schema), [LIST_KEY])
-        )
+        queries = splits.query_hashes(lists, schema)
+        uids = queries if queries.all() else splits.text_hashes(splits.query_texts(lists, [LIST_KEY]))
         groups = np.where(queries, queries, np.where(uids, uids, own))
         times = lists.of_lists.get(schema.time, np.full(len(lists), np.nan))
         return records, np.where(queries, queries, own), groups, times

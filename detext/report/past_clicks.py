@@ -10,7 +10,7 @@ from detext.data.lists import DOCUMENT_KEY, Lists
 from detext.data.table import Table
 from detext.features.number_table import NumberTable
 from detext.ingest import names
-from detext.ingest.splits import query_columns, query_hashes
+from detext.ingest.splits import query_hashes
 from detext.objectives.clicks import Examination
 from detext.spec.grades import above
 from detext.spec.schema import PADDING, Schema
@@ -52,7 +52,7 @@ def past_click_scores(
         clicks.add(documents, above(labels, floor))
         examined.add(documents, (labels != PADDING) / (1 if weights is None else weights))
     rates = (clicks.own + 1) / (examined.own + (examined.total + 1) / (clicks.total + 1))
-    if not query_hashes(scored, query_columns(schema)).any():
+    if not query_hashes(scored, schema).any():
         return {CLICK_RATE: rates}
     # The rate breaks ties, so that a query without a past is not left in a random order.
     return {CLICK_RATE: rates, MOST_CLICKED: _ranks(_ranks(with_query.own) * len(rates) + _ranks(rates))}
@@ -91,7 +91,7 @@ def _hashes(lists: Lists, schema: Schema, by_key: bool) -> tuple[np.ndarray, np.
         documents = row_hashes(lists.documents, [DOCUMENT_KEY])[lists.document_rows.values]
     else:
         documents = document_hashes(lists, schema.without(schema.list_dense))
-    return documents, combined(documents, query_hashes(lists, query_columns(schema))[lists.owners])
+    return documents, combined(documents, query_hashes(lists, schema)[lists.owners])
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

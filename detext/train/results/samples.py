@@ -8,7 +8,7 @@ import numpy as np
 from detext.console import log
 from detext.data.lists import Lists
 from detext.data.packed import distinct
-from detext.ingest.splits import query_columns, query_hashes
+from detext.ingest.splits import query_hashes
 from detext.model.scorer import Scorer
 from detext.pipeline.source import Source
 from detext.report.calibrating import Outcomes, calibrate
@@ -59,7 +59,7 @@ class Samples:
         schema, sample = self.job.scorer.schema, self.of(split)
         if schema.time:
             return []
-        hashes = query_hashes(sample.lists, query_columns(schema)).tolist()
+        hashes = query_hashes(sample.lists, schema).tolist()
         _, numbers = distinct(query or -1 - index for index, query in enumerate(hashes))
         # Only a sample of few queries can come from training data of few, so most runs are spared that pass.
         train = self.job.data.train
