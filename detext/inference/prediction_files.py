@@ -11,9 +11,6 @@ import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, BinaryIO
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from detext import storage
 from detext.errors import DetextError
 
@@ -133,6 +130,9 @@ def _trec(rows: Iterator[dict[str, Any]], stream: BinaryIO) -> None:
 
 
 def _parquet(rows: Iterator[dict[str, Any]], stream: BinaryIO) -> None:
+    import pyarrow as pa  # The help imports this module, and must not wait for Arrow.
+    import pyarrow.parquet as pq
+
     groups = iter(lambda: list(itertools.islice(rows, _PARQUET_GROUP)), [])
     try:
         first = pa.Table.from_pylist(next(groups, []))
@@ -169,6 +169,9 @@ def _trec_fields(path: str) -> Fields:
 
 
 def _parquet_fields(path: str) -> Fields:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
     with contextlib.suppress(pa.ArrowException), storage.open_seekable(path) as stream:
         file = pq.ParquetFile(stream)
         # pandas and Spark add their own metadata, and DuckDB leaves out Arrow's.

@@ -1,5 +1,6 @@
 """Resuming destroys nothing, and keeps a true record of the data."""
 
+import contextlib
 import json
 import shutil
 from pathlib import Path
@@ -113,9 +114,9 @@ def test_a_run_killed_while_it_cleared_another_starts_again(monkeypatch, tmp_pat
         patch.setattr(storage, "remove", killed)
         RunDirectory("cnn").clear()
     args = DetextArg.__from_argv__(["@cnn.flags", "--resume_training"])
-    assert (
-        Path("cnn/checkpoints").exists() and not prepare(args, RunDirectory("cnn"), str(tmp_path)).is_resumed
-    )
+    assert Path("cnn/checkpoints").exists()
+    with contextlib.ExitStack() as cleanup:
+        assert not prepare(args, RunDirectory("cnn"), str(tmp_path), cleanup).is_resumed
 
 
 @pytest.mark.slow
@@ -205,6 +206,7 @@ def test_moved_data_is_no_change_to_a_run_of_the_first_release(tmp_path, logged)
     args = DetextArg.__from_argv__(
         ["@cnn.flags", "--resume_training", "--train_file=moved", "--dev_file=moved"]
     )
-    job = prepare(args, RunDirectory("cnn"), str(tmp_path))
+    with contextlib.ExitStack() as cleanup:
+        job = prepare(args, RunDirectory("cnn"), str(tmp_path), cleanup)
     record = provenance.continued(job.record, provenance.entries_of(job.args, job.data.by_name(), 2), False)
     assert [(one.path, one.after_step) for one in record] == [("moved", 0)] * 2 and not warnings(logged)
