@@ -9,7 +9,7 @@ from detext.cli.main import main
 from detext.console import log, log_line
 from detext.runtime import own_process, using_tensorflow
 from test.priced import EVERYTHING, priced_lists, train_priced
-from test.support import SAMPLES, code_in, write_jsonl
+from test.support import ROOT, SAMPLES, code_in, write_jsonl
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50
@@ -19,6 +19,8 @@ hypothesis.settings.load_profile("seeded")
 # The tests' models are tiny, and several processes share the cores. Child processes inherit this.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import the runtime by themselves.
+# A compiled loop then raises where it would leave an array. Such code must stay out of the ordinary cache.
+os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(ROOT / ".pytest_cache/numba")}
 own_process()
 with using_tensorflow():  # Before any test module imports TensorFlow noisily.
     pass

@@ -64,3 +64,14 @@ with warming_up(0): is_compiled(10)
 if not os.fork(): os._exit(0 if is_compiled(10) else 1)
 assert os.wait()[1] == 0"""
     run(tmp_path, code, PYTHONWARNINGS="ignore::DeprecationWarning")
+
+
+def test_the_tests_notice_a_compiled_loop_that_leaves_its_array(tmp_path):
+    code = """
+@compiled
+def past_the_end(values):
+    return values[len(values)]
+try: past_the_end(np.arange(300_000))
+except IndexError: pass
+else: sys.exit("No error.")"""
+    run(tmp_path, code)

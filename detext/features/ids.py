@@ -87,7 +87,9 @@ def _mark(
     """Sets marks[cell, places[i]] where a cell of `spaced_ids` has letters[splits[i] : splits[i + 1]]."""
     cell = start = 0
     for end in range(len(line)):
-        if line[end] == 32 or 9 <= line[end] <= 13:  # ASCII whitespace.
+        if line[end] == 255:  # CELL_END, which is no id.
+            cell, start = cell + 1, end + 1
+        elif line[end] == 32 or 9 <= line[end] <= 13:  # ASCII whitespace.
             for index in range(len(places) if end > start else 0):
                 same, first = 0, splits[index]
                 if splits[index + 1] - first == end - start:
@@ -95,7 +97,6 @@ def _mark(
                         same += 1
                     marks[cell, places[index]] |= start + same == end
             start = end + 1
-        cell += line[end] == 255  # CELL_END
 
 
 def _lines(column: pa.Array, kind: str | None, respells: bool) -> Iterator[bytes]:
