@@ -71,16 +71,14 @@ def tune(name: str, folder: Path, options: argparse.Namespace) -> dict[str, Any]
 
 
 def retrain(name: str, folder: Path, options: argparse.Namespace) -> dict[str, Any]:
-    """Trains on half of the queries, and from that model on all of them for half of a fresh run's steps."""
+    """Trains on half of the queries, and then on all of them, afresh and from that model."""
     header, *lines = gzip.decompress(public_data(name, "train.tsv.gz").read_bytes()).splitlines(keepends=True)
     keys = sorted({line.partition(b"\t")[0] for line in lines})
     drawn = set(random.Random(0).sample(keys, len(keys) // 2))
     half = folder / "half.tsv"
     half.write_bytes(b"".join([header, *(line for line in lines if line.partition(b"\t")[0] in drawn)]))
-    runs = {"half": train([*_files(name), f"--train_file={half}"], out_dir=folder / "half")[0]}
-    runs["fresh"] = train(_files(name), out_dir=folder / "fresh")[0]
-    flags = [f"--init_from={folder / 'half'}", f"--num_train_steps={runs['fresh']['train']['steps'] // 2}"]
-    runs["retrained"] = train([*_files(name), *flags], out_dir=folder / "retrained")[0]
+    flags = {"half": [f"--train_file={half}"], "fresh": [], "retrained": [f"--init_from={folder / 'half'}"]}
+    runs = {run: train([*_files(name), *own], out_dir=folder / run)[0] for run, own in flags.items()}
     figures = {
         run: {"steps": one["train"]["steps"], "test": one["test"][_METRIC]} for run, one in runs.items()
     }
