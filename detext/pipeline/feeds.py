@@ -65,6 +65,11 @@ def with_signals(lists: Lists, signals: np.ndarray) -> Lists:
     return dataclasses.replace(lists, of_pairs=lists.of_pairs | {_SIGNALS: signals})
 
 
+def with_dense(lists: Lists, dense: np.ndarray) -> Lists:
+    """Returns the lists with these scaled features [N, features] in place of those that would be computed."""
+    return dataclasses.replace(lists, of_pairs=lists.of_pairs | {_DENSE: dense})
+
+
 def signals_of(lists: Lists, featurizer: Featurizer) -> np.ndarray:
     """Returns the lists' rows of the signal matrix, [N, signals]."""
     return lists.of_pairs[_SIGNALS] if _SIGNALS in lists.of_pairs else featurizer.signals(lists)

@@ -9,13 +9,14 @@ import numpy as np
 
 from detext.data.lists import Lists
 from detext.data.table import Table, taken
+from detext.features.featurizer import Featurizer
+from detext.pipeline.feeds import with_dense
 from detext.report.comparison import list_values
 from detext.report.evidence import MODEL, Evidence
 from detext.report.gathering import answers, of_lists
 from detext.report.statistics import margin
 from detext.spec.model_spec import ModelSpec
 from detext.spec.schema import Schema
-from detext.spec.signals import dense_places
 
 # How many documents may be scored over all the shuffles, by kind of model.
 _BUDGETS = {"bert": 1_500, "words": 20_000, "numbers": 500_000}
@@ -25,10 +26,11 @@ _MOST_NUMBERS = 2_000  # No more dense features than this are shuffled separatel
 
 
 class Feature(NamedTuple):
-    """The unit that is shuffled: a whole column, or some of the numbers in a dense column."""
+    """The unit that is shuffled: a whole column, one number of a dense column, or a run of dense columns."""
 
-    column: str
+    columns: list[str]
     numbers: slice | None = None  # Their place among all the dense features.
+    in_column: slice = slice(None)  # Their place in each of the columns.
 
 
 class Importance:
@@ -44,14 +46,18 @@ class Importance:
         self._lists = drawn[: 1 + np.searchsorted(np.cumsum(np.array(evidence.sizes)[drawn]), documents)]
         self._outputs: dict[int, np.ndarray] = {}  # For each list: [features, documents, outputs].
 
-    def add(self, lists: Lists, indices: np.ndarray, score: Callable[[Lists], np.ndarray]) -> None:
+    def add(
+        self, lists: Lists, indices: np.ndarray, featurizer: Featurizer, score: Callable[[Lists], np.ndarray]
+    ) -> None:
         """Measures those of the evidence's `lists` that have these indices and are in the sample."""
         indices = np.intersect1d(indices, self._lists)
         # Columns are shuffled within batches, which are about as large as in evaluation.
         batches = np.array_split(indices, max(1, len(indices) // max(self._batch_size, _FEWEST_LISTS)))
         for batch in filter(len, batches):
             own = lists.take(batch)
-            outputs = np.stack([score(_shuffled(own, one, self._schema)) for one in self._features.values()])
+            dense = featurizer.dense(own)  # Scaling each shuffle anew would cost far more than scoring it.
+            shuffles = (_shuffled(own, dense, one, self._schema) for one in self._features.values())
+            outputs = np.stack(list(map(score, shuffles)))
             by_list = np.split(outputs, own.document_rows.splits[1:-1], 1)
             self._outputs.update(zip(batch.tolist(), by_list, strict=True))
 
@@ -72,10 +78,10 @@ class Importance:
 def _features(schema: Schema, most: int) -> Iterator[tuple[str, Feature]]:
     """Yields each feature with its title."""
     for name in schema.list_strings + schema.doc_strings:
-        yield name, Feature(name)
+        yield name, Feature([name])
     yield from _dense_features(schema.dense, min(most, _MOST_NUMBERS))
     for name in schema.all_sparse:
-        yield name, Feature(name)
+        yield name, Feature([name])
 
 
 def _dense_features(widths: dict[str, int], most: int) -> Iterator[tuple[str, Feature]]:
@@ -89,29 +95,37 @@ def _dense_features(widths: dict[str, int], most: int) -> Iterator[tuple[str, Fe
         name, last = names[first], min(first + step, len(names)) - 1
         start, end = bounds[first], bounds[last + 1]
         if last > first:
-            yield f"{name} to {names[last]}", Feature(name, slice(start, end))
+            yield f"{name} to {names[last]}", Feature(names[first : last + 1], slice(start, end))
         elif end - start == 1 or bounds[-1] > most:
-            yield name, Feature(name, slice(start, end))
+            yield name, Feature([name], slice(start, end))
         else:
             for index in range(end - start):
-                yield f"{name}[{index}]", Feature(name, slice(start + index, start + index + 1))
+                number = slice(start + index, start + index + 1)
+                yield f"{name}[{index}]", Feature([name], number, slice(index, index + 1))
 
 
-def _shuffled(lists: Lists, feature: Feature, schema: Schema) -> Lists:
-    name, order = feature.column, _derangement(lists.size)
-    if feature.numbers:
-        dense = lists.dense(schema)
-        dense[:, feature.numbers] = dense[order, feature.numbers]
-        columns = {one: dense[:, place] for one, place in dense_places(schema).items()}
-        return dataclasses.replace(lists, of_pairs=lists.of_pairs | columns)
+def _shuffled(lists: Lists, dense: np.ndarray, feature: Feature, schema: Schema) -> Lists:
+    """`dense` [N, features] has the lists' scaled features."""
+    if feature.numbers:  # Some signals read the raw numbers, so those move too.
+        raw = {name: _shuffled_numbers(lists.column(name), feature.in_column) for name in feature.columns}
+        lists = dataclasses.replace(lists, of_pairs=lists.of_pairs | raw)
+        return with_dense(lists, _shuffled_numbers(dense, feature.numbers))
+    lists, [name] = with_dense(lists, dense), feature.columns
     if name in lists.sparse:
-        return dataclasses.replace(lists, sparse=lists.sparse | {name: lists.sparse[name].take(order)})
+        entries = lists.sparse[name].take(_derangement(lists.size))
+        return dataclasses.replace(lists, sparse=lists.sparse | {name: entries})
     if name in schema.list_strings:
         queries = _with_shuffled(lists.queries, lists.query_rows, name)
         return dataclasses.replace(lists, queries=queries, query_rows=np.arange(len(lists)))
     documents = _with_shuffled(lists.documents, lists.document_rows.values, name)
     rows = lists.document_rows.with_values(np.arange(lists.size))
     return dataclasses.replace(lists, documents=documents, document_rows=rows)
+
+
+def _shuffled_numbers(matrix: np.ndarray, place: slice) -> np.ndarray:
+    shuffled = matrix.copy()
+    shuffled[:, place] = matrix[_derangement(len(matrix)), place]
+    return shuffled
 
 
 def _with_shuffled(table: Table, rows: np.ndarray, column: str) -> Table:

@@ -83,7 +83,7 @@ def _gather(samples: Samples) -> Comparison:
     comparison = compare(evidence).strongest_first()
     evidence, importance = comparison.evidence, Importance(scorer.spec, evidence)
     for model, lists in samples.scorers(split):
-        importance.add(sample.lists, lists, model.outputs)
+        importance.add(sample.lists, lists, model.featurizer, model.outputs)
         own = [index for index in comparison.changed_most(-1) if index in lists]
         evidence.explanations += mistakes(model.spec, model.outputs, sample, own)
     evidence.importance, evidence.importance_lists = importance.result()
