@@ -3,9 +3,10 @@
 In the shapes, a request has B lists of L documents each, N documents in all.
 """
 
+import contextlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -61,9 +62,21 @@ def is_fit_to_serve(endpoints: Endpoints, trained: Scorer, sample: Lists | None)
 
 def errors_on(lists: Lists, endpoints: Endpoints, trained: Scorer) -> Errors:
     """Returns the serving function's errors on lists of equal length."""
-    outputs, signals = endpoints.serve_with_signals(_request_of(lists, trained.spec, endpoints.specs))
+    with _unoptimized():
+        outputs, signals = endpoints.serve_with_signals(_request_of(lists, trained.spec, endpoints.specs))
     scores = outputs["detext_ranking_scores" if trained.schema.ranks else "detext_cls_logits"]
     return Errors.of(trained, lists, signals.numpy(), scores.numpy().reshape(lists.size, -1))
+
+
+@contextlib.contextmanager
+def _unoptimized() -> Iterator[None]:
+    """Runs graphs as they were traced. Optimizing one takes time quadratic in its inputs."""
+    earlier = tf.config.optimizer.get_experimental_options()["disable_meta_optimizer"]
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": earlier})
 
 
 def _corner(lists: Lists, spec: ModelSpec) -> Lists:
