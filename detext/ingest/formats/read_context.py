@@ -49,8 +49,8 @@ class ReadContext:
     def spelled(self, header: Iterable[str]) -> list[str]:
         """Returns a header's names, respelled as in the flags where they differ only in case and spacing."""
         header = [name.strip() for name in header]
-        wanted = (self._wanted.get(names.fold(name), name) for name in header)
-        return [name if theirs in header else theirs for name, theirs in zip(header, wanted, strict=True)]
+        wanted, present = (self._wanted.get(names.fold(name), name) for name in header), set(header)
+        return [name if theirs in present else theirs for name, theirs in zip(header, wanted, strict=True)]
 
     def checked_names(self, header: Iterable[Any], origin: str) -> list[str]:
         """Returns the same, and refuses two that are then equal."""

@@ -60,7 +60,7 @@ def find_roles(data: Input) -> Roles:
     present = list(dict.fromkeys([*present, *(one.name for one in joined), *choices]))
     reasons = {name: choice.reason for name, choice in choices.items() if choice.reason}
     outcomes = {name: choice.reason for name, choice in choices.items() if choice.is_outcome}
-    _check_present(args, first[0], present)
+    _check_present(args, first[0], set(present))
     args, class_names = find_sizes(args, data.read_as(args), first)
     schema = Schema.of(args, class_names)
     _check_roles(schema, first[0], outcomes)
@@ -242,7 +242,7 @@ def _look_like_lists(args: DataArgs, rows: list[Row]) -> bool:
     return bool(queries) and len(set(map(repr, queries))) < len(_values(rows, column))
 
 
-def _check_present(args: DataArgs, row: Row, present: list[str]) -> None:
+def _check_present(args: DataArgs, row: Row, present: set[str]) -> None:
     """Raises if a column that the flags require is not among those `present`."""
     is_optional = (args.has_teacher or args.in_batch_negatives) and args.label_column_name == "label"
     label = "" if is_optional else args.label_column_name

@@ -76,9 +76,9 @@ class Sample:
         return len(self._picked[0])
 
     @functools.cached_property
-    def names(self) -> list[str]:
+    def names(self) -> Collection[str]:
         """The names in all rows, with one for each key of an object."""
-        return [str(name) for name in dict.fromkeys(itertools.chain(*self.rows)) if name != LIST]
+        return dict.fromkeys(str(name) for name in dict.fromkeys(itertools.chain(*self.rows)) if name != LIST)
 
     @functools.cached_property
     def _picked(self) -> tuple[list[Values], list[Values]]:
